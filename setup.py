@@ -1,0 +1,41 @@
+"""Compiles the hot path where a C compiler exists. The metadata is in setup.cfg."""
+
+import os
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import BaseError, CCompilerError
+
+
+class BuildAllOrNothing(build_ext):
+    """The compiled modules call each other in C, so half a build would not import."""
+
+    def run(self) -> None:
+        self.parallel = os.cpu_count()
+        try:
+            super().run()
+        except (BaseError, CCompilerError) as error:
+            self.warn(f"txstorm will run as plain Python: {error}")
+            for output in self.get_outputs():
+                Path(output).unlink(missing_ok=True)
+            self.extensions = []
+
+
+def extension(source: Path) -> Extension:
+    name = ".".join(source.with_suffix("").parts)
+    return Extension(name, [str(source)], extra_compile_args=["-O2", "-g0"])
+
+
+package = Path("txstorm")
+sources = [*package.rglob("*.pyx"), *(types.with_suffix(".py") for types in package.rglob("*.pxd"))]
+
+setup(
+    cmdclass={"build_ext": BuildAllOrNothing},
+    ext_modules=cythonize(
+        [extension(source) for source in sorted(sources)],
+        build_dir="build/cython",
+        compiler_directives={"language_level": 3, "annotation_typing": False, "auto_pickle": False},
+    ),
+)

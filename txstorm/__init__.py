@@ -1,0 +1,1 @@
+"""Apache Storm's worker, in Python, on Twisted."""

@@ -1,0 +1,144 @@
+"""The configuration keys that txstorm reads, with their defaults and checks."""
+
+import re
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import Annotated, Any, Self
+
+import msgspec
+from msgspec import Meta
+
+from txstorm.errors import ConfigError
+
+KIB = 1024
+MIB = 1024 * KIB
+
+Count = Annotated[int, Meta(ge=0, lt=2**31)]
+Size = Annotated[int, Meta(ge=1, lt=2**31)]
+Seconds = Annotated[float, Meta(gt=0, lt=2**31)]
+
+WAIT_STRATEGIES = {
+    "block": "block",
+    "sleep": "sleep",
+    "spin": "spin",
+    "yield": "yield",
+    "com.lmax.disruptor.BlockingWaitStrategy": "block",
+    "com.lmax.disruptor.BusySpinWaitStrategy": "spin",
+    "com.lmax.disruptor.LiteBlockingWaitStrategy": "block",
+    "com.lmax.disruptor.SleepingWaitStrategy": "sleep",
+    "com.lmax.disruptor.TimeoutBlockingWaitStrategy": "block",
+    "com.lmax.disruptor.YieldingWaitStrategy": "yield",
+}
+
+
+def _key(name: str, default: object) -> Any:
+    return msgspec.field(name=name, default=default)
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    """A checked view of a configuration. docs/configuration.md explains each key."""
+
+    transport: str = _key("storm.messaging.transport", "txstorm.plugins.netty.Context")
+    bind_host: Annotated[str, Meta(min_length=1)] = _key("txstorm.messaging.bind.host", "127.0.0.1")
+    insecure: bool = _key("txstorm.messaging.insecure", False)
+    max_frame_bytes: Annotated[int, Meta(ge=64 * KIB, lt=2**31)] = _key(
+        "txstorm.messaging.max.frame.bytes", 64 * MIB
+    )
+    handshake_timeout: Seconds = _key("txstorm.messaging.handshake.timeout.secs", 10.0)
+    receivers: Annotated[int, Meta(ge=1, le=256)] = _key("topology.worker.receiver.thread.count", 1)
+
+    authentication: bool = _key("storm.messaging.netty.authentication", False)
+    secret: str = _key("storm.zookeeper.topology.auth.payload", "")
+    batch_bytes: Size = _key("storm.messaging.netty.transfer.batch.size", 256 * KIB)
+    socket_buffer_bytes: Size = _key("storm.messaging.netty.buffer_size", 5 * MIB)
+    low_watermark: Count = _key("storm.messaging.netty.buffer.low.watermark", 8 * MIB)
+    high_watermark: Size = _key("storm.messaging.netty.buffer.high.watermark", 16 * MIB)
+    backlog: Size = _key("storm.messaging.netty.socket.backlog", 500)
+    min_wait_ms: Size = _key("storm.messaging.netty.min_wait_ms", 100)
+    max_wait_ms: Size = _key("storm.messaging.netty.max_wait_ms", 1000)
+    max_retries: Count | None = _key("storm.messaging.netty.max_retries", None)
+    flush_timeout_ms: Count = _key("storm.messaging.netty.flush_timeout_ms", 5000)
+
+    topology_name: str = _key("topology.name", "topology")
+    workers: Size = _key("topology.workers", 1)
+    ackers: Count | None = _key("topology.acker.executors", None)
+    event_loggers: Count = _key("topology.eventlogger.executors", 0)
+    tasks: Size | None = _key("topology.tasks", None)
+    max_task_parallelism: Size | None = _key("topology.max.task.parallelism", None)
+
+    transfer_size: Size = _key("topology.transfer.buffer.size", 1000)
+    receive_size: Size = _key("topology.executor.receive.buffer.size", 32768)
+    queue_bytes: Size = _key("txstorm.queue.bytes", 8 * MIB)
+    cycle_size: Size = _key("txstorm.cycle.buffer.size", 250_000)
+    cycle_stall: Seconds = _key("txstorm.cycle.stall.secs", 10.0)
+    wait_strategy: str = _key("topology.disruptor.wait.strategy", "block")
+    wait_timeout_ms: Size = _key("topology.disruptor.wait.timeout.millis", 1000)
+
+    max_spout_pending: Size = _key("topology.max.spout.pending", 1000)
+    message_timeouts: bool = _key("topology.enable.message.timeouts", True)
+    message_timeout: Seconds = _key("topology.message.timeout.secs", 30.0)
+    tick_interval: Seconds | None = _key("topology.tick.tuple.freq.secs", None)
+
+    refresh_interval: Seconds = _key("task.refresh.poll.secs", 10.0)
+    drain_timeout: Seconds = _key("txstorm.drain.timeout.secs", 10.0)
+    sample_rate: Annotated[float, Meta(ge=0, le=1)] = _key("topology.stats.sample.rate", 0.05)
+    debug: bool = _key("topology.debug", False)
+    always_serialize: bool = _key("topology.testing.always.try.serialize", False)
+
+    @classmethod
+    def from_conf(cls, conf: Mapping[str, Any]) -> Self:
+        """Check `conf`. A null value means the default, and keys that are not ours pass."""
+        for key in conf.keys() - KEYS.values():
+            _refuse_near_miss(key)
+        given = {key: conf[key] for key in KEYS.values() if conf.get(key) is not None}
+        try:
+            settings = msgspec.convert(given, cls)
+        except msgspec.ValidationError as error:
+            problem, _, path = str(error).rpartition(" - at `$.")
+            key = path.rstrip("`")
+            found = "must be quoted text" if key == KEYS["secret"] else f"is {given[key]!r}"
+            raise ConfigError(f"{key} {found}: {problem}") from None
+        settings._check_together()
+        return settings
+
+    def _check_together(self) -> None:
+        for low, high in ("min_wait_ms", "max_wait_ms"), ("low_watermark", "high_watermark"):
+            if getattr(self, low) > getattr(self, high):
+                raise ConfigError(
+                    f"{KEYS[low]} ({getattr(self, low)}) must not be above "
+                    f"{KEYS[high]} ({getattr(self, high)})"
+                )
+        if self.authentication and not self.secret:
+            raise ConfigError(
+                f"{KEYS['authentication']} is on, so set {KEYS['secret']} to the shared secret"
+            )
+        if self.wait_strategy not in WAIT_STRATEGIES:
+            raise ConfigError(
+                f"{KEYS['wait_strategy']} is {self.wait_strategy!r}: "
+                f"use one of {', '.join(WAIT_STRATEGIES)}"
+            )
+
+    def __repr__(self) -> str:
+        return f"<Settings of {self.topology_name!r}>"  # Keeps the secret out of logs.
+
+
+KEYS = {field.name: field.encode_name for field in msgspec.structs.fields(Settings)}
+"""The configuration key behind each attribute of `Settings`."""
+
+
+def _words(key: str) -> str:
+    return re.sub(r"[-_]", ".", key.lower()).replace("sleep.ms", "wait.ms")
+
+
+_KEY_BY_WORDS = {_words(key): key for key in KEYS.values()}
+# Close enough to catch a slip of a letter or two, but none of Storm's other keys.
+_NEAR_MISS = 0.925
+
+
+def _refuse_near_miss(key: object) -> None:
+    if not isinstance(key, str):
+        raise ConfigError(f"the configuration key {key!r} is not text: put it in quotes")
+    ours = key.startswith("txstorm.")
+    near = get_close_matches(_words(key), _KEY_BY_WORDS, n=1, cutoff=0 if ours else _NEAR_MISS)
+    if near:
+        raise ConfigError(f"{key!r} is not a setting: did you mean {_KEY_BY_WORDS[near[0]]}?")

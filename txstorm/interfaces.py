@@ -1,0 +1,123 @@
+"""What a transport provides. The docstrings are the contract.
+
+A transport moves task messages one way, from clients to a server, and knows nothing of what they
+hold. Every method is called on the reactor's thread, and none may block it. The errors named here
+are in `txstorm.errors`.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from enum import Enum
+from typing import Any
+
+from twisted.internet.defer import Deferred
+from zope.interface import Attribute, Interface
+
+
+class ConnectionStatus(Enum):
+    CONNECTING = "connecting"
+    READY = "ready"
+    CLOSED = "closed"
+
+
+class ITaskMessage(Interface):
+    """A payload addressed to a task."""
+
+    task: int = Attribute("The task that it is for, from -1 to 32767.")
+    message: bytes = Attribute("The payload. It may be empty.")
+
+    def serialize() -> bytes:
+        """Return the task as a signed big-endian 16-bit number, then the payload."""
+
+
+class IConnection(Interface):
+    """One end of a link: a client from `IContext.connect`, or a server from `IContext.bind`.
+
+    Order: one client's messages for one task arrive in the order sent, each whole and at most
+    once. Nothing is promised between clients.
+
+    Loss: a message is lost only if the link breaks after it was written, or if either end closes
+    before it is through. What is sent while there is no link waits for the next one.
+
+    Bounds: both ends hold a bounded amount. A server whose messages are not received stops
+    reading, so its clients fill up and stop being writable. Nothing is dropped to make room.
+
+    Direction: `send`, `send_batch` and `when_writable` on a server, and `recv` on a client, raise
+    `WrongDirection` at once.
+    """
+
+    port: int = Attribute("The server's port: the real one, if it was bound to 0.")
+    status: ConnectionStatus = Attribute(
+        """A client is READY while it has an authenticated link, and CONNECTING while it tries for
+        one, again after each loss. A server is READY. Either is CLOSED for good from the call to
+        `close`, as is a client that has given up."""
+    )
+
+    def when_ready() -> Deferred[None]:
+        """Fire once the status is READY: at once, if it is now.
+
+        Fails with `ConnectionClosed` if the connection is closed, or closes first. Cancelling
+        affects only this call.
+        """
+
+    def send(task: int, message: bytes) -> None:
+        """Send one message, as `send_batch` does."""
+
+    def send_batch(messages: Iterable[ITaskMessage]) -> None:
+        """Take all of `messages`, or none, and send them without waiting for more.
+
+        A client with any room takes a batch of any length, so its buffer can pass its bound by one
+        batch. Raises `BufferFull` if it has no room, `MessageTooLarge` for a payload over
+        `txstorm.messaging.max.frame.bytes`, `ValueError` for a task out of range, and
+        `ConnectionClosed` if it is closed.
+        """
+
+    def when_writable() -> Deferred[None]:
+        """Fire when the client has room, connected or not: at once, if it has now.
+
+        A send made as it fires does not raise `BufferFull`. Fails with `ConnectionClosed` if the
+        connection is closed, or closes first. Cancelling affects only this call.
+        """
+
+    def recv(flags: int = 0, client_id: int = 0) -> Deferred[Sequence[ITaskMessage]]:
+        """Fire with messages that have arrived for receiver `client_id`, as a read-only sequence.
+
+        With `flags` 0 it waits for at least one. With 1 it fires at once, with an empty sequence
+        if there are none. Cancelling a wait loses no message.
+
+        A server has `topology.worker.receiver.thread.count` receivers, numbered from 0, and all
+        the messages for one task go to the same one. Other flags or ids raise `ValueError`. Fails
+        with `ConnectionClosed` if the server is closed, or closes first.
+        """
+
+    def close() -> Deferred[int]:
+        """Close, and fire with the number of messages discarded once no socket or timer is left.
+
+        A client with a link first writes what it holds, for at most
+        `storm.messaging.netty.flush_timeout_ms`; the count is of what it never wrote. A server
+        frees its port; the count is of what was never received. It does not fail, and calling it
+        again gives the same count.
+        """
+
+
+class IContext(Interface):
+    """Makes the connections of one worker. `storm.messaging.transport` names its class."""
+
+    def prepare(conf: Mapping[str, Any]) -> None:
+        """Take the configuration, a flat mapping of Storm's keys in which any may be missing.
+
+        Called once, before the other methods. Raises `ConfigError` for a bad value.
+        """
+
+    def bind(topology_id: str, port: int) -> Deferred[IConnection]:
+        """Listen on `port`, or on a free one if it is 0, and fire with the server.
+
+        A network transport listens only on `txstorm.messaging.bind.host`. Fails with `BindError`
+        if it cannot listen, and with `ConfigError` if that address is not loopback while peers are
+        not authenticated, unless `txstorm.messaging.insecure` is true.
+        """
+
+    def connect(topology_id: str, host: str, port: int) -> IConnection:
+        """Return a new client at once. The server need not exist yet."""
+
+    def term() -> Deferred[None]:
+        """Close every connection made here, and fire when all are closed. It may be repeated."""
