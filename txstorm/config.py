@@ -88,7 +88,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     @classmethod
     def from_conf(cls, conf: Mapping[str, Any]) -> Self:
         """Check `conf`. A null value means the default, and keys that are not ours pass."""
-        for key in conf.keys() - KEYS.values():
+        for key in conf.keys() - KEYS.values() - _STORM_LOOKALIKES:
             _refuse_near_miss(key)
         given = {key: conf[key] for key in KEYS.values() if conf.get(key) is not None}
         try:
@@ -131,8 +131,8 @@ def _words(key: str) -> str:
 
 
 _KEY_BY_WORDS = {_words(key): key for key in KEYS.values()}
-# Close enough to catch a slip of a letter or two, but none of Storm's other keys.
-_NEAR_MISS = 0.925
+_NEAR_MISS = 0.925  # A slip of a letter or two.
+_STORM_LOOKALIKES = {"topology.disruptor.batch.timeout.millis"}
 
 
 def _refuse_near_miss(key: object) -> None:

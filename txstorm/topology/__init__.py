@@ -1,0 +1,21 @@
+"""What topology authors write, and how Storm numbers it. Nothing here does I/O."""
+
+from txstorm.topology.components import Bolt, ReliableSpout, Spout
+from txstorm.topology.context import TopologyContext
+from txstorm.topology.groupings import Grouping
+from txstorm.topology.hashing import fields_index
+from txstorm.topology.specs import GlobalStreamId, Stream, Topology
+from txstorm.topology.tuples import Tuple
+
+__all__ = [
+    "Bolt",
+    "GlobalStreamId",
+    "Grouping",
+    "ReliableSpout",
+    "Spout",
+    "Stream",
+    "Topology",
+    "TopologyContext",
+    "Tuple",
+    "fields_index",
+]

@@ -1,0 +1,185 @@
+"""The classes that spouts and bolts extend."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Protocol
+
+from txstorm.topology.context import TopologyContext
+from txstorm.topology.specs import ComponentSpec, Inputs, Stream
+from txstorm.topology.tuples import Tuple
+
+Values = list[Any] | tuple[Any, ...]
+
+
+class SpoutOutput(Protocol):
+    """What a worker gives a spout."""
+
+    def emit(
+        self,
+        tup: Values,
+        tup_id: object,
+        stream: str | None,
+        direct_task: int | None,
+        need_task_ids: bool,
+    ) -> list[int] | None: ...
+    def finish(self) -> None: ...
+    def replay(self, tup_id: object, max_fails: int) -> None: ...
+
+
+class BoltOutput(Protocol):
+    """What a worker gives a bolt."""
+
+    def emit(
+        self,
+        tup: Values,
+        stream: str | None,
+        anchors: Iterable[Tuple] | None,
+        direct_task: int | None,
+        need_task_ids: bool,
+    ) -> list[int] | None: ...
+    def ack(self, tup: Tuple) -> None: ...
+    def fail(self, tup: Tuple) -> None: ...
+
+
+class Component:
+    """What spouts and bolts share. Each task is one instance, called from one thread."""
+
+    outputs: ClassVar[Sequence[str | Stream]] = ()
+    """The field names of the default stream, or `Stream`s."""
+    par: ClassVar[int] = 1
+    """How many executors run it, unless its spec says."""
+    config: ClassVar[Mapping[str, Any]] = {}
+    """Settings for this component alone."""
+    exit_on_exception = True
+    """Whether an uncaught exception ends the worker. If not, it is logged and work goes on."""
+
+    task_id: int
+    component_name: str
+    logger: logging.Logger
+
+    def initialize(self, conf: dict[str, Any], context: TopologyContext) -> None:
+        """Called first, once `task_id`, `component_name` and `logger` are set."""
+
+    def cleanup(self) -> None:
+        """Called last, at any orderly shutdown. It cannot emit."""
+
+
+class Spout(Component):
+    """A source of tuples."""
+
+    _output: SpoutOutput
+
+    @classmethod
+    def spec(
+        cls,
+        name: str | None = None,
+        *,
+        par: int | None = None,
+        config: Mapping[str, Any] | None = None,
+    ) -> ComponentSpec:
+        """Place this spout in a `Topology`."""
+        return ComponentSpec(cls, name, (), par, config)
+
+    def next_tuple(self) -> None:
+        """Emit the next tuple, if there is one. It may block, but acks wait while it does."""
+        raise NotImplementedError(f"{type(self).__name__} needs a next_tuple method")
+
+    def ack(self, tup_id: Any) -> None:
+        """The tuple emitted with `tup_id`, and all that came of it, has been processed."""
+
+    def fail(self, tup_id: Any) -> None:
+        """It failed or timed out. It is lost unless the spout emits that `tup_id` again."""
+        self._output.replay(tup_id, 0)
+
+    def activate(self) -> None:
+        """Called before `next_tuple` starts or resumes."""
+
+    def deactivate(self) -> None:
+        """Called when `next_tuple` is paused, because a worker is stopping."""
+
+    def emit(
+        self,
+        tup: Values,
+        tup_id: object = None,
+        stream: str | None = None,
+        direct_task: int | None = None,
+        need_task_ids: bool = False,
+    ) -> list[int] | None:
+        """Send a tuple, tracked if it has a `tup_id`. It waits while a target's queue is full."""
+        return self._output.emit(tup, tup_id, stream, direct_task, need_task_ids)
+
+    def finish(self) -> None:
+        """End this task's input. It gets no more `next_tuple`, but still `ack` and `fail`."""
+        self._output.finish()
+
+
+class ReliableSpout(Spout):
+    """A spout whose failed tuples are sent again. Each needs a `tup_id`."""
+
+    max_fails = 3
+    """How often a tuple is replayed before it has failed for good."""
+
+    def fail(self, tup_id: Any) -> None:
+        self._output.replay(tup_id, self.max_fails)
+
+
+class Bolt(Component):
+    """A step that takes tuples, and may emit more."""
+
+    auto_anchor = True
+    """Whether what `process` emits is anchored to its input."""
+    auto_ack = True
+    """Whether the input is acked when `process` returns."""
+    auto_fail = True
+    """Whether the input is failed when `process` raises."""
+
+    _output: BoltOutput
+
+    @classmethod
+    def spec(
+        cls,
+        name: str | None = None,
+        inputs: Inputs = (),
+        par: int | None = None,
+        config: Mapping[str, Any] | None = None,
+    ) -> ComponentSpec:
+        """Place this bolt in a `Topology`. `inputs` may map each source to its `Grouping`."""
+        return ComponentSpec(cls, name, inputs, par, config)
+
+    def process(self, tup: Tuple) -> None:
+        """Handle one tuple. It may block."""
+        raise NotImplementedError(f"{type(self).__name__} needs a process method")
+
+    def process_tick(self, tup: Tuple) -> None:
+        """Called every `topology.tick.tuple.freq.secs`, if that is set."""
+
+    def flush_batches(self) -> None:
+        """Finish any tuples held for later: the spouts have stopped, and may be waiting on them.
+
+        Called whenever the bolt then runs out of input, so more may follow.
+        """
+
+    def end_of_input(self) -> None:
+        """Called once, when no more input can come. It may emit."""
+
+    def emit(
+        self,
+        tup: Values,
+        stream: str | None = None,
+        anchors: Iterable[Tuple] | None = None,
+        direct_task: int | None = None,
+        need_task_ids: bool = False,
+    ) -> list[int] | None:
+        """Send a tuple. It waits while a target's queue is full.
+
+        Any thread may emit, but only the one that is in `process` anchors automatically.
+        """
+        return self._output.emit(tup, stream, anchors, direct_task, need_task_ids)
+
+    def ack(self, tup: Tuple) -> None:
+        """Report `tup` as processed. Only a tuple's first ack or fail counts."""
+        self._output.ack(tup)
+
+    def fail(self, tup: Tuple) -> None:
+        """Fail `tup`, and so the spout tuples that it came from."""
+        self._output.fail(tup)

@@ -1,0 +1,67 @@
+"""How a stream's tuples are shared among the tasks of a bolt."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+from txstorm.errors import TopologyError
+
+Choose = Callable[[Any, Sequence[int]], Iterable[int]]
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Use the constants and class methods."""
+
+    kind: Literal[
+        "all", "custom", "direct", "fields", "global", "local_or_shuffle", "partial_key", "shuffle"
+    ]
+    key_fields: tuple[str, ...] = ()
+    choose: Choose | None = None
+
+    SHUFFLE: ClassVar["Grouping"]
+    """Evenly among the tasks."""
+    LOCAL_OR_SHUFFLE: ClassVar["Grouping"]
+    """Evenly among the tasks in the sender's worker, or among all if it has none."""
+    NONE: ClassVar["Grouping"]
+    """Any task will do. The same as `SHUFFLE`."""
+    ALL: ClassVar["Grouping"]
+    """A copy to every task."""
+    GLOBAL: ClassVar["Grouping"]
+    """Everything to the task with the lowest id."""
+    DIRECT: ClassVar["Grouping"]
+    """To the task that the sender names in `direct_task`."""
+
+    @classmethod
+    def fields(cls, *fields: str | Sequence[str]) -> "Grouping":
+        """Tuples that are equal in these fields meet in one task."""
+        names = _flatten(fields)
+        if not names:
+            raise TopologyError("Grouping.fields needs a field; for one task, use Grouping.GLOBAL")
+        return cls("fields", names)
+
+    @classmethod
+    def partial_key(cls, *fields: str | Sequence[str]) -> "Grouping":
+        """Each key is shared by two tasks, to spread hot keys. It defaults to the first field."""
+        return cls("partial_key", _flatten(fields))
+
+    @classmethod
+    def custom(cls, choose: Choose) -> "Grouping":
+        """To the task ids that `choose(values, tasks)` returns, out of the bolt's `tasks`.
+
+        Each sending task gets a deep copy of `choose`, so a callable object may keep state.
+        """
+        if not callable(choose):
+            raise TopologyError(f"Grouping.custom needs a choose(values, tasks), not {choose!r}")
+        return cls("custom", choose=choose)
+
+
+def _flatten(fields: Iterable[str | Sequence[str]]) -> tuple[str, ...]:
+    return tuple(name for field in fields for name in ([field] if isinstance(field, str) else field))
+
+
+Grouping.SHUFFLE = Grouping.NONE = Grouping("shuffle")
+Grouping.LOCAL_OR_SHUFFLE = Grouping("local_or_shuffle")
+Grouping.ALL = Grouping("all")
+Grouping.GLOBAL = Grouping("global")
+Grouping.DIRECT = Grouping("direct")

@@ -1,0 +1,206 @@
+"""A topology, checked and numbered as Storm numbers it."""
+
+import inspect
+import zlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from txstorm.config import Settings
+from txstorm.errors import ConfigError, TopologyError
+from txstorm.topology import system
+from txstorm.topology.components import Spout
+from txstorm.topology.graph import find_cycles, find_stages
+from txstorm.topology.groupings import Grouping
+from txstorm.topology.specs import ComponentSpec, GlobalStreamId, Topology, specs_of
+from txstorm.topology.tuples import OutputStream
+
+MAX_TASK = 32767  # A task id is a signed 16-bit number on the wire.
+
+
+@dataclass(eq=False)
+class ComponentLayout:
+    name: str
+    component_class: type[Any] | None  # None for Storm's own components.
+    conf: dict[str, Any] = field(repr=False)
+    settings: Settings
+    tasks: range
+    executors: list[range]
+    streams: dict[str, OutputStream]
+    inputs: dict[OutputStream, Grouping] = field(default_factory=dict)
+    cycle: tuple[str, ...] = ()
+    stage: int = 0
+
+    @property
+    def is_spout(self) -> bool:
+        return self.component_class is not None and issubclass(self.component_class, Spout)
+
+    @property
+    def is_bolt(self) -> bool:
+        return self.component_class is not None and not self.is_spout
+
+
+class Layout:
+    """Every component with its tasks, streams and inputs. All workers compute the same one."""
+
+    def __init__(self, topology: type[Topology], conf: Mapping[str, Any]) -> None:
+        self.conf = {**topology.config, **conf}
+        self.settings = Settings.from_conf(self.conf)
+        self.components: dict[str, ComponentLayout] = {}
+        self.component_of: dict[int, ComponentLayout] = {}
+        specs = specs_of(topology)
+        for name in _java_sorted([*specs, *self._system_components()]):
+            if name in specs:
+                self._add_user_component(name, specs[name])
+            else:
+                self._add_system_component(name)
+        if not any(component.is_spout for component in self.components.values()):
+            raise TopologyError(f"{topology.__name__} has no spout: add `name = MySpout.spec()`")
+        for name, spec in specs.items():
+            self._subscribe(self.components[name], spec)
+        self._order(specs)
+        self._subscribe_to_acks()
+
+    @property
+    def executors(self) -> list[range]:
+        return [tasks for component in self.components.values() for tasks in component.executors]
+
+    @property
+    def last_stage(self) -> int:
+        return max(component.stage for component in self.components.values())
+
+    @property
+    def fingerprint(self) -> int:
+        """Differs between workers that would misread each other's task and stream numbers."""
+        shape = [
+            (part.name, part.tasks, [(name, stream.fields) for name, stream in part.streams.items()])
+            for part in self.components.values()
+        ]
+        return zlib.crc32(ascii(shape).encode())
+
+    def subscribers(self, stream: OutputStream) -> list[ComponentLayout]:
+        return [component for component in self.components.values() if stream in component.inputs]
+
+    def _system_components(self) -> dict[str, tuple[int, system.Streams]]:
+        settings = self.settings
+        ackers = settings.workers if settings.ackers is None else settings.ackers
+        components = {
+            system.ACKER: (ackers, system.ACKER_STREAMS | self._event_log_streams()),
+            system.SYSTEM: (0, system.SYSTEM_STREAMS),
+        }
+        if settings.event_loggers:
+            components[system.EVENT_LOGGER] = (settings.event_loggers, {})
+        return components
+
+    def _event_log_streams(self) -> system.Streams:
+        return system.EVENT_LOG_STREAMS if self.settings.event_loggers else {}
+
+    def _add_system_component(self, name: str) -> None:
+        count, fields = self._system_components()[name]
+        tasks = self._next_tasks(count)
+        streams = _number_streams(name, fields, direct=system.ACKER_STREAMS)
+        executors = _split(tasks, count)
+        self._add(ComponentLayout(name, None, self.conf, self.settings, tasks, executors, streams))
+
+    def _add_user_component(self, name: str, spec: ComponentSpec) -> None:
+        cls = spec.component_class
+        for method in "initialize", "next_tuple", "process":
+            if inspect.iscoroutinefunction(getattr(cls, method, None)):
+                raise TopologyError(f"{cls.__name__}.{method} is `async def`: use a plain `def`")
+        conf = {**self.conf, **spec.config}
+        try:
+            settings = Settings.from_conf(conf)
+        except ConfigError as error:
+            raise ConfigError(f"in the config of {name!r}, {error}") from None
+        count = settings.tasks or spec.par
+        tasks = self._next_tasks(min(count, settings.max_task_parallelism or count))
+        fields = {stream.name: stream.fields for stream in spec.streams.values()}
+        fields |= system.SPOUT_STREAMS if issubclass(cls, Spout) else system.BOLT_STREAMS
+        direct = [stream.name for stream in spec.streams.values() if stream.direct]
+        streams = _number_streams(name, fields | self._event_log_streams(), direct)
+        executors = _split(tasks, min(spec.par, len(tasks)))
+        self._add(ComponentLayout(name, cls, conf, settings, tasks, executors, streams))
+
+    def _next_tasks(self, count: int) -> range:
+        first = len(self.component_of) + 1
+        if first + count - 1 > MAX_TASK:
+            raise TopologyError(f"the topology has over {MAX_TASK} tasks: lower its parallelism")
+        return range(first, first + count)
+
+    def _add(self, component: ComponentLayout) -> None:
+        self.components[component.name] = component
+        self.component_of |= dict.fromkeys(component.tasks, component)
+
+    def _subscribe(self, bolt: ComponentLayout, spec: ComponentSpec) -> None:
+        if bolt.is_bolt and not spec.inputs:
+            raise TopologyError(f"the bolt {bolt.name!r} has no input: give its spec inputs=[...]")
+        for source, grouping in spec.inputs.items():
+            stream = self._find_stream(bolt, source)
+            grouping = grouping or (Grouping.DIRECT if stream.direct else Grouping.SHUFFLE)
+            for key in grouping.key_fields:
+                if key not in stream.fields:
+                    raise TopologyError(
+                        f"{bolt.name!r} groups by {key!r}, but {stream} has {list(stream.fields)}"
+                    )
+            if grouping.kind == "partial_key" and not stream.fields:
+                raise TopologyError(f"{bolt.name!r} groups by key, but {stream} has no fields")
+            bolt.inputs[stream] = grouping
+
+    def _find_stream(self, bolt: ComponentLayout, source: GlobalStreamId) -> OutputStream:
+        name = source.component if isinstance(source.component, str) else source.component.name
+        if name not in self.components:
+            raise TopologyError(
+                f"{bolt.name!r} reads from {source.component!r}, which is not in the topology"
+            )
+        streams = self.components[name].streams
+        declared = [stream for stream in streams if not stream.startswith("__")]
+        if source.stream not in declared:
+            raise TopologyError(
+                f"{bolt.name!r} reads stream {source.stream!r} of {name!r}, "
+                f"whose outputs declare only {declared}"
+            )
+        return streams[source.stream]
+
+    def _order(self, names: Iterable[str]) -> None:
+        sources = {
+            name: {stream.component for stream in self.components[name].inputs} for name in names
+        }
+        cycles = find_cycles(sources)
+        for name, stage in find_stages(sources, cycles).items():
+            self.components[name].cycle = cycles.get(name, ())
+            self.components[name].stage = stage if self.components[name].is_spout else max(stage, 1)
+
+    def _subscribe_to_acks(self) -> None:
+        acker = self.components[system.ACKER]
+        for component in self.components.values():
+            if component.is_spout:
+                acker.inputs[component.streams[system.ACK_INIT]] = Grouping.fields("id")
+                for name in system.ACKER_STREAMS:
+                    component.inputs[acker.streams[name]] = Grouping.DIRECT
+            elif component.is_bolt:
+                for name in system.BOLT_STREAMS:
+                    acker.inputs[component.streams[name]] = Grouping.fields("id")
+
+
+def _java_sorted(names: Iterable[str]) -> list[str]:
+    return sorted(names, key=lambda name: name.encode("utf-16-be", "surrogatepass"))
+
+
+def _number_streams(
+    component: str, fields: system.Streams, direct: Iterable[str]
+) -> dict[str, OutputStream]:
+    fields = fields | system.COMMON_STREAMS
+    return {
+        name: OutputStream(component, name, number, fields[name], name in direct)
+        for number, name in enumerate(_java_sorted(fields), 1)
+    }
+
+
+def _split(tasks: range, parts: int) -> list[range]:
+    """Cut `tasks` as evenly as possible, the longer parts first."""
+    executors = []
+    for remaining in range(parts, 0, -1):
+        size = -(-len(tasks) // remaining)
+        executors.append(tasks[:size])
+        tasks = tasks[size:]
+    return executors

@@ -1,0 +1,126 @@
+"""Declaring a topology: its components, their streams and their inputs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Union
+
+from txstorm.errors import TopologyError
+from txstorm.topology.groupings import Grouping
+
+DEFAULT_STREAM = "default"
+
+
+def _check_name(name: object, what: str) -> None:
+    if not isinstance(name, str) or not name or name.startswith("__"):
+        raise TopologyError(f"{what} is named {name!r}: use text that does not start with '__'")
+
+
+class Stream:
+    """An entry in a component's `outputs`. Every emit on a `direct` stream names its task."""
+
+    def __init__(
+        self, fields: Sequence[str] = (), name: str = DEFAULT_STREAM, direct: bool = False
+    ) -> None:
+        _check_name(name, "a stream")
+        if isinstance(fields, str) or not all(isinstance(field, str) for field in fields):
+            raise TopologyError(f"stream {name!r} needs a list of field names, not {fields!r}")
+        if len(set(fields)) < len(fields):
+            raise TopologyError(f"stream {name!r} names a field twice: {fields!r}")
+        self.fields = tuple(fields)
+        self.name = name
+        self.direct = direct
+
+
+@dataclass(frozen=True)
+class GlobalStreamId:
+    """A component's stream. Giving the component by name lets a cycle refer to a later one."""
+
+    component: Union[str, "ComponentSpec"]
+    stream: str = DEFAULT_STREAM
+
+
+Input = Union["ComponentSpec", GlobalStreamId]
+Inputs = Input | Sequence[Input] | Mapping[Any, Grouping]
+
+
+class ComponentSpec:
+    """A component's place in a topology, made by `Spout.spec` or `Bolt.spec`."""
+
+    def __init__(
+        self,
+        component_class: type[Any],
+        name: str | None,
+        inputs: Inputs,
+        par: int | None,
+        config: Mapping[str, Any] | None,
+    ) -> None:
+        self.component_class = component_class
+        self.name = name
+        self.par: int = component_class.par if par is None else par
+        self.config: dict[str, Any] = {**component_class.config, **(config or {})}
+        self.streams = self._read_outputs(component_class.outputs)
+        self.inputs = self._read_inputs(inputs)
+        if type(self.par) is not int or self.par < 1:
+            raise TopologyError(f"{self}: par must be a whole number from 1, not {self.par!r}")
+
+    def __set_name__(self, owner: type, attribute: str) -> None:
+        self.name = self.name or attribute
+
+    def __getitem__(self, stream: str) -> GlobalStreamId:
+        if stream not in self.streams:
+            raise TopologyError(f"{self} has no stream {stream!r}, only {list(self.streams)}")
+        return GlobalStreamId(self, stream)
+
+    def __repr__(self) -> str:
+        return f"{self.component_class.__name__}.spec()"
+
+    def _read_outputs(self, outputs: object) -> dict[str, Stream]:
+        if not isinstance(outputs, list | tuple):
+            raise TopologyError(f"{self}: outputs must be a list of field names or of Streams")
+        streams = [output for output in outputs if isinstance(output, Stream)]
+        if fields := [output for output in outputs if not isinstance(output, Stream)]:
+            streams.append(Stream(fields))
+        by_name = {stream.name: stream for stream in streams}
+        if len(by_name) < len(streams):
+            raise TopologyError(f"{self}: outputs declares the same stream twice")
+        return by_name
+
+    def _read_inputs(self, inputs: Inputs) -> dict[GlobalStreamId, Grouping | None]:
+        """A grouping of None is chosen later, to suit the stream."""
+        if isinstance(inputs, Mapping):
+            if not all(isinstance(grouping, Grouping) for grouping in inputs.values()):
+                raise TopologyError(f"{self}: each value of inputs must be a Grouping")
+            return {self._stream_id(source): grouping for source, grouping in inputs.items()}
+        sources = inputs if isinstance(inputs, list | tuple) else [inputs]
+        return {self._stream_id(source): None for source in sources}
+
+    def _stream_id(self, source: object) -> GlobalStreamId:
+        if isinstance(source, ComponentSpec):
+            return GlobalStreamId(source)
+        if isinstance(source, GlobalStreamId):
+            return source
+        raise TopologyError(
+            f"{self}: the input {source!r} must be a spec, spec['stream'] or a GlobalStreamId"
+        )
+
+
+class Topology:
+    """Subclass it, with one attribute for each component: `name = SomeBolt.spec(...)`."""
+
+    config: ClassVar[Mapping[str, Any]] = {}
+    """Defaults for the configuration. A file or the command line overrides them."""
+
+
+def specs_of(topology: type[Topology]) -> dict[str, ComponentSpec]:
+    """The components of `topology` by name, inherited ones included."""
+    specs: dict[str, ComponentSpec] = {}
+    for attribute in dir(topology):
+        spec = getattr(topology, attribute)
+        if isinstance(spec, ComponentSpec):
+            spec.__set_name__(topology, attribute)  # For one that was attached after the class.
+            _check_name(spec.name, "a component")
+            if specs.setdefault(str(spec.name), spec) is not spec:
+                raise TopologyError(f"two components are named {spec.name!r}: rename one")
+        elif isinstance(spec, type) and hasattr(spec, "spec") and attribute != spec.__name__:
+            raise TopologyError(f"{attribute} is a class: write {spec.__name__}.spec(...)")
+    return specs

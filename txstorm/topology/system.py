@@ -1,0 +1,21 @@
+"""The components and streams that Storm adds to every topology. They shift its numbering."""
+
+ACKER = "__acker"
+EVENT_LOGGER = "__eventlogger"
+SYSTEM = "__system"
+SYSTEM_TASK = -1
+
+ACK_INIT = "__ack_init"
+ACK = "__ack_ack"
+FAIL = "__ack_fail"
+RESET_TIMEOUT = "__ack_reset_timeout"
+TICK = "__tick"
+
+Streams = dict[str, tuple[str, ...]]
+
+COMMON_STREAMS: Streams = {"__metrics": ("task-info", "data-points"), "__system": ("event",)}
+SPOUT_STREAMS: Streams = {ACK_INIT: ("id", "init-val", "spout-task")}
+BOLT_STREAMS: Streams = {ACK: ("id", "ack-val"), FAIL: ("id",), RESET_TIMEOUT: ("id",)}
+ACKER_STREAMS: Streams = dict.fromkeys((ACK, FAIL, RESET_TIMEOUT), ("id", "time-delta-ms"))
+SYSTEM_STREAMS: Streams = {"__flush": (), "__metrics_tick": ("interval",), TICK: ("rate_secs",)}
+EVENT_LOG_STREAMS: Streams = {"__eventlog": ("component-id", "message-id", "ts", "values")}

@@ -1,0 +1,100 @@
+"""A tuple on its way from `emit` to `process`, and the stream that it belongs to."""
+
+from collections import namedtuple
+from itertools import count
+from typing import Any
+
+_ids = count(1)
+
+
+class OutputStream:
+    """One stream of one component, with Storm's number for it."""
+
+    def __init__(
+        self, component: str, name: str, number: int, fields: tuple[str, ...], direct: bool
+    ) -> None:
+        self.component = component
+        self.name = name
+        self.number = number
+        self.fields = fields
+        self.direct = direct
+        # A field whose name is no identifier is reached by its position.
+        self.values_type = namedtuple("Values", fields, rename=True)  # type: ignore[misc]
+
+    def __repr__(self) -> str:
+        return f"stream {self.name!r} of {self.component!r}"
+
+
+class Tuple:
+    """What a bolt's `process` receives.
+
+    `values` is a named tuple of the fields. `component`, `stream` and `task` say where it came
+    from. The other attributes are the worker's.
+    """
+
+    __slots__ = (
+        "_id",
+        "children",
+        "edge",
+        "more_edges",
+        "origin",
+        "root",
+        "settled",
+        "task",
+        "values",
+        "weight",
+    )
+
+    origin: OutputStream
+    task: int
+    values: Any
+    weight: int
+    # Each tree that the tuple is in gives it an edge. The first has slots, as most have just one.
+    root: int
+    edge: int
+    more_edges: dict[int, int] | None
+    children: int  # The XOR of the edges of the tuples anchored to this one.
+    settled: bool  # Acked or failed.
+    _id: int
+
+    @property
+    def component(self) -> str:
+        return self.origin.component
+
+    @property
+    def stream(self) -> str:
+        return self.origin.name
+
+    @property
+    def id(self) -> int:
+        """A number that no other tuple in this process has."""
+        self._id = self._id or next(_ids)
+        return self._id
+
+    def join_tree(self, root: int, edge: int) -> None:
+        if self.root == 0 or self.root == root:
+            self.root = root
+            self.edge ^= edge
+        else:
+            if self.more_edges is None:
+                self.more_edges = {}
+            self.more_edges[root] = self.more_edges.get(root, 0) ^ edge
+
+    def __repr__(self) -> str:
+        return (
+            f"Tuple(component={self.component!r}, stream={self.stream!r}, task={self.task}, "
+            f"values={self.values!r})"
+        )
+
+
+def new_tuple(origin: OutputStream, task: int, values: Any, weight: int) -> Tuple:
+    """Make an untracked tuple. Compiled, this is a C call, which `Tuple(...)` would not be."""
+    tup = Tuple.__new__(Tuple)
+    tup.origin = origin
+    tup.task = task
+    tup.values = values
+    tup.weight = weight
+    tup.root = tup.edge = tup.children = tup._id = 0
+    tup.more_edges = None
+    tup.settled = False
+    return tup

@@ -1,0 +1,12 @@
+cimport cython
+
+cdef Py_ssize_t _HEADER, _SHORT_TEXT
+
+@cython.locals(weight=Py_ssize_t)
+cpdef Py_ssize_t weigh(value, Py_ssize_t budget, int depth) except -1
+
+@cython.locals(weight=Py_ssize_t)
+cdef Py_ssize_t _weigh_items(items, Py_ssize_t budget, int depth) except -1
+
+@cython.locals(index=Py_ssize_t)
+cpdef list copy_values(values)

@@ -1,0 +1,89 @@
+"""Which values a tuple may hold, what they weigh, and how they are copied.
+
+The same rules apply wherever a tuple is going, so that no result depends on placement.
+"""
+
+from datetime import datetime, timezone
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+MAX_DEPTH = 64
+_HEADER = 11  # The most that msgpack puts before a body: an extension's header, then an array's.
+_SHORT_TEXT = 64
+
+
+class UnsendableValue(ValueError):
+    """A value that no tuple may hold. The message completes "the field holds ..."."""
+
+
+def weigh(value: Any, budget: int, depth: int) -> int:
+    """Check `value` and return a bound on its packed size, giving up once that passes `budget`."""
+    kind = type(value)
+    if kind is str:
+        if len(value) <= _SHORT_TEXT:
+            return 4 * len(value) + 3
+        text = value if value.isascii() else value.encode("utf-8", "surrogatepass")
+        return len(text) + _HEADER
+    if kind is int:
+        return _HEADER + (value.bit_length() >> 6) * 8 + 4
+    if kind is float or kind is bool or value is None:
+        return 9
+    if kind is bytes:
+        return len(value) + _HEADER
+    if kind is list or kind is tuple or kind is set:
+        return _weigh_items(value, budget, depth)
+    if kind is dict:
+        weight = _weigh_items(value, budget, depth)
+        return weight + _weigh_items(value.values(), budget - weight, depth)
+    if kind is datetime:
+        return 48 + weigh(_zone_name(value), budget, depth)
+    if kind is Decimal:
+        return len(str(value)) + _HEADER
+    if kind is UUID:
+        return 16 + _HEADER
+    raise UnsendableValue(
+        f"a {kind.__module__}.{kind.__qualname__}: convert it to None, bool, int, float, str, "
+        "bytes, list, tuple, dict, set, datetime, Decimal or UUID (not a subclass of one)"
+    )
+
+
+def _weigh_items(items: Any, budget: int, depth: int) -> int:
+    if depth >= MAX_DEPTH:
+        raise UnsendableValue(f"containers over {MAX_DEPTH} deep, or one that contains itself")
+    weight = _HEADER
+    for item in items:
+        if weight > budget:
+            break
+        weight += weigh(item, budget - weight, depth + 1)
+    return weight
+
+
+def _zone_name(moment: datetime) -> str | None:
+    zone = moment.tzinfo
+    if zone is None or type(zone) is timezone:
+        return moment.tzname()
+    if type(zone) is ZoneInfo and zone.key is not None:
+        return zone.key
+    raise UnsendableValue(
+        f"a datetime whose zone is a {type(zone).__qualname__}: use astimezone() to give it a "
+        "datetime.timezone or a named zoneinfo.ZoneInfo"
+    )
+
+
+def copy_values(values: Any) -> list[Any]:
+    """List values that `weigh` accepted, sharing nothing mutable with the originals."""
+    copies = list(values)
+    for index in range(len(copies)):
+        value = copies[index]
+        kind = type(value)
+        if kind is list:
+            copies[index] = copy_values(value)
+        elif kind is tuple:
+            copies[index] = tuple(copy_values(value))
+        elif kind is dict:
+            copies[index] = dict(zip(value, copy_values(value.values()), strict=True))
+        elif kind is set:
+            copies[index] = value.copy()
+    return copies
