@@ -1,0 +1,76 @@
+"""The loops that touch every task frame. Where `_framing.pyx` is built, it hides this twin."""
+
+from collections.abc import Iterable
+from struct import Struct
+from typing import Any
+
+from txstorm.wire.message import MAX_TASK, MIN_TASK, TaskMessage, check_message
+
+COMPILED = False
+
+_HEADER = Struct(">hi")
+_END_OF_BATCH = b"\xff\x37"
+
+
+def pack(messages: Iterable[Any], max_payload: int) -> tuple[bytes, int]:
+    """Return the frames of `messages`, and their number."""
+    header = _HEADER.pack
+    parts = []
+    for each in messages:
+        task, payload = each.task, each.message
+        if not (
+            type(task) is int
+            and type(payload) is bytes
+            and MIN_TASK <= task <= MAX_TASK
+            and len(payload) <= max_payload
+        ):
+            check_message(task, payload, max_payload)
+        parts.append(header(task, len(payload)))
+        parts.append(payload)
+    return b"".join(parts), len(parts) // 2
+
+
+def scan(data: bytes | bytearray, enough: int, max_payload: int) -> tuple[int, int]:
+    """Measure the whole task frames and batch ends that `data` starts with.
+
+    Stops at anything else, or once `enough` bytes are passed. Returns the bytes passed and the
+    number of task frames in them.
+    """
+    header = _HEADER.unpack_from
+    size = len(data)
+    offset = count = 0
+    while offset < enough:
+        if size - offset >= 6:
+            task, length = header(data, offset)
+            if task >= MIN_TASK:
+                end = offset + 6 + length
+                if not 0 <= length <= max_payload or end > size:
+                    break
+                offset = end
+                count += 1
+                continue
+        if not data.startswith(_END_OF_BATCH, offset):
+            break
+        offset += 2
+    return offset, count
+
+
+def unpack(data: bytes) -> list[TaskMessage]:
+    """Return the messages in the frames that `scan` would pass."""
+    header = _HEADER.unpack_from
+    size = len(data)
+    offset = 0
+    messages = []
+    while size - offset >= 6:
+        task, length = header(data, offset)
+        if task >= MIN_TASK:
+            start = offset + 6
+            offset = start + length
+            if length < 0 or offset > size:
+                break
+            messages.append(TaskMessage(task, data[start:offset]))
+        elif data.startswith(_END_OF_BATCH, offset):
+            offset += 2
+        else:
+            break
+    return messages
