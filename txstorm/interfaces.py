@@ -67,12 +67,17 @@ class IConnection(Interface):
 
         A client with any room takes a batch of any length, so its buffer can pass its bound by one
         batch. Raises `BufferFull` if it has no room, `MessageTooLarge` for a payload over
-        `txstorm.messaging.max.frame.bytes`, `ValueError` for a task out of range, and
-        `ConnectionClosed` if it is closed.
+        `txstorm.messaging.max.frame.bytes`, `ValueError` for a task out of range, `TypeError` for
+        a payload that is not `bytes`, and `ConnectionClosed` if it is closed. No receiver runs
+        inside this call.
         """
 
     def when_writable() -> Deferred[None]:
-        """Fire when the client has room, connected or not: at once, if it has now.
+        """Fire when the client has room, connected or not.
+
+        If it has room now, that is at once, except that once for each
+        `storm.messaging.netty.transfer.batch.size` bytes sent it may wait for the reactor's next
+        turn, so that a sending loop starves nothing.
 
         A send made as it fires does not raise `BufferFull`. Fails with `ConnectionClosed` if the
         connection is closed, or closes first. Cancelling affects only this call.
@@ -117,7 +122,10 @@ class IContext(Interface):
         """
 
     def connect(topology_id: str, host: str, port: int) -> IConnection:
-        """Return a new client at once. The server need not exist yet."""
+        """Return a new client at once. The server need not exist yet.
+
+        Raises `ValueError` for a port that no server could have.
+        """
 
     def term() -> Deferred[None]:
         """Close every connection made here, and fire when all are closed. It may be repeated."""

@@ -1,0 +1,1 @@
+"""The transports that come with txstorm. Each exports a `Context`."""

@@ -1,0 +1,189 @@
+"""Keeps a link to one server, and writes batches as fast as it takes them."""
+
+from socket import SO_SNDBUF
+from typing import Any, cast
+
+from twisted.internet.abstract import isIPAddress
+from twisted.internet.defer import CancelledError, Deferred
+from twisted.internet.endpoints import HostnameEndpoint, TCP4ClientEndpoint
+from twisted.internet.interfaces import IHalfCloseableProtocol, IPushProducer
+from twisted.internet.protocol import connectionDone
+from twisted.internet.task import deferLater
+from twisted.logger import Logger
+from twisted.python.failure import Failure
+from zope.interface import implementer
+
+from txstorm.config import KEYS, Settings
+from txstorm.errors import TransportError
+from txstorm.plugins.netty.link import Link, quiet_factory
+from txstorm.plugins.netty.retry import OutageLog, backoff
+from txstorm.transport import BaseClient
+from txstorm.wire.frames import Frame
+from txstorm.wire.sasl import AuthenticationError, SaslClient
+
+_log = Logger()
+
+_NO_CHALLENGE = f"{KEYS['authentication']} is on here, and may be off there"
+
+
+class Client(BaseClient):
+    def __init__(self, settings: Settings, reactor: Any, host: str, port: int) -> None:
+        super().__init__(settings, reactor, host, port)
+        self.link: ClientLink | None = None
+        # A name is looked up at each attempt, on a thread that a plain address can do without.
+        endpoint = TCP4ClientEndpoint if isIPAddress(host) else HostnameEndpoint
+        self._endpoint = endpoint(reactor, host, port, settings.handshake_timeout)
+        self._waiting: Deferred[Any] | None = None
+        self._stopped: Deferred[None] = Deferred()
+        Deferred.fromCoroutine(self._stay_connected()).chainDeferred(self._stopped)
+
+    def flush(self) -> None:
+        if self.link is not None:
+            self.link.flush()
+
+    def disconnect(self) -> Deferred[None]:
+        if self.link is not None:
+            self.link.finish()
+        elif self._waiting is not None:
+            self._waiting.cancel()
+        return self._stopped
+
+    def abort(self) -> None:
+        if self.link is not None:
+            self.link.abort()
+
+    async def _stay_connected(self) -> None:
+        outage = OutageLog(self.reactor, f"{self.host}:{self.port}")
+        failures = 0
+        was_linked = False
+        while not self.closed:
+            cause, urgent, uptime = await self._attempt()
+            if self.closed:
+                return
+            # A server that accepts and then closes is backed off from, like one that refuses.
+            healthy = uptime is not None and uptime * 1000 >= self.settings.max_wait_ms
+            failures = 0 if healthy else failures + 1
+            if healthy or (uptime is not None and not was_linked):
+                outage.restart()
+            was_linked = uptime is not None
+            if self.settings.max_retries is not None and failures > self.settings.max_retries:
+                self.give_up(f"{cause} ({KEYS['max_retries']} is {self.settings.max_retries})")
+                return
+            outage.failed(cause, urgent=urgent)
+            if failures:
+                self._waiting = deferLater(self.reactor, backoff(self.settings, failures))
+                await self._waiting.addErrback(Failure.trap, CancelledError)
+
+    async def _attempt(self) -> tuple[str, bool, float | None]:
+        """Connect, and wait for the end. Return why, if that is urgent, and the time linked."""
+        try:
+            self._waiting = self._endpoint.connect(quiet_factory(lambda: ClientLink(self)))
+            link = cast(ClientLink, await self._waiting)
+        except Exception as error:
+            return str(error), False, None
+        await link.ended
+        return link.cause, link.fault is not None, link.uptime
+
+
+@implementer(IPushProducer, IHalfCloseableProtocol)
+class ClientLink(Link):
+    socket_buffer = SO_SNDBUF
+
+    def __init__(self, client: Client) -> None:
+        settings = client.settings
+        self._sasl = None
+        if settings.authentication:
+            self._sasl = SaslClient(settings.topology_name, settings.secret)
+        super().__init__(settings, client.reactor, self._sasl)
+        self.cause = ""
+        self.uptime: float | None = None
+        self._client = client
+        self._established_at: float | None = None
+        self._writable = False
+        self._stuck = 0
+        self._all_written = False
+
+    def connectionMade(self) -> None:
+        self._client.link = self
+        # Retrying a local port where nobody listens can end in a socket connected to itself.
+        if self.transport.getHost() == self.transport.getPeer():
+            self.cause = "nothing listens there"
+            self.transport.abortConnection()
+        else:
+            super().connectionMade()
+
+    def established(self) -> None:
+        _log.info("Linked to {host}:{port}", host=self._client.host, port=self._client.port)
+        self._established_at = self._reactor.seconds()
+        self._writable = True
+        self.transport.registerProducer(self, True)
+        self._client.link_up()
+
+    def frame_received(self, frame: Frame) -> None:
+        """A JVM server reports its load and backpressure. TCP alone slows this client."""
+
+    def flush(self) -> None:
+        while self._writable and self._client.pending:
+            batch = self._client.take()
+            self.transport.write(batch.serialize())
+            self._stuck = 0 if self._writable else len(batch)
+        if self._writable and self._client.closed:
+            # Closing with the server's reports unread would reset the link and lose what is in
+            # flight. So only our half closes, and the server closes once it has read it all.
+            self._writable = False
+            self.transport.loseWriteConnection()
+
+    def finish(self) -> None:
+        if self._established_at is None:
+            self.transport.abortConnection()
+        else:
+            self.flush()
+
+    def abort(self) -> None:
+        if self._all_written:
+            self.transport.loseConnection()  # The kernel goes on delivering.
+        else:
+            self.transport.abortConnection()
+
+    def handshake_timed_out(self) -> None:
+        self.refuse(
+            AuthenticationError(f"no answer in {KEYS['handshake_timeout']}: {_NO_CHALLENGE}")
+        )
+
+    def refuse(self, fault: TransportError) -> None:
+        self._writable = False
+        super().refuse(fault)
+
+    def pauseProducing(self) -> None:
+        self._writable = False
+
+    def resumeProducing(self) -> None:
+        self._writable = True
+        self._stuck = 0
+        self.flush()
+
+    def stopProducing(self) -> None:
+        self._writable = False
+
+    def writeConnectionLost(self) -> None:
+        self._all_written = True
+
+    def readConnectionLost(self) -> None:
+        self._writable = False
+        self.cause = "the server closed the link"
+        self.abort()
+
+    def connectionLost(self, reason: Failure = connectionDone) -> None:
+        self.cause = self.cause or "the link broke"
+        if self._established_at is not None:
+            self.uptime = self._reactor.seconds() - self._established_at
+        elif self._sasl and self._sasl.awaiting_verdict:
+            self.fault = self.fault or AuthenticationError(
+                f"the server refused our secret: {KEYS['secret']} must be the same at both ends"
+            )
+        elif self._sasl:
+            self.cause += f" during the handshake: {_NO_CHALLENGE}"
+        self.cause = str(self.fault or self.cause)
+        self._client.link = None
+        self._client.link_down(self._stuck)
+        super().connectionLost(reason)
