@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from difflib import get_close_matches
+from math import inf
 from typing import Annotated, Any, Self
 
 import msgspec
@@ -100,6 +101,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
             raise ConfigError(f"{key} {found}: {problem}") from None
         settings._check_together()
         return settings
+
+    @property
+    def tuple_timeout(self) -> float:
+        return self.message_timeout if self.message_timeouts else inf
 
     def _check_together(self) -> None:
         for low, high in ("min_wait_ms", "max_wait_ms"), ("low_watermark", "high_watermark"):

@@ -57,7 +57,9 @@ class Grouping:
 
 
 def _flatten(fields: Iterable[str | Sequence[str]]) -> tuple[str, ...]:
-    return tuple(name for field in fields for name in ([field] if isinstance(field, str) else field))
+    return tuple(
+        name for field in fields for name in ([field] if isinstance(field, str) else field)
+    )
 
 
 Grouping.SHUFFLE = Grouping.NONE = Grouping("shuffle")

@@ -124,7 +124,9 @@ def _canonical(value: Any) -> Any:
     if kind is set:
         return as_int32(sum([key_hash(item) for item in value]) & _MASK)
     if kind is dict:
-        return as_int32(sum([key_hash(key) ^ key_hash(item) for key, item in value.items()]) & _MASK)
+        return as_int32(
+            sum([key_hash(key) ^ key_hash(item) for key, item in value.items()]) & _MASK
+        )
     return value
 
 

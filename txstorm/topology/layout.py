@@ -66,14 +66,18 @@ class Layout:
         return [tasks for component in self.components.values() for tasks in component.executors]
 
     @property
-    def last_stage(self) -> int:
-        return max(component.stage for component in self.components.values())
+    def stage_count(self) -> int:
+        return 1 + max(component.stage for component in self.components.values())
 
     @property
     def fingerprint(self) -> int:
         """Differs between workers that would misread each other's task and stream numbers."""
         shape = [
-            (part.name, part.tasks, [(name, stream.fields) for name, stream in part.streams.items()])
+            (
+                part.name,
+                part.tasks,
+                [(name, stream.fields) for name, stream in part.streams.items()],
+            )
             for part in self.components.values()
         ]
         return zlib.crc32(ascii(shape).encode())
@@ -168,7 +172,7 @@ class Layout:
         cycles = find_cycles(sources)
         for name, stage in find_stages(sources, cycles).items():
             self.components[name].cycle = cycles.get(name, ())
-            self.components[name].stage = stage if self.components[name].is_spout else max(stage, 1)
+            self.components[name].stage = stage
 
     def _subscribe_to_acks(self) -> None:
         acker = self.components[system.ACKER]

@@ -1,0 +1,45 @@
+# Every target makes the environment that it needs, in $(VENV).
+PYTHON ?= python3
+VENV ?= .venv
+INPUT ?= README.md
+WORKERS ?= 2
+
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+SOURCES := setup.cfg setup.py $(shell find txstorm twisted -name '*.py' -o -name '*.pxd' -o -name '*.pyx')
+
+.PHONY: run test lint bench clean
+
+run: $(VENV)/.txstorm
+	@$(BIN)/txstorm run examples/wordcount.py --workers $(WORKERS) -o input='$(INPUT)'
+
+test: $(VENV)/.extra-test $(VENV)/.txstorm
+	$(BIN)/pytest -q -n 4
+
+lint: $(VENV)/.extra-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.extra-bench $(VENV)/.txstorm
+	@$(BIN)/python benchmarks/run.py
+
+clean:
+	rm -rf $(VENV) build dist *.egg-info
+
+$(VENV)/.tools:
+	@$(PYTHON) -m venv $(VENV)
+	@$(PIP) install 'setuptools>=70.1' 'Cython>=3.1'
+	@touch $@
+
+# A real install, so that the checkout never holds compiled modules that hide later edits. Without
+# isolation, build/ is kept and only what changed is compiled again.
+$(VENV)/.txstorm: $(VENV)/.tools $(SOURCES)
+	@echo 'Installing txstorm in $(VENV); compiling takes about a minute the first time.' >&2
+	@$(PIP) install --no-build-isolation .
+	@touch $@
+
+$(VENV)/.extra-%: setup.cfg | $(VENV)/.txstorm
+	@$(PIP) install --no-build-isolation '.[$*]'
+	@touch $@

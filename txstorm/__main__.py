@@ -1,0 +1,5 @@
+import sys
+
+from txstorm.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""The `txstorm` command and the `twistd storm-worker` plugin."""

@@ -1,0 +1,26 @@
+"""The launcher's standard output and error, with a progress line if the latter is a terminal."""
+
+import os
+import sys
+
+_ERASE_LINE = b"\r\x1b[K"
+# A line that wrapped could not be erased, so the terminal is told to cut it off instead.
+_NO_WRAP, _WRAP = b"\x1b[?7l", b"\x1b[?7h"
+
+
+class Console:
+    def __init__(self) -> None:
+        self.is_live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+        self._showing_progress = False
+
+    def show_progress(self, line: str) -> None:
+        self.write(2, _NO_WRAP + line.encode(sys.stderr.encoding, "replace") + _WRAP)
+        self._showing_progress = True
+
+    def write(self, descriptor: int, data: bytes) -> None:
+        if self._showing_progress:
+            self._showing_progress = False
+            self.write(2, _ERASE_LINE)
+        rest = memoryview(data)
+        while rest:
+            rest = rest[os.write(descriptor, rest) :]

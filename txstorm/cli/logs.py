@@ -1,0 +1,49 @@
+"""Where a worker's logs go."""
+
+import logging
+import sys
+
+from twisted.logger import (
+    FileLogObserver,
+    FilteringLogObserver,
+    ILogObserver,
+    LogEvent,
+    Logger,
+    LogLevel,
+    LogLevelFilterPredicate,
+    eventAsText,
+)
+
+_LEVELS = [
+    (logging.CRITICAL, LogLevel.critical),
+    (logging.ERROR, LogLevel.error),
+    (logging.WARNING, LogLevel.warn),
+    (logging.INFO, LogLevel.info),
+    (logging.NOTSET, LogLevel.debug),
+]
+
+
+class _Bridge(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        level = next(level for number, level in _LEVELS if record.levelno >= number)
+        try:
+            Logger(record.name).emit(level, "{text}", text=self.format(record))
+        except Exception:
+            self.handleError(record)
+
+
+def bridge_standard_logging(debug: bool) -> None:
+    logging.getLogger().addHandler(_Bridge())
+    logging.getLogger("topology").setLevel(logging.DEBUG if debug else logging.INFO)
+
+
+def launched_observer() -> ILogObserver:
+    """For `txstorm run`: what components log, and the worker's warnings, on standard error."""
+    levels = LogLevelFilterPredicate(LogLevel.warn)
+    levels.setLogLevelForNamespace("topology", LogLevel.debug)
+    return FilteringLogObserver(FileLogObserver(sys.stderr, _format), [levels])
+
+
+def _format(event: LogEvent) -> str:
+    text = eventAsText(event, includeTimestamp=False)
+    return text.replace("\n", "\n  ") + "\n"  # No text can then pass for an entry of its own.

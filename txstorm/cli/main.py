@@ -1,0 +1,44 @@
+"""The `txstorm` command."""
+
+import sys
+from importlib.metadata import version
+
+from twisted.python import usage
+
+from txstorm.cli import assign, run
+from txstorm.cluster.outcome import FAILURE
+from txstorm.errors import TxStormError
+from txstorm.wire.frames import COMPILED
+
+USAGE_ERROR = 2
+
+
+class Options(usage.Options):
+    synopsis = "Usage: txstorm"
+    longdesc = "Runs Storm topologies that are written in Python."
+    subCommands = [
+        ["run", None, run.Options, "Run a topology on this machine."],
+        ["assign", None, assign.Options, "Write an assignment for `twistd storm-worker`."],
+    ]
+
+    def opt_version(self) -> None:
+        """Print the version, and whether it is the compiled build."""
+        print(f"txstorm {version('txstorm')} ({'compiled' if COMPILED else 'plain Python'})")
+        sys.exit(0)
+
+
+def main() -> int:
+    options = Options()
+    try:
+        options.parseOptions()
+        if options.subCommand is None:
+            raise usage.UsageError("name a command")
+    except usage.UsageError as error:
+        print(f"{options}\ntxstorm: {error}", file=sys.stderr)
+        return USAGE_ERROR
+    try:
+        status: int = options.subOptions.execute()
+    except TxStormError as error:
+        print(f"txstorm: {error}", file=sys.stderr)
+        return FAILURE
+    return status

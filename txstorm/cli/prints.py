@@ -1,0 +1,46 @@
+"""Keeps the lines that components print whole, whichever threads print at once."""
+
+from io import StringIO, TextIOWrapper
+from threading import RLock, get_ident
+from typing import TextIO
+
+from txstorm.cluster.process import MAX_LINE
+
+
+class LineWriter(TextIOWrapper):
+    """Holds each thread's text until its line ends, because `print` writes a line in pieces."""
+
+    def __init__(self, stream: TextIO) -> None:
+        file = open(stream.fileno(), "wb", closefd=False)  # noqa: SIM115
+        super().__init__(file, stream.encoding, stream.errors)
+        self._lock = RLock()
+        self._unfinished: dict[int, StringIO] = {}
+
+    def write(self, text: str) -> int:
+        with self._lock:
+            lines, newline, rest = text.rpartition("\n")
+            if newline:
+                self._send(get_ident(), lines + newline)
+            if rest:
+                unfinished = self._unfinished.setdefault(get_ident(), StringIO(newline=""))
+                unfinished.write(rest)
+                if unfinished.tell() > MAX_LINE:
+                    self.flush()
+        return len(text)
+
+    def flush(self) -> None:
+        with self._lock:
+            self._send(get_ident(), "")
+
+    def flush_all_threads(self) -> None:
+        if self._lock.acquire(timeout=0.1):  # Its holder may be stuck on a full pipe.
+            try:
+                for thread in list(self._unfinished):
+                    self._send(thread, "")
+            finally:
+                self._lock.release()
+
+    def _send(self, thread: int, ending: str) -> None:
+        unfinished = self._unfinished.pop(thread, None)
+        super().write(ending if unfinished is None else unfinished.getvalue() + ending)
+        super().flush()

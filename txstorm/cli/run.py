@@ -1,0 +1,156 @@
+"""`txstorm run`."""
+
+import secrets
+import signal
+import socket
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import yaml
+from twisted.internet.defer import Deferred
+from twisted.internet.task import LoopingCall
+from twisted.python import usage
+
+from txstorm.cli.console import Console
+from txstorm.cli.options import ConfOptions, whole_number
+from txstorm.cli.summary import progress_line, summarise
+from txstorm.cluster.assignment_file import format_assignment
+from txstorm.cluster.files import load_layout
+from txstorm.cluster.launcher import Launcher
+from txstorm.cluster.outcome import FAILURE, Outcome
+from txstorm.cluster.process import REPORT_DESCRIPTOR
+from txstorm.cluster.reports import REPORT_INTERVAL
+from txstorm.config import KEYS
+from txstorm.errors import ConfigError
+from txstorm.topology.layout import Layout
+from txstorm.transport import TransportFactory
+from txstorm.worker.assignment import Address, Assignment
+
+# This interpreter's twistd, wherever its script is. Ctrl-C is for the launcher, which then drains.
+_TWISTD = (
+    "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); "
+    "from twisted.scripts.twistd import run; run()"
+)
+
+
+class Options(ConfOptions):
+    synopsis = "FILE.py [--workers N] [--config storm.yaml] [-o KEY=VALUE]... [--restart]"
+    longdesc = "Runs the file's topology on worker processes of this machine."
+    optParameters = [
+        ["workers", "w", None, "How many; by default topology.workers, or 1.", whole_number]
+    ]
+    optFlags = [["restart", None, "Restart a worker that dies, instead of ending the run."]]
+
+    def parseArgs(self, *files: str) -> None:
+        if len(files) != 1:
+            raise usage.UsageError("name one topology file")
+        self["topology"] = files[0]
+
+    def execute(self) -> int:
+        conf = self.read_conf() | {
+            KEYS["authentication"]: True,
+            KEYS["secret"]: secrets.token_hex(),
+        }
+        if self["workers"]:
+            conf[KEYS["workers"]] = self["workers"]
+        layout = load_layout(self["topology"], conf)
+        _check_transport(layout)
+        with ExitStack() as stack:
+            folder = Path(stack.enter_context(TemporaryDirectory(prefix="txstorm-")))  # Private.
+            count = min(layout.settings.workers, len(layout.executors))
+            assignment = Assignment.deal(layout, [_reserve_port(stack) for _ in range(count)])
+            (folder / "assignment.yaml").write_text(format_assignment(assignment, layout))
+            (folder / "storm.yaml").write_text(yaml.safe_dump(conf, sort_keys=False))
+            commands = {at: self._command(folder, at) for at in assignment.executors}
+            return _Run(commands, layout, self["restart"]).execute()
+
+    def _command(self, folder: Path, address: Address) -> list[str]:
+        return [
+            *(sys.executable, "-P", "-c", _TWISTD, "-n", "--pidfile="),
+            "--logger=txstorm.cli.logs.launched_observer",
+            "storm-worker",
+            f"--topology={self['topology']}",
+            f"--assignment={folder / 'assignment.yaml'}",
+            f"--config={folder / 'storm.yaml'}",
+            f"--port={address.port}",
+            f"--report-fd={REPORT_DESCRIPTOR}",
+        ]
+
+
+def _check_transport(layout: Layout) -> None:
+    context = TransportFactory.make_context(layout.conf)
+    if type(context).__module__ == "txstorm.plugins.local" and layout.settings.workers > 1:
+        raise ConfigError("the local transport cannot link processes: use it with --workers 1")
+
+
+def _reserve_port(stack: ExitStack) -> Address:
+    reservation = stack.enter_context(socket.socket())
+    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    reservation.bind(("127.0.0.1", 0))
+    address = Address(*reservation.getsockname())
+    # Linux lets the worker listen on a port that is only bound, and gives it to nobody else.
+    if sys.platform != "linux":
+        reservation.close()
+    return address
+
+
+class _Run:
+    """The launcher with a terminal round it: output, progress, signals and the summary."""
+
+    def __init__(self, commands: dict[Address, list[str]], layout: Layout, restart: bool) -> None:
+        from twisted.internet import reactor
+
+        self._reactor: Any = reactor
+        self._layout = layout
+        self._console = Console()
+        self._launcher = Launcher(
+            reactor, commands, layout.settings.drain_timeout, restart, self._pass_on
+        )
+        self._started = time.monotonic()
+        self._interrupted = False
+        self._outcome = Outcome(FAILURE, "failed: the launcher stopped")
+
+    def execute(self) -> int:
+        self._reactor.callWhenRunning(lambda: Deferred.fromCoroutine(self._launch()))
+        self._reactor.run()
+        stats = self._launcher.stats()
+        order = sorted(stats.components, key=lambda name: self._layout.components[name].stage)
+        stats.components = {name: stats.components[name] for name in order}
+        summary = f"{summarise(stats)}\n" if stats.components else ""
+        elapsed = time.monotonic() - self._started
+        self._pass_on(2, f"{summary}txstorm: {self._outcome.text} ({elapsed:.1f} s)\n".encode())
+        return self._outcome.status
+
+    async def _launch(self) -> None:
+        for number in signal.SIGINT, signal.SIGTERM:
+            signal.signal(number, lambda got, _: self._reactor.callFromThread(self._interrupt, got))
+        if self._console.is_live:
+            LoopingCall(self._show_progress).start(REPORT_INTERVAL)
+        try:
+            self._outcome = await self._launcher.run()
+        except Exception as error:
+            self._launcher.kill()
+            self._outcome = Outcome(FAILURE, f"failed: cannot run the workers: {error}")
+        self._reactor.stop()
+
+    def _interrupt(self, number: int) -> None:
+        if self._interrupted:
+            self._launcher.kill()
+        else:
+            self._interrupted = True
+            self._pass_on(2, b"txstorm: draining; interrupt again to stop at once\n")
+            self._launcher.stop(Outcome(128 + number, "interrupted before the end of input"))
+
+    def _show_progress(self) -> None:
+        elapsed = time.monotonic() - self._started
+        self._console.show_progress(progress_line(self._launcher.stats(), elapsed))
+
+    def _pass_on(self, descriptor: int, data: bytes) -> None:
+        try:
+            self._console.write(descriptor, data)
+        except OSError as error:
+            self._launcher.stop(Outcome(FAILURE, f"failed: cannot write output: {error.strerror}"))

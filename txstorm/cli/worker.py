@@ -1,0 +1,176 @@
+"""`twistd storm-worker`."""
+
+import atexit
+import gc
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from twisted.application.service import Service
+from twisted.internet.defer import Deferred
+from twisted.internet.error import ReactorNotRunning
+from twisted.logger import Logger, LogLevel
+from twisted.python import usage
+
+from txstorm.cli.logs import bridge_standard_logging
+from txstorm.cli.options import ConfOptions, whole_number
+from txstorm.cli.prints import LineWriter
+from txstorm.cli.summary import summarise
+from txstorm.cluster.assignment_file import AssignmentFile
+from txstorm.cluster.files import load_layout
+from txstorm.cluster.outcome import FAILURE, SUCCESS, Outcome, judge_finished
+from txstorm.cluster.reports import Reporter
+from txstorm.errors import AssignmentError, TxStormError
+from txstorm.wire.control import Phase
+from txstorm.wire.frames import COMPILED
+from txstorm.worker.assignment import Address, Assignment
+from txstorm.worker.worker import Worker
+
+GC_THRESHOLD = 100_000
+
+_log = Logger("txstorm.worker")
+
+
+class Options(ConfOptions):
+    synopsis = "--topology FILE.py --assignment FILE.yaml --port PORT [options]"
+    longdesc = "Runs the executors that the assignment places at PORT."
+    optParameters = [
+        ["topology", "t", None, "The topology: FILE.py, or FILE.py:Class."],
+        ["assignment", "a", None, "The YAML file that says which worker runs which tasks."],
+        ["port", "p", None, "This worker's port in the assignment.", whole_number],
+        ["host", None, None, "Its host there, if several workers have that port."],
+        ["report-fd", None, None, "For `txstorm run`: the pipe to report on.", whole_number],
+    ]
+
+    def postOptions(self) -> None:
+        for name in "topology", "assignment", "port":
+            if self[name] is None:
+                raise usage.UsageError(f"--{name} is required")
+
+
+def makeService(options: Options) -> Service:
+    from twisted.internet import reactor
+
+    exit_status = _ExitStatus()
+    reporter = Reporter(options["report-fd"]) if options["report-fd"] else None
+    try:
+        layout = load_layout(options["topology"], options.read_conf())
+        assignments = AssignmentFile(Path(options["assignment"]).absolute(), layout, reactor)
+        address = _find_address(assignments.current, options["host"], options["port"])
+        worker = Worker(reactor, layout, address, assignments.current)
+    except TxStormError as error:
+        sys.exit(f"storm-worker: {error}")
+    if reporter:
+        reporter.worker = worker
+    in_foreground = options.parent is None or options.parent.get("nodaemon", True)
+    return WorkerService(reactor, worker, assignments, reporter, exit_status, in_foreground)
+
+
+def _find_address(assignment: Assignment, host: str | None, port: int) -> Address:
+    found = [at for at in assignment.executors if at.port == port and host in (None, at.host)]
+    if len(found) != 1:
+        raise AssignmentError(
+            f"choose one of the assignment's workers with --port{' and --host' if found else ''}: "
+            + ", ".join(map(str, assignment.executors))
+        )
+    return found[0]
+
+
+class _ExitStatus:
+    """twistd exits with 0 whatever happened, so any other status needs `os._exit`."""
+
+    def __init__(self) -> None:
+        self.status = SUCCESS
+        atexit.register(self._exit)  # Before the topology's handlers, so that it runs after them.
+
+    def _exit(self) -> None:
+        if self.status != SUCCESS:
+            os._exit(self.status)
+
+
+class WorkerService(Service):
+    """Runs one worker as the whole of a process."""
+
+    def __init__(
+        self,
+        reactor: Any,
+        worker: Worker,
+        assignments: AssignmentFile,
+        reporter: Reporter | None,
+        exit_status: _ExitStatus,
+        in_foreground: bool,
+    ) -> None:
+        self._reactor = reactor
+        self._worker = worker
+        self._assignments = assignments
+        self._reporter = reporter
+        self._exit_status = exit_status
+        self._in_foreground = in_foreground
+        self._prints: list[LineWriter] = []
+        self._done: Deferred[None] = Deferred()
+
+    def startService(self) -> None:
+        Service.startService(self)
+        self._set_up_process()
+        _log.info(
+            "Worker {address} starting, on the {build} build",
+            address=self._worker.address,
+            build="compiled" if COMPILED else "plain Python",
+        )
+        self._assignments.follow(self._worker.assign)
+        self._done = Deferred.fromCoroutine(self._run())
+        if self._exit_status.status:  # It cannot listen. Even a twistd that daemonises sees this.
+            sys.exit(f"storm-worker: {self._worker.failure}")
+
+    def stopService(self) -> Deferred[None]:
+        Service.stopService(self)
+        self._worker.stop()
+        return self._done
+
+    def _set_up_process(self) -> None:
+        bridge_standard_logging(self._worker.layout.settings.debug)
+        if self._in_foreground and sys.__stdout__ and sys.__stderr__:  # twistd logs prints.
+            sys.stdout, sys.stderr = self._prints = [
+                LineWriter(sys.__stdout__),
+                LineWriter(sys.__stderr__),
+            ]
+        # Tuples live in queues just long enough to be scanned by each default collection.
+        gc.freeze()
+        gc.set_threshold(GC_THRESHOLD)
+
+    async def _run(self) -> None:
+        try:
+            await self._worker.run()
+        except Exception as error:
+            if not isinstance(error, TxStormError):
+                _log.failure("The worker cannot go on")
+            self._worker.fail(str(error))
+        self._assignments.stop()
+        for writer in self._prints:
+            writer.flush_all_threads()
+        outcome = self._judge()
+        self._exit_status.status = outcome.status
+        if self._reporter:
+            self._reporter.send_final()
+        else:
+            _log.emit(
+                LogLevel.error if outcome.status else LogLevel.info,
+                "Worker {address} {outcome}\n{summary}",
+                address=self._worker.address,
+                outcome=outcome.text,
+                summary=summarise(self._worker.stats()),
+            )
+        self._reactor.callLater(0, self._stop_reactor)
+
+    def _judge(self) -> Outcome:
+        if self._worker.failure:
+            return Outcome(FAILURE, f"failed: {self._worker.failure}")
+        if self._worker.phase is Phase.FINISHED:
+            return judge_finished(self._worker.stats())
+        return Outcome(SUCCESS, "stopped")
+
+    def _stop_reactor(self) -> None:
+        with suppress(ReactorNotRunning):
+            self._reactor.stop()

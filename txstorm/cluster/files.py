@@ -1,0 +1,77 @@
+"""Reads what users write: topology files and YAML."""
+
+import sys
+from collections.abc import Mapping
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import yaml
+
+from txstorm.config import KEYS
+from txstorm.errors import ConfigError, TopologyError
+from txstorm.topology import Topology
+from txstorm.topology.layout import Layout
+from txstorm.worker.faults import format_user_error
+
+
+def read_yaml(path: Path) -> Any:
+    try:
+        with path.open("rb") as file:
+            return yaml.safe_load(file)
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise ConfigError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+
+
+def read_conf(path: Path) -> dict[str, Any]:
+    conf = read_yaml(path)
+    if not isinstance(conf, dict | None):
+        raise ConfigError(f"{path} must hold lines such as `topology.debug: true`")
+    for key, value in (conf or {}).items():
+        if key in {"storm", "topology", "txstorm"} and isinstance(value, dict):
+            raise ConfigError(f"{path} nests keys under {key!r}: write each in full, with dots")
+    return conf or {}
+
+
+def load_layout(name: str, conf: Mapping[str, Any]) -> Layout:
+    """Load `FILE.py`, or `FILE.py:Class` if it has several topologies."""
+    file, _, class_name = name.rpartition(":") if ".py:" in name else (name, "", "")
+    path = Path(file)
+    topology = _find_topology(_import_file(path), class_name)
+    return Layout(topology, {KEYS["topology_name"]: path.stem, **topology.config, **conf})
+
+
+def _import_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise TopologyError(f"there is no topology file {path}")
+    sys.path.insert(0, str(path.parent.resolve()))  # As for a script: its neighbours import.
+    name = path.stem if path.stem not in sys.modules else f"{path.stem}_topology"
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(path.resolve())
+    try:
+        SourceFileLoader(name, module.__file__).exec_module(module)
+    except (Exception, SystemExit) as error:
+        raise TopologyError(f"{path} will not import:\n{format_user_error(error)}") from None
+    return module
+
+
+def _find_topology(module: ModuleType, class_name: str) -> type[Topology]:
+    found = {
+        name: value
+        for name, value in vars(module).items()
+        if isinstance(value, type) and issubclass(value, Topology) and value is not Topology
+    }
+    if class_name:
+        choices = {found[class_name]} if class_name in found else set()
+    else:
+        choices = set(found.values()) - {base for cls in found.values() for base in cls.__mro__[1:]}
+    if len(choices) == 1:
+        return choices.pop()
+    if not found:
+        raise TopologyError(f"{module.__file__} has no subclass of txstorm.Topology")
+    raise TopologyError(
+        f"{module.__file__} has the topologies {', '.join(found)}: name one, as FILE.py:Class"
+    )

@@ -1,0 +1,38 @@
+"""How a run ended, as an exit status and a sentence."""
+
+from typing import NamedTuple
+
+from txstorm.worker.stats import Stats
+
+SUCCESS = 0
+FAILURE = 1
+DOUBTFUL = 3  # It finished, but its results may hold repeats or gaps.
+
+
+class Outcome(NamedTuple):
+    status: int
+    text: str
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def failed_for_good(tuples: int) -> Outcome:
+    return Outcome(FAILURE, f"failed: {count(tuples, 'tuple')} failed for good")
+
+
+def judge_finished(stats: Stats, restarts: int = 0) -> Outcome:
+    """The outcome of a run that came to the end of its input."""
+    overall = stats.overall
+    if lost := overall.lost + overall.unreplayed:
+        return failed_for_good(lost)
+    doubts = {
+        "timeout": overall.timed_out,
+        "dropped tuple": stats.dropped,
+        "exception": stats.errors,
+        "restart": restarts,
+    }
+    if listed := ", ".join(count(number, noun) for noun, number in doubts.items() if number):
+        return Outcome(DOUBTFUL, f"finished after {listed}: results may hold repeats or gaps")
+    return Outcome(SUCCESS, "finished")

@@ -1,0 +1,78 @@
+"""What the workers of an all-Python topology say to each other, in messages to task 0.
+
+Each message states how things stand, not what changed, so repeating it mends its loss.
+"""
+
+from enum import IntEnum
+
+import msgspec
+
+CONTROL_TASK = 0  # Storm numbers tasks from 1.
+
+LaneId = tuple[int, bool]
+"""The task that a lane leads to, and whether it runs inside a cycle."""
+
+
+class Phase(IntEnum):
+    STARTING = 0  # Its bolts are initializing.
+    RUNNING = 1
+    EXHAUSTED = 2  # Its spouts, if it has any, have finished.
+    DRAINING = 3  # It was told to stop, and waits for the topology to go quiet.
+    STOPPED = 4
+    FINISHED = 5  # The whole topology has processed all its input.
+
+
+class _Record(msgspec.Struct, array_like=True, frozen=True):
+    pass
+
+
+class Credit(_Record, frozen=True):
+    """How many of a lane's tuples are processed, and the position that the sender may reach."""
+
+    lane: LaneId
+    processed: int
+    tuples: int
+    size: int
+
+
+class Credits(_Record, tag="credits", frozen=True):
+    incarnation: int  # Of the worker that they are for.
+    lanes: list[Credit]
+
+
+class State(_Record, tag="state", frozen=True):
+    phase: Phase
+    congested_cycles: tuple[int, ...] = ()
+
+
+class Probe(_Record, tag="probe", frozen=True):
+    """Asks for a `Report`, and orders `end_of_input` for the first `stages` stages."""
+
+    round: int
+    stages: int
+
+
+class Report(_Record, tag="report", frozen=True):
+    round: int
+    idle: bool
+    activity: int  # Rises whenever a tuple is queued or processed.
+
+
+Message = Credits | State | Probe | Report
+
+
+class Sender(_Record, frozen=True):
+    """Heads every run and control message."""
+
+    address: str
+    incarnation: int  # Drawn afresh by each process.
+    fingerprint: int  # Of the topology's layout.
+
+
+class Envelope(_Record, frozen=True):
+    sender: Sender
+    messages: list[Message]
+
+
+encode = msgspec.msgpack.Encoder().encode
+decode = msgspec.msgpack.Decoder(Envelope).decode

@@ -1,0 +1,1 @@
+"""A worker: routing, executors, acking, and the transfer of tuples to its peers."""

@@ -1,0 +1,27 @@
+cimport cython
+from txstorm.topology.tuples cimport Tuple
+from txstorm.worker.routing cimport Route
+from txstorm.worker.task cimport Task
+
+@cython.final
+@cython.no_gc
+cdef class _Tree:
+    cdef bint failed
+    cdef object spout_task
+    cdef double started
+    cdef long long value
+
+@cython.final
+cdef class Acker(Task):
+    cdef public double time
+    cdef dict _verdict_routes
+    cdef list _buckets
+
+    @cython.locals(tree=_Tree, stream=str, values=list, route=Route)
+    cpdef execute(self, Tuple tup)
+
+    @cython.locals(bucket=dict, tree=_Tree)
+    cdef _Tree _find(self, root)
+
+    @cython.locals(bucket=dict)
+    cdef _forget(self, root)

@@ -1,0 +1,70 @@
+"""Storm's acker: one XOR for each spout tuple's tree, which comes to 0 when the tree is done."""
+
+from txstorm.topology.system import ACK, ACK_INIT, FAIL, RESET_TIMEOUT
+from txstorm.topology.tuples import Tuple
+from txstorm.worker.routing import Route
+from txstorm.worker.runtime import Runtime
+from txstorm.worker.task import Task
+
+
+class _Tree:
+    __slots__ = ("failed", "spout_task", "started", "value")
+
+    failed: bool
+    spout_task: int | None
+    started: float
+    value: int
+
+
+class Acker(Task):
+    def __init__(self, runtime: Runtime, task_id: int, routes: dict[str, Route]) -> None:
+        super().__init__(runtime, task_id, routes)
+        self.time = runtime.now()  # Its executor sets this for each batch.
+        self._verdict_routes = routes
+        # Newest first. A tree is forgotten at its third tick; by then its spout has timed it out.
+        self._buckets: list[dict[int, _Tree]] = [{}, {}, {}]
+
+    def tick(self) -> None:
+        self._buckets = [{}, *self._buckets[:-1]]
+
+    def execute(self, tup: Tuple) -> None:
+        stream = tup.origin.name
+        values = tup.values
+        root = values[0]
+        tree = self._find(root)
+        if stream == ACK:
+            tree.value ^= values[1]
+        elif stream == ACK_INIT:
+            tree.value ^= values[1]
+            tree.spout_task = values[2]
+        else:
+            tree.failed = tree.failed or stream == FAIL
+            self._forget(root)
+            self._buckets[0][root] = tree
+        if tree.spout_task is None:
+            return
+        if tree.value == 0 or tree.failed:
+            self._forget(root)
+            stream = ACK if tree.value == 0 else FAIL
+        elif stream != RESET_TIMEOUT:
+            return
+        route = self._verdict_routes[stream]
+        route.send_numbers([root, int((self.time - tree.started) * 1000 + 0.5)], tree.spout_task)
+
+    def _find(self, root: int) -> _Tree:
+        for bucket in self._buckets:
+            tree = bucket.get(root)
+            if tree is not None:
+                return tree
+        tree = _Tree.__new__(_Tree)
+        tree.failed = False
+        tree.spout_task = None
+        tree.started = self.time
+        tree.value = 0
+        self._buckets[0][root] = tree
+        return tree
+
+    def _forget(self, root: int) -> None:
+        for bucket in self._buckets:
+            if bucket.pop(root, None) is not None:
+                return

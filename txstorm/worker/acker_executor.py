@@ -1,0 +1,33 @@
+"""The executor of an acker. It runs no user code and never waits, so the reactor drives it."""
+
+from collections.abc import Mapping
+
+from txstorm.topology.tuples import Tuple
+from txstorm.worker.acker import Acker
+from txstorm.worker.executor import Executor
+from txstorm.worker.lanes import ReceiveQueue
+from txstorm.worker.runtime import Runtime
+
+
+class AckerExecutor(Executor):
+    def __init__(self, runtime: Runtime, queue: ReceiveQueue, tasks: Mapping[int, Acker]) -> None:
+        super().__init__(runtime, queue, tasks)
+        spouts = [part for part in runtime.layout.components.values() if part.is_spout]
+        self._interval = max(spout.settings.tuple_timeout for spout in spouts)
+        self._next_tick = runtime.now() + self._interval
+
+    def step(self) -> float:
+        now = self.runtime.now()
+        for acker in self.tasks.values():
+            acker.time = now
+        for lane in self.queue.lanes:
+            while self.drain(lane):
+                pass
+        if now >= self._next_tick:
+            self._next_tick = now + self._interval
+            for acker in self.tasks.values():
+                acker.tick()
+        return self._next_tick - now
+
+    def on_execute_error(self, task: Acker, tup: Tuple, error: Exception) -> None:
+        self.runtime.drops.record(1, "the acker cannot read it", tup)

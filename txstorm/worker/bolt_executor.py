@@ -1,0 +1,91 @@
+"""The executor of a bolt: input, ticks, and the end of input."""
+
+from collections.abc import Mapping
+from math import inf
+
+from txstorm.topology.system import SYSTEM, SYSTEM_TASK, TICK
+from txstorm.topology.tuples import Tuple, new_tuple
+from txstorm.worker.bolt_task import BoltTask
+from txstorm.worker.cycles import Cycle
+from txstorm.worker.executor import Executor
+from txstorm.worker.lanes import ReceiveQueue
+from txstorm.worker.runtime import Runtime
+
+
+class BoltExecutor(Executor):
+    def __init__(
+        self,
+        runtime: Runtime,
+        queue: ReceiveQueue,
+        tasks: Mapping[int, BoltTask],
+        cycle: Cycle | None,
+    ) -> None:
+        super().__init__(runtime, queue, tasks)
+        self.flushing = False
+        """Set while no spout is running."""
+        self.input_ended = False
+        """Set to order `end_of_input`."""
+        self._cycle = cycle
+        self._unflushed = False
+        self._ended = False
+        self._next_tick = inf
+
+    def step(self) -> float:
+        if not self.initialized:
+            self.initialize()
+            self._schedule_tick()
+            return 0
+        worked = self._receive()
+        if self.runtime.now() >= self._next_tick and not self.stopping:
+            self._tick()
+        if worked:
+            return 0
+        if self.flushing and self._unflushed:
+            self._call_each("flush_batches")
+            self._unflushed = False
+        if self.input_ended and not self._ended:
+            self._next_tick = inf
+            self._call_each("end_of_input")
+            self._ended = True
+        return max(0, self._next_tick - self.runtime.now())
+
+    def is_idle(self) -> bool:
+        return (
+            self.initialized
+            and super().is_idle()
+            and not self._unflushed
+            and self._ended == self.input_ended
+        )
+
+    def on_execute_error(self, task: BoltTask, tup: Tuple, error: Exception) -> None:
+        self.report(task, "process", error, tup=tup)
+        if task.instance.auto_fail and not self.stopping:
+            task.fail(tup)
+
+    def _receive(self) -> bool:
+        worked = False
+        for lane in self.queue.lanes:
+            if lane.waiting() and (self._cycle is None or lane.in_cycle or self._cycle.admitting):
+                self._unflushed = worked = True
+                self.drain(lane)
+        if worked and self._cycle is not None:
+            self.runtime.reactor_bell.ring()  # The reactor judges whether the cycle is congested.
+        return worked
+
+    def _call_each(self, method: str) -> None:
+        for task in self.tasks.values():
+            if not self.stopping:
+                self.call(task, method, vital=True)
+
+    def _schedule_tick(self) -> None:
+        self._next_tick = self.runtime.now() + (self.component.settings.tick_interval or inf)
+
+    def _tick(self) -> None:
+        self._schedule_tick()
+        stream = self.runtime.layout.components[SYSTEM].streams[TICK]
+        values = stream.values_type(self.component.settings.tick_interval)
+        for task in self.tasks.values():
+            try:
+                task.tick(new_tuple(stream, SYSTEM_TASK, values, 0))
+            except Exception as error:
+                self.report(task, "process_tick", error)

@@ -1,0 +1,133 @@
+"""A bolt's task: calls `process`, and anchors, routes and acks for it."""
+
+from collections.abc import Iterable
+from threading import get_ident
+from typing import Any
+
+from txstorm.errors import EmitError
+from txstorm.topology.components import Bolt
+from txstorm.topology.system import ACK, FAIL
+from txstorm.topology.tuples import Tuple
+from txstorm.wire.values import copy_values
+from txstorm.worker.ack_buffer import AckBuffer
+from txstorm.worker.routing import Route
+from txstorm.worker.runtime import Runtime
+from txstorm.worker.stats import ComponentStats
+from txstorm.worker.task import Task
+
+_new_values = tuple.__new__
+
+
+class BoltTask(Task):
+    def __init__(self, runtime: Runtime, task_id: int, routes: dict[str, Route]) -> None:
+        super().__init__(runtime, task_id, routes)
+        self.acks = AckBuffer(routes[ACK], runtime.reactor_bell)
+        self.executed = 0
+        self._fail_route = routes[FAIL]
+        self._current: Tuple | None = None
+
+    def _attach(self, instance: Any) -> None:
+        instance._output = self
+        if type(instance).emit is Bolt.emit:
+            instance.emit = self.emit  # Saves a Python call for each tuple.
+
+    def execute(self, tup: Tuple) -> None:
+        tup.values = _new_values(tup.origin.values_type, tup.values)
+        if self._debug:
+            self._trace("processing", tup)
+        self.executed += 1
+        sampled = self._sample_due()
+        started = self._now() if sampled else 0.0
+        self._current = tup
+        try:
+            self.instance.process(tup)
+        finally:
+            self._current = None
+        if sampled:
+            self._sample(started)
+        if self.instance.auto_ack:
+            self.ack(tup)
+
+    def tick(self, tup: Tuple) -> None:
+        tup.settled = True  # Nobody waits for a tick, so acking or failing one does nothing.
+        self.instance.process_tick(tup)
+
+    def emit(
+        self,
+        tup: Any,
+        stream: str | None = None,
+        anchors: Iterable[Tuple] | None = None,
+        direct_task: int | None = None,
+        need_task_ids: bool = False,
+    ) -> list[int] | None:
+        route = self._find_route(stream)
+        parents = self._choose_anchors(anchors)
+        weight = route.check(tup, self._count_trees(parents))
+        values = copy_values(tup)
+        tasks = route.choose(values, direct_task)
+        if self._debug:
+            self._trace(f"emitting on {route.stream.name!r} to {tasks}", values)
+        route.emitted += 1
+        for task in tasks:
+            child = route.make_tuple(values, weight, len(tasks) > 1)
+            for parent in parents:
+                self._anchor(child, parent)
+            route.deliver(task, child)
+        return list(tasks) if need_task_ids else None
+
+    def _choose_anchors(self, anchors: Iterable[Tuple] | None) -> list[Tuple]:
+        if anchors is not None:
+            return list(anchors)
+        # Anchors belong to the call: another thread's emit has nothing to do with this input.
+        if self._current is not None and self.instance.auto_anchor and get_ident() == self._thread:
+            return [self._current]
+        return []
+
+    def _count_trees(self, parents: list[Tuple]) -> int:
+        """Check the anchors, and return the most trees that their child can be in."""
+        trees = 0
+        for parent in parents:
+            if parent.settled and parent.root:
+                raise EmitError(
+                    f"{self.component.name!r} anchored a tuple to {parent!r}, which is already "
+                    "acked or failed: emit first, set auto_ack = False, or pass anchors=[]"
+                )
+            trees += 1 if parent.more_edges is None else 1 + len(parent.more_edges)
+        return trees
+
+    def _anchor(self, child: Tuple, parent: Tuple) -> None:
+        if parent.root:
+            edge = self._new_id()
+            parent.children ^= edge
+            child.join_tree(parent.root, edge)
+            if parent.more_edges is not None:
+                for root in parent.more_edges:
+                    child.join_tree(root, edge)
+
+    def ack(self, tup: Tuple) -> None:
+        if not tup.settled:
+            tup.settled = True
+            self.acked += 1
+            if self._debug:
+                self._trace("acking", tup)
+            if tup.root:
+                self.acks.add(tup)
+
+    def fail(self, tup: Tuple) -> None:
+        if tup.settled:
+            return
+        tup.settled = True
+        self.failed += 1
+        if self._debug:
+            self._trace("failing", tup)
+        if tup.root:
+            for root in tup.root, *(tup.more_edges or ()):
+                self._fail_route.send_numbers([root], None)
+            self._reactor_bell.ring()
+        else:
+            self._runtime.drops.record(1, "it failed untracked, so no spout can replay it", tup)
+
+    def stats(self) -> ComponentStats:
+        stats = super().stats()
+        stats.executed = self.executed
+        return stats

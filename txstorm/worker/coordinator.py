@@ -1,0 +1,143 @@
+"""Keeps a worker in step with its peers: when spouts run, and how the topology ends."""
+
+from collections.abc import Collection
+
+from twisted.internet.defer import Deferred
+from twisted.internet.interfaces import IReactorTime
+from twisted.internet.task import LoopingCall
+
+from txstorm.config import KEYS
+from txstorm.wire.control import Phase, Report, State
+from txstorm.worker.crew import Crew
+from txstorm.worker.peer import Peer
+from txstorm.worker.runtime import Runtime
+from txstorm.worker.stats import log
+from txstorm.worker.survey import Survey
+
+POLL_INTERVAL = 0.01
+# With a worker out of reach the topology may never go quiet, so a drain ends once it is this still.
+STALLED_DRAIN = 1.0
+
+
+class Coordinator:
+    """Every worker has one. That of the `leading` worker also runs the end of input."""
+
+    def __init__(
+        self, runtime: Runtime, clock: IReactorTime, crew: Crew, peers: Collection[Peer]
+    ) -> None:
+        self.leading = False
+        self.phase = Phase.STARTING
+        self.ended: Deferred[None] = Deferred()
+        """Fires when the phase becomes STOPPED or FINISHED."""
+        self._runtime = runtime
+        self._crew = crew
+        self._peers = peers
+        self._started = False
+        self._drain_deadline = 0.0
+        self._ended_stages = 0
+        self._orders = (False, False, 0)
+        self._state: State | None = None
+        self._survey = Survey(runtime.now)
+        self._polling = LoopingCall(self._poll)
+        self._polling.clock = clock
+
+    def drain(self, deadline: float) -> None:
+        """Pause every spout in the topology, and end once it is quiet, or at `deadline`."""
+        if self.phase < Phase.DRAINING:
+            self.phase = Phase.DRAINING
+            self._drain_deadline = deadline
+            self._survey = Survey(self._runtime.now)
+            self._runtime.reactor_bell.ring()
+
+    def end(self, phase: Phase) -> None:
+        if self.phase < Phase.STOPPED:
+            self.phase = phase
+            self.update()
+            self.ended.callback(None)
+
+    def announce(self) -> None:
+        """Have the next `update` tell every peer our state, even if it has not changed."""
+        self._state = None
+
+    def update(self) -> None:
+        """Act on what has changed, here or at a peer."""
+        if self.phase is Phase.STARTING and self._crew.is_initialized():
+            self.phase = Phase.RUNNING
+        if self.phase is Phase.RUNNING and self._crew.is_exhausted():
+            self.phase = Phase.EXHAUSTED
+        phases = {self.phase, *(peer.state.phase for peer in self._peers)}
+        if Phase.FINISHED in phases:
+            self.end(Phase.FINISHED)
+        if phases == {Phase.EXHAUSTED}:
+            ordered = [peer.probe.stages for peer in self._peers if peer.probe]
+            self._ended_stages = max([self._ended_stages, *ordered])
+        self._direct_crew(phases)
+        self._share_state()
+        self._answer_probes()
+        polls = self.phase is Phase.DRAINING or (self.leading and phases == {Phase.EXHAUSTED})
+        if polls and not self._polling.running:
+            self._polling.start(POLL_INTERVAL, now=False)
+        elif self._polling.running and not polls:
+            self._polling.stop()
+
+    def _direct_crew(self, phases: set[Phase]) -> None:
+        if not self._started:
+            connected = all(peer.is_connected for peer in self._peers)
+            self._started = connected and Phase.STARTING not in phases
+        # Spouts also wait for a stopped worker to come back: their tuples would only time out.
+        paused = max(phases) >= Phase.DRAINING
+        flush = paused or phases == {Phase.EXHAUSTED}
+        orders = (self._started and not paused, flush, self._ended_stages)
+        if orders != self._orders:
+            self._orders = orders
+            self._crew.direct(*orders)
+
+    def _share_state(self) -> None:
+        cycles = self._crew.queues.cycles.values()
+        state = State(self.phase, tuple(cycle.number for cycle in cycles if cycle.is_congested()))
+        if state != self._state:
+            self._state = state
+            for peer in self._peers:
+                peer.tell(state)
+        for cycle in cycles:
+            states = [state, *(peer.state for peer in self._peers)]
+            cycle.admit(not any(cycle.number in each.congested_cycles for each in states))
+
+    def _answer_probes(self) -> None:
+        for peer in self._peers:
+            if peer.probe is not None:
+                obeyed = self._ended_stages >= peer.probe.stages
+                idle = obeyed and self._crew.is_idle()
+                peer.tell(Report(peer.probe.round, idle, self._crew.activity()))
+                peer.probe = None
+
+    def _report(self) -> Report:
+        return Report(0, self._crew.is_idle(), self._crew.activity())
+
+    def _poll(self) -> None:
+        if self.phase is Phase.DRAINING:
+            self._poll_drain()
+        else:
+            self._poll_end_of_input()
+        self._runtime.reactor_bell.ring()
+
+    def _poll_drain(self) -> None:
+        present = [p for p in self._peers if p.is_connected and p.state.phase < Phase.STOPPED]
+        self._survey.poll(present, 0, self._report)
+        stalled = len(present) < len(self._peers) and self._survey.still_for >= STALLED_DRAIN
+        overdue = self._runtime.now() >= self._drain_deadline
+        if overdue:
+            log.warn("Stopping with tuples in flight: {key} is up", key=KEYS["drain_timeout"])
+        if self._survey.quiet or stalled or overdue:
+            self.end(Phase.STOPPED)
+
+    def _poll_end_of_input(self) -> None:
+        self._survey.poll(self._peers, self._ended_stages, self._report)
+        if not self._survey.quiet:
+            return
+        if self._ended_stages == self._runtime.layout.stage_count:
+            self.end(Phase.FINISHED)
+        else:
+            self._ended_stages += 1
+            self._survey = Survey(self._runtime.now)
+            self.update()

@@ -1,0 +1,140 @@
+"""A worker's executors, built from its part of the assignment."""
+
+from collections.abc import Sequence
+
+from txstorm.topology.system import ACK, ACKER
+from txstorm.worker.acker import Acker
+from txstorm.worker.acker_executor import AckerExecutor
+from txstorm.worker.bolt_executor import BoltExecutor
+from txstorm.worker.bolt_task import BoltTask
+from txstorm.worker.executor import Executor
+from txstorm.worker.lanes import Doorbell, ReceiveQueue
+from txstorm.worker.queues import Queues
+from txstorm.worker.routing import Route
+from txstorm.worker.runtime import Runtime
+from txstorm.worker.spout_executor import SpoutExecutor
+from txstorm.worker.spout_task import SpoutTask
+from txstorm.worker.stats import ComponentStats, Stats
+from txstorm.worker.threads import ExecutorThread, Waiter
+
+
+class Crew:
+    """Starts, directs and stops the executors. Only the reactor calls it."""
+
+    def __init__(self, runtime: Runtime, executors: Sequence[range], workers: int) -> None:
+        self._runtime = runtime
+        components = {tasks: runtime.layout.component_of[tasks[0]] for tasks in executors}
+        waiters = {
+            tasks: Waiter(component.settings)
+            for tasks, component in components.items()
+            if component.component_class is not None
+        }
+        bells = {tasks: Doorbell(lambda: None) for tasks in executors}  # The reactor needs none.
+        bells |= {tasks: waiter.bell for tasks, waiter in waiters.items()}
+        self.queues = Queues(runtime, bells, workers)
+        self.spouts: list[SpoutExecutor] = []
+        self.bolts: list[BoltExecutor] = []
+        self.ackers: list[AckerExecutor] = []
+        for tasks, queue in self.queues.receive_queues.items():
+            if components[tasks].is_spout:
+                self.spouts.append(self._make_spouts(tasks, queue))
+            elif components[tasks].is_bolt:
+                self.bolts.append(self._make_bolts(tasks, queue))
+            elif components[tasks].name == ACKER:
+                ackers = {task: Acker(runtime, task, self._routes(task)) for task in tasks}
+                self.ackers.append(AckerExecutor(runtime, queue, ackers))
+        self._threaded: list[Executor] = [*self.spouts, *self.bolts]
+        self._threads = [
+            ExecutorThread(executor, waiters[self.queues.executor_of[min(executor.tasks)]])
+            for executor in self._threaded
+        ]
+        self._ack_buffers = [task.acks for bolt in self.bolts for task in bolt.tasks.values()]
+
+    def _routes(self, task: int) -> dict[str, Route]:
+        layout, queues = self._runtime.layout, self.queues
+        return {
+            name: Route(layout, stream, task, queues.executor_of, queues.lane_to)
+            for name, stream in layout.component_of[task].streams.items()
+        }
+
+    def _make_spouts(self, tasks: range, queue: ReceiveQueue) -> SpoutExecutor:
+        runtime = self._runtime
+        spouts = {
+            task: SpoutTask(runtime, task, self._routes(task), queue.bell, self._self_acks(task))
+            for task in tasks
+        }
+        return SpoutExecutor(runtime, queue, spouts)
+
+    def _self_acks(self, task: int) -> Route | None:
+        layout = self._runtime.layout
+        acker = layout.components[ACKER]
+        if acker.tasks:
+            return None
+        own_lane = self.queues.lane_to(acker, task)
+        return Route(layout, acker.streams[ACK], task, (), lambda source, target: own_lane)
+
+    def _make_bolts(self, tasks: range, queue: ReceiveQueue) -> BoltExecutor:
+        cycle = self.queues.cycles.get(self._runtime.layout.component_of[tasks[0]].cycle)
+        if cycle is not None:
+            cycle.join(queue.bell)
+        bolts = {task: BoltTask(self._runtime, task, self._routes(task)) for task in tasks}
+        return BoltExecutor(self._runtime, queue, bolts, cycle)
+
+    def start(self) -> None:
+        for thread in self._threads:
+            thread.start()
+
+    def running_threads(self) -> list[str]:
+        return [thread.name for thread in self._threads if thread.is_alive()]
+
+    def move_acks(self) -> None:
+        for acks in self._ack_buffers:
+            acks.flush()
+        for acker in self.ackers:
+            acker.step()
+
+    def direct(self, run_spouts: bool, flush_bolts: bool, ended_stages: int) -> None:
+        for spout in self.spouts:
+            spout.wanted = run_spouts
+        for bolt in self.bolts:
+            bolt.flushing = flush_bolts
+            bolt.input_ended = bolt.component.stage < ended_stages
+        for executor in self._threaded:
+            executor.queue.bell.ring()
+
+    def stop(self) -> None:
+        """Have each executor clean up after the call that it is in."""
+        for executor in self._threaded:
+            executor.stopping = True
+            executor.queue.bell.ring()
+        for lane in self.queues.lanes():
+            lane.close()
+
+    def is_initialized(self) -> bool:
+        return all(bolt.initialized for bolt in self.bolts)
+
+    def is_exhausted(self) -> bool:
+        return all(spout.exhausted for spout in self.spouts)
+
+    def is_idle(self) -> bool:
+        """Whether every tuple that was queued here, for this worker or another, is processed."""
+        settled = all(lane.done == lane.added for lane in self.queues.lanes())
+        # Checked last: an executor that has failed sets `stopping` before it looks idle.
+        return settled and all(one.is_idle() and not one.stopping for one in self._threaded)
+
+    def activity(self) -> int:
+        return sum(lane.added + lane.done for lane in self.queues.lanes())
+
+    def unprocessed(self) -> int:
+        """How many tuples for bolts are still queued here, or are unconfirmed."""
+        component_of = self._runtime.layout.component_of
+        lanes = [lane for lane in self.queues.lanes() if component_of[lane.task].is_bolt]
+        return sum(lane.added - lane.done for lane in lanes)
+
+    def stats(self) -> Stats:
+        by_name: dict[str, list[ComponentStats]] = {}
+        for executor in sorted(self._threaded, key=lambda executor: executor.component.stage):
+            parts = by_name.setdefault(executor.component.name, [])
+            parts += [task.stats() for task in executor.tasks.values()]
+        components = {name: ComponentStats.total(parts) for name, parts in by_name.items()}
+        return Stats(components, self._runtime.drops.count, self._runtime.faults.survived)

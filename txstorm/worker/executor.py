@@ -1,0 +1,112 @@
+"""An executor: a step function that feeds its tasks from one receive queue.
+
+Whoever drives it calls `step` until it is `stopping`, then `clean_up`. The reactor directs it by
+setting its attributes and ringing its queue's bell.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from txstorm.errors import CycleOverflow
+from txstorm.topology.tuples import Tuple
+from txstorm.worker.lanes import Lane, ReceiveQueue
+from txstorm.worker.runtime import Runtime
+from txstorm.worker.spout_task import SpoutTask
+from txstorm.worker.task import Task
+
+_BATCH = 1024
+_TIME_SLICE = 0.01  # The longest that a batch should keep other lanes and the timers waiting.
+
+
+class Executor:
+    def __init__(self, runtime: Runtime, queue: ReceiveQueue, tasks: Mapping[int, Any]) -> None:
+        self.runtime = runtime
+        self.queue = queue
+        self.tasks = tasks
+        self.component = runtime.layout.component_of[min(tasks)]
+        self.initialized = False
+        self.stopping = False
+
+    def step(self) -> float:
+        """Do some work, and return how many seconds may pass if the bell does not ring."""
+        raise NotImplementedError
+
+    def is_idle(self) -> bool:
+        """Whether it will do nothing more until it gets a tuple or an order."""
+        return self.queue.backlog() == 0
+
+    def clean_up(self) -> None:
+        for task in self.tasks.values():
+            task.close()
+            if task.instance is not None:
+                self.call(task, "cleanup", vital=True)
+
+    def initialize(self) -> None:
+        for task in self.tasks.values():
+            try:
+                task.initialize()
+            except Exception as error:
+                self.report(task, "initialize", error, vital=True)
+                return
+        self.initialized = True
+        self.runtime.reactor_bell.ring()
+
+    def drain(self, lane: Lane) -> bool:
+        """Execute one batch from `lane`, and say whether there was one."""
+        count = min(lane.waiting(), _BATCH)
+        if count == 0 or self.stopping:
+            return False
+        task = self.tasks[lane.task]
+        deadline = self.runtime.now() + _TIME_SLICE
+        for done in range(1, count + 1):
+            tup = lane.take()
+            try:
+                task.execute(tup)
+            except Exception as error:
+                self.on_execute_error(task, tup, error)
+            lane.done += 1
+            if self._batch_is_over(done, deadline):
+                break
+        lane.release()
+        return True
+
+    def pump(self, task: SpoutTask, max_pending: int) -> bool:
+        """Call a spout's `next_tuple` for one batch, and say whether it has run dry."""
+        deadline = self.runtime.now() + _TIME_SLICE
+        for done in range(1, _BATCH + 1):
+            emits = task.emits
+            try:
+                task.instance.next_tuple()
+            except Exception as error:
+                self.report(task, "next_tuple", error)
+            if task.emits == emits:
+                return True
+            if task.finished or task.pending >= max_pending or self._batch_is_over(done, deadline):
+                break
+        return False
+
+    def _batch_is_over(self, done: int, deadline: float) -> bool:
+        # Looking only at each power of two keeps the clock off the path of most tuples.
+        return self.stopping or (done & (done - 1) == 0 and self.runtime.now() >= deadline)
+
+    def on_execute_error(self, task: Any, tup: Tuple, error: Exception) -> None:
+        raise NotImplementedError
+
+    def call(self, task: Task, method: str, vital: bool = False) -> None:
+        try:
+            getattr(task.instance, method)()
+        except Exception as error:
+            self.report(task, method, error, vital)
+
+    def report(
+        self,
+        task: Task,
+        method: str,
+        error: Exception,
+        vital: bool = False,
+        tup: Tuple | None = None,
+    ) -> None:
+        """A `vital` method's exception ends the worker, whatever `exit_on_exception` says."""
+        fatal = vital or task.instance.exit_on_exception or isinstance(error, CycleOverflow)
+        self.stopping = self.stopping or fatal
+        self.runtime.faults.report(self.component.name, task.task_id, method, error, tup, fatal)

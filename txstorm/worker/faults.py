@@ -1,0 +1,52 @@
+"""What becomes of an exception in a component."""
+
+import traceback
+from types import TracebackType
+
+from txstorm.topology.tuples import Tuple
+from txstorm.worker.lanes import Doorbell
+from txstorm.worker.stats import log
+
+_OUR_MODULES = ("txstorm.", "importlib.")
+
+
+class Faults:
+    """Logs components' exceptions, from any thread, and keeps the first that ends the worker."""
+
+    def __init__(self, reactor_bell: Doorbell) -> None:
+        self.fatal: str | None = None
+        self.survived = 0  # Outside `process`, where no tuple can be failed to make up for it.
+        self._reactor_bell = reactor_bell
+
+    def end_worker(self, cause: str) -> None:
+        self.fatal = self.fatal or cause
+        self._reactor_bell.ring()
+
+    def report(
+        self,
+        component: str,
+        task: int,
+        method: str,
+        error: BaseException,
+        tup: Tuple | None,
+        fatal: bool,
+    ) -> None:
+        summary = f"{component!r} (task {task}) raised {type(error).__name__} in {method}"
+        log.error(
+            "{summary}{tup}\n{traceback}",
+            summary=summary,
+            tup="" if tup is None else f" of {tup!r:.1000}",
+            traceback=format_user_error(error),
+        )
+        if fatal:
+            self.end_worker(summary)
+        elif tup is None:
+            self.survived += 1
+
+
+def format_user_error(error: BaseException) -> str:
+    """The traceback of `error`, without the frames of txstorm that lead to the user's code."""
+    frames: TracebackType | None = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(_OUR_MODULES):
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames)).rstrip()

@@ -1,0 +1,120 @@
+"""The two ends of a lane between workers, and the credit that keeps it from overflowing.
+
+Positions and credits count from the start of the lane, so a later message makes up for a lost one.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from txstorm.wire.control import Credit, LaneId, Sender
+from txstorm.worker.lanes import Lane
+from txstorm.worker.runs import RunHeader, Sources, count_tuples, pack_run, push_tuples
+from txstorm.worker.runtime import Runtime
+
+
+class Outlet:
+    """Packs a lane of the transfer queue into runs, as far as its receiver has room."""
+
+    def __init__(self, lane: Lane, max_run_weight: int) -> None:
+        self.lane = lane
+        self.lane_id: LaneId = (lane.task, lane.in_cycle)
+        self._max_run_weight = max_run_weight
+        self._sent_bytes = 0
+        self._credit: Credit | None = None
+
+    def runs(self, sender: Sender) -> Iterator[bytes]:
+        lane, credit = self.lane, self._credit
+        while credit and lane.waiting() and lane.taken < credit.tuples:
+            if self._sent_bytes >= credit.size:
+                break
+            yield self._pack(sender, credit.tuples - lane.taken)
+        lane.release()
+
+    def position(self, sender: Sender) -> bytes | None:
+        """An empty run, if one could open the lane or reveal that its last runs were lost."""
+        return self._pack(sender, 0) if self._credit is None or self.unconfirmed else None
+
+    def _pack(self, sender: Sender, max_tuples: int) -> bytes:
+        header = RunHeader(sender, self.lane.in_cycle, self.lane.taken, self._sent_bytes)
+        run = pack_run(header, self.lane, max_tuples, self._max_run_weight)
+        self._sent_bytes += len(run) if max_tuples else 0
+        return run
+
+    @property
+    def unconfirmed(self) -> int:
+        return self.lane.taken - self.lane.done
+
+    def grant(self, credit: Credit) -> None:
+        self._credit = credit
+        self.lane.done = credit.processed
+
+    def restart(self) -> int:
+        """Start over with another receiver, and return how many tuples the last never confirmed."""
+        unconfirmed = self.unconfirmed
+        self._credit = None
+        self.lane.done = self.lane.taken
+        return unconfirmed
+
+
+class Inlet:
+    """Unpacks one sender's runs into a lane of a receive queue, and grants credit as it empties."""
+
+    def __init__(self, runtime: Runtime, lane: Lane, sources: Sources) -> None:
+        self.lane = lane
+        self._runtime = runtime
+        self._sources = sources
+        self._tuples = self._bytes = 0  # The position that the next run should start from.
+        self._in_step = False
+        self._granted: Credit | None = None
+        lane.on_release = self._ask_to_grant
+
+    def restart(self) -> None:
+        """Take the position of the next run on trust, since a new sender starts its own count."""
+        self._in_step = False
+        self._granted = None
+
+    def accept(self, header: RunHeader, items: list[Any], size: int) -> None:
+        drops, lane = self._runtime.drops, self.lane
+        where = f"from {header.sender.address} to task {lane.task}"
+        if self._in_step and header.first_tuple < self._tuples:
+            return  # A repeat.
+        if self._in_step and header.first_tuple > self._tuples:
+            drops.record(header.first_tuple - self._tuples, "lost on a broken connection", where)
+        count = count_tuples(items)
+        self._in_step = True
+        self._tuples = header.first_tuple + count
+        self._bytes = header.first_byte + (size if count else 0)
+        if not count:
+            return
+        if lane.waiting() + count > lane.capacity or lane.weight >= lane.max_weight:
+            drops.record(count, "sent without credit", where)
+        elif malformed := push_tuples(items, self._sources, lane, size // count):
+            drops.record(malformed, "malformed, or not from a subscribed stream", where)
+
+    def grant(self, repeat: bool) -> Credit | None:
+        """The credit to send, if it has changed or is to be repeated."""
+        if not self._in_step:
+            return None
+        credit = self._credit()
+        if credit == self._granted and not repeat:
+            return None
+        self._granted = credit
+        return credit
+
+    def _credit(self) -> Credit:
+        lane = self.lane
+        return Credit(
+            (lane.task, lane.in_cycle),
+            processed=self._tuples - (lane.added - lane.done),
+            tuples=self._tuples + lane.capacity - (lane.added - lane.taken),
+            size=self._bytes + lane.max_weight - lane.weight,
+        )
+
+    def _ask_to_grant(self) -> None:
+        """Called by the executor. Less than half a window can wait for the reactor's next turn."""
+        credit, granted = self._credit(), self._granted
+        if granted is not None and (
+            2 * (credit.tuples - granted.tuples) >= self.lane.capacity
+            or 2 * (credit.size - granted.size) >= self.lane.max_weight
+        ):
+            self._runtime.reactor_bell.ring()

@@ -1,0 +1,123 @@
+"""Each grouping at work: which of a bolt's tasks get a tuple."""
+
+from collections.abc import Collection, Sequence
+from copy import deepcopy
+from random import Random
+from typing import Any
+
+from txstorm.errors import EmitError
+from txstorm.topology.groupings import Choose, Grouping
+from txstorm.topology.hashing import as_int32, fold, java_hash, key_hash
+from txstorm.topology.tuples import OutputStream
+
+
+class Grouper:
+    """Picks the same tasks every time. What `choose` returns is shared: do not change it."""
+
+    def __init__(self, tasks: Sequence[int]) -> None:
+        self._tasks = list(tasks)
+        self._singles = [[task] for task in tasks]
+
+    def choose(self, values: list[Any]) -> list[int]:
+        return self._tasks
+
+
+class ShuffleGrouper(Grouper):
+    """Deals tuples out in turn, in an order of its own so that senders do not move in step."""
+
+    def __init__(self, tasks: Sequence[int]) -> None:
+        super().__init__(Random().sample(tasks, len(tasks)))
+        self._turn = 0
+
+    def choose(self, values: list[Any]) -> list[int]:
+        self._turn += 1
+        return self._singles[self._turn % len(self._singles)]
+
+
+class FieldsGrouper(Grouper):
+    def __init__(self, tasks: Sequence[int], positions: list[int]) -> None:
+        super().__init__(tasks)
+        self._positions = positions
+
+    def choose(self, values: list[Any]) -> list[int]:
+        code = 1
+        for position in self._positions:
+            code = fold(code, key_hash(values[position]))
+        return self._singles[as_int32(code) % len(self._singles)]
+
+
+class PartialKeyGrouper(Grouper):
+    """Storm 2's: the key seeds a draw of two tasks, and the one used less so far wins."""
+
+    def __init__(self, tasks: Sequence[int], positions: list[int]) -> None:
+        super().__init__(tasks)
+        self._positions = positions
+        self._uses = [0] * len(tasks)
+
+    def choose(self, values: list[Any]) -> list[int]:
+        if not self._positions and type(values[0]) is str:
+            key = values[0].encode("utf-8", "replace")
+        else:
+            key = b"".join([key_hash(values[at]).to_bytes(4) for at in self._positions or [0]])
+        draws = JavaRandom(as_int32(java_hash(key)))
+        first = draws.next_int(len(self._tasks))
+        second = draws.next_int(len(self._tasks))
+        if second == first:
+            second = (second + 1) % len(self._tasks)
+        chosen = first if self._uses[first] <= self._uses[second] else second
+        self._uses[chosen] += 1
+        return self._singles[chosen]
+
+
+class JavaRandom:
+    """The sequence that `java.util.Random` documents."""
+
+    def __init__(self, seed: int) -> None:
+        self._state = seed ^ 0x5DEECE66D
+
+    def next_int(self, bound: int) -> int:
+        while True:
+            self._state = (self._state * 0x5DEECE66D + 0xB) % 2**48
+            bits = self._state >> 17
+            if bound & (bound - 1) == 0:
+                return bound * bits >> 31
+            if bits - bits % bound + bound <= 2**31:
+                return bits % bound
+
+
+class CustomGrouper(Grouper):
+    def __init__(self, tasks: Sequence[int], stream: OutputStream, choose: Choose) -> None:
+        super().__init__(tasks)
+        self._offered = tasks
+        self._stream = stream
+        self._choose = deepcopy(choose)
+
+    def choose(self, values: list[Any]) -> list[int]:
+        chosen = self._choose(self._stream.values_type(*values), self._offered)
+        tasks = [chosen] if isinstance(chosen, int) else list(chosen)
+        for task in tasks:
+            if task not in self._offered:
+                raise EmitError(
+                    f"the custom grouping of {self._stream} chose {task!r}: "
+                    f"it must return task ids out of {self._tasks}"
+                )
+        return tasks
+
+
+def make_grouper(
+    grouping: Grouping, stream: OutputStream, tasks: range, local_tasks: Collection[int]
+) -> Grouper:
+    positions = [stream.fields.index(field) for field in grouping.key_fields]
+    if grouping.choose is not None:
+        return CustomGrouper(tasks, stream, grouping.choose)
+    if grouping.kind == "all":
+        return Grouper(tasks)
+    if grouping.kind == "global" or len(tasks) == 1:
+        return Grouper(tasks[:1])
+    if grouping.kind == "fields":
+        return FieldsGrouper(tasks, positions)
+    if grouping.kind == "partial_key":
+        return PartialKeyGrouper(tasks, positions)
+    if grouping.kind == "local_or_shuffle":
+        return ShuffleGrouper([task for task in tasks if task in local_tasks] or tasks)
+    return ShuffleGrouper(tasks)

@@ -1,0 +1,32 @@
+cimport cython
+from txstorm.topology.tuples cimport Tuple
+
+@cython.final
+cdef class Doorbell:
+    cdef object _wake
+    cdef bint _armed
+
+    cpdef ring(self)
+
+cdef class Lane:
+    cdef readonly object task
+    cdef readonly long long capacity, max_weight, added, taken, weight
+    cdef public long long done
+    cdef public bint in_cycle
+    cdef public object on_release
+    cdef Doorbell _bell
+    cdef object _tuples, _room
+    cdef bint _closed
+
+    cpdef put(self, Tuple tup)
+    cpdef push(self, Tuple tup)
+    cpdef Py_ssize_t waiting(self) except -1
+    cpdef Tuple peek(self)
+    cpdef Tuple take(self)
+    cpdef bint is_full(self) noexcept
+
+cdef class CycleLane(Lane):
+    cdef object _members, _patience
+
+cdef class AckLane(Lane):
+    cdef object _on_drop

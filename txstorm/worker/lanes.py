@@ -1,0 +1,158 @@
+"""The one kind of queue: a bounded line of tuples for one task, with one consumer.
+
+Any number of threads may `put`, and none takes a lock unless the lane is full. That rests on the
+GIL: `deque` methods are atomic, and CPython never switches threads inside `self.x += n`.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from threading import Condition
+
+from txstorm.errors import CycleOverflow
+from txstorm.topology.tuples import Tuple
+
+
+class WorkerStopped(SystemExit):
+    """Unwinds a thread that emits after its worker has stopped."""
+
+
+class Doorbell:
+    """Wakes a consumer once, however many tuples follow. It arms the bell before it looks."""
+
+    def __init__(self, wake: Callable[[], object]) -> None:
+        self._wake = wake
+        self._armed = False
+
+    def arm(self) -> None:
+        self._armed = True
+
+    def ring(self) -> None:
+        if self._armed:
+            self._armed = False
+            self._wake()
+
+
+class Lane:
+    """A full lane makes `put` wait. Each producer can take it past its bounds by one tuple."""
+
+    def __init__(self, task: int, capacity: int, max_weight: int, bell: Doorbell) -> None:
+        self.task = task
+        self.capacity = capacity
+        self.max_weight = max_weight
+        self.added = 0
+        self.taken = 0
+        self.done = 0  # Taken, and then processed to the end.
+        self.weight = 0
+        self.in_cycle = False
+        self.on_release: Callable[[], object] | None = None
+        self._bell = bell
+        self._tuples: deque[Tuple] = deque()
+        self._room = Condition()
+        self._closed = False
+
+    def put(self, tup: Tuple) -> None:
+        if not self.is_full() or self._make_room():
+            self.push(tup)
+
+    def push(self, tup: Tuple) -> None:
+        """Add a tuple that is known to have room."""
+        self.added += 1
+        self.weight += tup.weight
+        self._tuples.append(tup)
+        self._bell.ring()
+
+    def waiting(self) -> int:
+        return len(self._tuples)
+
+    def peek(self) -> Tuple:
+        return self._tuples[0]
+
+    def take(self) -> Tuple:
+        tup = self._tuples.popleft()
+        self.taken += 1
+        self.weight -= tup.weight
+        return tup
+
+    def release(self) -> None:
+        """Tell the producers of the room that a batch of `take`s has made."""
+        with self._room:
+            self._room.notify_all()
+        if self.on_release is not None:
+            self.on_release()
+
+    def close(self) -> None:
+        self._closed = True
+        self.release()
+
+    def is_full(self) -> bool:
+        return self.added - self.taken >= self.capacity or self.weight >= self.max_weight
+
+    def _make_room(self) -> bool:
+        """Return when the tuple fits, or False if it is to be dropped."""
+        return self._wait_for_room(None)
+
+    def _wait_for_room(self, timeout: float | None) -> bool:
+        with self._room:
+            while self.is_full():
+                if self._closed:
+                    raise WorkerStopped
+                if not self._room.wait(timeout):
+                    return False
+        return True
+
+
+class CycleLane(Lane):
+    """A lane between two members of a cycle, where waiting for room could mean deadlock.
+
+    It is far larger than usual, and `cycles.Cycle` keeps new work out while it is over the usual
+    size. So only a cycle that multiplies its tuples fills one.
+    """
+
+    def __init__(
+        self,
+        task: int,
+        capacity: int,
+        max_weight: int,
+        bell: Doorbell,
+        members: tuple[str, ...],
+        patience: float,
+    ) -> None:
+        super().__init__(task, capacity, max_weight, bell)
+        self.in_cycle = True
+        self._members = members
+        self._patience = patience
+
+    def _make_room(self) -> bool:
+        if not self._wait_for_room(self._patience):
+            raise CycleOverflow(
+                f"the cycle of {', '.join(map(repr, self._members))} makes tuples faster than it "
+                f"ends them: {self.waiting()} wait for task {self.task}, and none has moved for "
+                f"{self._patience:g} s. Emit fewer into it, or raise txstorm.cycle.buffer.size "
+                "and txstorm.queue.bytes"
+            )
+        return True
+
+
+class AckLane(Lane):
+    """A lane for acks, which the reactor fills and so must never wait for."""
+
+    def __init__(
+        self, task: int, capacity: int, bell: Doorbell, on_drop: Callable[[], object]
+    ) -> None:
+        super().__init__(task, capacity, 1, bell)  # Acks weigh nothing.
+        self._on_drop = on_drop
+
+    def _make_room(self) -> bool:
+        self._on_drop()
+        return False
+
+
+class ReceiveQueue:
+    """An executor's input: a lane for each of its tasks from each worker that sends to it."""
+
+    def __init__(self, bell: Doorbell) -> None:
+        self.bell = bell
+        self.lanes: tuple[Lane, ...] = ()  # Only the reactor replaces it.
+
+    def backlog(self) -> int:
+        return sum([lane.added - lane.done for lane in self.lanes])

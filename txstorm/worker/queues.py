@@ -1,0 +1,106 @@
+"""Makes a worker's lanes, and gives each its bounds."""
+
+from collections.abc import Mapping
+from functools import partial
+
+from txstorm.topology.layout import ComponentLayout
+from txstorm.topology.tuples import OutputStream
+from txstorm.wire.control import LaneId
+from txstorm.worker.cycles import Cycle
+from txstorm.worker.flow import Inlet, Outlet
+from txstorm.worker.lanes import AckLane, CycleLane, Doorbell, Lane, ReceiveQueue
+from txstorm.worker.runs import RUN_OVERHEAD
+from txstorm.worker.runtime import Runtime
+
+# Acks get room of their own, whatever the settings say, so that they cannot jam.
+ACK_WINDOW = 2**16
+ACK_BACKLOG = 2**18  # What waits for an acker that is out of reach. The rest time out.
+_NO_LIMIT = 2**60
+CYCLE_BYTES_FACTOR = 16
+
+
+class Queues:
+    """The receive queues of the local executors, and the transfer queue: a lane to each task."""
+
+    def __init__(self, runtime: Runtime, bells: Mapping[range, Doorbell], workers: int) -> None:
+        self.receive_queues = {tasks: ReceiveQueue(bell) for tasks, bell in bells.items()}
+        self.outlets: list[Outlet] = []
+        members = sorted({part.cycle for part in runtime.layout.components.values() if part.cycle})
+        self.cycles = {cycle: Cycle(number) for number, cycle in enumerate(members)}
+        self.executor_of = {task: tasks for tasks in bells for task in tasks}
+        self._runtime = runtime
+        self._workers = workers
+        self._lanes: dict[LaneId, Lane] = {}
+        self._retired: set[Lane] = set()
+
+    def lane_to(self, source: ComponentLayout, task: int) -> Lane:
+        """The lane in which the local tasks of `source` put their tuples for `task`."""
+        lane_id = (task, source.name in self._runtime.layout.component_of[task].cycle)
+        if lane_id not in self._lanes:
+            self._lanes[lane_id] = lane = self._make_lane(*lane_id)
+            if task in self.executor_of:
+                self._queue_of(task).lanes += (lane,)
+            else:
+                settings = self._runtime.layout.settings
+                max_run = min(settings.batch_bytes, settings.max_frame_bytes - RUN_OVERHEAD)
+                self.outlets.append(Outlet(lane, max_run))
+        return self._lanes[lane_id]
+
+    def _make_lane(self, task: int, in_cycle: bool) -> Lane:
+        runtime = self._runtime
+        target = runtime.layout.component_of[task]
+        is_local = task in self.executor_of
+        if not target.is_bolt:
+            # The reactor fills these and then empties them, unless a spout's thread is to.
+            bell = self._queue_of(task).bell if is_local else Doorbell(lambda: None)
+            on_drop = partial(runtime.drops.record, 1, "its acker is out of reach")
+            # A spout gets one verdict for each of its pending tuples, which is bound enough.
+            return AckLane(task, _NO_LIMIT if target.is_spout else ACK_BACKLOG, bell, on_drop)
+        settings = runtime.layout.settings
+        if is_local:
+            bell, bounds = self._queue_of(task).bell, self._share(task)
+        else:
+            bell, bounds = runtime.reactor_bell, (settings.transfer_size, settings.queue_bytes)
+        if not in_cycle:
+            return Lane(task, *bounds, bell)
+        capacity, max_weight = settings.cycle_size, CYCLE_BYTES_FACTOR * settings.queue_bytes
+        lane = CycleLane(task, capacity, max_weight, bell, target.cycle, settings.cycle_stall)
+        self.cycles[target.cycle].watch(lane, min(bounds[0], capacity // 4), bounds[1])
+        return lane
+
+    def open_inlet(self, task: int, in_cycle: bool) -> Inlet:
+        """Add a lane from another worker to the receive queue of a local task."""
+        layout = self._runtime.layout
+        target = layout.component_of[task]
+        bounds = self._share(task) if target.is_bolt else (ACK_WINDOW, _NO_LIMIT)
+        lane = Lane(task, *bounds, self._queue_of(task).bell)
+        lane.in_cycle = in_cycle
+        self._queue_of(task).lanes += (lane,)
+        sources: dict[int, dict[int, OutputStream]] = {}
+        for stream in target.inputs:
+            for source in layout.components[stream.component].tasks:
+                sources.setdefault(source, {})[stream.number] = stream
+        return Inlet(self._runtime, lane, sources)
+
+    def retire(self, inlet: Inlet) -> None:
+        """Have `prune` remove an inlet's lane, once what it holds is processed."""
+        self._retired.add(inlet.lane)
+
+    def prune(self) -> None:
+        for lane in [lane for lane in self._retired if lane.done == lane.added]:
+            self._retired.remove(lane)
+            queue = self._queue_of(lane.task)
+            queue.lanes = tuple(other for other in queue.lanes if other is not lane)
+
+    def lanes(self) -> list[Lane]:
+        inbound = [lane for queue in self.receive_queues.values() for lane in queue.lanes]
+        return inbound + [outlet.lane for outlet in self.outlets]
+
+    def _queue_of(self, task: int) -> ReceiveQueue:
+        return self.receive_queues[self.executor_of[task]]
+
+    def _share(self, task: int) -> tuple[int, int]:
+        """One lane's part of its receive queue, in tuples and in bytes."""
+        settings = self._runtime.layout.component_of[task].settings
+        lanes = self._workers * len(self.executor_of[task])
+        return max(1, settings.receive_size // lanes), max(1, settings.queue_bytes // lanes)

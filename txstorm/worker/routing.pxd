@@ -1,0 +1,31 @@
+cimport cython
+from txstorm.topology.tuples cimport OutputStream, Tuple, new_tuple
+from txstorm.wire.values cimport copy_values, weigh
+from txstorm.worker.groupers cimport Grouper
+from txstorm.worker.lanes cimport Lane
+from txstorm.worker.runs cimport overhead
+
+@cython.final
+cdef class Route:
+    cdef readonly OutputStream stream
+    cdef readonly long long emitted, transferred
+    cdef object _task
+    cdef Py_ssize_t _max_weight
+    cdef bint _always_serialize, _is_direct
+    cdef set _direct_tasks
+    cdef list _groupers
+    cdef dict _lanes
+
+    @cython.locals(weight=Py_ssize_t, index=Py_ssize_t)
+    cpdef Py_ssize_t check(self, values, Py_ssize_t trees) except -1
+
+    @cython.locals(grouper=Grouper)
+    cpdef list choose(self, list values, direct_task)
+
+    cdef list _choose_direct(self, task)
+    cpdef Tuple make_tuple(self, list values, Py_ssize_t weight, bint shared)
+
+    @cython.locals(lane=Lane)
+    cpdef deliver(self, task, Tuple tup)
+
+    cpdef send_numbers(self, list values, direct_task)

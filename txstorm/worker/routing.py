@@ -1,0 +1,117 @@
+"""Where one task's tuples on one stream go."""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+from txstorm.errors import EmitError
+from txstorm.topology.layout import ComponentLayout, Layout
+from txstorm.topology.tuples import OutputStream, Tuple, new_tuple
+from txstorm.wire.packing import pack, unpack
+from txstorm.wire.values import UnsendableValue, copy_values, weigh
+from txstorm.worker.groupers import Grouper, make_grouper
+from txstorm.worker.lanes import Lane
+from txstorm.worker.runs import RUN_OVERHEAD, overhead
+
+FindLane = Callable[[ComponentLayout, int], Lane]
+
+
+class Route:
+    """Checks a tuple, picks its targets, and puts a copy in the lane to each."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        stream: OutputStream,
+        task: int,
+        local_tasks: Collection[int],
+        find_lane: FindLane,
+    ) -> None:
+        self.stream = stream
+        self.emitted = 0
+        self.transferred = 0
+        self._task = task
+        self._max_weight = layout.settings.max_frame_bytes - RUN_OVERHEAD
+        self._always_serialize = layout.settings.always_serialize
+        self._is_direct = stream.direct
+        self._direct_tasks: set[int] = set()
+        self._groupers: list[Grouper] = []
+        self._lanes: dict[int, Lane] = {}
+        source = layout.components[stream.component]
+        for subscriber in layout.subscribers(stream):
+            grouping = subscriber.inputs[stream]
+            self._lanes |= {target: find_lane(source, target) for target in subscriber.tasks}
+            if grouping.kind == "direct":
+                self._is_direct = True
+                self._direct_tasks.update(subscriber.tasks)
+            elif subscriber.tasks:
+                self._groupers.append(make_grouper(grouping, stream, subscriber.tasks, local_tasks))
+
+    def check(self, values: Any, trees: int) -> int:
+        """Raise `EmitError` unless `values` can go to any worker. Return their weight."""
+        if not isinstance(values, (list, tuple)):
+            raise self._refuse(f"a {type(values).__name__}: put the values in a list")
+        if len(values) != len(self.stream.fields):
+            raise self._refuse(f"{len(values)} values, but its fields are {[*self.stream.fields]}")
+        weight = overhead(trees)
+        for index in range(len(values)):
+            try:
+                weight += weigh(values[index], self._max_weight - weight, 0)
+            except UnsendableValue as error:
+                field = self.stream.fields[index]
+                raise self._refuse(f"a tuple whose field {field!r} holds {error}") from None
+            if weight > self._max_weight:
+                raise self._refuse(
+                    f"a tuple that its field {self.stream.fields[index]!r} makes too large: "
+                    f"keep it under {self._max_weight} bytes, or raise "
+                    "txstorm.messaging.max.frame.bytes"
+                )
+        return weight
+
+    def choose(self, values: list[Any], direct_task: int | None) -> list[int]:
+        """The tasks that get `values`, in a list that the caller must not change."""
+        if direct_task is not None:
+            return self._choose_direct(direct_task)
+        if self._is_direct:
+            raise self._refuse("a tuple with no direct_task, but the stream is direct: name a task")
+        if len(self._groupers) == 1:
+            grouper = self._groupers[0]
+            return grouper.choose(values)
+        tasks = []
+        for grouper in self._groupers:
+            tasks += grouper.choose(values)
+        return tasks
+
+    def _choose_direct(self, task: int) -> list[int]:
+        if task in self._direct_tasks:
+            return [task]
+        reason = "does not subscribe to it"
+        if task in self._lanes:
+            reason = "subscribes with another grouping than Grouping.DIRECT"
+        raise self._refuse(
+            f"a tuple directly to task {task!r}, which {reason}: "
+            f"its direct subscribers are the tasks {sorted(self._direct_tasks)}"
+        )
+
+    def make_tuple(self, values: list[Any], weight: int, shared: bool) -> Tuple:
+        """Wrap `values`, or a copy of them if they are `shared` with another target."""
+        if self._always_serialize:
+            values = unpack(pack(values))
+        elif shared:
+            values = copy_values(values)
+        return new_tuple(self.stream, self._task, values, weight)
+
+    def deliver(self, task: int, tup: Tuple) -> None:
+        lane = self._lanes[task]
+        lane.put(tup)
+        self.transferred += 1
+
+    def send_numbers(self, values: list[Any], direct_task: int | None) -> None:
+        """Emit for the acking protocol, whose tuples need no check, copy or anchor."""
+        self.emitted += 1
+        for task in self.choose(values, direct_task):
+            self.deliver(task, new_tuple(self.stream, self._task, values, 0))
+
+    def _refuse(self, what: str) -> EmitError:
+        return EmitError(
+            f"{self.stream.component!r} emitted, on stream {self.stream.name!r}, {what}"
+        )

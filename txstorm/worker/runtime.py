@@ -1,0 +1,18 @@
+"""What every part of one worker is given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from txstorm.topology.layout import Layout
+from txstorm.worker.faults import Faults
+from txstorm.worker.lanes import Doorbell
+from txstorm.worker.stats import Drops
+
+
+@dataclass(frozen=True)
+class Runtime:
+    layout: Layout
+    now: Callable[[], float]  # A steady clock that any thread may read.
+    reactor_bell: Doorbell  # Asks the reactor for a turn: acks, transfer and coordination.
+    drops: Drops
+    faults: Faults

@@ -1,0 +1,46 @@
+cimport cython
+from txstorm.topology.tuples cimport Tuple
+from txstorm.wire.values cimport copy_values
+from txstorm.worker.lanes cimport Doorbell
+from txstorm.worker.routing cimport Route
+from txstorm.worker.task cimport Task
+
+@cython.final
+cdef class _Pending:
+    cdef object direct_task, sampled_at, tup_id
+    cdef long replays
+    cdef Route route
+    cdef list values
+
+@cython.final
+cdef class SpoutTask(Task):
+    cdef readonly bint finished
+    cdef readonly long long emits, pending
+    cdef Route _init_route, _self_ack_route
+    cdef Doorbell _executor_bell
+    cdef bint _reliable
+    cdef dict _young, _old, _unreplayed
+    cdef long long _timed_out, _lost
+
+    @cython.locals(
+        route=Route, child=Tuple, weight=Py_ssize_t,
+        root=cython.longlong, edge=cython.longlong, edges=cython.longlong,
+    )
+    cpdef emit(self, tup, tup_id=*, stream=*, direct_task=*, need_task_ids=*)
+
+    @cython.locals(earlier=_Pending, entry=_Pending)
+    cdef _Pending _remember(self, tup_id, Route route, list values, direct_task)
+
+    cdef _track(self, root, long long edges, _Pending entry)
+
+    @cython.locals(entry=_Pending)
+    cpdef execute(self, Tuple tup)
+
+    cdef _ack(self, _Pending entry)
+    cdef _fail(self, _Pending entry)
+
+    @cython.locals(entry=_Pending)
+    cpdef replay(self, tup_id, max_fails)
+
+    @cython.locals(entry=_Pending)
+    cdef _give_up(self, key)

@@ -1,0 +1,190 @@
+"""A spout's task: routes its tuples, and tracks each until it is acked, fails or times out."""
+
+from typing import Any
+
+from txstorm.errors import EmitError
+from txstorm.topology.components import ReliableSpout, Spout
+from txstorm.topology.system import ACK, ACK_INIT, FAIL
+from txstorm.topology.tuples import Tuple
+from txstorm.wire.values import copy_values
+from txstorm.worker.lanes import Doorbell
+from txstorm.worker.routing import Route
+from txstorm.worker.runtime import Runtime
+from txstorm.worker.stats import ComponentStats, log
+from txstorm.worker.task import Task
+
+MAX_UNREPLAYED = 100_000  # Past this many, the oldest failed tuple counts as lost.
+
+
+class _Pending:
+    __slots__ = ("direct_task", "replays", "route", "sampled_at", "tup_id", "values")
+
+    direct_task: int | None
+    replays: int
+    route: Route
+    sampled_at: float | None
+    tup_id: object
+    values: list[Any] | None  # Kept only for a ReliableSpout.
+
+
+class SpoutTask(Task):
+    def __init__(
+        self,
+        runtime: Runtime,
+        task_id: int,
+        routes: dict[str, Route],
+        executor_bell: Doorbell,
+        self_ack_route: Route | None,
+    ) -> None:
+        """With no ackers, the task acks its own tuples through `self_ack_route`."""
+        super().__init__(runtime, task_id, routes)
+        self.finished = False
+        self.emits = 0
+        self.pending = 0  # Falls only after the spout's callback, which may replay.
+        self._init_route = routes[ACK_INIT]
+        self._self_ack_route = self_ack_route
+        self._executor_bell = executor_bell
+        self._reliable = False
+        self._young: dict[int, _Pending] = {}
+        self._old: dict[int, _Pending] = {}
+        self._unreplayed: dict[str, _Pending] = {}  # By repr, as an id need not be hashable.
+        self._timed_out = 0
+        self._lost = 0
+
+    def _attach(self, instance: Any) -> None:
+        instance._output = self
+        self._reliable = isinstance(instance, ReliableSpout)
+        if type(instance).emit is Spout.emit:
+            instance.emit = self.emit  # Saves a Python call for each tuple.
+
+    def emit(
+        self,
+        tup: Any,
+        tup_id: object = None,
+        stream: str | None = None,
+        direct_task: int | None = None,
+        need_task_ids: bool = False,
+    ) -> list[int] | None:
+        route = self._find_route(stream)
+        weight = route.check(tup, 1)
+        if tup_id is None and self._reliable:
+            raise EmitError(f"{self.component.name!r} is a ReliableSpout: give emit a tup_id")
+        values = copy_values(tup)
+        tasks = route.choose(values, direct_task)
+        if self._debug:
+            self._trace(f"emitting {tup_id!r} on {route.stream.name!r} to {tasks}", values)
+        route.emitted += 1
+        self.emits += 1
+        root = self._new_id() if tup_id is not None and self._self_ack_route is None else 0
+        edges = 0
+        for task in tasks:
+            child = route.make_tuple(values, weight, self._reliable or len(tasks) > 1)
+            if root:
+                edge = self._new_id()
+                child.join_tree(root, edge)
+                edges ^= edge
+            route.deliver(task, child)
+        if tup_id is not None:
+            self._track(root, edges, self._remember(tup_id, route, values, direct_task))
+        return list(tasks) if need_task_ids else None
+
+    def _remember(
+        self, tup_id: object, route: Route, values: list[Any], direct_task: int | None
+    ) -> _Pending:
+        earlier = self._unreplayed.pop(repr(tup_id), None) if self._unreplayed else None
+        entry = _Pending.__new__(_Pending)
+        entry.tup_id = tup_id
+        entry.route = route
+        entry.values = values if self._reliable else None
+        entry.direct_task = direct_task
+        entry.replays = 0 if earlier is None else earlier.replays + 1
+        entry.sampled_at = self._now() if self._sample_due() else None
+        return entry
+
+    def _track(self, root: int, edges: int, entry: _Pending) -> None:
+        self.pending += 1
+        if self._self_ack_route is None:
+            self._young[root] = entry
+            self._init_route.send_numbers([root, edges, self.task_id], None)
+            self._reactor_bell.ring()
+        else:
+            root = self._new_id()
+            self._young[root] = entry
+            self._self_ack_route.send_numbers([root, 0], self.task_id)
+
+    def finish(self) -> None:
+        self.finished = True
+        self._executor_bell.ring()
+
+    def execute(self, tup: Tuple) -> None:
+        """Take what an acker says of one root."""
+        root = tup.values[0]
+        entry = self._young.pop(root, None) or self._old.pop(root, None)
+        if entry is None:
+            return  # It timed out first.
+        if tup.origin.name == ACK:
+            self._ack(entry)
+        elif tup.origin.name == FAIL:
+            self._fail(entry)
+        else:
+            self._young[root] = entry  # Its timeout starts again.
+
+    def expire(self) -> list[_Pending]:
+        """Age the pending tuples by one timeout, and return those to pass to `time_out`."""
+        expired, self._old, self._young = self._old, self._young, {}
+        return list(expired.values())
+
+    def time_out(self, entry: _Pending) -> None:
+        self._timed_out += 1
+        self._fail(entry)
+
+    def _ack(self, entry: _Pending) -> None:
+        self.acked += 1
+        if entry.sampled_at is not None:
+            self._sample(entry.sampled_at)
+        if self._debug:
+            self._trace("acked", entry.tup_id)
+        try:
+            self.instance.ack(entry.tup_id)
+        finally:
+            self.pending -= 1
+
+    def _fail(self, entry: _Pending) -> None:
+        self.failed += 1
+        if self._debug:
+            self._trace("failed", entry.tup_id)
+        self._unreplayed[repr(entry.tup_id)] = entry
+        if len(self._unreplayed) > MAX_UNREPLAYED:
+            self._give_up(next(iter(self._unreplayed)))
+        try:
+            self.instance.fail(entry.tup_id)
+        finally:
+            self.pending -= 1
+
+    def replay(self, tup_id: object, max_fails: int) -> None:
+        """Emit a failed tuple again, or give it up if it has been replayed `max_fails` times."""
+        entry = self._unreplayed.get(repr(tup_id))
+        if entry is None:
+            return  # The spout has emitted it again itself.
+        if entry.values is not None and entry.replays < max_fails:
+            self.emit(entry.values, tup_id, entry.route.stream.name, entry.direct_task, False)
+        else:
+            self._give_up(repr(tup_id))
+
+    def _give_up(self, key: str) -> None:
+        entry = self._unreplayed.pop(key)
+        log.error(
+            "Tuple {tup_id!r} of {component!r} failed for good, after {replays} replays{values}",
+            tup_id=entry.tup_id,
+            component=self.component.name,
+            replays=entry.replays,
+            values="" if entry.values is None else f": {entry.values!r:.1000}",
+        )
+        self._lost += 1
+
+    def stats(self) -> ComponentStats:
+        stats = super().stats()
+        stats.timed_out = self._timed_out
+        stats.lost = self._lost
+        stats.unreplayed = len(self._unreplayed)
+        return stats

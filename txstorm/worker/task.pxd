@@ -1,0 +1,27 @@
+cimport cython
+from txstorm.topology.tuples cimport Tuple
+from txstorm.worker.lanes cimport Doorbell
+from txstorm.worker.routing cimport Route
+
+cdef class Task:
+    cdef readonly object component, task_id, instance
+    cdef readonly long long acked, failed
+    cdef dict _routes
+    cdef Route _default_route
+    cdef Doorbell _reactor_bell
+    cdef object _runtime, _now, _thread, _random_bits
+    cdef bint _debug, _closed
+    cdef double _sample_rate, _sample_credit, _latency_total
+    cdef long long _latency_samples
+
+    cpdef execute(self, Tuple tup)
+
+    @cython.locals(route=Route)
+    cdef Route _find_route(self, stream)
+
+    cdef long long _new_id(self) except -1
+
+    @cython.locals(due=cython.bint)
+    cdef bint _sample_due(self) noexcept
+
+    cdef _sample(self, double started)

@@ -1,0 +1,111 @@
+"""What all tasks share: a component's instance, its routes and its counts."""
+
+import logging
+from random import Random
+from threading import get_ident
+from typing import Any
+
+from twisted.logger import Logger
+
+from txstorm.errors import EmitError
+from txstorm.topology.context import TopologyContext
+from txstorm.topology.specs import DEFAULT_STREAM
+from txstorm.topology.tuples import Tuple
+from txstorm.worker.lanes import WorkerStopped
+from txstorm.worker.routing import Route
+from txstorm.worker.runtime import Runtime
+from txstorm.worker.stats import ComponentStats
+
+_log = Logger("topology")  # With what components log, which `txstorm run` shows.
+
+
+class Task:
+    """Stands between one instance of a component and the worker."""
+
+    def __init__(self, runtime: Runtime, task_id: int, routes: dict[str, Route]) -> None:
+        self.component = component = runtime.layout.component_of[task_id]
+        self.task_id = task_id
+        self.instance: Any = None
+        self.acked = 0
+        self.failed = 0
+        self._routes = {name: route for name, route in routes.items() if not name.startswith("__")}
+        self._default_route = self._routes.get(DEFAULT_STREAM)
+        self._runtime = runtime
+        self._now = runtime.now
+        self._reactor_bell = runtime.reactor_bell
+        self._debug = component.settings.debug
+        self._closed = False
+        self._thread = 0
+        self._random_bits = Random().getrandbits  # Not the module's, which users may seed.
+        self._sample_rate = component.settings.sample_rate
+        self._sample_credit = 1.0 if self._sample_rate else 0.0
+        self._latency_total = 0.0
+        self._latency_samples = 0
+
+    def initialize(self) -> None:
+        """Make the component, on the thread that will call it."""
+        assert self.component.component_class is not None
+        self._thread = get_ident()
+        name = self.component.name
+        instance = self.component.component_class()
+        instance.task_id = self.task_id
+        instance.component_name = name
+        instance.logger = logging.getLogger(f"topology.{name}.{self.task_id}")
+        self._attach(instance)
+        tasks = {other.name: other.tasks for other in self._runtime.layout.components.values()}
+        instance.initialize(dict(self.component.conf), TopologyContext(name, self.task_id, tasks))
+        self.instance = instance
+
+    def _attach(self, instance: Any) -> None:
+        raise NotImplementedError
+
+    def execute(self, tup: Tuple) -> None:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        self._closed = True
+
+    def stats(self) -> ComponentStats:
+        return ComponentStats(
+            emitted={name: route.emitted for name, route in self._routes.items()},
+            transferred={name: route.transferred for name, route in self._routes.items()},
+            acked=self.acked,
+            failed=self.failed,
+            latency_total=self._latency_total,
+            latency_samples=self._latency_samples,
+        )
+
+    def _find_route(self, stream: str | None) -> Route:
+        if self._closed:
+            if get_ident() != self._thread:
+                raise WorkerStopped
+            raise EmitError(f"{self.component.name!r} emitted in cleanup: do it in end_of_input")
+        route = self._default_route if stream is None else self._routes.get(stream)
+        if route is None:
+            raise EmitError(
+                f"{self.component.name!r} emitted on stream {stream or DEFAULT_STREAM!r}, "
+                f"but its outputs declare only {list(self._routes)}"
+            )
+        return route
+
+    def _new_id(self) -> int:
+        """A root or an edge. It is never 0, which means untracked."""
+        return self._random_bits(63) or 1
+
+    def _sample_due(self) -> bool:
+        due = self._sample_credit >= 1
+        self._sample_credit += self._sample_rate - due
+        return due
+
+    def _sample(self, started: float) -> None:
+        self._latency_total += self._now() - started
+        self._latency_samples += 1
+
+    def _trace(self, event: str, subject: object) -> None:
+        _log.info(
+            "{component!r} task {task}: {event} {subject!r}",
+            component=self.component.name,
+            task=self.task_id,
+            event=event,
+            subject=subject,
+        )

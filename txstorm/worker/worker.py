@@ -1,0 +1,167 @@
+"""One worker, from binding its port to closing it."""
+
+import time
+from collections.abc import Callable
+from math import inf
+from typing import Any
+
+from twisted.internet.defer import Deferred
+from twisted.internet.task import LoopingCall, deferLater
+from twisted.python.failure import Failure
+
+from txstorm.config import KEYS
+from txstorm.topology.layout import Layout
+from txstorm.transport import TransportFactory
+from txstorm.wire.control import Phase
+from txstorm.worker.assignment import Address, Assignment
+from txstorm.worker.coordinator import POLL_INTERVAL, Coordinator
+from txstorm.worker.crew import Crew
+from txstorm.worker.faults import Faults
+from txstorm.worker.lanes import Doorbell
+from txstorm.worker.receiver import Receiver
+from txstorm.worker.runtime import Runtime
+from txstorm.worker.stats import Drops, Stats, log
+from txstorm.worker.transfer import Transfer
+
+HEARTBEAT_INTERVAL = 1.0
+FAREWELL_TIMEOUT = 5.0  # How long a finished worker stays for peers that have not heard.
+# The parts of the drain timeout by which each step of stopping must be over.
+QUIET_BY, CLEANED_UP_BY, CLOSED_BY = 0.7, 0.9, 1.0
+
+
+class Worker:
+    """Runs the executors that `assignment` places at `address`. Call it on the reactor's thread."""
+
+    def __init__(
+        self,
+        reactor: Any,
+        layout: Layout,
+        address: Address,
+        assignment: Assignment,
+        now: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.layout = layout
+        self.address = address
+        self._reactor = reactor
+        self._now = now
+        self._assignment = assignment
+        conf = layout.conf | {KEYS["bind_host"]: address.host}
+        self._context = TransportFactory.make_context(conf)
+        self._bell = Doorbell(lambda: reactor.callFromThread(self._turn))
+        self._faults = Faults(self._bell)
+        self._drops = Drops(now)
+        runtime = Runtime(layout, now, self._bell, self._drops, self._faults)
+        self._crew = Crew(runtime, assignment.executors[address], len(assignment.executors))
+        self._transfer = Transfer(runtime, self._crew.queues, self._context, address)
+        self._coordinator = Coordinator(runtime, reactor, self._crew, self._transfer.peers.values())
+        self._heartbeat = LoopingCall(self._beat)
+        self._heartbeat.clock = reactor
+        self._stop_time = inf
+
+    @property
+    def phase(self) -> Phase:
+        return self._coordinator.phase
+
+    @property
+    def failure(self) -> str | None:
+        """What went wrong, if the worker had to end itself."""
+        return self._faults.fatal
+
+    def stats(self) -> Stats:
+        return self._crew.stats()
+
+    async def run(self) -> None:
+        """Work until the input ends, or until `stop` or a failure. Raises if it cannot listen."""
+        settings = self.layout.settings
+        try:
+            server = await self._context.bind(settings.topology_name, self.address.port)
+            self._heartbeat.start(HEARTBEAT_INTERVAL, now=False)
+            self.assign(self._assignment)
+            receivers = [
+                Receiver(server, client_id, self._transfer.receive, self._turn)
+                for client_id in range(settings.receivers)
+            ]
+            for receiver in receivers:
+                Deferred.fromCoroutine(receiver.run()).addErrback(self._crash)
+            self._crew.start()
+            await self._coordinator.ended
+            await self._clean_up()
+            self._heartbeat.stop()
+            for receiver in receivers:
+                receiver.stop()
+        finally:
+            closed = self._context.term()
+        await self._wait(lambda: closed.called, CLOSED_BY)
+
+    def assign(self, assignment: Assignment) -> None:
+        """Follow a checked assignment. If it changes this worker's own executors, that ends it."""
+        ours = assignment.executors.get(self.address, ())
+        if set(ours) != set(self._assignment.executors[self.address]):
+            self.fail(f"version {assignment.version} of the assignment moves its tasks")
+        else:
+            self._assignment = assignment
+        if self._heartbeat.running:
+            self._transfer.assign(self._assignment)
+            self._coordinator.leading = self._assignment.coordinator == self.address
+            self._coordinator.announce()
+            self._turn()
+
+    def stop(self) -> None:
+        """Drain, and have `run` return within `txstorm.drain.timeout.secs`."""
+        self._stop_time = min(self._stop_time, self._now())
+        self._coordinator.drain(deadline=self._deadline(QUIET_BY))
+
+    def fail(self, cause: str) -> None:
+        """End without draining."""
+        self._faults.end_worker(cause)
+
+    def _turn(self) -> None:
+        """The reactor's whole job, done whenever an executor or a peer has something for it."""
+        if not self._heartbeat.running:
+            return
+        self._bell.arm()
+        try:
+            if self._faults.fatal:
+                self._stop_time = min(self._stop_time, self._now())
+                self._coordinator.end(Phase.STOPPED)
+            self._crew.move_acks()
+            self._coordinator.update()
+            self._transfer.flush()
+        except Exception:
+            self._crash(Failure())
+
+    def _beat(self) -> None:
+        self._transfer.beat()
+        self._turn()
+
+    def _crash(self, failure: Failure) -> None:
+        """Carrying on after a fault of our own, or of the transport's, could lose tuples unseen."""
+        if not self._faults.fatal:
+            log.failure("The worker cannot go on", failure)
+            self.fail(f"{failure.value!r} in the worker or its transport")
+
+    async def _clean_up(self) -> None:
+        self._crew.stop()
+        await deferLater(self._reactor, 0, self._turn)  # Tells the peers.
+        await self._wait(lambda: not self._crew.running_threads(), CLEANED_UP_BY)
+        if stuck := ", ".join(self._crew.running_threads()):
+            self.fail(f"{stuck} did not return within {KEYS['drain_timeout']}")
+        if self.phase is Phase.FINISHED:
+            leave_at = self._now() + FAREWELL_TIMEOUT
+            await self._wait(
+                lambda: self._peers_have_ended() or self._now() > leave_at, CLEANED_UP_BY
+            )
+        self._turn()
+        if unprocessed := self._crew.unprocessed():
+            self._drops.record(unprocessed, "the worker stopped before they were processed")
+
+    def _peers_have_ended(self) -> bool:
+        return all(peer.state.phase >= Phase.STOPPED for peer in self._transfer.peers.values())
+
+    def _deadline(self, share: float) -> float:
+        return self._stop_time + share * self.layout.settings.drain_timeout
+
+    async def _wait(self, condition: Callable[[], bool], share: float) -> None:
+        """Wait for `condition`. Once the worker has been told to stop, that has a deadline."""
+        while not condition() and self._now() < self._deadline(share):
+            await deferLater(self._reactor, POLL_INTERVAL)
