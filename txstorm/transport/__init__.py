@@ -1,13 +1,16 @@
 """Loads transports, and holds the parts that they share. docs/transports.md is the manual."""
 
-from zope.interface import classImplements
+from typing import TYPE_CHECKING
+
+from zope.interface import implementer
 
 from txstorm.interfaces import ITaskMessage
 from txstorm.transport.client import BaseClient
 from txstorm.transport.context import BaseContext, check_bind_address
 from txstorm.transport.factory import TransportFactory
 from txstorm.transport.server import BaseServer
-from txstorm.wire.frames import MessageBatch, TaskMessage
+from txstorm.wire import frames
+from txstorm.wire.frames import MessageBatch
 
 __all__ = [
     "BaseClient",
@@ -19,5 +22,12 @@ __all__ = [
     "check_bind_address",
 ]
 
-# Declared here because the interfaces import Twisted, which the codecs must not.
-classImplements(TaskMessage, ITaskMessage)
+# Declared here because the interfaces import Twisted, which the codecs must not. mypy keeps
+# the declaration only if it sees it on a class statement.
+if TYPE_CHECKING:
+
+    @implementer(ITaskMessage)
+    class TaskMessage(frames.TaskMessage, frozen=True): ...
+
+else:
+    TaskMessage = implementer(ITaskMessage)(frames.TaskMessage)

@@ -50,9 +50,15 @@ class BaseConnection(ABC):
             Deferred.fromCoroutine(self._finish())
 
     async def _finish(self) -> None:
-        with self._log.failuresHandled("{connection} did not close cleanly", connection=self):
+        with self._log.failuresHandled("Closing {connection} failed", connection=str(self)):
             await self._shut_down()
         self._discarded = self._discard()
+        if self._discarded:
+            self._log.info(
+                "Closing {connection} discarded {count} messages",
+                connection=str(self),
+                count=self._discarded,
+            )
         while self._awaiting_end:
             self._awaiting_end.fire_next(self._discarded)
 

@@ -1,6 +1,6 @@
 """The loops that touch every task frame. Where `_framing.pyx` is built, it hides this twin."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from struct import Struct
 from typing import Any
 
@@ -30,15 +30,15 @@ def pack(messages: Iterable[Any], max_payload: int) -> tuple[bytes, int]:
     return b"".join(parts), len(parts) // 2
 
 
-def scan(data: bytes | bytearray, enough: int, max_payload: int) -> tuple[int, int]:
-    """Measure the whole task frames and batch ends that `data` starts with.
+def scan(data: bytes | bytearray, offset: int, enough: int, max_payload: int) -> tuple[int, int]:
+    """Pass over whole task frames and batch ends, from `offset`.
 
-    Stops at anything else, or once `enough` bytes are passed. Returns the bytes passed and the
-    number of task frames in them.
+    Stops at anything else, or once it reaches the offset `enough`. Returns where it stopped and
+    the number of task frames that it passed.
     """
     header = _HEADER.unpack_from
     size = len(data)
-    offset = count = 0
+    count = 0
     while offset < enough:
         if size - offset >= 6:
             task, length = header(data, offset)
@@ -55,12 +55,11 @@ def scan(data: bytes | bytearray, enough: int, max_payload: int) -> tuple[int, i
     return offset, count
 
 
-def unpack(data: bytes) -> list[TaskMessage]:
-    """Return the messages in the frames that `scan` would pass."""
+def unpack(data: bytes) -> Iterator[TaskMessage]:
+    """Yield the messages in the frames that `scan` would pass."""
     header = _HEADER.unpack_from
     size = len(data)
     offset = 0
-    messages = []
     while size - offset >= 6:
         task, length = header(data, offset)
         if task >= MIN_TASK:
@@ -68,9 +67,8 @@ def unpack(data: bytes) -> list[TaskMessage]:
             offset = start + length
             if length < 0 or offset > size:
                 break
-            messages.append(TaskMessage(task, data[start:offset]))
+            yield TaskMessage(task, data[start:offset])
         elif data.startswith(_END_OF_BATCH, offset):
             offset += 2
         else:
             break
-    return messages

@@ -1,6 +1,5 @@
 """The compiled twin of `_framing.py`, which documents these functions."""
 
-from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_Resize
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
 from cpython.long cimport PyLong_AsLongAndOverflow
 from libc.stdint cimport int16_t, int32_t, uint8_t, uint32_t
@@ -35,34 +34,39 @@ cdef inline void write_header(uint8_t *frame, long task, Py_ssize_t length) noex
 
 
 def pack(messages, Py_ssize_t max_payload):
-    cdef bytearray frames = bytearray()
-    cdef Py_ssize_t size = 0, count = 0, length
-    cdef long code
+    cdef list tasks = [], payloads = []
+    cdef Py_ssize_t size = 0, length, index
     cdef int overflow = 0
-    cdef uint8_t *frame
     for each in messages:
         task, payload = each.task, each.message
-        if type(task) is not int or type(payload) is not bytes:
+        if not (
+            type(task) is int
+            and type(payload) is bytes
+            and MIN_TASK <= PyLong_AsLongAndOverflow(task, &overflow) <= MAX_TASK
+            and not overflow
+            and PyBytes_GET_SIZE(payload) <= max_payload
+        ):
             check_message(task, payload, max_payload)
-        code = PyLong_AsLongAndOverflow(task, &overflow)
+        tasks.append(task)
+        payloads.append(payload)
+        size += HEADER + PyBytes_GET_SIZE(payload)
+
+    frames = PyBytes_FromStringAndSize(NULL, size)
+    cdef uint8_t *frame = <uint8_t *>PyBytes_AS_STRING(frames)
+    for index in range(len(tasks)):
+        payload = payloads[index]
         length = PyBytes_GET_SIZE(payload)
-        if overflow or not MIN_TASK <= code <= MAX_TASK or length > max_payload:
-            check_message(task, payload, max_payload)
-        if size + HEADER + length > len(frames):
-            PyByteArray_Resize(frames, 2 * size + HEADER + length)
-        frame = <uint8_t *>PyByteArray_AS_STRING(frames) + size
-        write_header(frame, code, length)
+        write_header(frame, tasks[index], length)
         memcpy(frame + HEADER, PyBytes_AS_STRING(payload), length)
-        size += HEADER + length
-        count += 1
-    return PyBytes_FromStringAndSize(PyByteArray_AS_STRING(frames), size), count
+        frame += HEADER + length
+    return frames, len(tasks)
 
 
-def scan(data, Py_ssize_t enough, Py_ssize_t max_payload):
-    cdef Py_ssize_t size = len(data), offset = 0, count = 0, length
+def scan(data, Py_ssize_t offset, Py_ssize_t enough, Py_ssize_t max_payload):
+    cdef Py_ssize_t size = len(data), count = 0, length
     cdef const uint8_t *start = data
     cdef int16_t code
-    while offset < enough and size - offset >= 2:
+    while 0 <= offset < enough and size - offset >= 2:
         code = read_code(start + offset)
         if code == END_OF_BATCH:
             offset += 2
@@ -81,7 +85,6 @@ def unpack(bytes data not None):
     cdef Py_ssize_t size = len(data), offset = 0, length
     cdef const uint8_t *start = data
     cdef int16_t code
-    cdef list messages = []
     make = TaskMessage
     while size - offset >= HEADER:
         code = read_code(start + offset)
@@ -92,6 +95,5 @@ def unpack(bytes data not None):
         offset += HEADER
         if code < MIN_TASK or not 0 <= length <= size - offset:
             break
-        messages.append(make(code, PyBytes_FromStringAndSize(<char *>start + offset, length)))
+        yield make(code, PyBytes_FromStringAndSize(<char *>start + offset, length))
         offset += length
-    return messages

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from itertools import chain
 from struct import Struct
 from typing import Any, ClassVar, Self, overload
 
@@ -97,22 +98,19 @@ class MessageBatch(Sequence[TaskMessage]):
         return self._count
 
     def __iter__(self) -> Iterator[TaskMessage]:
-        return iter(self._unpacked())
+        return _framing.unpack(self.frames)
 
     @overload
     def __getitem__(self, index: int) -> TaskMessage: ...
     @overload
     def __getitem__(self, index: slice) -> list[TaskMessage]: ...
     def __getitem__(self, index: int | slice) -> TaskMessage | list[TaskMessage]:
-        return self._unpacked()[index]
+        if self._messages is None:
+            self._messages = list(self)
+        return self._messages[index]
 
     def __repr__(self) -> str:
         return f"<MessageBatch of {self._count} in {len(self.frames)} bytes>"
-
-    def _unpacked(self) -> list[TaskMessage]:
-        if self._messages is None:
-            self._messages = _framing.unpack(self.frames)
-        return self._messages
 
 
 class MessageBuffer:
@@ -126,25 +124,28 @@ class MessageBuffer:
         self._count = 0
         self._enough = max(1, batch_bytes - len(_END_OF_BATCH))
         self._full: deque[MessageBatch] = deque()
-        self._open = bytearray()
-        self._open_count = 0
+        self._open: list[bytes] = []
+        self._open_size = self._open_count = 0
 
     def __len__(self) -> int:
         return self._count
 
     def add(self, batch: MessageBatch) -> None:
-        self.size += len(batch.frames)
-        self._count += len(batch)
-        self._open += batch.frames
-        self._open_count += len(batch)
-        while len(self._open) >= self._enough:
-            self._cut(*_framing.scan(self._open, self._enough, MAX_PAYLOAD))
+        frames, start, left = batch.frames, 0, len(batch)
+        while left:
+            enough = start + self._enough - self._open_size
+            if enough < len(frames):
+                end, count = _framing.scan(frames, start, enough, MAX_PAYLOAD)
+                assert end > start, "the batch does not hold whole frames"
+            else:
+                end, count = len(frames), left
+            if count:  # A received batch can hold stretches of nothing but batch ends.
+                self._append(frames[start:end], count)
+            start, left = end, left - count
 
     def pop(self) -> MessageBatch:
         """Remove the oldest batch, full or not. It is empty only if the buffer is."""
-        if not self._full:
-            self._cut(len(self._open), self._open_count)
-        batch = self._full.popleft() if self._full else MessageBatch()
+        batch = self._full.popleft() if self._full else self._cut()
         self.size -= len(batch.frames)
         self._count -= len(batch)
         return batch
@@ -152,18 +153,24 @@ class MessageBuffer:
     def clear(self) -> int:
         """Discard everything, and return how many messages that was."""
         discarded = self._count
-        self._full.clear()
-        self._open.clear()
-        self.size = self._count = self._open_count = 0
+        while self:
+            self.pop()
         return discarded
 
-    def _cut(self, size: int, count: int) -> None:
-        frames = _take(self._open, size)
-        self._open_count -= count
-        if count:
-            self._full.append(MessageBatch(frames, count))
-        else:  # Only the ends of received batches.
-            self.size -= size
+    def _append(self, frames: bytes, count: int) -> None:
+        self.size += len(frames)
+        self._count += count
+        self._open.append(frames)
+        self._open_size += len(frames)
+        self._open_count += count
+        if self._open_size >= self._enough:
+            self._full.append(self._cut())
+
+    def _cut(self) -> MessageBatch:
+        batch = MessageBatch(b"".join(self._open), self._open_count)
+        self._open.clear()
+        self._open_size = self._open_count = 0
+        return batch
 
 
 Frame = MessageBatch | Control | SaslToken | Backpressure
@@ -183,6 +190,7 @@ class MessageDecoder:
         self._max_payload = max_payload
         self._buffer = bytearray()
         self._to_skip = 0
+        self._missing = 0
 
     @property
     def buffered(self) -> int:
@@ -195,7 +203,15 @@ class MessageDecoder:
         They are decoded on demand, so a change to `authenticated` applies from the next one, and
         all that come before a bad header are yielded before it raises `FrameError`.
         """
+        if 0 < self._missing <= len(data):
+            # The usual read ends one task frame and brings many more. One copy is enough for that.
+            end, count = _framing.scan(data, self._missing, len(data), self._max_payload)
+            batch = MessageBatch(b"".join([self._buffer, memoryview(data)[:end]]), 1 + count)
+            self._buffer[:] = data[end:]
+            self._missing = 0
+            return chain([batch], self._frames())
         self._buffer += data
+        self._missing = 0
         return self._frames()
 
     def _frames(self) -> Iterator[Frame]:
@@ -206,7 +222,7 @@ class MessageDecoder:
                 self._to_skip -= passed
                 del buffer[:passed]
             if self.authenticated:
-                size, count = _framing.scan(buffer, len(buffer), self._max_payload)
+                size, count = _framing.scan(buffer, 0, len(buffer), self._max_payload)
                 frames = _take(buffer, size)
                 if count:
                     yield MessageBatch(frames, count)
@@ -230,6 +246,8 @@ class MessageDecoder:
                 self.skipped += code >= MIN_TASK
                 self._to_skip = _HEADER.size + length
             elif len(buffer) < _HEADER.size + length:
+                if code >= MIN_TASK:
+                    self._missing = _HEADER.size + length - len(buffer)
                 return
             else:
                 del buffer[: _HEADER.size]

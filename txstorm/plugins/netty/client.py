@@ -13,7 +13,7 @@ from twisted.logger import Logger
 from twisted.python.failure import Failure
 from zope.interface import implementer
 
-from txstorm.config import KEYS, Settings
+from txstorm.config import KEYS, MIB, Settings
 from txstorm.errors import TransportError
 from txstorm.plugins.netty.link import Link, quiet_factory
 from txstorm.plugins.netty.retry import OutageLog, backoff
@@ -23,6 +23,8 @@ from txstorm.wire.sasl import AuthenticationError, SaslClient
 
 _log = Logger()
 
+# Twisted would spread a full batch over several turns of the reactor.
+_SEND_LIMIT = MIB
 _NO_CHALLENGE = f"{KEYS['authentication']} is on here, and may be off there"
 
 
@@ -116,6 +118,7 @@ class ClientLink(Link):
         _log.info("Linked to {host}:{port}", host=self._client.host, port=self._client.port)
         self._established_at = self._reactor.seconds()
         self._writable = True
+        self.transport.SEND_LIMIT = _SEND_LIMIT
         self.transport.registerProducer(self, True)
         self._client.link_up()
 
