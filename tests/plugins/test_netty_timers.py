@@ -1,0 +1,194 @@
+"""The netty transport's retries, deadlines and listening rule, on a fake reactor."""
+
+from socket import SO_RCVBUF, SO_SNDBUF, SOL_SOCKET
+from unittest.mock import Mock
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from twisted.internet.address import IPv4Address
+from twisted.internet.error import ConnectionDone, ConnectionRefusedError
+from twisted.internet.testing import MemoryReactorClock
+from twisted.python.failure import Failure
+from twisted.trial.unittest import SynchronousTestCase
+
+from support.transports import HOST, NETTY, Logs, numbered, secret
+from txstorm.config import Settings
+from txstorm.errors import ConfigError, ConnectionClosed
+from txstorm.interfaces import ConnectionStatus
+from txstorm.plugins.netty import Context
+from txstorm.plugins.netty.retry import backoff
+from txstorm.transport import MessageBatch
+
+BIND_HOST = "txstorm.messaging.bind.host"
+
+
+@given(st.integers(1, 10**6), st.integers(0, 10**6), st.integers(1, 10**9))
+def test_backoff_stays_between_the_two_waits(shortest, spread, failures):
+    settings = Settings(min_wait_ms=shortest, max_wait_ms=shortest + spread)
+    assert backoff(settings, failures, min) >= shortest / 1000
+    assert backoff(settings, failures, max) <= (shortest + spread) / 1000
+
+
+def test_backoff_doubles_and_keeps_its_jitter_at_the_cap():
+    ranges = [backoff(Settings(), each, min) for each in (1, 2, 3, 4, 10_000)]
+    assert ranges == [0.1, 0.2, 0.4, 0.5, 0.5]
+    assert [backoff(Settings(), each, max) for each in (1, 2, 3, 4)] == [0.2, 0.4, 0.8, 1]
+
+
+def attach(factory, local_port=50000):
+    address = IPv4Address("TCP", HOST, 6700)
+    transport = Mock(getPeer=lambda: address, getHost=lambda: IPv4Address("TCP", HOST, local_port))
+    protocol = factory.buildProtocol(address)
+    transport.abortConnection.side_effect = lambda: protocol.connectionLost(
+        Failure(ConnectionDone())
+    )
+    protocol.makeConnection(transport)
+    return transport
+
+
+class FakeReactorTests(SynchronousTestCase):
+    def setUp(self):
+        self.reactor = MemoryReactorClock()
+        self.logs = Logs(self)
+
+    def context(self, conf=()):
+        context = Context(self.reactor)
+        context.prepare(dict(conf))
+        return context
+
+    def connect(self, conf=()):
+        return self.context(conf).connect("test", HOST, 6700)
+
+    def attempt(self):
+        assert len(self.reactor.tcpClients) == 1
+        return self.reactor.tcpClients.pop()[2]
+
+    def refuse(self):
+        self.attempt().clientConnectionFailed(None, Failure(ConnectionRefusedError()))
+
+    def wait(self):
+        (call,) = self.reactor.getDelayedCalls()
+        delay = call.getTime() - self.reactor.seconds()
+        self.reactor.rightNow = call.getTime()
+        self.reactor.advance(0)
+        return delay
+
+    def test_a_long_outage_is_survived_and_logged_sparingly(self):
+        client = self.connect()
+        client.send_batch(numbered(3))
+        delays = set()
+        for _ in range(10_000):
+            self.refuse()
+            delays.add(self.wait())
+        assert 0.099 < min(delays) < max(delays) < 1.001
+        assert len(delays) > 1000
+        assert len(self.logs.lines()) <= 2 + self.reactor.seconds() / 30
+        assert "refused" in self.logs.warnings[0]
+        transport = attach(self.attempt())
+        transport.write.assert_called_once_with(MessageBatch.pack(numbered(3)).serialize())
+
+    def test_refusals_become_a_warning_after_five_seconds(self):
+        self.connect()
+        for _ in range(20):
+            self.refuse()
+            assert len(self.logs.warnings) == (self.reactor.seconds() >= 5)
+            self.wait()
+
+    def test_a_healthy_link_is_replaced_at_once_and_resets_the_backoff(self):
+        self.connect()
+        for _ in range(4):
+            self.refuse()
+            self.wait()
+        transport = attach(self.attempt())
+        self.reactor.advance(60)
+        transport.abortConnection()
+        self.refuse()
+        assert self.wait() < 0.201
+        assert self.logs.warnings == []
+
+    def test_a_server_that_accepts_and_closes_is_backed_off_from(self):
+        self.connect()
+        for _ in range(20):
+            attach(self.attempt()).abortConnection()
+            delay = self.wait()
+        assert delay > 0.499
+        assert len(self.logs.warnings) == 1
+
+    def test_a_short_run_between_two_short_outages_is_silent(self):
+        self.connect()
+        for _ in range(2):
+            started = self.reactor.seconds()
+            while self.reactor.seconds() < started + 3:
+                self.refuse()
+                self.wait()
+            attach(self.attempt()).abortConnection()
+            self.wait()
+        assert self.logs.warnings == []
+
+    def test_giving_up_reports_what_was_unsent(self):
+        client = self.connect({NETTY + "max_retries": 2})
+        client.send_batch(numbered(3))
+        ready = client.when_ready()
+        for _ in range(2):
+            self.refuse()
+            self.wait()
+        self.refuse()
+        assert client.status is ConnectionStatus.CLOSED
+        assert self.failureResultOf(ready, ConnectionClosed).value.unsent == 3
+        assert self.assertRaises(ConnectionClosed, client.send, 1, b"").unsent == 3
+        assert self.successResultOf(client.close()) == 3
+        (warning,) = self.logs.warnings
+        assert "gave up with 3 messages unsent" in warning
+        assert self.reactor.getDelayedCalls() == []
+
+    def test_closing_between_attempts_leaves_no_timer(self):
+        client = self.connect()
+        self.refuse()
+        assert self.successResultOf(client.close()) == 0
+        assert self.reactor.getDelayedCalls() == self.reactor.tcpClients == []
+
+    def test_a_socket_connected_to_itself_is_not_a_link(self):
+        client = self.connect()
+        attach(self.attempt(), local_port=6700).abortConnection.assert_called_once()
+        assert client.status is ConnectionStatus.CONNECTING
+
+    def test_a_server_that_never_answers_is_left_at_the_deadline(self):
+        self.connect(secret("1:2"))
+        transport = attach(self.attempt())
+        assert self.wait() == 10
+        transport.abortConnection.assert_called_once()
+        (warning,) = self.logs.warnings
+        assert "authentication is on here, and may be off there" in warning
+
+    def test_a_client_that_never_authenticates_is_told_nothing_and_dropped(self):
+        self.context(secret("1:2")).bind("test", 6700)
+        transport = attach(self.reactor.tcpServers[0][1])
+        assert self.wait() == 10
+        transport.abortConnection.assert_called_once()
+        assert not any(call.args[0] for call in transport.write.call_args_list)
+        assert "did not authenticate" in self.logs.warnings[0]
+
+    def test_socket_settings_are_applied(self):
+        context = self.context({NETTY + "buffer_size": 12345, NETTY + "socket.backlog": 7})
+        context.bind("test", 6700)
+        context.connect("test", HOST, 6700)
+        ((port, factory, backlog, host),) = self.reactor.tcpServers
+        assert (port, backlog, host) == (6700, 7, HOST)
+        for transport, option in (attach(factory), SO_RCVBUF), (attach(self.attempt()), SO_SNDBUF):
+            transport.setTcpNoDelay.assert_called_once_with(True)
+            transport.getHandle().setsockopt.assert_called_once_with(SOL_SOCKET, option, 12345)
+
+    def test_listening_beyond_loopback_needs_a_secret_or_consent(self):
+        for host in "0.0.0.0", "::", "192.0.2.1", "worker.example":
+            with pytest.raises(ConfigError, match=r"not loopback.*txstorm.messaging.insecure"):
+                self.failureResultOf(self.context({BIND_HOST: host}).bind("t", 1)).raiseException()
+        assert self.reactor.tcpServers == []
+        for conf in (
+            {BIND_HOST: "192.0.2.1"} | secret("1:2"),
+            {BIND_HOST: "192.0.2.1", "txstorm.messaging.insecure": True},
+            {BIND_HOST: "127.0.0.2"},
+            {BIND_HOST: "localhost"},
+        ):
+            self.successResultOf(self.context(conf).bind("test", 6700))
+            assert self.reactor.tcpServers.pop()[3] == conf[BIND_HOST]
