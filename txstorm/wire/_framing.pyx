@@ -15,6 +15,20 @@ cdef enum:
     END_OF_BATCH = -201
     HEADER = 6
 
+cdef extern from "structmember.h":
+    ctypedef struct PyMemberDef
+    ctypedef struct PyMemberDescrObject:
+        PyMemberDef *d_member
+    object PyMember_GetOne(const char *instance, PyMemberDef *member)
+
+cdef object message_type = TaskMessage
+# Looking these two slots up by name for each message would be much of the cost of packing it.
+cdef object task_slot = TaskMessage.task, payload_slot = TaskMessage.message
+
+
+cdef inline object read_slot(instance, slot):
+    return PyMember_GetOne(<const char *><void *>instance, (<PyMemberDescrObject *>slot).d_member)
+
 
 cdef inline int16_t read_code(const uint8_t *frame) noexcept:
     return <int16_t>(frame[0] << 8 | frame[1])
@@ -38,7 +52,10 @@ def pack(messages, Py_ssize_t max_payload):
     cdef Py_ssize_t size = 0, length, index
     cdef int overflow = 0
     for each in messages:
-        task, payload = each.task, each.message
+        if type(each) is message_type:
+            task, payload = read_slot(each, task_slot), read_slot(each, payload_slot)
+        else:
+            task, payload = each.task, each.message
         if not (
             type(task) is int
             and type(payload) is bytes
@@ -85,7 +102,6 @@ def unpack(bytes data not None):
     cdef Py_ssize_t size = len(data), offset = 0, length
     cdef const uint8_t *start = data
     cdef int16_t code
-    make = TaskMessage
     while size - offset >= HEADER:
         code = read_code(start + offset)
         if code == END_OF_BATCH:
@@ -95,5 +111,5 @@ def unpack(bytes data not None):
         offset += HEADER
         if code < MIN_TASK or not 0 <= length <= size - offset:
             break
-        yield make(code, PyBytes_FromStringAndSize(<char *>start + offset, length))
+        yield message_type(code, PyBytes_FromStringAndSize(<char *>start + offset, length))
         offset += length
