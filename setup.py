@@ -25,16 +25,18 @@ class BuildAllOrNothing(build_ext):
 
 def extension(source: Path) -> Extension:
     name = ".".join(source.with_suffix("").parts)
-    return Extension(name, [str(source)], extra_compile_args=["-O2", "-g0"])
+    return Extension(name, [str(source)], extra_compile_args=["-O2", "-g0", "-fno-plt"])
 
 
 package = Path("txstorm")
-sources = [*package.rglob("*.pyx"), *(types.with_suffix(".py") for types in package.rglob("*.pxd"))]
+# A .pxd gives C types to the .py beside it, unless that has a .pyx twin to stand in for it.
+typed = {path.with_suffix(""): path.with_suffix(".py") for path in package.rglob("*.pxd")}
+twins = {path.with_suffix(""): path for path in package.rglob("*.pyx")}
 
 setup(
     cmdclass={"build_ext": BuildAllOrNothing},
     ext_modules=cythonize(
-        [extension(source) for source in sorted(sources)],
+        [extension(source) for source in sorted((typed | twins).values())],
         build_dir="build/cython",
         compiler_directives={"language_level": 3, "annotation_typing": False, "auto_pickle": False},
     ),

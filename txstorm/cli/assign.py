@@ -27,7 +27,7 @@ class Options(ConfOptions):
             layout = load_layout(self["topology"], self.read_conf())
         if len(addresses) > len(layout.executors):
             raise AssignmentError(
-                f"the topology has {len(layout.executors)} executors: name no more workers than that"
+                f"name at most {len(layout.executors)} workers: the topology has no more executors"
             )
         print(format_assignment(Assignment.deal(layout, addresses), layout), end="")
         return 0

@@ -2,6 +2,7 @@
 
 import sys
 from importlib.metadata import version
+from typing import Any
 
 from twisted.python import usage
 
@@ -28,7 +29,7 @@ class Options(usage.Options):
 
 
 def main() -> int:
-    options = Options()
+    options: Any = Options()  # type: ignore[no-untyped-call]
     try:
         options.parseOptions()
         if options.subCommand is None:

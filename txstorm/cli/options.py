@@ -19,7 +19,7 @@ def whole_number(text: str) -> int:
 
 
 class ConfOptions(usage.Options):
-    optParameters = [["config", "c", None, "A YAML file of settings, such as storm.yaml."]]
+    optParameters: Any = [["config", "c", None, "A YAML file of settings, such as storm.yaml."]]
 
     def __init__(self) -> None:
         usage.Options.__init__(self)

@@ -40,7 +40,7 @@ _TWISTD = (
 class Options(ConfOptions):
     synopsis = "FILE.py [--workers N] [--config storm.yaml] [-o KEY=VALUE]... [--restart]"
     longdesc = "Runs the file's topology on worker processes of this machine."
-    optParameters = [
+    optParameters: Any = [
         ["workers", "w", None, "How many; by default topology.workers, or 1.", whole_number]
     ]
     optFlags = [["restart", None, "Restart a worker that dies, instead of ending the run."]]

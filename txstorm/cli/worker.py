@@ -36,7 +36,7 @@ _log = Logger("txstorm.worker")
 class Options(ConfOptions):
     synopsis = "--topology FILE.py --assignment FILE.yaml --port PORT [options]"
     longdesc = "Runs the executors that the assignment places at PORT."
-    optParameters = [
+    optParameters: Any = [
         ["topology", "t", None, "The topology: FILE.py, or FILE.py:Class."],
         ["assignment", "a", None, "The YAML file that says which worker runs which tasks."],
         ["port", "p", None, "This worker's port in the assignment.", whole_number],

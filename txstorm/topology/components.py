@@ -124,7 +124,7 @@ class ReliableSpout(Spout):
 
 
 class Bolt(Component):
-    """A step that takes tuples, and may emit more."""
+    """A step that takes tuples, and may emit more. The flags are read once, after `initialize`."""
 
     auto_anchor = True
     """Whether what `process` emits is anchored to its input."""

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 
 from txstorm.errors import TopologyError
 
-Choose = Callable[[Any, Sequence[int]], Iterable[int]]
+Choose = Callable[[Any, Sequence[int]], Iterable[int] | int]
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Grouping:
 
     @classmethod
     def custom(cls, choose: Choose) -> "Grouping":
-        """To the task ids that `choose(values, tasks)` returns, out of the bolt's `tasks`.
+        """To the task id, or ids, that `choose(values, tasks)` returns, out of the bolt's `tasks`.
 
         Each sending task gets a deep copy of `choose`, so a callable object may keep state.
         """

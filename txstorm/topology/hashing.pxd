@@ -11,6 +11,6 @@ cpdef long long key_hash(value) except -1
 cdef long long _text_hash(str text) except -1
 
 @cython.locals(high=cython.longlong)
-cdef long long _long_hash(long long number) except -1
+cpdef long long long_hash(long long number) except -1
 
 cdef _canonical(value)

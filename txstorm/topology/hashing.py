@@ -37,7 +37,7 @@ def java_hash(value: Any) -> int:
         return _text_hash(value)
     if type(value) is int:
         try:
-            return _long_hash(value)
+            return long_hash(value)
         except OverflowError:
             return _big_integer_hash(value)
     if value is None:
@@ -52,7 +52,7 @@ def java_hash(value: Any) -> int:
         return int.from_bytes(pack(">f", value)) if value == value else 0x7FC00000
     if isinstance(value, float):
         bits = int.from_bytes(pack(">d", value), signed=True) if value == value else 0x7FF8 << 48
-        return _long_hash(bits)
+        return long_hash(bits)
     return _container_hash(value)
 
 
@@ -85,7 +85,7 @@ def _text_hash(text: str) -> int:
     return code
 
 
-def _long_hash(number: int) -> int:
+def long_hash(number: int) -> int:
     high = number >> 32
     if not -_SIGN <= high < _SIGN:  # Compiled, the call itself has already raised this.
         raise OverflowError
@@ -102,7 +102,14 @@ def _big_integer_hash(number: int) -> int:
 
 def key_hash(value: Any) -> int:
     """Like `java_hash`, but the same for any two values that Python calls equal."""
-    return _text_hash(value) if type(value) is str else java_hash(_canonical(value))
+    if type(value) is str:
+        return _text_hash(value)
+    if type(value) is int:
+        try:
+            return long_hash(value)
+        except OverflowError:
+            pass
+    return java_hash(_canonical(value))
 
 
 def _canonical(value: Any) -> Any:

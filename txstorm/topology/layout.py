@@ -13,7 +13,7 @@ from txstorm.topology.components import Spout
 from txstorm.topology.graph import find_cycles, find_stages
 from txstorm.topology.groupings import Grouping
 from txstorm.topology.specs import ComponentSpec, GlobalStreamId, Topology, specs_of
-from txstorm.topology.tuples import OutputStream
+from txstorm.topology.streams import OutputStream
 
 MAX_TASK = 32767  # A task id is a signed 16-bit number on the wire.
 

@@ -1,17 +1,11 @@
 cimport cython
+from txstorm.topology.streams cimport OutputStream
 
 @cython.final
-cdef class OutputStream:
-    cdef readonly str component, name
-    cdef readonly object number, values_type
-    cdef readonly tuple fields
-    cdef readonly bint direct
-
-@cython.final
-@cython.freelist(64)
 cdef class Tuple:
     cdef readonly OutputStream origin
-    cdef readonly object task, values
+    cdef readonly int task
+    cdef readonly object values
     cdef readonly Py_ssize_t weight
     cdef readonly long long root, edge, children
     cdef readonly dict more_edges
@@ -20,5 +14,4 @@ cdef class Tuple:
 
     cpdef join_tree(self, long long root, long long edge)
 
-@cython.locals(tup=Tuple)
-cpdef Tuple new_tuple(OutputStream origin, task, values, Py_ssize_t weight)
+cpdef Tuple new_tuple(OutputStream origin, int task, values, Py_ssize_t weight)

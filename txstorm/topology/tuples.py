@@ -1,28 +1,11 @@
-"""A tuple on its way from `emit` to `process`, and the stream that it belongs to."""
+"""A tuple on its way from `emit` to `process`. Compiled, the `.pyx` twin replaces this."""
 
-from collections import namedtuple
 from itertools import count
 from typing import Any
 
+from txstorm.topology.streams import OutputStream
+
 _ids = count(1)
-
-
-class OutputStream:
-    """One stream of one component, with Storm's number for it."""
-
-    def __init__(
-        self, component: str, name: str, number: int, fields: tuple[str, ...], direct: bool
-    ) -> None:
-        self.component = component
-        self.name = name
-        self.number = number
-        self.fields = fields
-        self.direct = direct
-        # A field whose name is no identifier is reached by its position.
-        self.values_type = namedtuple("Values", fields, rename=True)  # type: ignore[misc]
-
-    def __repr__(self) -> str:
-        return f"stream {self.name!r} of {self.component!r}"
 
 
 class Tuple:
@@ -88,7 +71,7 @@ class Tuple:
 
 
 def new_tuple(origin: OutputStream, task: int, values: Any, weight: int) -> Tuple:
-    """Make an untracked tuple. Compiled, this is a C call, which `Tuple(...)` would not be."""
+    """Make an untracked tuple."""
     tup = Tuple.__new__(Tuple)
     tup.origin = origin
     tup.task = task

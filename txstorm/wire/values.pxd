@@ -2,11 +2,12 @@ cimport cython
 
 cdef Py_ssize_t _HEADER, _SHORT_TEXT
 
-@cython.locals(weight=Py_ssize_t)
+@cython.locals(weight=Py_ssize_t, bits=Py_ssize_t)
 cpdef Py_ssize_t weigh(value, Py_ssize_t budget, int depth) except -1
 
 @cython.locals(weight=Py_ssize_t)
 cdef Py_ssize_t _weigh_items(items, Py_ssize_t budget, int depth) except -1
 
-@cython.locals(index=Py_ssize_t)
+cpdef bint has_containers(values) except -1
 cpdef list copy_values(values)
+cdef _copy(value)

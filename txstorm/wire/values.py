@@ -27,7 +27,8 @@ def weigh(value: Any, budget: int, depth: int) -> int:
         text = value if value.isascii() else value.encode("utf-8", "surrogatepass")
         return len(text) + _HEADER
     if kind is int:
-        return _HEADER + (value.bit_length() >> 6) * 8 + 4
+        bits: int = value.bit_length()
+        return _HEADER + bits // 8 + 1
     if kind is float or kind is bool or value is None:
         return 9
     if kind is bytes:
@@ -72,18 +73,25 @@ def _zone_name(moment: datetime) -> str | None:
     )
 
 
+def has_containers(values: Any) -> bool:
+    for value in values:
+        kind = type(value)
+        if kind is list or kind is tuple or kind is dict or kind is set:
+            return True
+    return False
+
+
 def copy_values(values: Any) -> list[Any]:
     """List values that `weigh` accepted, sharing nothing mutable with the originals."""
-    copies = list(values)
-    for index in range(len(copies)):
-        value = copies[index]
-        kind = type(value)
-        if kind is list:
-            copies[index] = copy_values(value)
-        elif kind is tuple:
-            copies[index] = tuple(copy_values(value))
-        elif kind is dict:
-            copies[index] = dict(zip(value, copy_values(value.values()), strict=True))
-        elif kind is set:
-            copies[index] = value.copy()
-    return copies
+    return [_copy(value) for value in values]
+
+
+def _copy(value: Any) -> Any:
+    kind = type(value)
+    if kind is list:
+        return copy_values(value)
+    if kind is tuple:
+        return tuple(copy_values(value))
+    if kind is dict:
+        return {key: _copy(item) for key, item in value.items()}
+    return value.copy() if kind is set else value

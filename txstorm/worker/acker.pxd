@@ -1,6 +1,6 @@
 cimport cython
 from txstorm.topology.tuples cimport Tuple
-from txstorm.worker.routing cimport Route
+from txstorm.worker.ack_route cimport AckRoute
 from txstorm.worker.task cimport Task
 
 @cython.final
@@ -11,13 +11,12 @@ cdef class _Tree:
     cdef double started
     cdef long long value
 
-@cython.final
 cdef class Acker(Task):
     cdef public double time
     cdef dict _verdict_routes
     cdef list _buckets
 
-    @cython.locals(tree=_Tree, stream=str, values=list, route=Route)
+    @cython.locals(tree=_Tree, stream=str, root=object, route=AckRoute)
     cpdef execute(self, Tuple tup)
 
     @cython.locals(bucket=dict, tree=_Tree)

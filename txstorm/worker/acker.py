@@ -1,8 +1,8 @@
 """Storm's acker: one XOR for each spout tuple's tree, which comes to 0 when the tree is done."""
 
-from txstorm.topology.system import ACK, ACK_INIT, FAIL, RESET_TIMEOUT
+from txstorm.topology.system import ACK, ACK_INIT, ACKER_STREAMS, FAIL, RESET_TIMEOUT
 from txstorm.topology.tuples import Tuple
-from txstorm.worker.routing import Route
+from txstorm.worker.queues import Queues
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.task import Task
 
@@ -17,10 +17,10 @@ class _Tree:
 
 
 class Acker(Task):
-    def __init__(self, runtime: Runtime, task_id: int, routes: dict[str, Route]) -> None:
-        super().__init__(runtime, task_id, routes)
+    def __init__(self, runtime: Runtime, task_id: int, queues: Queues) -> None:
+        super().__init__(runtime, task_id, queues)
         self.time = runtime.now()  # Its executor sets this for each batch.
-        self._verdict_routes = routes
+        self._verdict_routes = {name: self._make_ack_route(name) for name in ACKER_STREAMS}
         # Newest first. A tree is forgotten at its third tick; by then its spout has timed it out.
         self._buckets: list[dict[int, _Tree]] = [{}, {}, {}]
 
@@ -29,14 +29,13 @@ class Acker(Task):
 
     def execute(self, tup: Tuple) -> None:
         stream = tup.origin.name
-        values = tup.values
-        root = values[0]
+        root = tup.root
         tree = self._find(root)
         if stream == ACK:
-            tree.value ^= values[1]
+            tree.value ^= tup.edge
         elif stream == ACK_INIT:
-            tree.value ^= values[1]
-            tree.spout_task = values[2]
+            tree.value ^= tup.edge
+            tree.spout_task = tup.task
         else:
             tree.failed = tree.failed or stream == FAIL
             self._forget(root)
@@ -49,7 +48,7 @@ class Acker(Task):
         elif stream != RESET_TIMEOUT:
             return
         route = self._verdict_routes[stream]
-        route.send_numbers([root, int((self.time - tree.started) * 1000 + 0.5)], tree.spout_task)
+        route.to_spout(tree.spout_task, root, int((self.time - tree.started) * 1000 + 0.5))
 
     def _find(self, root: int) -> _Tree:
         for bucket in self._buckets:

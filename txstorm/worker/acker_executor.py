@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-from txstorm.topology.tuples import Tuple
 from txstorm.worker.acker import Acker
 from txstorm.worker.executor import Executor
 from txstorm.worker.lanes import ReceiveQueue
@@ -28,6 +27,3 @@ class AckerExecutor(Executor):
             for acker in self.tasks.values():
                 acker.tick()
         return self._next_tick - now
-
-    def on_execute_error(self, task: Acker, tup: Tuple, error: Exception) -> None:
-        self.runtime.drops.record(1, "the acker cannot read it", tup)

@@ -1,18 +1,17 @@
 cimport cython
+from txstorm.worker._acking cimport XorLog, random_id, thread_id
 from txstorm.topology.tuples cimport Tuple
-from txstorm.wire.values cimport copy_values
-from txstorm.worker.ack_buffer cimport AckBuffer
+from txstorm.worker.ack_route cimport AckRoute
 from txstorm.worker.routing cimport Route
 from txstorm.worker.task cimport Task
 
-cdef object _new_values
-
-@cython.final
 cdef class BoltTask(Task):
-    cdef readonly AckBuffer acks
+    cdef XorLog _acks
     cdef readonly long long executed
-    cdef Route _fail_route
-    cdef Tuple _current
+    cdef AckRoute _ack_route, _fail_route
+    cdef list _input
+    cdef object _process
+    cdef bint _auto_ack, _auto_anchor
 
     @cython.locals(sampled=cython.bint, started=cython.double)
     cpdef execute(self, Tuple tup)

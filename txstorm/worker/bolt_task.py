@@ -1,30 +1,33 @@
 """A bolt's task: calls `process`, and anchors, routes and acks for it."""
 
 from collections.abc import Iterable
-from threading import get_ident
 from typing import Any
 
 from txstorm.errors import EmitError
 from txstorm.topology.components import Bolt
 from txstorm.topology.system import ACK, FAIL
 from txstorm.topology.tuples import Tuple
-from txstorm.wire.values import copy_values
-from txstorm.worker.ack_buffer import AckBuffer
-from txstorm.worker.routing import Route
+from txstorm.worker._acking import XorLog, random_id, thread_id
+from txstorm.worker.queues import Queues
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.stats import ComponentStats
 from txstorm.worker.task import Task
 
-_new_values = tuple.__new__
-
 
 class BoltTask(Task):
-    def __init__(self, runtime: Runtime, task_id: int, routes: dict[str, Route]) -> None:
-        super().__init__(runtime, task_id, routes)
-        self.acks = AckBuffer(routes[ACK], runtime.reactor_bell)
+    def __init__(self, runtime: Runtime, task_id: int, queues: Queues) -> None:
+        super().__init__(runtime, task_id, queues)
+        self._acks = XorLog()
+        self._ack_route = self._make_ack_route(ACK)
         self.executed = 0
-        self._fail_route = routes[FAIL]
-        self._current: Tuple | None = None
+        self._fail_route = self._make_ack_route(FAIL)
+        self._input: list[Any] = [None]  # Its one item is the input, during `process`.
+
+    def initialize(self) -> None:
+        super().initialize()
+        self._process = self.instance.process
+        self._auto_ack = bool(self.instance.auto_ack)
+        self._auto_anchor = bool(self.instance.auto_anchor)
 
     def _attach(self, instance: Any) -> None:
         instance._output = self
@@ -32,20 +35,19 @@ class BoltTask(Task):
             instance.emit = self.emit  # Saves a Python call for each tuple.
 
     def execute(self, tup: Tuple) -> None:
-        tup.values = _new_values(tup.origin.values_type, tup.values)
         if self._debug:
             self._trace("processing", tup)
         self.executed += 1
         sampled = self._sample_due()
         started = self._now() if sampled else 0.0
-        self._current = tup
+        self._input[0] = tup
         try:
-            self.instance.process(tup)
+            self._process(tup)
         finally:
-            self._current = None
+            self._input[0] = None
         if sampled:
             self._sample(started)
-        if self.instance.auto_ack:
+        if self._auto_ack:
             self.ack(tup)
 
     def tick(self, tup: Tuple) -> None:
@@ -63,13 +65,12 @@ class BoltTask(Task):
         route = self._find_route(stream)
         parents = self._choose_anchors(anchors)
         weight = route.check(tup, self._count_trees(parents))
-        values = copy_values(tup)
-        tasks = route.choose(values, direct_task)
+        tasks = route.choose(tup, direct_task)
         if self._debug:
-            self._trace(f"emitting on {route.stream.name!r} to {tasks}", values)
+            self._trace(f"emitting on {route.stream.name!r} to {tasks}", tup)
         route.emitted += 1
         for task in tasks:
-            child = route.make_tuple(values, weight, len(tasks) > 1)
+            child = route.make_tuple(tup, weight)
             for parent in parents:
                 self._anchor(child, parent)
             route.deliver(task, child)
@@ -79,8 +80,8 @@ class BoltTask(Task):
         if anchors is not None:
             return list(anchors)
         # Anchors belong to the call: another thread's emit has nothing to do with this input.
-        if self._current is not None and self.instance.auto_anchor and get_ident() == self._thread:
-            return [self._current]
+        if self._input[0] is not None and thread_id() == self._thread and self._auto_anchor:
+            return self._input
         return []
 
     def _count_trees(self, parents: list[Tuple]) -> int:
@@ -97,7 +98,7 @@ class BoltTask(Task):
 
     def _anchor(self, child: Tuple, parent: Tuple) -> None:
         if parent.root:
-            edge = self._new_id()
+            edge = random_id()
             parent.children ^= edge
             child.join_tree(parent.root, edge)
             if parent.more_edges is not None:
@@ -111,7 +112,19 @@ class BoltTask(Task):
             if self._debug:
                 self._trace("acking", tup)
             if tup.root:
-                self.acks.add(tup)
+                self._acks.add(tup.root, tup.edge ^ tup.children)
+                if tup.more_edges is not None:
+                    for root, edge in tup.more_edges.items():
+                        self._acks.add(root, edge ^ tup.children)
+                self._reactor_bell.ring()
+
+    def send_acks(self) -> None:
+        """Send one message for each run of acks to the same root.
+
+        The reactor calls this, so that an ack leaves even if the bolt then blocks.
+        """
+        for root, value in self._acks.drain():
+            self._ack_route.to_acker(root, value)
 
     def fail(self, tup: Tuple) -> None:
         if tup.settled:
@@ -122,7 +135,7 @@ class BoltTask(Task):
             self._trace("failing", tup)
         if tup.root:
             for root in tup.root, *(tup.more_edges or ()):
-                self._fail_route.send_numbers([root], None)
+                self._fail_route.to_acker(root, 0)
             self._reactor_bell.ring()
         else:
             self._runtime.drops.record(1, "it failed untracked, so no spout can replay it", tup)

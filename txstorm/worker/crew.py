@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from txstorm.topology.system import ACK, ACKER
+from txstorm.topology.system import ACKER
 from txstorm.worker.acker import Acker
 from txstorm.worker.acker_executor import AckerExecutor
 from txstorm.worker.bolt_executor import BoltExecutor
@@ -10,7 +10,6 @@ from txstorm.worker.bolt_task import BoltTask
 from txstorm.worker.executor import Executor
 from txstorm.worker.lanes import Doorbell, ReceiveQueue
 from txstorm.worker.queues import Queues
-from txstorm.worker.routing import Route
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.spout_executor import SpoutExecutor
 from txstorm.worker.spout_task import SpoutTask
@@ -37,47 +36,25 @@ class Crew:
         self.ackers: list[AckerExecutor] = []
         for tasks, queue in self.queues.receive_queues.items():
             if components[tasks].is_spout:
-                self.spouts.append(self._make_spouts(tasks, queue))
+                spouts = {task: SpoutTask(runtime, task, self.queues) for task in tasks}
+                self.spouts.append(SpoutExecutor(runtime, queue, spouts))
             elif components[tasks].is_bolt:
                 self.bolts.append(self._make_bolts(tasks, queue))
             elif components[tasks].name == ACKER:
-                ackers = {task: Acker(runtime, task, self._routes(task)) for task in tasks}
+                ackers = {task: Acker(runtime, task, self.queues) for task in tasks}
                 self.ackers.append(AckerExecutor(runtime, queue, ackers))
         self._threaded: list[Executor] = [*self.spouts, *self.bolts]
         self._threads = [
             ExecutorThread(executor, waiters[self.queues.executor_of[min(executor.tasks)]])
             for executor in self._threaded
         ]
-        self._ack_buffers = [task.acks for bolt in self.bolts for task in bolt.tasks.values()]
-
-    def _routes(self, task: int) -> dict[str, Route]:
-        layout, queues = self._runtime.layout, self.queues
-        return {
-            name: Route(layout, stream, task, queues.executor_of, queues.lane_to)
-            for name, stream in layout.component_of[task].streams.items()
-        }
-
-    def _make_spouts(self, tasks: range, queue: ReceiveQueue) -> SpoutExecutor:
-        runtime = self._runtime
-        spouts = {
-            task: SpoutTask(runtime, task, self._routes(task), queue.bell, self._self_acks(task))
-            for task in tasks
-        }
-        return SpoutExecutor(runtime, queue, spouts)
-
-    def _self_acks(self, task: int) -> Route | None:
-        layout = self._runtime.layout
-        acker = layout.components[ACKER]
-        if acker.tasks:
-            return None
-        own_lane = self.queues.lane_to(acker, task)
-        return Route(layout, acker.streams[ACK], task, (), lambda source, target: own_lane)
+        self._bolt_tasks = [task for bolt in self.bolts for task in bolt.tasks.values()]
 
     def _make_bolts(self, tasks: range, queue: ReceiveQueue) -> BoltExecutor:
         cycle = self.queues.cycles.get(self._runtime.layout.component_of[tasks[0]].cycle)
         if cycle is not None:
             cycle.join(queue.bell)
-        bolts = {task: BoltTask(self._runtime, task, self._routes(task)) for task in tasks}
+        bolts = {task: BoltTask(self._runtime, task, self.queues) for task in tasks}
         return BoltExecutor(self._runtime, queue, bolts, cycle)
 
     def start(self) -> None:
@@ -88,8 +65,8 @@ class Crew:
         return [thread.name for thread in self._threads if thread.is_alive()]
 
     def move_acks(self) -> None:
-        for acks in self._ack_buffers:
-            acks.flush()
+        for task in self._bolt_tasks:
+            task.send_acks()
         for acker in self.ackers:
             acker.step()
 

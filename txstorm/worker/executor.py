@@ -90,7 +90,7 @@ class Executor:
         return self.stopping or (done & (done - 1) == 0 and self.runtime.now() >= deadline)
 
     def on_execute_error(self, task: Any, tup: Tuple, error: Exception) -> None:
-        raise NotImplementedError
+        raise error
 
     def call(self, task: Task, method: str, vital: bool = False) -> None:
         try:

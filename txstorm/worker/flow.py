@@ -4,12 +4,15 @@ Positions and credits count from the start of the lane, so a later message makes
 """
 
 from collections.abc import Iterator
-from typing import Any
 
+from txstorm.topology.streams import OutputStream
 from txstorm.wire.control import Credit, LaneId, Sender
+from txstorm.wire.runs import Run
 from txstorm.worker.lanes import Lane
-from txstorm.worker.runs import RunHeader, Sources, count_tuples, pack_run, push_tuples
 from txstorm.worker.runtime import Runtime
+
+Sources = dict[int, dict[int, OutputStream]]
+"""The streams that a task subscribes to, by source task and stream number."""
 
 
 class Outlet:
@@ -35,10 +38,11 @@ class Outlet:
         return self._pack(sender, 0) if self._credit is None or self.unconfirmed else None
 
     def _pack(self, sender: Sender, max_tuples: int) -> bytes:
-        header = RunHeader(sender, self.lane.in_cycle, self.lane.taken, self._sent_bytes)
-        run = pack_run(header, self.lane, max_tuples, self._max_run_weight)
-        self._sent_bytes += len(run) if max_tuples else 0
-        return run
+        first = self.lane.taken
+        records, items = self.lane.export(max_tuples, self._max_run_weight)
+        payload = Run(sender, self.lane.in_cycle, first, self._sent_bytes, records, items).pack()
+        self._sent_bytes += len(payload) if records else 0
+        return payload
 
     @property
     def unconfirmed(self) -> int:
@@ -73,22 +77,22 @@ class Inlet:
         self._in_step = False
         self._granted = None
 
-    def accept(self, header: RunHeader, items: list[Any], size: int) -> None:
+    def accept(self, run: Run, size: int) -> None:
         drops, lane = self._runtime.drops, self.lane
-        where = f"from {header.sender.address} to task {lane.task}"
-        if self._in_step and header.first_tuple < self._tuples:
+        where = f"from {run.sender.address} to task {lane.task}"
+        if self._in_step and run.first_tuple < self._tuples:
             return  # A repeat.
-        if self._in_step and header.first_tuple > self._tuples:
-            drops.record(header.first_tuple - self._tuples, "lost on a broken connection", where)
-        count = count_tuples(items)
+        if self._in_step and run.first_tuple > self._tuples:
+            drops.record(run.first_tuple - self._tuples, "lost on a broken connection", where)
+        count = run.count
         self._in_step = True
-        self._tuples = header.first_tuple + count
-        self._bytes = header.first_byte + (size if count else 0)
+        self._tuples = run.first_tuple + count
+        self._bytes = run.first_byte + (size if count else 0)
         if not count:
             return
         if lane.waiting() + count > lane.capacity or lane.weight >= lane.max_weight:
             drops.record(count, "sent without credit", where)
-        elif malformed := push_tuples(items, self._sources, lane, size // count):
+        elif malformed := count - lane.load(run, self._sources, size // count):
             drops.record(malformed, "malformed, or not from a subscribed stream", where)
 
     def grant(self, repeat: bool) -> Credit | None:

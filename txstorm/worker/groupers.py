@@ -8,7 +8,7 @@ from typing import Any
 from txstorm.errors import EmitError
 from txstorm.topology.groupings import Choose, Grouping
 from txstorm.topology.hashing import as_int32, fold, java_hash, key_hash
-from txstorm.topology.tuples import OutputStream
+from txstorm.topology.streams import OutputStream
 
 
 class Grouper:
@@ -18,7 +18,7 @@ class Grouper:
         self._tasks = list(tasks)
         self._singles = [[task] for task in tasks]
 
-    def choose(self, values: list[Any]) -> list[int]:
+    def choose(self, values: Any) -> list[int]:
         return self._tasks
 
 
@@ -29,7 +29,7 @@ class ShuffleGrouper(Grouper):
         super().__init__(Random().sample(tasks, len(tasks)))
         self._turn = 0
 
-    def choose(self, values: list[Any]) -> list[int]:
+    def choose(self, values: Any) -> list[int]:
         self._turn += 1
         return self._singles[self._turn % len(self._singles)]
 
@@ -39,7 +39,7 @@ class FieldsGrouper(Grouper):
         super().__init__(tasks)
         self._positions = positions
 
-    def choose(self, values: list[Any]) -> list[int]:
+    def choose(self, values: Any) -> list[int]:
         code = 1
         for position in self._positions:
             code = fold(code, key_hash(values[position]))
@@ -54,7 +54,7 @@ class PartialKeyGrouper(Grouper):
         self._positions = positions
         self._uses = [0] * len(tasks)
 
-    def choose(self, values: list[Any]) -> list[int]:
+    def choose(self, values: Any) -> list[int]:
         if not self._positions and type(values[0]) is str:
             key = values[0].encode("utf-8", "replace")
         else:
@@ -92,9 +92,9 @@ class CustomGrouper(Grouper):
         self._stream = stream
         self._choose = deepcopy(choose)
 
-    def choose(self, values: list[Any]) -> list[int]:
+    def choose(self, values: Any) -> list[int]:
         chosen = self._choose(self._stream.values_type(*values), self._offered)
-        tasks = [chosen] if isinstance(chosen, int) else list(chosen)
+        tasks: list[int] = [chosen] if isinstance(chosen, int) else list(chosen)
         for task in tasks:
             if task not in self._offered:
                 raise EmitError(

@@ -1,5 +1,6 @@
 cimport cython
 from txstorm.topology.tuples cimport Tuple
+from txstorm.worker._tuple_queue cimport TupleQueue
 
 @cython.final
 cdef class Doorbell:
@@ -15,13 +16,12 @@ cdef class Lane:
     cdef public bint in_cycle
     cdef public object on_release
     cdef Doorbell _bell
-    cdef object _tuples, _room
+    cdef TupleQueue _tuples
+    cdef object _room
     cdef bint _closed
 
     cpdef put(self, Tuple tup)
-    cpdef push(self, Tuple tup)
     cpdef Py_ssize_t waiting(self) except -1
-    cpdef Tuple peek(self)
     cpdef Tuple take(self)
     cpdef bint is_full(self) noexcept
 

@@ -1,15 +1,20 @@
 """The one kind of queue: a bounded line of tuples for one task, with one consumer.
 
 Any number of threads may `put`, and none takes a lock unless the lane is full. That rests on the
-GIL: `deque` methods are atomic, and CPython never switches threads inside `self.x += n`.
+GIL: `TupleQueue.append` is atomic, and CPython never switches threads inside `self.x += n`.
 """
 
-from collections import deque
 from collections.abc import Callable
 from threading import Condition
+from typing import Any
 
 from txstorm.errors import CycleOverflow
+from txstorm.topology.streams import OutputStream
 from txstorm.topology.tuples import Tuple
+from txstorm.wire.runs import RECORD, Run
+from txstorm.worker._tuple_queue import TupleQueue
+
+UNLIMITED = 2**60
 
 
 class WorkerStopped(SystemExit):
@@ -46,32 +51,40 @@ class Lane:
         self.in_cycle = False
         self.on_release: Callable[[], object] | None = None
         self._bell = bell
-        self._tuples: deque[Tuple] = deque()
+        self._tuples = TupleQueue()
         self._room = Condition()
         self._closed = False
 
     def put(self, tup: Tuple) -> None:
         if not self.is_full() or self._make_room():
-            self.push(tup)
-
-    def push(self, tup: Tuple) -> None:
-        """Add a tuple that is known to have room."""
-        self.added += 1
-        self.weight += tup.weight
-        self._tuples.append(tup)
-        self._bell.ring()
-
-    def waiting(self) -> int:
-        return len(self._tuples)
-
-    def peek(self) -> Tuple:
-        return self._tuples[0]
+            self.added += 1
+            self.weight += tup.weight
+            self._tuples.append(tup)
+            self._bell.ring()
 
     def take(self) -> Tuple:
-        tup = self._tuples.popleft()
+        tup = self._tuples.pop()
         self.taken += 1
         self.weight -= tup.weight
         return tup
+
+    def export(self, max_tuples: int, max_weight: int) -> tuple[bytes, list[Any]]:
+        """Take tuples up to the limits, as the records and items of a run."""
+        records, items, weight = self._tuples.export(max_tuples, max_weight)
+        self.taken += len(records) // RECORD.size
+        self.weight -= weight
+        return records, items
+
+    def load(self, run: Run, sources: dict[int, dict[int, OutputStream]], weight: int) -> int:
+        """Add the tuples of a run that has room, each at `weight`. Return how many were valid."""
+        loaded = self._tuples.load(run.records, run.items, sources, weight)
+        self.added += loaded
+        self.weight += loaded * weight
+        self._bell.ring()
+        return loaded
+
+    def waiting(self) -> int:
+        return self._tuples.size()
 
     def release(self) -> None:
         """Tell the producers of the room that a batch of `take`s has made."""
@@ -139,7 +152,7 @@ class AckLane(Lane):
     def __init__(
         self, task: int, capacity: int, bell: Doorbell, on_drop: Callable[[], object]
     ) -> None:
-        super().__init__(task, capacity, 1, bell)  # Acks weigh nothing.
+        super().__init__(task, capacity, UNLIMITED, bell)
         self._on_drop = on_drop
 
     def _make_room(self) -> bool:

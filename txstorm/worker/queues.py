@@ -4,18 +4,17 @@ from collections.abc import Mapping
 from functools import partial
 
 from txstorm.topology.layout import ComponentLayout
-from txstorm.topology.tuples import OutputStream
+from txstorm.topology.streams import OutputStream
 from txstorm.wire.control import LaneId
+from txstorm.wire.runs import RUN_OVERHEAD
 from txstorm.worker.cycles import Cycle
 from txstorm.worker.flow import Inlet, Outlet
-from txstorm.worker.lanes import AckLane, CycleLane, Doorbell, Lane, ReceiveQueue
-from txstorm.worker.runs import RUN_OVERHEAD
+from txstorm.worker.lanes import UNLIMITED, AckLane, CycleLane, Doorbell, Lane, ReceiveQueue
 from txstorm.worker.runtime import Runtime
 
 # Acks get room of their own, whatever the settings say, so that they cannot jam.
 ACK_WINDOW = 2**16
 ACK_BACKLOG = 2**18  # What waits for an acker that is out of reach. The rest time out.
-_NO_LIMIT = 2**60
 CYCLE_BYTES_FACTOR = 16
 
 
@@ -39,7 +38,7 @@ class Queues:
         if lane_id not in self._lanes:
             self._lanes[lane_id] = lane = self._make_lane(*lane_id)
             if task in self.executor_of:
-                self._queue_of(task).lanes += (lane,)
+                self.queue_of(task).lanes += (lane,)
             else:
                 settings = self._runtime.layout.settings
                 max_run = min(settings.batch_bytes, settings.max_frame_bytes - RUN_OVERHEAD)
@@ -52,13 +51,13 @@ class Queues:
         is_local = task in self.executor_of
         if not target.is_bolt:
             # The reactor fills these and then empties them, unless a spout's thread is to.
-            bell = self._queue_of(task).bell if is_local else Doorbell(lambda: None)
+            bell = self.queue_of(task).bell if is_local else Doorbell(lambda: None)
             on_drop = partial(runtime.drops.record, 1, "its acker is out of reach")
             # A spout gets one verdict for each of its pending tuples, which is bound enough.
-            return AckLane(task, _NO_LIMIT if target.is_spout else ACK_BACKLOG, bell, on_drop)
+            return AckLane(task, UNLIMITED if target.is_spout else ACK_BACKLOG, bell, on_drop)
         settings = runtime.layout.settings
         if is_local:
-            bell, bounds = self._queue_of(task).bell, self._share(task)
+            bell, bounds = self.queue_of(task).bell, self._share(task)
         else:
             bell, bounds = runtime.reactor_bell, (settings.transfer_size, settings.queue_bytes)
         if not in_cycle:
@@ -72,10 +71,10 @@ class Queues:
         """Add a lane from another worker to the receive queue of a local task."""
         layout = self._runtime.layout
         target = layout.component_of[task]
-        bounds = self._share(task) if target.is_bolt else (ACK_WINDOW, _NO_LIMIT)
-        lane = Lane(task, *bounds, self._queue_of(task).bell)
+        bounds = self._share(task) if target.is_bolt else (ACK_WINDOW, UNLIMITED)
+        lane = Lane(task, *bounds, self.queue_of(task).bell)
         lane.in_cycle = in_cycle
-        self._queue_of(task).lanes += (lane,)
+        self.queue_of(task).lanes += (lane,)
         sources: dict[int, dict[int, OutputStream]] = {}
         for stream in target.inputs:
             for source in layout.components[stream.component].tasks:
@@ -89,14 +88,14 @@ class Queues:
     def prune(self) -> None:
         for lane in [lane for lane in self._retired if lane.done == lane.added]:
             self._retired.remove(lane)
-            queue = self._queue_of(lane.task)
+            queue = self.queue_of(lane.task)
             queue.lanes = tuple(other for other in queue.lanes if other is not lane)
 
     def lanes(self) -> list[Lane]:
         inbound = [lane for queue in self.receive_queues.values() for lane in queue.lanes]
         return inbound + [outlet.lane for outlet in self.outlets]
 
-    def _queue_of(self, task: int) -> ReceiveQueue:
+    def queue_of(self, task: int) -> ReceiveQueue:
         return self.receive_queues[self.executor_of[task]]
 
     def _share(self, task: int) -> tuple[int, int]:

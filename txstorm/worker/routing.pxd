@@ -1,15 +1,17 @@
 cimport cython
-from txstorm.topology.tuples cimport OutputStream, Tuple, new_tuple
-from txstorm.wire.values cimport copy_values, weigh
+from txstorm.topology.streams cimport OutputStream
+from txstorm.topology.tuples cimport Tuple, new_tuple
+from txstorm.wire.values cimport copy_values, has_containers, weigh
 from txstorm.worker.groupers cimport Grouper
 from txstorm.worker.lanes cimport Lane
-from txstorm.worker.runs cimport overhead
+
+cdef Py_ssize_t _TUPLE_WEIGHT, _TREE_WEIGHT
 
 @cython.final
 cdef class Route:
     cdef readonly OutputStream stream
     cdef readonly long long emitted, transferred
-    cdef object _task
+    cdef int _task
     cdef Py_ssize_t _max_weight
     cdef bint _always_serialize, _is_direct
     cdef set _direct_tasks
@@ -20,12 +22,10 @@ cdef class Route:
     cpdef Py_ssize_t check(self, values, Py_ssize_t trees) except -1
 
     @cython.locals(grouper=Grouper)
-    cpdef list choose(self, list values, direct_task)
+    cpdef list choose(self, values, direct_task)
 
     cdef list _choose_direct(self, task)
-    cpdef Tuple make_tuple(self, list values, Py_ssize_t weight, bint shared)
+    cpdef Tuple make_tuple(self, values, Py_ssize_t weight)
 
     @cython.locals(lane=Lane)
     cpdef deliver(self, task, Tuple tup)
-
-    cpdef send_numbers(self, list values, direct_task)

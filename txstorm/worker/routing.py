@@ -5,12 +5,17 @@ from typing import Any
 
 from txstorm.errors import EmitError
 from txstorm.topology.layout import ComponentLayout, Layout
-from txstorm.topology.tuples import OutputStream, Tuple, new_tuple
+from txstorm.topology.streams import OutputStream
+from txstorm.topology.tuples import Tuple, new_tuple
 from txstorm.wire.packing import pack, unpack
-from txstorm.wire.values import UnsendableValue, copy_values, weigh
+from txstorm.wire.runs import RUN_OVERHEAD
+from txstorm.wire.values import UnsendableValue, copy_values, has_containers, weigh
 from txstorm.worker.groupers import Grouper, make_grouper
 from txstorm.worker.lanes import Lane
-from txstorm.worker.runs import RUN_OVERHEAD, overhead
+
+# What a tuple takes in a run beside its values, at most.
+_TUPLE_WEIGHT = 32
+_TREE_WEIGHT = 18
 
 FindLane = Callable[[ComponentLayout, int], Lane]
 
@@ -43,7 +48,7 @@ class Route:
             if grouping.kind == "direct":
                 self._is_direct = True
                 self._direct_tasks.update(subscriber.tasks)
-            elif subscriber.tasks:
+            else:
                 self._groupers.append(make_grouper(grouping, stream, subscriber.tasks, local_tasks))
 
     def check(self, values: Any, trees: int) -> int:
@@ -52,7 +57,7 @@ class Route:
             raise self._refuse(f"a {type(values).__name__}: put the values in a list")
         if len(values) != len(self.stream.fields):
             raise self._refuse(f"{len(values)} values, but its fields are {[*self.stream.fields]}")
-        weight = overhead(trees)
+        weight = _TUPLE_WEIGHT + _TREE_WEIGHT * trees
         for index in range(len(values)):
             try:
                 weight += weigh(values[index], self._max_weight - weight, 0)
@@ -67,7 +72,7 @@ class Route:
                 )
         return weight
 
-    def choose(self, values: list[Any], direct_task: int | None) -> list[int]:
+    def choose(self, values: Any, direct_task: int | None) -> list[int]:
         """The tasks that get `values`, in a list that the caller must not change."""
         if direct_task is not None:
             return self._choose_direct(direct_task)
@@ -92,11 +97,11 @@ class Route:
             f"its direct subscribers are the tasks {sorted(self._direct_tasks)}"
         )
 
-    def make_tuple(self, values: list[Any], weight: int, shared: bool) -> Tuple:
-        """Wrap `values`, or a copy of them if they are `shared` with another target."""
+    def make_tuple(self, values: Any, weight: int) -> Tuple:
+        """A tuple for one target. Once delivered, it shares nothing mutable with `values`."""
         if self._always_serialize:
-            values = unpack(pack(values))
-        elif shared:
+            values = unpack(pack(list(values)))
+        elif has_containers(values):
             values = copy_values(values)
         return new_tuple(self.stream, self._task, values, weight)
 
@@ -104,12 +109,6 @@ class Route:
         lane = self._lanes[task]
         lane.put(tup)
         self.transferred += 1
-
-    def send_numbers(self, values: list[Any], direct_task: int | None) -> None:
-        """Emit for the acking protocol, whose tuples need no check, copy or anchor."""
-        self.emitted += 1
-        for task in self.choose(values, direct_task):
-            self.deliver(task, new_tuple(self.stream, self._task, values, 0))
 
     def _refuse(self, what: str) -> EmitError:
         return EmitError(

@@ -1,7 +1,9 @@
 cimport cython
+from txstorm.worker._acking cimport random_id
 from txstorm.topology.tuples cimport Tuple
 from txstorm.wire.values cimport copy_values
 from txstorm.worker.lanes cimport Doorbell
+from txstorm.worker.ack_route cimport AckRoute
 from txstorm.worker.routing cimport Route
 from txstorm.worker.task cimport Task
 
@@ -10,13 +12,12 @@ cdef class _Pending:
     cdef object direct_task, sampled_at, tup_id
     cdef long replays
     cdef Route route
-    cdef list values
+    cdef object values
 
-@cython.final
 cdef class SpoutTask(Task):
     cdef readonly bint finished
     cdef readonly long long emits, pending
-    cdef Route _init_route, _self_ack_route
+    cdef AckRoute _init_route, _self_ack_route
     cdef Doorbell _executor_bell
     cdef bint _reliable
     cdef dict _young, _old, _unreplayed
@@ -29,11 +30,11 @@ cdef class SpoutTask(Task):
     cpdef emit(self, tup, tup_id=*, stream=*, direct_task=*, need_task_ids=*)
 
     @cython.locals(earlier=_Pending, entry=_Pending)
-    cdef _Pending _remember(self, tup_id, Route route, list values, direct_task)
+    cdef _Pending _remember(self, tup_id, Route route, values, direct_task)
 
     cdef _track(self, root, long long edges, _Pending entry)
 
-    @cython.locals(entry=_Pending)
+    @cython.locals(entry=_Pending, root=object)
     cpdef execute(self, Tuple tup)
 
     cdef _ack(self, _Pending entry)

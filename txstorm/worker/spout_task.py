@@ -4,10 +4,12 @@ from typing import Any
 
 from txstorm.errors import EmitError
 from txstorm.topology.components import ReliableSpout, Spout
-from txstorm.topology.system import ACK, ACK_INIT, FAIL
+from txstorm.topology.system import ACK, ACK_INIT, ACKER, FAIL
 from txstorm.topology.tuples import Tuple
 from txstorm.wire.values import copy_values
-from txstorm.worker.lanes import Doorbell
+from txstorm.worker._acking import random_id
+from txstorm.worker.ack_route import AckRoute
+from txstorm.worker.queues import Queues
 from txstorm.worker.routing import Route
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.stats import ComponentStats, log
@@ -24,26 +26,22 @@ class _Pending:
     route: Route
     sampled_at: float | None
     tup_id: object
-    values: list[Any] | None  # Kept only for a ReliableSpout.
+    values: Any  # Kept only for a ReliableSpout.
 
 
 class SpoutTask(Task):
-    def __init__(
-        self,
-        runtime: Runtime,
-        task_id: int,
-        routes: dict[str, Route],
-        executor_bell: Doorbell,
-        self_ack_route: Route | None,
-    ) -> None:
-        """With no ackers, the task acks its own tuples through `self_ack_route`."""
-        super().__init__(runtime, task_id, routes)
+    def __init__(self, runtime: Runtime, task_id: int, queues: Queues) -> None:
+        super().__init__(runtime, task_id, queues)
         self.finished = False
         self.emits = 0
         self.pending = 0  # Falls only after the spout's callback, which may replay.
-        self._init_route = routes[ACK_INIT]
-        self._self_ack_route = self_ack_route
-        self._executor_bell = executor_bell
+        self._init_route = self._make_ack_route(ACK_INIT)
+        self._self_ack_route: AckRoute | None = None
+        acker = runtime.layout.components[ACKER]
+        if not acker.tasks:
+            own_lane = {task_id: queues.lane_to(acker, task_id)}
+            self._self_ack_route = AckRoute(acker.streams[ACK], task_id, own_lane)
+        self._executor_bell = queues.queue_of(task_id).bell
         self._reliable = False
         self._young: dict[int, _Pending] = {}
         self._old: dict[int, _Pending] = {}
@@ -69,33 +67,32 @@ class SpoutTask(Task):
         weight = route.check(tup, 1)
         if tup_id is None and self._reliable:
             raise EmitError(f"{self.component.name!r} is a ReliableSpout: give emit a tup_id")
-        values = copy_values(tup)
-        tasks = route.choose(values, direct_task)
+        tasks = route.choose(tup, direct_task)
         if self._debug:
-            self._trace(f"emitting {tup_id!r} on {route.stream.name!r} to {tasks}", values)
+            self._trace(f"emitting {tup_id!r} on {route.stream.name!r} to {tasks}", tup)
         route.emitted += 1
         self.emits += 1
-        root = self._new_id() if tup_id is not None and self._self_ack_route is None else 0
+        root = random_id() if tup_id is not None and self._self_ack_route is None else 0
         edges = 0
         for task in tasks:
-            child = route.make_tuple(values, weight, self._reliable or len(tasks) > 1)
+            child = route.make_tuple(tup, weight)
             if root:
-                edge = self._new_id()
+                edge = random_id()
                 child.join_tree(root, edge)
                 edges ^= edge
             route.deliver(task, child)
         if tup_id is not None:
-            self._track(root, edges, self._remember(tup_id, route, values, direct_task))
+            self._track(root, edges, self._remember(tup_id, route, tup, direct_task))
         return list(tasks) if need_task_ids else None
 
     def _remember(
-        self, tup_id: object, route: Route, values: list[Any], direct_task: int | None
+        self, tup_id: object, route: Route, values: Any, direct_task: int | None
     ) -> _Pending:
         earlier = self._unreplayed.pop(repr(tup_id), None) if self._unreplayed else None
         entry = _Pending.__new__(_Pending)
         entry.tup_id = tup_id
         entry.route = route
-        entry.values = values if self._reliable else None
+        entry.values = copy_values(values) if self._reliable else None
         entry.direct_task = direct_task
         entry.replays = 0 if earlier is None else earlier.replays + 1
         entry.sampled_at = self._now() if self._sample_due() else None
@@ -105,12 +102,12 @@ class SpoutTask(Task):
         self.pending += 1
         if self._self_ack_route is None:
             self._young[root] = entry
-            self._init_route.send_numbers([root, edges, self.task_id], None)
+            self._init_route.to_acker(root, edges)
             self._reactor_bell.ring()
         else:
-            root = self._new_id()
+            root = random_id()
             self._young[root] = entry
-            self._self_ack_route.send_numbers([root, 0], self.task_id)
+            self._self_ack_route.to_spout(self.task_id, root, 0)
 
     def finish(self) -> None:
         self.finished = True
@@ -118,7 +115,7 @@ class SpoutTask(Task):
 
     def execute(self, tup: Tuple) -> None:
         """Take what an acker says of one root."""
-        root = tup.values[0]
+        root = tup.root
         entry = self._young.pop(root, None) or self._old.pop(root, None)
         if entry is None:
             return  # It timed out first.

@@ -30,7 +30,9 @@ class Survey:
         """If every peer has answered, judge that round and start the next."""
         self.quiet = False
         if self._asked == set(peers):
-            reports = {peer: peer.report for peer in peers if peer.report}
+            reports: dict[Peer | None, Report] = {
+                peer: peer.report for peer in peers if peer.report
+            }
             if sum(report.round == self._round for report in reports.values()) < len(peers):
                 return
             self._judge({None: own(), **reports})

@@ -1,4 +1,5 @@
 cimport cython
+from txstorm.worker._acking cimport thread_id
 from txstorm.topology.tuples cimport Tuple
 from txstorm.worker.lanes cimport Doorbell
 from txstorm.worker.routing cimport Route
@@ -9,7 +10,8 @@ cdef class Task:
     cdef dict _routes
     cdef Route _default_route
     cdef Doorbell _reactor_bell
-    cdef object _runtime, _now, _thread, _random_bits
+    cdef object _runtime, _queues, _now
+    cdef unsigned long _thread
     cdef bint _debug, _closed
     cdef double _sample_rate, _sample_credit, _latency_total
     cdef long long _latency_samples
@@ -18,8 +20,6 @@ cdef class Task:
 
     @cython.locals(route=Route)
     cdef Route _find_route(self, stream)
-
-    cdef long long _new_id(self) except -1
 
     @cython.locals(due=cython.bint)
     cdef bint _sample_due(self) noexcept

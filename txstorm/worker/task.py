@@ -1,8 +1,6 @@
 """What all tasks share: a component's instance, its routes and its counts."""
 
 import logging
-from random import Random
-from threading import get_ident
 from typing import Any
 
 from twisted.logger import Logger
@@ -11,7 +9,10 @@ from txstorm.errors import EmitError
 from txstorm.topology.context import TopologyContext
 from txstorm.topology.specs import DEFAULT_STREAM
 from txstorm.topology.tuples import Tuple
+from txstorm.worker._acking import thread_id
+from txstorm.worker.ack_route import AckRoute
 from txstorm.worker.lanes import WorkerStopped
+from txstorm.worker.queues import Queues
 from txstorm.worker.routing import Route
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.stats import ComponentStats
@@ -22,13 +23,18 @@ _log = Logger("topology")  # With what components log, which `txstorm run` shows
 class Task:
     """Stands between one instance of a component and the worker."""
 
-    def __init__(self, runtime: Runtime, task_id: int, routes: dict[str, Route]) -> None:
+    def __init__(self, runtime: Runtime, task_id: int, queues: Queues) -> None:
         self.component = component = runtime.layout.component_of[task_id]
         self.task_id = task_id
         self.instance: Any = None
         self.acked = 0
         self.failed = 0
-        self._routes = {name: route for name, route in routes.items() if not name.startswith("__")}
+        self._queues = queues
+        self._routes = {
+            name: Route(runtime.layout, stream, task_id, queues.executor_of, queues.lane_to)
+            for name, stream in component.streams.items()
+            if not name.startswith("__")
+        }
         self._default_route = self._routes.get(DEFAULT_STREAM)
         self._runtime = runtime
         self._now = runtime.now
@@ -36,7 +42,6 @@ class Task:
         self._debug = component.settings.debug
         self._closed = False
         self._thread = 0
-        self._random_bits = Random().getrandbits  # Not the module's, which users may seed.
         self._sample_rate = component.settings.sample_rate
         self._sample_credit = 1.0 if self._sample_rate else 0.0
         self._latency_total = 0.0
@@ -45,7 +50,7 @@ class Task:
     def initialize(self) -> None:
         """Make the component, on the thread that will call it."""
         assert self.component.component_class is not None
-        self._thread = get_ident()
+        self._thread = thread_id()
         name = self.component.name
         instance = self.component.component_class()
         instance.task_id = self.task_id
@@ -75,9 +80,15 @@ class Task:
             latency_samples=self._latency_samples,
         )
 
+    def _make_ack_route(self, name: str) -> AckRoute:
+        stream = self.component.streams[name]
+        targets = [task for part in self._runtime.layout.subscribers(stream) for task in part.tasks]
+        lanes = {task: self._queues.lane_to(self.component, task) for task in targets}
+        return AckRoute(stream, self.task_id, lanes)
+
     def _find_route(self, stream: str | None) -> Route:
         if self._closed:
-            if get_ident() != self._thread:
+            if thread_id() != self._thread:
                 raise WorkerStopped
             raise EmitError(f"{self.component.name!r} emitted in cleanup: do it in end_of_input")
         route = self._default_route if stream is None else self._routes.get(stream)
@@ -87,10 +98,6 @@ class Task:
                 f"but its outputs declare only {list(self._routes)}"
             )
         return route
-
-    def _new_id(self) -> int:
-        """A root or an edge. It is never 0, which means untracked."""
-        return self._random_bits(63) or 1
 
     def _sample_due(self) -> bool:
         due = self._sample_credit >= 1

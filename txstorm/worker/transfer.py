@@ -8,10 +8,10 @@ from txstorm.interfaces import ConnectionStatus, IConnection, IContext, ITaskMes
 from txstorm.wire import control
 from txstorm.wire.control import Credits, Probe, Report, Sender, State
 from txstorm.wire.packing import UnpackError
+from txstorm.wire.runs import Run
 from txstorm.worker.assignment import Address, Assignment
 from txstorm.worker.peer import Peer
 from txstorm.worker.queues import Queues
-from txstorm.worker.runs import count_tuples, unpack_run
 from txstorm.worker.runtime import Runtime
 
 
@@ -84,18 +84,18 @@ class Transfer:
             self._runtime.drops.record(0, "it cannot be decoded", detail)
 
     def _receive_run(self, task: int, payload: bytes) -> None:
-        header, items = unpack_run(payload)
-        peer = self._identify(header.sender)
+        run = Run.unpack(payload)
+        peer = self._identify(run.sender)
         if peer is None or task not in self._queues.executor_of:
             # An empty run comes early if the sender had a new assignment first. It will repeat.
-            if count := count_tuples(items):
+            if count := run.count:
                 cause = "its sender or its task is not where this worker's assignment says"
-                self._runtime.drops.record(count, cause, f"{header.sender.address!r}, task {task}")
+                self._runtime.drops.record(count, cause, f"{run.sender.address!r}, task {task}")
             return
-        lane_id = (task, header.in_cycle)
+        lane_id = (task, run.in_cycle)
         if lane_id not in peer.inlets:
             peer.inlets[lane_id] = self._queues.open_inlet(*lane_id)
-        peer.inlets[lane_id].accept(header, items, len(payload))
+        peer.inlets[lane_id].accept(run, len(payload))
 
     def _receive_control(self, payload: bytes) -> None:
         envelope = control.decode(payload)

@@ -1,0 +1,38 @@
+"""`make bench`: txstorm beside its peers, in one run. Exits 1 if a ratio is below its floor."""
+
+import sys
+from statistics import median
+
+import link
+import wordcount
+
+from txstorm.wire.frames import COMPILED
+
+ROUNDS = 3
+# What is measured, and the least that txstorm must be of each peer.
+BENCHMARKS = [
+    ("Link, 100-byte messages a second", link.measure, {"pyzmq": 5}),
+    ("Acked word count on two workers, words per CPU-second", wordcount.measure, {"pystorm": 10}),
+]
+
+
+def main() -> int:
+    print(f"{'Compiled' if COMPILED else 'Plain Python'} build; medians of {ROUNDS} rounds")
+    held = True
+    for title, measure, floors in BENCHMARKS:
+        print(f"\n{title}", flush=True)
+        rates = measure(ROUNDS)
+        for name, samples in rates.items():
+            line = f"  {name:15}{median(samples):12,.0f}  ({min(samples):,.0f} to {max(samples):,.0f})"
+            ratio = median(rates["txstorm"]) / median(samples)
+            if name != "txstorm":
+                line += f"  txstorm is {ratio:.1f}x"
+            if name in floors:
+                line += f", {'above' if ratio >= floors[name] else 'BELOW'} its floor of {floors[name]}x"
+                held &= ratio >= floors[name]
+            print(line)
+    return 0 if held else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

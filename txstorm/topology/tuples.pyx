@@ -1,0 +1,51 @@
+"""The compiled twin of `tuples.py`. Only a `.pyx` can ask for a free list and no collector."""
+
+cimport cython
+
+cdef long long _last_id = 0
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(8)
+cdef class Tuple:
+    """What a bolt's `process` receives: `values`, from `component`, `stream` and `task`."""
+
+    @property
+    def component(self):
+        return self.origin.component
+
+    @property
+    def stream(self):
+        return self.origin.name
+
+    @property
+    def id(self):
+        global _last_id
+        if not self._id:
+            self._id = _last_id = _last_id + 1
+        return self._id
+
+    cpdef join_tree(self, long long root, long long edge):
+        if self.root == 0 or self.root == root:
+            self.root = root
+            self.edge ^= edge
+        else:
+            if self.more_edges is None:
+                self.more_edges = {}
+            self.more_edges[root] = self.more_edges.get(root, 0) ^ edge
+
+    def __repr__(self):
+        return (
+            f"Tuple(component={self.component!r}, stream={self.stream!r}, task={self.task}, "
+            f"values={self.values!r})"
+        )
+
+
+cpdef Tuple new_tuple(OutputStream origin, int task, values, Py_ssize_t weight):
+    cdef Tuple tup = Tuple.__new__(Tuple)
+    tup.origin = origin
+    tup.task = task
+    tup.values = values
+    tup.weight = weight
+    return tup

@@ -1,0 +1,72 @@
+"""The storage of a lane. Where there is a compiler, the `.pyx` twin replaces this module.
+
+Any thread may `append`, without a lock; one thread takes.
+"""
+
+from collections import deque
+from typing import Any
+
+from txstorm.topology.streams import OutputStream
+from txstorm.topology.tuples import Tuple, new_tuple
+from txstorm.wire.runs import RECORD, are_edges
+
+
+class TupleQueue:
+    def __init__(self) -> None:
+        self._tuples: deque[Tuple] = deque()
+
+    def size(self) -> int:
+        return len(self._tuples)
+
+    def append(self, tup: Tuple) -> None:
+        """Add `tup`, whose `values` may be a list that its emitter goes on to change."""
+        tup.values = tuple.__new__(tup.origin.values_type, tup.values)
+        self._tuples.append(tup)
+
+    def pop(self) -> Tuple:
+        """Remove the oldest. Its `values` are a named tuple."""
+        return self._tuples.popleft()
+
+    def export(self, max_tuples: int, max_weight: int) -> tuple[bytes, list[Any], int]:
+        """Remove tuples up to the limits, and return their records, their items and their weight.
+
+        The first may weigh more than `max_weight`. A tuple's items are its values, then its
+        `more_edges` if it has any.
+        """
+        records = bytearray()
+        items: list[Any] = []
+        weight = 0
+        for _ in range(min(max_tuples, len(self._tuples))):
+            if records and weight + self._tuples[0].weight > max_weight:
+                break
+            tup = self._tuples.popleft()
+            own = tup.values if tup.more_edges is None else (*tup.values, tup.more_edges)
+            records += RECORD.pack(tup.task, tup.origin.number, len(own), tup.root, tup.edge)
+            items += own
+            weight += tup.weight
+        return bytes(records), items, weight
+
+    def load(
+        self,
+        records: bytes,
+        items: list[Any],
+        sources: dict[int, dict[int, OutputStream]],
+        weight: int,
+    ) -> int:
+        """Add what a peer exported, each tuple at `weight`. Return how many were well formed."""
+        loaded = end = 0
+        for task, number, count, root, edge in RECORD.iter_unpack(records):
+            start, end = end, end + count
+            stream = sources.get(task, {}).get(number)
+            if stream is None or end > len(items):
+                continue
+            fields = stream.width
+            tup = new_tuple(stream, task, items[start : start + fields], weight)
+            tup.root, tup.edge = root, edge
+            if count == fields + 1 and are_edges(items[end - 1]):
+                tup.more_edges = items[end - 1]
+            elif count != fields:
+                continue
+            self.append(tup)
+            loaded += 1
+        return loaded

@@ -1,0 +1,22 @@
+cimport cython
+from txstorm.topology.hashing cimport as_int32, fold, long_hash
+from txstorm.topology.streams cimport OutputStream
+from txstorm.topology.tuples cimport Tuple, new_tuple
+from txstorm.worker.lanes cimport Lane
+
+cdef Py_ssize_t _WEIGHT
+
+@cython.final
+cdef class AckRoute:
+    cdef OutputStream _stream
+    cdef int _task
+    cdef dict _lanes
+    cdef list _lanes_in_order
+
+    @cython.locals(index=Py_ssize_t)
+    cpdef to_acker(self, long long root, long long number)
+
+    cpdef to_spout(self, int task, long long root, long long number)
+
+    @cython.locals(tup=Tuple)
+    cdef _send(self, Lane lane, long long root, long long number)

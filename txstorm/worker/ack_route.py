@@ -1,0 +1,35 @@
+"""Where one task's tuples on one stream of the acking protocol go."""
+
+from txstorm.topology.hashing import as_int32, fold, long_hash
+from txstorm.topology.streams import OutputStream
+from txstorm.topology.tuples import new_tuple
+from txstorm.worker.lanes import Lane
+
+_WEIGHT = 32
+
+
+class AckRoute:
+    """Each tuple is a root and one number: an XOR on its way to an acker, a time on its way back.
+
+    The third field of Storm's `__ack_init`, the spout's task, is simply the tuple's source.
+    """
+
+    def __init__(self, stream: OutputStream, task: int, lanes: dict[int, Lane]) -> None:
+        self._stream = stream
+        self._task = task
+        self._lanes = lanes
+        self._lanes_in_order = [lanes[target] for target in sorted(lanes)]
+
+    def to_acker(self, root: int, number: int) -> None:
+        """Pick the acker as a fields grouping on the root does."""
+        index = as_int32(fold(1, long_hash(root))) % len(self._lanes_in_order)
+        self._send(self._lanes_in_order[index], root, number)
+
+    def to_spout(self, task: int, root: int, number: int) -> None:
+        self._send(self._lanes[task], root, number)
+
+    def _send(self, lane: Lane, root: int, number: int) -> None:
+        tup = new_tuple(self._stream, self._task, (), _WEIGHT)
+        tup.root = root
+        tup.edge = number
+        lane.put(tup)
