@@ -14,7 +14,7 @@ run: $(VENV)/.txstorm
 	@$(BIN)/txstorm run examples/wordcount.py --workers $(WORKERS) -o input='$(INPUT)'
 
 test: $(VENV)/.extra-test $(VENV)/.txstorm
-	$(BIN)/pytest -q -n 4
+	$(BIN)/pytest -q -n 4 -m 'not large'
 
 lint: $(VENV)/.extra-lint
 	$(BIN)/ruff check

@@ -8,7 +8,7 @@ import wordcount
 
 from txstorm.wire.frames import COMPILED
 
-ROUNDS = 3
+ROUNDS = 5
 # What is measured, and the least that txstorm must be of each peer.
 BENCHMARKS = [
     ("Link, 100-byte messages a second", link.measure, {"pyzmq": 5}),
@@ -23,13 +23,16 @@ def main() -> int:
         print(f"\n{title}", flush=True)
         rates = measure(ROUNDS)
         for name, samples in rates.items():
-            line = f"  {name:15}{median(samples):12,.0f}  ({min(samples):,.0f} to {max(samples):,.0f})"
+            line = (
+                f"  {name:15}{median(samples):12,.0f}  ({min(samples):,.0f} to {max(samples):,.0f})"
+            )
             ratio = median(rates["txstorm"]) / median(samples)
             if name != "txstorm":
                 line += f"  txstorm is {ratio:.1f}x"
             if name in floors:
-                line += f", {'above' if ratio >= floors[name] else 'BELOW'} its floor of {floors[name]}x"
-                held &= ratio >= floors[name]
+                above = ratio >= floors[name]
+                line += f", {'above' if above else 'BELOW'} its floor of {floors[name]}x"
+                held &= above
             print(line)
     return 0 if held else 1
 

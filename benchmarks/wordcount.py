@@ -34,7 +34,11 @@ def run_txstorm(path: Path) -> tuple[dict[str, int], float]:
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
     before = cpu()
-    command = [Path(sys.executable).with_name("txstorm"), "run", HERE.parent / "examples/wordcount.py"]
+    command = [
+        Path(sys.executable).with_name("txstorm"),
+        "run",
+        HERE.parent / "examples/wordcount.py",
+    ]
     done = subprocess.run([*command, "--workers=2", "-o", f"input={path}"], capture_output=True)
     if done.returncode:
         raise SystemExit(done.stderr.decode())
@@ -44,7 +48,11 @@ def run_txstorm(path: Path) -> tuple[dict[str, int], float]:
 
 def run_task(name: str, path: Path, messages: list[dict], fields: list[str]) -> tuple[list, float]:
     """Feed `messages` to one pystorm process. Return what it emitted, and its CPU time."""
-    context = {"taskid": 1, "componentid": name, "source->stream->fields": {"up": {"default": fields}}}
+    context = {
+        "taskid": 1,
+        "componentid": name,
+        "source->stream->fields": {"up": {"default": fields}},
+    }
     handshake = {"pidDir": str(path.parent), "conf": {"input": str(path)}, "context": context}
     feed = "".join(f"{json.dumps(message)}\nend\n" for message in [handshake, *messages]).encode()
     pipe = subprocess.PIPE
@@ -70,7 +78,13 @@ def run_task(name: str, path: Path, messages: list[dict], fields: list[str]) -> 
 
 def as_inputs(rows: list[list], source: str = "up", stream: str = "default") -> list[dict]:
     return [
-        {"id": str(random.getrandbits(63)), "comp": source, "stream": stream, "task": 1, "tuple": row}
+        {
+            "id": str(random.getrandbits(63)),
+            "comp": source,
+            "stream": stream,
+            "task": 1,
+            "tuple": row,
+        }
         for row in rows
     ]
 

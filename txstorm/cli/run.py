@@ -29,6 +29,7 @@ from txstorm.errors import ConfigError
 from txstorm.topology.layout import Layout
 from txstorm.transport import TransportFactory
 from txstorm.worker.assignment import Address, Assignment
+from txstorm.worker.stats import Stats
 
 # This interpreter's twistd, wherever its script is. Ctrl-C is for the launcher, which then drains.
 _TWISTD = (
@@ -117,9 +118,7 @@ class _Run:
     def execute(self) -> int:
         self._reactor.callWhenRunning(lambda: Deferred.fromCoroutine(self._launch()))
         self._reactor.run()
-        stats = self._launcher.stats()
-        order = sorted(stats.components, key=lambda name: self._layout.components[name].stage)
-        stats.components = {name: stats.components[name] for name in order}
+        stats = self._stats()
         summary = f"{summarise(stats)}\n" if stats.components else ""
         elapsed = time.monotonic() - self._started
         self._pass_on(2, f"{summary}txstorm: {self._outcome.text} ({elapsed:.1f} s)\n".encode())
@@ -145,9 +144,16 @@ class _Run:
             self._pass_on(2, b"txstorm: draining; interrupt again to stop at once\n")
             self._launcher.stop(Outcome(128 + number, "interrupted before the end of input"))
 
+    def _stats(self) -> Stats:
+        """With the components in the order that tuples flow through them."""
+        stats = self._launcher.stats()
+        order = sorted(stats.components, key=lambda name: self._layout.components[name].stage)
+        stats.components = {name: stats.components[name] for name in order}
+        return stats
+
     def _show_progress(self) -> None:
         elapsed = time.monotonic() - self._started
-        self._console.show_progress(progress_line(self._launcher.stats(), elapsed))
+        self._console.show_progress(progress_line(self._stats(), elapsed))
 
     def _pass_on(self, descriptor: int, data: bytes) -> None:
         try:

@@ -121,8 +121,9 @@ class WorkerService(Service):
         )
         self._assignments.follow(self._worker.assign)
         self._done = Deferred.fromCoroutine(self._run())
-        if self._exit_status.status:  # It cannot listen. Even a twistd that daemonises sees this.
-            sys.exit(f"storm-worker: {self._worker.failure}")
+        if self._exit_status.status and not self._in_foreground:
+            # It cannot listen, and only an exception reaches the twistd that is waiting to exit.
+            raise TxStormError(self._worker.failure)
 
     def stopService(self) -> Deferred[None]:
         Service.stopService(self)

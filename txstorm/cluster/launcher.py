@@ -80,7 +80,7 @@ class Launcher:
             deaths.append(self._reactor.seconds())
             if len(deaths) == MAX_DEATHS and deaths[-1] - deaths[0] < DEATH_WINDOW:
                 cause += f", its {MAX_DEATHS}th death within {DEATH_WINDOW:g} s"
-            elif self._may_restart(process, first_life=len(deaths) == 1):
+            elif self._may_restart():
                 self._on_output(2, f"txstorm: restarting a worker: {cause}\n".encode())
                 self._restarts += 1
                 self._stats_of_the_dead = Stats.total([self._stats_of_the_dead, report.stats])
@@ -97,11 +97,10 @@ class Launcher:
         )
         return process
 
-    def _may_restart(self, process: WorkerProcess, first_life: bool) -> bool:
-        """Not if it cannot even start, nor if there is no topology left for it to rejoin."""
-        cannot_start = first_life and process.report.phase is Phase.STARTING
+    def _may_restart(self) -> bool:
+        """Not if there is no topology left for it to rejoin."""
         finished = any(other.report.phase is Phase.FINISHED for other in self._processes.values())
-        return self._restart and not (cannot_start or finished or self._early_end)
+        return self._restart and not (finished or self._early_end)
 
     def _stop_stragglers(self) -> None:
         """A worker that restarted just as the others finished would wait for them for ever."""

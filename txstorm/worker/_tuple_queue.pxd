@@ -1,4 +1,5 @@
 cimport cython
+from cpython.object cimport PyObject
 from libc.stdint cimport int64_t
 from txstorm.topology.streams cimport OutputStream
 from txstorm.topology.tuples cimport Tuple
@@ -12,9 +13,13 @@ cdef struct Slot:
 cdef class Page:
     cdef Slot slots[128]
     cdef int written, read
-    cdef list objects
-    cdef Py_ssize_t objects_read
+    cdef PyObject **objects
+    cdef Py_ssize_t objects_room, objects_written, objects_read
     cdef Page next
+
+    cdef inline bint fits(self, Py_ssize_t objects) noexcept
+    cdef inline void keep(self, item) noexcept
+    cdef inline take(self)
 
 @cython.final
 cdef class TupleQueue:
@@ -28,4 +33,3 @@ cdef class TupleQueue:
     cdef _write(self, Slot slot, OutputStream stream, items, Py_ssize_t start, more_edges)
     cdef Slot *_next_slot(self) except NULL
     cdef _blank_values(self, OutputStream stream)
-    cdef _take_object(self)

@@ -20,7 +20,7 @@ class TupleQueue:
 
     def append(self, tup: Tuple) -> None:
         """Add `tup`, whose `values` may be a list that its emitter goes on to change."""
-        tup.values = tuple.__new__(tup.origin.values_type, tup.values)
+        tup.values = tuple.__new__(tup.origin.values_type, tup.values) if tup.values else ()
         self._tuples.append(tup)
 
     def pop(self) -> Tuple:

@@ -1,14 +1,15 @@
 # cython: boundscheck=False, wraparound=False
 """The compiled twin of `_tuple_queue.py`, which says what each method does.
 
-A queued tuple is no object here, only a slot of numbers and its values in a list. Thousands wait
+A queued tuple is no object here, only a slot of numbers and its values in an array. Thousands wait
 at a time, and fetching each one's objects back into the processor's cache cost more than all else.
 """
 
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyObject
-from cpython.ref cimport Py_INCREF, Py_XDECREF
+from cpython.ref cimport Py_DECREF, Py_INCREF, Py_XDECREF
 from cpython.sequence cimport PySequence_Fast_GET_ITEM, PySequence_Fast_GET_SIZE
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_SET_ITEM
 from cpython.type cimport PyType_GenericAlloc
@@ -25,16 +26,38 @@ cdef enum:
 @cython.final
 @cython.trashcan(True)
 cdef class Page:
-    """Slots, and for each its stream, its values and perhaps its `more_edges`."""
+    """Slots, and a reference for each to its stream, its values and perhaps its `more_edges`."""
 
-    def __cinit__(self):
-        self.objects = []
+    def __cinit__(self, Py_ssize_t least_objects):
+        self.objects_room = max(least_objects, 2 * PAGE_SLOTS)
+        self.objects = <PyObject **>PyMem_Malloc(self.objects_room * sizeof(PyObject *))
+        if self.objects == NULL:
+            raise MemoryError
+
+    def __dealloc__(self):
+        while self.objects_read < self.objects_written:
+            self.take()
+        PyMem_Free(self.objects)
+
+    cdef inline bint fits(self, Py_ssize_t objects) noexcept:
+        return self.written < PAGE_SLOTS and self.objects_written + objects <= self.objects_room
+
+    cdef inline void keep(self, item) noexcept:
+        Py_INCREF(item)
+        self.objects[self.objects_written] = <PyObject *>item
+        self.objects_written += 1
+
+    cdef inline take(self):
+        item = <object>self.objects[self.objects_read]
+        Py_DECREF(item)
+        self.objects_read += 1
+        return item
 
 
 @cython.final
 cdef class TupleQueue:
     def __cinit__(self):
-        self._head = self._tail = Page()
+        self._head = self._tail = Page(0)
 
     cpdef Py_ssize_t size(self) noexcept:
         return self._size
@@ -46,20 +69,20 @@ cdef class TupleQueue:
     cdef _write(self, Slot slot, OutputStream stream, items, Py_ssize_t start, more_edges):
         cdef Page page
         cdef Py_ssize_t index, end = start + stream.width
-        if self._tail.written == PAGE_SLOTS:
-            page = Page()  # This can run the collector, and so let another thread in.
-            if self._tail.written == PAGE_SLOTS:
-                self._tail.next = page
-                self._tail = page
+        cdef Py_ssize_t objects = 1 + stream.width + slot.has_more_edges
+        if not self._tail.fits(objects):
+            page = Page(8 * objects)  # This can run the collector, and so let another thread in.
+            self._tail.next = page
+            self._tail = page
         # From here no Python code runs, so the GIL keeps other producers out.
         if not isinstance(items, (list, tuple)) or end > PySequence_Fast_GET_SIZE(items):
             raise ValueError("the values changed while they were being emitted")
         page = self._tail
-        page.objects.append(stream)
+        page.keep(stream)
         for index in range(start, end):
-            page.objects.append(<object>PySequence_Fast_GET_ITEM(items, index))
+            page.keep(<object>PySequence_Fast_GET_ITEM(items, index))
         if slot.has_more_edges:
-            page.objects.append(more_edges)
+            page.keep(more_edges)
         page.slots[page.written] = slot
         page.written += 1
         self._size += 1
@@ -67,24 +90,17 @@ cdef class TupleQueue:
     cdef Slot *_next_slot(self) except NULL:
         if self._size == 0:
             raise IndexError("the queue is empty")
-        if self._head.read == PAGE_SLOTS:
+        while self._head.read == self._head.written:
             self._head = self._head.next
         return &self._head.slots[self._head.read]
 
-    cdef _take_object(self):
-        cdef Page page = self._head
-        taken = page.objects[page.objects_read]
-        page.objects[page.objects_read] = None
-        page.objects_read += 1
-        return taken
-
     cpdef Tuple pop(self):
         cdef Slot *slot = self._next_slot()
-        cdef OutputStream stream = self._take_object()
+        cdef OutputStream stream = self._head.take()
         cdef Py_ssize_t index
         values = self._blank_values(stream)
         for index in range(stream.width):
-            value = self._take_object()
+            value = self._head.take()
             former = PyTuple_GET_ITEM(values, index)
             Py_INCREF(value)
             PyTuple_SET_ITEM(values, index, value)
@@ -93,13 +109,15 @@ cdef class TupleQueue:
         tup.root = slot.root
         tup.edge = slot.edge
         if slot.has_more_edges:
-            tup.more_edges = self._take_object()
+            tup.more_edges = self._head.take()
         self._head.read += 1
         self._size -= 1
         self._last_values = values if self._size else None
         return tup
 
     cdef _blank_values(self, OutputStream stream):
+        if stream.width == 0:
+            return ()
         # As `zip` does with its tuples, this fills the last one again if nobody has kept it.
         if type(self._last_values) is stream.values_type:
             if (<PyObject *>self._last_values).ob_refcnt == 1:
@@ -119,10 +137,10 @@ cdef class TupleQueue:
             slot = self._next_slot()
             if count and weight + slot.weight > max_weight:
                 break
-            stream = self._take_object()
+            stream = self._head.take()
             own = stream.width + slot.has_more_edges
             for _ in range(own):
-                items.append(self._take_object())
+                items.append(self._head.take())
             store(record, 2, slot.task)
             store(record + 2, 2, stream.number)
             store(record + 4, 4, own)

@@ -85,6 +85,8 @@ class BoltExecutor(Executor):
         stream = self.runtime.layout.components[SYSTEM].streams[TICK]
         values = stream.values_type(self.component.settings.tick_interval)
         for task in self.tasks.values():
+            if self.flushing and not task.needs_tick():
+                continue  # What it emitted on each tick could keep the topology from going quiet.
             try:
                 task.tick(new_tuple(stream, SYSTEM_TASK, values, 0))
             except Exception as error:

@@ -5,9 +5,12 @@ from txstorm.worker.ack_route cimport AckRoute
 from txstorm.worker.routing cimport Route
 from txstorm.worker.task cimport Task
 
+cdef Tuple _checked(tup)
+
 cdef class BoltTask(Task):
     cdef XorLog _acks
     cdef readonly long long executed
+    cdef long long _executed_at_tick
     cdef AckRoute _ack_route, _fail_route
     cdef list _input
     cdef object _process

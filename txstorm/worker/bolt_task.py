@@ -20,6 +20,7 @@ class BoltTask(Task):
         self._acks = XorLog()
         self._ack_route = self._make_ack_route(ACK)
         self.executed = 0
+        self._executed_at_tick = 0
         self._fail_route = self._make_ack_route(FAIL)
         self._input: list[Any] = [None]  # Its one item is the input, during `process`.
 
@@ -50,7 +51,12 @@ class BoltTask(Task):
         if self._auto_ack:
             self.ack(tup)
 
+    def needs_tick(self) -> bool:
+        """Whether it holds tuples, or has had any since its last tick."""
+        return self.executed > min(self.acked + self.failed, self._executed_at_tick)
+
     def tick(self, tup: Tuple) -> None:
+        self._executed_at_tick = self.executed
         tup.settled = True  # Nobody waits for a tick, so acking or failing one does nothing.
         self.instance.process_tick(tup)
 
@@ -88,7 +94,7 @@ class BoltTask(Task):
         """Check the anchors, and return the most trees that their child can be in."""
         trees = 0
         for parent in parents:
-            if parent.settled and parent.root:
+            if _checked(parent).settled and parent.root:
                 raise EmitError(
                     f"{self.component.name!r} anchored a tuple to {parent!r}, which is already "
                     "acked or failed: emit first, set auto_ack = False, or pass anchors=[]"
@@ -106,7 +112,7 @@ class BoltTask(Task):
                     child.join_tree(root, edge)
 
     def ack(self, tup: Tuple) -> None:
-        if not tup.settled:
+        if not _checked(tup).settled:
             tup.settled = True
             self.acked += 1
             if self._debug:
@@ -127,7 +133,7 @@ class BoltTask(Task):
             self._ack_route.to_acker(root, value)
 
     def fail(self, tup: Tuple) -> None:
-        if tup.settled:
+        if _checked(tup).settled:
             return
         tup.settled = True
         self.failed += 1
@@ -144,3 +150,10 @@ class BoltTask(Task):
         stats = super().stats()
         stats.executed = self.executed
         return stats
+
+
+def _checked(tup: Any) -> Tuple:
+    # Compiled code would otherwise take None for a Tuple, and read memory that is not there.
+    if not isinstance(tup, Tuple):
+        raise TypeError(f"expected a tuple that `process` was given, not {tup!r}")
+    return tup

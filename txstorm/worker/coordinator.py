@@ -110,6 +110,12 @@ class Coordinator:
                 idle = obeyed and self._crew.is_idle()
                 peer.tell(Report(peer.probe.round, idle, self._crew.activity()))
                 peer.probe = None
+                self._confirm_progress()
+
+    def _confirm_progress(self) -> None:
+        """No worker is idle until it hears that what it sent is processed."""
+        for peer in self._peers:
+            peer.confirm()
 
     def _report(self) -> Report:
         return Report(0, self._crew.is_idle(), self._crew.activity())
@@ -119,6 +125,7 @@ class Coordinator:
             self._poll_drain()
         else:
             self._poll_end_of_input()
+        self._confirm_progress()
         self._runtime.reactor_bell.ring()
 
     def _poll_drain(self) -> None:

@@ -52,10 +52,13 @@ class Outlet:
         self._credit = credit
         self.lane.done = credit.processed
 
+    def revoke(self) -> None:
+        self._credit = None
+
     def restart(self) -> int:
         """Start over with another receiver, and return how many tuples the last never confirmed."""
         unconfirmed = self.unconfirmed
-        self._credit = None
+        self.revoke()
         self.lane.done = self.lane.taken
         return unconfirmed
 
@@ -68,24 +71,24 @@ class Inlet:
         self._runtime = runtime
         self._sources = sources
         self._tuples = self._bytes = 0  # The position that the next run should start from.
-        self._in_step = False
+        self.in_step = False
         self._granted: Credit | None = None
         lane.on_release = self._ask_to_grant
 
     def restart(self) -> None:
         """Take the position of the next run on trust, since a new sender starts its own count."""
-        self._in_step = False
+        self.in_step = False
         self._granted = None
 
     def accept(self, run: Run, size: int) -> None:
         drops, lane = self._runtime.drops, self.lane
         where = f"from {run.sender.address} to task {lane.task}"
-        if self._in_step and run.first_tuple < self._tuples:
+        if self.in_step and run.first_tuple < self._tuples:
             return  # A repeat.
-        if self._in_step and run.first_tuple > self._tuples:
+        if self.in_step and run.first_tuple > self._tuples:
             drops.record(run.first_tuple - self._tuples, "lost on a broken connection", where)
         count = run.count
-        self._in_step = True
+        self.in_step = True
         self._tuples = run.first_tuple + count
         self._bytes = run.first_byte + (size if count else 0)
         if not count:
@@ -95,15 +98,9 @@ class Inlet:
         elif malformed := count - lane.load(run, self._sources, size // count):
             drops.record(malformed, "malformed, or not from a subscribed stream", where)
 
-    def grant(self, repeat: bool) -> Credit | None:
-        """The credit to send, if it has changed or is to be repeated."""
-        if not self._in_step:
-            return None
-        credit = self._credit()
-        if credit == self._granted and not repeat:
-            return None
-        self._granted = credit
-        return credit
+    def grant(self) -> Credit:
+        self._granted = self._credit()
+        return self._granted
 
     def _credit(self) -> Credit:
         lane = self.lane
@@ -114,11 +111,17 @@ class Inlet:
             size=self._bytes + lane.max_weight - lane.weight,
         )
 
-    def _ask_to_grant(self) -> None:
-        """Called by the executor. Less than half a window can wait for the reactor's next turn."""
-        credit, granted = self._credit(), self._granted
-        if granted is not None and (
+    def owes_credit(self) -> bool:
+        """Less than half a window is not worth a message of its own."""
+        granted = self._granted  # Read once: the executor's thread asks too.
+        if granted is None:
+            return self.in_step
+        credit = self._credit()
+        return (
             2 * (credit.tuples - granted.tuples) >= self.lane.capacity
             or 2 * (credit.size - granted.size) >= self.lane.max_weight
-        ):
+        )
+
+    def _ask_to_grant(self) -> None:
+        if self.owes_credit():
             self._runtime.reactor_bell.ring()

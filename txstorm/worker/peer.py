@@ -43,6 +43,7 @@ class Peer:
         self._told: dict[type, Message] = {}  # Only the latest of each kind matters.
         self._untold: set[type] = set()
         self._heartbeat_due = True
+        self._credits_due = False
         self._blocked = False
 
     @property
@@ -89,12 +90,18 @@ class Peer:
     def beat(self) -> None:
         self._heartbeat_due = True
 
+    def confirm(self) -> None:
+        """Send credits with the next `flush`, however little they have changed."""
+        self._credits_due = True
+
     def flush(self) -> None:
         """Send all that is ready, as one batch. Until it can go, it waits in the lanes."""
         if self._blocked:
             return
         if not self.is_connected:
             self._heartbeat_due = True
+            for outlet in self.outlets.values():
+                outlet.revoke()  # Whoever answers next may be a new process.
             self._block_until(self.connection.when_ready())
             return
         batch = [*self._take_runs(), *self._take_control()]
@@ -114,14 +121,13 @@ class Peer:
 
     def _take_control(self) -> list[TaskMessage]:
         repeat = self._heartbeat_due
-        messages: list[Message] = []
-        if credits := [credit for inlet in self.inlets.values() if (credit := inlet.grant(repeat))]:
-            messages.append(Credits(self._incarnation, credits))
-        if repeat or self._untold:
-            messages += [
-                told for kind, told in self._told.items() if repeat or kind in self._untold
-            ]
-            self._untold.clear()
+        messages = [told for kind, told in self._told.items() if repeat or kind in self._untold]
+        self._untold.clear()
+        inlets = self.inlets.values()
+        if repeat or self._credits_due or any(inlet.owes_credit() for inlet in inlets):
+            self._credits_due = False
+            credits = [inlet.grant() for inlet in inlets if inlet.in_step]
+            messages.insert(0, Credits(self._incarnation, credits))
         if not messages:
             return []
         return [TaskMessage(control.CONTROL_TASK, control.encode(Envelope(self._us, messages)))]

@@ -1,0 +1,245 @@
+import os
+import pty
+import signal
+import subprocess
+from contextlib import suppress
+
+import pytest
+
+from support.processes import is_running, until
+
+# With two workers, `numbers` runs in one and `step` in the other.
+JOB = """
+class Numbers(ReliableSpout):
+    outputs = ["n"]
+    def initialize(self, conf, context):
+        self.n, self.last = 0, conf.get("last", 10)
+        print("pid", os.getpid())
+    def next_tuple(self):
+        self.n += 1
+        self.emit([self.n], tup_id=self.n)
+        if self.n == self.last:
+            self.finish()
+    def cleanup(self):
+        print("emitted", self.n)
+
+class Step(Bolt):
+    def initialize(self, conf, context):
+        self.seen, self.code = 0, conf.get("code", "")
+        self.exit_on_exception = conf.get("exit", True)
+        print("pid", os.getpid())
+    def process(self, tup):
+        self.seen += 1
+        if tup.values.n == 3:
+            self.at_three()
+    def at_three(self):
+        exec(self.code)
+    def cleanup(self):
+        print("processed", self.seen)
+
+def once():
+    return not os.path.exists("done") and open("done", "w")
+
+class Job(Topology):
+    config = {"topology.acker.executors": 1}
+    numbers = Numbers.spec()
+    step = Step.spec(inputs=numbers)
+"""
+KILL_ONCE = "code=once() and os.kill(os.getpid(), 9)"
+
+
+@pytest.fixture
+def job(shell):
+    def start(*settings, restart=False, **options):
+        flags = [word for setting in settings for word in ("-o", setting)] + ["--restart"] * restart
+        return shell.start("txstorm", "run", shell.topology(JOB), "--workers=2", *flags, **options)
+
+    return start
+
+
+def said(run, word):
+    return [int(line.split()[1]) for line in run.out.splitlines() if line.startswith(word)]
+
+
+def test_an_exception_is_shown_with_its_tuple_and_ends_the_run(job):
+    run = job("code=1/0").wait()
+    assert run.status == 1
+    assert "values=Values(n=3)" in run.err
+    assert 'job.py", line 25, in process' in run.err
+    assert "txstorm: failed: 'step' (task 3) raised ZeroDivisionError in process" in run.err
+    assert (said(run, "emitted"), said(run, "processed")) == ([10], [3])
+
+
+def test_a_bolt_may_survive_its_exception(job):
+    run = job("code=once() and 1/0", "exit=false").wait()
+    assert (run.status, said(run, "processed")) == (0, [11])
+
+
+def test_a_tuple_that_fails_for_good_ends_even_an_endless_run(job):
+    run = job("code=1/0", "exit=false", "last=0").wait()
+    assert run.status == 1
+    assert "Tuple 3 of 'numbers' failed for good, after 3 replays: [3]" in run.err
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [(KILL_ONCE, "killed by signal 9"), ("code=os._exit(0)", "exited with status 0")],
+)
+def test_a_workers_death_ends_the_run(job, code, cause):
+    run = job(code).wait()
+    assert run.status == 1
+    assert cause in run.err.splitlines()[-1]
+
+
+def test_a_restarted_worker_gets_the_replays_and_the_run_is_in_doubt(job):
+    run = job(KILL_ONCE, "topology.message.timeout.secs=2", restart=True).wait()
+    assert run.status == 3
+    assert "1 restart: results may hold repeats or gaps" in run.err
+    assert said(run, "processed")[0] >= 8
+
+
+def test_a_worker_that_keeps_dying_is_given_up(shell):
+    source = """
+    class Dies(Spout):
+        def next_tuple(self):
+            raise RuntimeError
+    class Job(Topology):
+        dies = Dies.spec()
+    """
+    run = shell.run("txstorm", "run", shell.topology(source), "--restart")
+    assert (run.status, run.err.count("restarting a worker")) == (1, 4)
+
+
+def test_a_timeout_leaves_the_run_in_doubt(job):
+    run = job("code=once() and time.sleep(1.2)", "topology.message.timeout.secs=0.5").wait()
+    assert run.status == 3
+    assert "timeouts: results may hold repeats or gaps" in run.err
+
+
+@pytest.mark.parametrize("ackers", [0, 1])
+def test_ctrl_c_drains(job, ackers):
+    run = job("last=0", "code=print('flowing')", f"topology.acker.executors={ackers}")
+    run.expect("flowing")
+    os.killpg(run.popen.pid, signal.SIGINT)
+    assert run.wait().status == 130
+    assert said(run, "emitted") == said(run, "processed")
+    assert "Dropped" not in run.err
+    assert "Traceback" not in run.err
+
+
+def test_a_second_ctrl_c_stops_at_once(job):
+    run = job("code=print('stuck'); time.sleep(999)", "txstorm.drain.timeout.secs=999")
+    run.expect("stuck")
+    run.popen.send_signal(signal.SIGINT)
+    run.expect("draining")
+    run.popen.send_signal(signal.SIGINT)
+    assert run.wait().status == 130
+
+
+def test_no_worker_outlives_a_killed_launcher_and_no_command_shows_the_secret(job, shell):
+    run = job("code=print('holding the GIL'); sum(range(10**15))")
+    run.expect("holding")
+    pids = said(run, "pid")
+    (config,) = shell.folder.glob("txstorm-*/storm.yaml")
+    secret = config.read_text().split("auth.payload: ")[1].split()[0]
+    commands = subprocess.check_output(["ps", "-ww", "-o", "args=", *map(str, pids)], text=True)
+    assert (commands.count("storm-worker"), len(secret), config.parent.stat().st_mode & 0o77) == (
+        2,
+        64,
+        0,
+    )
+    assert secret not in commands + run.err
+    run.popen.kill()
+    until(lambda: not any(map(is_running, pids)))
+
+
+def test_a_closed_pipe_ends_the_run_as_a_failure(job):
+    run = job("last=0", stdout=subprocess.PIPE)
+    run.popen.stdout.close()
+    assert run.wait().status == 1
+    assert "cannot write output" in run.err
+
+
+def test_a_terminal_shows_progress(job):
+    ours, theirs = pty.openpty()
+    run = job("last=0", stderr=theirs)
+    os.close(theirs)
+    screen = b""
+    while b"| step" not in screen:
+        screen += os.read(ours, 4096)
+    run.popen.terminate()
+    with suppress(OSError):
+        while chunk := os.read(ours, 4096):
+            screen += chunk
+    os.close(ours)
+    assert run.wait().status == 143
+    assert screen.rpartition(b"\r\x1b[K")[2].startswith(b"component")
+
+
+def test_lines_printed_at_once_stay_whole_and_logs_stay_text(shell):
+    source = """
+    class Loud(Spout):
+        def next_tuple(self):
+            for number in range(2000):
+                print(self.task_id, number, "x" * (5000 if number % 100 == 0 else 1), self.task_id)
+            self.logger.info("{braces} %s", "and\\ntxstorm: finished")
+            self.finish()
+    class Job(Topology):
+        loud = Loud.spec(par=4)
+    """
+    run = shell.run("txstorm", "run", shell.topology(source), "-w2")
+    lines = [line.split() for line in run.out.splitlines()]
+    assert len(lines) == 8000
+    assert all(len(words) == 4 and words[0] == words[3] for words in lines)
+    assert run.err.count("{braces} and\n  txstorm: finished") == 4
+
+
+def test_settings_come_from_the_topology_then_the_file_then_the_options(shell):
+    source = """
+    from neighbour import NAMES
+    class Show(Spout):
+        def initialize(self, conf, context):
+            print([conf[name] for name in NAMES])
+            self.finish()
+    class Job(Topology):
+        config = {"a": 1, "b": 1, "c": 1}
+        show = Show.spec()
+    """
+    shell.write("neighbour.py", "NAMES = ['a', 'b', 'c', 'topology.name']")
+    (shell.folder / "storm.yaml").write_bytes(b"\xef\xbb\xbfb: 2\r\n\r\nc: 2\r\n")
+    run = shell.run(
+        "txstorm", "run", "-o", "c=[é, 3]", shell.topology(source), "--config=storm.yaml"
+    )
+    assert run.out == "[1, 2, ['é', 3], 'job']\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "complaint"),
+    [
+        ([], 2, "name one topology file"),
+        (["job.py", "--workers", "0"], 2, "not a whole number"),
+        (["job.py", "-o", "input"], 2, "-o takes KEY=VALUE"),
+        (["job.py", "-o", "a=[1"], 2, "not valid YAML"),
+        (["job.py", "--nope"], 2, "--nope not recognized"),
+        (["nope.py"], 1, "there is no topology file nope.py"),
+        (["job.py:Nope"], 1, "has the topologies Job"),
+        (["empty.py"], 1, "no subclass of txstorm.Topology"),
+        (["job.py", "--config", "nope.yaml"], 1, "cannot read nope.yaml"),
+        (["job.py", "--config", "job.py"], 1, "job.py is not valid YAML"),
+        (["job.py", "--config", "nested.yaml"], 1, "write each in full"),
+        (["job.py", "-o", "storm.messaging.transport=no.Such"], 1, "'no.Such', which cannot be"),
+        (
+            ["job.py", "-w2", "-o", "storm.messaging.transport=txstorm.plugins.local.Context"],
+            1,
+            "cannot link processes",
+        ),
+    ],
+)
+def test_a_mistake_is_named(shell, arguments, status, complaint):
+    shell.topology(JOB)
+    shell.write("empty.py", "")
+    shell.write("nested.yaml", "topology: {debug: true}")
+    run = shell.run("txstorm", "run", *arguments)
+    assert (run.status, run.out) == (status, "")
+    assert complaint in run.err
+    assert "Traceback" not in run.err

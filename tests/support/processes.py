@@ -1,0 +1,105 @@
+"""Runs the installed commands as a user would, from a folder outside the checkout."""
+
+import os
+import socket
+import subprocess
+import sys
+import textwrap
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+WORDCOUNT = ROOT / "examples" / "wordcount.py"
+BIN = Path(sys.executable).parent
+PRELUDE = "import os, signal, sys, time\nfrom txstorm import *\n"
+
+
+class Process:
+    def __init__(self, folder, command, **options):
+        number = len(list(folder.glob("*.out")))
+        self._paths = [folder / f"{number}.{kind}" for kind in ("out", "err")]
+        with open(self._paths[0], "wb") as out, open(self._paths[1], "wb") as err:
+            options = {"stdout": out, "stderr": err, "stdin": subprocess.DEVNULL} | options
+            path = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "TMPDIR": str(folder)}
+            self.popen = subprocess.Popen(
+                list(map(str, command)),
+                cwd=folder,
+                env=os.environ | path | {"TERM": "xterm"},
+                start_new_session=True,
+                **options,
+            )
+
+    @property
+    def out(self):
+        return self._paths[0].read_text(encoding="utf-8")
+
+    @property
+    def err(self):
+        return self._paths[1].read_text(encoding="utf-8")
+
+    def wait(self, timeout=50):
+        self.status = self.popen.wait(timeout)
+        return self
+
+    def expect(self, text, times=1):
+        until(lambda: (self.out + self.err).count(text) >= times, lambda: self.out + self.err)
+
+
+class Shell:
+    def __init__(self, folder):
+        self.folder = folder
+        self.processes = []
+
+    def write(self, name, text):
+        (self.folder / name).write_text(textwrap.dedent(text), encoding="utf-8")
+        return name
+
+    def topology(self, source):
+        return self.write("job.py", PRELUDE + textwrap.dedent(source))
+
+    def start(self, *command, **options):
+        self.processes.append(Process(self.folder, command, **options))
+        return self.processes[-1]
+
+    def run(self, *command, **options):
+        return self.start(*command, **options).wait()
+
+    def worker(self, topology, port, *options):
+        command = ["twistd", "-n", "--pidfile=", "storm-worker", "--topology", topology]
+        return self.start(*command, "--assignment", "assignment.yaml", "--port", port, *options)
+
+    def assign(self, topology, ports, *options):
+        addresses = [f"127.0.0.1:{port}" for port in ports]
+        done = self.run("txstorm", "assign", topology, *addresses, *options)
+        assert done.status == 0, done.err
+        self.write("assignment.yaml", done.out)
+
+    def close(self):
+        for process in self.processes:
+            process.popen.kill()
+            process.popen.wait()
+
+
+def until(condition, explain=str):
+    deadline = time.monotonic() + 40
+    while not condition():
+        assert time.monotonic() < deadline, explain()
+        time.sleep(0.02)
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        sockets = [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
+        ]
+        return [each.getsockname()[1] for each in sockets]
+
+
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
+    return state.stdout.strip()[:1] not in ("", "Z")
+
+
+def parse_counts(output):
+    return {word: int(count) for word, count in map(str.split, output.splitlines())}

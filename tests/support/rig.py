@@ -1,0 +1,173 @@
+"""Real workers on a fake clock, with no threads: the test steps their executors."""
+
+from twisted.internet.defer import Deferred
+from twisted.internet.task import Clock
+from twisted.logger import formatEvent, globalLogPublisher
+
+from txstorm import Bolt, Spout, Topology
+from txstorm.plugins import local
+from txstorm.topology.layout import Layout
+from txstorm.worker.assignment import Address, Assignment
+from txstorm.worker.stats import Stats
+from txstorm.worker.worker import Worker
+
+
+def topology(**specs):
+    return type("Test", (Topology,), specs)
+
+
+def source(rows, base=Spout, finish=True, **attributes):
+    """A spout class that emits each of `rows` as its field `n`, with its index as the id."""
+
+    class Source(base):
+        outputs = ["n"]
+
+        def initialize(self, conf, context):
+            self.rows = enumerate(rows)
+
+        def next_tuple(self):
+            for index, row in self.rows:
+                self.emit([row], tup_id=index if self.tracked else None)
+                return
+            if finish:
+                self.finish()
+
+    return type("Source", (Source,), {"tracked": True, **attributes})
+
+
+def bolt(process, outputs=("n",), **attributes):
+    return type("Step", (Bolt,), {"process": process, "outputs": outputs, **attributes})
+
+
+def sink(seen, **attributes):
+    """A bolt class that appends the first field of each tuple to `seen`."""
+    return bolt(lambda self, tup: seen.append(tup.values[0]), (), **attributes)
+
+
+def place(layout, *hands):
+    """An assignment with a worker for each list of component names, on ports from 1."""
+    return Assignment(
+        1,
+        {
+            Address("127.0.0.1", port): [
+                tasks for name in names for tasks in layout.components[name].executors
+            ]
+            for port, names in enumerate(hands, 1)
+        },
+    )
+
+
+class _Reactor(Clock):
+    def callFromThread(self, function):
+        self.callLater(0, function)
+
+
+def make_context(conf):
+    """The local transport on the rig's clock, through a filter that may lose messages."""
+    rig = conf["rig"]
+
+    class Context(local.Context):
+        def connect(self, topology_id, host, port):
+            client = super().connect(topology_id, host, port)
+            send_batch = client.send_batch
+            client.send_batch = lambda batch: send_batch(
+                [message for message in batch if rig.passes(port, message)]
+            )
+            rig.clients.append(client)
+            return client
+
+    context = Context(rig.clock)
+    context.prepare(conf)
+    return context
+
+
+class Rig:
+    def __init__(self):
+        self.clock = _Reactor()
+        self.workers = []
+        self.runs = {}
+        self.clients = []
+        self.passes = lambda port, message: True
+        self.paused = set()
+        """The names of components whose executors are not stepped."""
+        self._events = []
+        self._cleaned = set()
+        globalLogPublisher.addObserver(self._events.append)
+
+    def start(self, topology, *hands, conf=None, only=None):
+        """Start a worker for each of `hands`, or one for everything."""
+        ours = {"storm.messaging.transport": __name__, "rig": self, "topology.name": str(id(self))}
+        self.layout = Layout(topology, ours | (conf or {}))
+        self.assignment = place(self.layout, *(hands or [list(self.layout.components)]))
+        for address in self.assignment.executors:
+            if only is None or address.port in only:
+                self.add_worker(address.port)
+        self.settle()
+        return self
+
+    def add_worker(self, port, layout=None):
+        address = Address("127.0.0.1", port)
+        worker = Worker(
+            self.clock, layout or self.layout, address, self.assignment, self.clock.seconds
+        )
+        worker._crew.start = lambda: None
+        self.workers.append(worker)
+        self.runs[worker] = Deferred.fromCoroutine(worker.run())
+        return worker
+
+    def kill(self, worker):
+        """End a worker with no word to its peers."""
+        self.workers.remove(worker)
+        worker._heartbeat.stop()
+        worker._context.term()
+
+    def settle(self):
+        """Run everything that can run without time passing."""
+        for _ in range(10_000):
+            before = self._activity()
+            busy = [self._step(executor) for executor in self._executors()]
+            self.clock.advance(0)
+            if not any(busy) and before == self._activity():
+                return
+        raise AssertionError("the topology does not settle")
+
+    def advance(self, seconds, step=0.25):
+        for _ in range(round(seconds / step)):
+            self.clock.advance(step)
+            self.settle()
+
+    def finish(self):
+        for _ in range(500):
+            if all(self.runs[worker].called for worker in self.workers):
+                return self
+            self.advance(0.01, 0.01)
+        raise AssertionError("the workers do not end")
+
+    def close(self):
+        globalLogPublisher.removeObserver(self._events.append)
+        for worker in self.workers:
+            worker._context.term()
+        self.clock.advance(0)
+
+    @property
+    def stats(self):
+        return Stats.total(worker.stats() for worker in self.workers)
+
+    @property
+    def log(self):
+        return "\n".join(map(formatEvent, self._events))
+
+    def _executors(self):
+        return [executor for worker in self.workers for executor in worker._crew._threaded]
+
+    def _activity(self):
+        return [(worker.phase, worker._crew.activity()) for worker in self.workers]
+
+    def _step(self, executor):
+        if executor.component.name in self.paused or executor in self._cleaned:
+            return False
+        if executor.stopping:
+            self._cleaned.add(executor)
+            executor.clean_up()
+            return True
+        return executor.step() == 0

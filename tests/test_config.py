@@ -1,0 +1,55 @@
+import pytest
+
+from txstorm.config import Settings
+from txstorm.errors import ConfigError
+
+
+@pytest.mark.parametrize(
+    ("key", "meant"),
+    [
+        ("storm.messaging.netty.buffer.size", "storm.messaging.netty.buffer_size"),
+        ("storm.messaging.netty.max.retries", "storm.messaging.netty.max_retries"),
+        ("storm.messaging.netty.min.sleep.ms", "storm.messaging.netty.min_wait_ms"),
+        ("topology.max.spout.pendng", "topology.max.spout.pending"),
+        ("TOPOLOGY_WORKERS", "topology.workers"),
+        ("txstorm.insecure", "txstorm.messaging.insecure"),
+    ],
+)
+def test_a_near_miss_names_the_real_key(key, meant):
+    with pytest.raises(ConfigError, match=f"did you mean {meant}\\?"):
+        Settings.from_conf({key: 1})
+
+
+def test_other_keys_pass():
+    others = ["input", "topology.transfer.batch.size", "topology.disruptor.batch.timeout.millis"]
+    assert Settings.from_conf(dict.fromkeys(others, 1)) == Settings()
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("topology.debug", "false"),
+        ("topology.workers", 0),
+        ("topology.workers", 1.5),
+        ("topology.workers", True),
+        ("topology.stats.sample.rate", 2),
+        ("topology.message.timeout.secs", float("nan")),
+        ("topology.disruptor.wait.strategy", "nap"),
+        ("storm.messaging.netty.min_wait_ms", 5000),
+        ("storm.messaging.netty.authentication", True),
+    ],
+)
+def test_a_bad_value_names_its_key(key, value):
+    with pytest.raises(ConfigError, match=key):
+        Settings.from_conf({key: value})
+
+
+def test_null_means_the_default_which_bounds_pending_tuples():
+    assert Settings.from_conf({"topology.max.spout.pending": None}).max_spout_pending == 1000
+
+
+def test_the_secret_is_never_shown():
+    key = "storm.zookeeper.topology.auth.payload"
+    with pytest.raises(ConfigError) as raised:
+        Settings.from_conf({key: 987654})
+    assert "987654" not in str(raised.value) + repr(Settings.from_conf({key: "987654"}))

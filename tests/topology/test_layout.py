@@ -1,0 +1,98 @@
+import pytest
+
+from support import vectors
+from support.rig import bolt, sink, source, topology
+from txstorm import Bolt, GlobalStreamId, Grouping, Spout, Stream
+from txstorm.errors import ConfigError, TopologyError
+from txstorm.topology.layout import Layout
+
+Source, Step, Sink = source([]), bolt(None), sink([])
+
+
+@pytest.mark.parametrize("case", vectors.load("topologies"), ids=lambda case: case["name"])
+def test_storms_numbering(case):
+    def declare(base, shape):
+        outputs = [Stream(fields, name) for name, fields in shape["streams"].items()]
+        return type("Part", (base,), {"outputs": outputs, "par": shape["tasks"]})
+
+    spouts = {name: declare(Spout, shape).spec() for name, shape in case["spouts"].items()}
+    inputs = list(spouts.values())
+    bolts = {
+        name: declare(Bolt, shape).spec(inputs=inputs) for name, shape in case["bolts"].items()
+    }
+    parts = Layout(topology(**spouts, **bolts), case["conf"]).components
+    assert {name: list(part.tasks) for name, part in parts.items()} == case["task_ids"]
+    for name, part in parts.items():
+        assert {s.name: s.number for s in part.streams.values()} == case["stream_ids"][name]
+        system = {s.name: list(s.fields) for s in part.streams.values() if s.name[:2] == "__"}
+        assert system == case["system_fields"][name]
+
+
+def test_an_executor_may_hold_several_tasks():
+    layout = Layout(topology(s=Source.spec(par=3, config={"topology.tasks": 8})), {})
+    assert layout.components["s"].executors == [range(2, 5), range(5, 8), range(8, 10)]
+    capped = Layout(topology(s=Source.spec(par=3)), {"topology.max.task.parallelism": 2})
+    assert capped.components["s"].executors == [range(2, 3), range(3, 4)]
+
+
+def test_task_32767_is_the_last():
+    assert max(Layout(topology(s=Source.spec(par=32766)), {}).component_of) == 32767
+    with pytest.raises(TopologyError, match="over 32767 tasks"):
+        Layout(topology(s=Source.spec(par=32767)), {})
+
+
+def test_a_cycles_members_share_a_stage():
+    s = Source.spec()
+    a = Step.spec(inputs=[s, GlobalStreamId("b")])
+    b = Step.spec(inputs=[a])
+    parts = Layout(topology(s=s, a=a, b=b, z=Sink.spec(inputs=[b, s])), {}).components
+    assert [parts[name].stage for name in "sabz"] == [0, 1, 1, 2]
+    assert [parts[name].cycle for name in "sabz"] == [(), ("a", "b"), ("a", "b"), ()]
+
+
+def test_a_subclass_may_replace_a_component():
+    s = Source.spec()
+    base = topology(s=s, z=Sink.spec(inputs=s), config={"x": 1, "y": 1})
+    layout = Layout(type("Wider", (base,), {"s": Source.spec(par=2)}), {"y": 2})
+    assert len(layout.components["s"].tasks) == 2
+    assert layout.components["z"].conf == {"x": 1, "y": 2}
+
+
+async def coroutine(self, tup):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("declare", "complaint"),
+    [
+        (lambda s: {"z": Sink.spec()}, "'z' has no input"),
+        (lambda s: {"z": Sink.spec(inputs=[s["nope"]])}, "no stream 'nope'"),
+        (lambda s: {"z": Sink.spec(inputs=[GlobalStreamId("nope")])}, "not in the topology"),
+        (lambda s: {"z": Sink.spec(inputs=[GlobalStreamId("s", "__ack_init")])}, "declare only"),
+        (lambda s: {"z": Sink.spec(inputs={s: Grouping.fields("m")})}, "groups by 'm'"),
+        (lambda s: {"z": Sink.spec(inputs={s: Grouping.fields()})}, "needs a field"),
+        (lambda s: {"z": Sink.spec(inputs={s: "shuffle"})}, "must be a Grouping"),
+        (lambda s: {"z": Sink.spec(inputs=[Source])}, "must be a spec"),
+        (lambda s: {"z": Sink.spec(inputs=s, par=0)}, "par must be"),
+        (lambda s: {"z": Sink.spec("s", s)}, "two components are named 's'"),
+        (lambda s: {"z": Sink.spec("__z", s)}, "does not start with '__'"),
+        (lambda s: {"z": Sink}, r"write Step.spec\(...\)"),
+        (lambda s: {"z": bolt(None, "word").spec(inputs=s)}, "outputs must be a list"),
+        (lambda s: {"z": bolt(None, ["a", "a"]).spec(inputs=s)}, "names a field twice"),
+        (lambda s: {"z": bolt(coroutine).spec(inputs=s)}, "async def"),
+    ],
+)
+def test_a_mistake_is_named(declare, complaint):
+    s = Source.spec()
+    with pytest.raises(TopologyError, match=complaint):
+        Layout(topology(s=s, **declare(s)), {})
+
+
+def test_a_topology_needs_a_spout():
+    with pytest.raises(TopologyError, match="no spout"):
+        Layout(topology(), {})
+
+
+def test_a_components_bad_config_names_the_component():
+    with pytest.raises(ConfigError, match=r"of 's', topology\.tasks"):
+        Layout(topology(s=Source.spec(config={"topology.tasks": 0})), {})

@@ -1,0 +1,43 @@
+import pytest
+
+from support import vectors
+from support.rig import sink, source, topology
+from txstorm.topology import fields_index
+from txstorm.topology.tuples import new_tuple
+
+
+@pytest.mark.parametrize("case", vectors.load("acker"), ids=lambda case: case["name"])
+def test_storms_vectors(rig, case):
+    spout = source([], finish=False).spec()
+    rig.paused = {"spout"}
+    rig.start(topology(spout=spout, bolt=sink([]).spec(inputs=spout, par=7)))
+    crew, parts = rig.workers[0]._crew, rig.layout.components
+    (acker,) = crew.ackers[0].tasks.values()
+    (verdicts,) = crew.queues.queue_of(9).lanes
+    for step in case["steps"]:
+        acker.time += step["advance_ms"] / 1000
+        root, value, task = [*(int(each["v"]) for each in step["values"]), 0, 0][:3]
+        if step["stream"] == "__tick":
+            acker.tick()
+        else:
+            sender = parts["spout" if task else "bolt"]
+            tup = new_tuple(sender.streams[step["stream"]], task or 2, (), 0)
+            tup.join_tree(root, value)
+            acker.execute(tup)
+        emitted = [verdicts.take() for _ in range(verdicts.waiting())]
+        assert [(9, tup.stream, [tup.root, tup.edge]) for tup in emitted] == [
+            (emit["task"], emit["stream"], [int(each["v"]) for each in emit["values"]])
+            for emit in step["emits"]
+        ]
+
+
+def test_a_root_goes_to_the_acker_that_storm_would_pick(rig):
+    spout = source(range(50)).spec()
+    conf = {"topology.acker.executors": 3}
+    rig.passes = lambda port, message: message.task == 0  # So no lane gets credit.
+    rig.start(topology(spout=spout), ["spout"], ["__acker"], conf=conf)
+    rig.advance(1)
+    lanes = [outlet.lane for outlet in rig.workers[0]._crew.queues.outlets]
+    roots = [(lane.task, lane.take().root) for lane in lanes for _ in range(lane.waiting())]
+    assert len(roots) == 50
+    assert all(task == 1 + fields_index([root], 3) for task, root in roots)
