@@ -173,7 +173,9 @@ def test_a_terminal_shows_progress(job):
             screen += chunk
     os.close(ours)
     assert run.wait().status == 143
-    assert screen.rpartition(b"\r\x1b[K")[2].startswith(b"component")
+    left_on_screen = screen.rpartition(b"\r\x1b[K")[2]
+    assert b"component" in left_on_screen
+    assert b"| step" not in left_on_screen
 
 
 def test_lines_printed_at_once_stay_whole_and_logs_stay_text(shell):
