@@ -9,7 +9,7 @@ from twisted.internet.protocol import connectionDone
 from twisted.logger import Logger, LogLevel
 from twisted.python.failure import Failure
 
-from txstorm.config import KEYS, Settings
+from txstorm.config import KEYS, KIB, Settings
 from txstorm.errors import BindError, TransportError
 from txstorm.plugins.netty.link import Link, quiet_factory
 from txstorm.plugins.netty.throttle import Throttle
@@ -18,6 +18,8 @@ from txstorm.wire.frames import Control, Frame, FrameError, MessageBatch, SaslTo
 from txstorm.wire.sasl import AuthenticationError, SaslServer
 
 _log = Logger()
+
+_SMALL_READ, _LARGE_READ = 64 * KIB, 256 * KIB
 
 
 class Server(BaseServer):
@@ -83,6 +85,8 @@ class ServerLink(Link):
             )
 
     def dataReceived(self, data: bytes) -> None:
+        # Large reads are cheaper for each message in bulk, but slow a lone small one.
+        self.transport.bufferSize = _LARGE_READ if len(data) >= _SMALL_READ else _SMALL_READ
         before = self.decoder.skipped
         super().dataReceived(data)
         self._server.skipped += self.decoder.skipped - before
