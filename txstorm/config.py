@@ -130,6 +130,16 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 KEYS = {field.name: field.encode_name for field in msgspec.structs.fields(Settings)}
 """The configuration key behind each attribute of `Settings`."""
 
+COMPONENT_KEYS = {
+    KEYS[name]
+    for name in (
+        *("tasks", "max_task_parallelism", "max_spout_pending", "message_timeout"),
+        *("message_timeouts", "tick_interval", "receive_size", "queue_bytes"),
+        *("wait_strategy", "wait_timeout_ms", "sample_rate", "debug"),
+    )
+}
+"""The keys that a component may set for itself."""
+
 
 def _words(key: str) -> str:
     return re.sub(r"[-_]", ".", key.lower()).replace("sleep.ms", "wait.ms")

@@ -2,6 +2,7 @@ import os
 import pty
 import signal
 import subprocess
+import time
 from contextlib import suppress
 
 import pytest
@@ -158,6 +159,57 @@ def test_a_closed_pipe_ends_the_run_as_a_failure(job):
     run.popen.stdout.close()
     assert run.wait().status == 1
     assert "cannot write output" in run.err
+
+
+def test_a_slow_reader_gets_every_line(shell):
+    source = """
+    class Loud(Spout):
+        def next_tuple(self):
+            print(*["x" * 99] * 500, sep="\\n")
+            self.finish()
+        def cleanup(self):
+            open(f"{os.getpid()}.done", "w")
+    class Job(Topology):
+        config = {"topology.acker.executors": 0}
+        loud = Loud.spec(par=3)
+    """
+    run = shell.start("txstorm", "run", shell.topology(source), "-w3", stdout=subprocess.PIPE)
+    until(lambda: len(list(shell.folder.glob("*.done"))) == 3)
+    until(lambda: not any(is_running(path.stem) for path in shell.folder.glob("*.done")))
+    lines = 0
+    with run.popen.stdout as pipe:
+        for lines, _ in enumerate(pipe, 1):
+            if lines % 300 == 0:
+                time.sleep(0.6)  # This is the slowness under test.
+    assert (lines, run.wait().status) == (1500, 0)
+
+
+def test_sigterm_ends_a_run_whose_output_nobody_reads(job, shell):
+    code = "code=open('printing', 'w'); print('x' * 10**6)"
+    run = job(code, "txstorm.drain.timeout.secs=0.5", stdout=subprocess.PIPE)
+    until((shell.folder / "printing").exists)
+    with run.popen.stdout:
+        run.popen.terminate()
+        assert run.wait().status == 143
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        ("Thread(target=lambda: 1 / 0).start(); time.sleep(0.2)", "raised ZeroDivisionError"),
+        ("Thread(target=time.sleep, args=[999], daemon=False).start()", "thread did not end"),
+    ],
+)
+def test_a_components_own_thread_cannot_fail_unseen_or_hang_the_run(job, code, cause):
+    run = job(f'code="from threading import Thread; {code}"', "txstorm.drain.timeout.secs=1").wait()
+    assert run.status == 1
+    assert cause in run.err.splitlines()[-1]
+
+
+def test_buffered_output_is_not_lost(job, shell):
+    code = "self.f = open('left', 'w'); self.f.write('open'); sys.stdout.buffer.write(b'raw'); 1/0"
+    run = job(f"code={code}", "exit=false", "topology.acker.executors=0").wait()
+    assert (run.status, (shell.folder / "left").read_text(), "raw" in run.out) == (3, "open", True)
 
 
 def test_a_terminal_shows_progress(job):

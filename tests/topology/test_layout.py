@@ -80,6 +80,9 @@ async def coroutine(self, tup):
         (lambda s: {"z": bolt(None, "word").spec(inputs=s)}, "outputs must be a list"),
         (lambda s: {"z": bolt(None, ["a", "a"]).spec(inputs=s)}, "names a field twice"),
         (lambda s: {"z": bolt(coroutine).spec(inputs=s)}, "async def"),
+        (lambda s: {"z": bolt(None, cleanup=coroutine).spec(inputs=s)}, "cleanup is `async def`"),
+        (lambda s: {"z": bolt(lambda *_: (yield)).spec(inputs=s)}, "uses `yield`"),
+        (lambda s: {"z": (Sink.spec(inputs=s),)}, "no comma after it"),
     ],
 )
 def test_a_mistake_is_named(declare, complaint):
@@ -96,3 +99,8 @@ def test_a_topology_needs_a_spout():
 def test_a_components_bad_config_names_the_component():
     with pytest.raises(ConfigError, match=r"of 's', topology\.tasks"):
         Layout(topology(s=Source.spec(config={"topology.tasks": 0})), {})
+
+
+def test_a_component_cannot_set_what_applies_to_the_whole_topology():
+    with pytest.raises(ConfigError, match="applies to the whole topology: move it out of 's'"):
+        Layout(topology(s=Source.spec(config={"topology.acker.executors": 0})), {})

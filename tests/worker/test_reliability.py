@@ -279,3 +279,35 @@ def test_debug_logs_each_step_with_users_text_as_text(rig):
     assert "'s' task 2: emitting 0 on 'default' to [3] ['{x}\\nforged']" in rig.log
     assert "'z' task 3: processing Tuple(" in rig.log
     assert "'s' task 2: acked 0" in rig.log
+
+
+def test_a_replay_is_recognised_by_an_id_that_has_changed(rig):
+    def next_tuple(self):
+        self.emit([[]], {"tries": 0})
+        self.finish()
+
+    def fail(self, tup_id):
+        tup_id["tries"] += 1
+        self.emit([[]], tup_id)
+
+    s = source([], next_tuple=next_tuple, fail=fail).spec()
+    rig.start(topology(s=s, z=failing([], 2).spec(inputs=s))).finish()
+    assert (judge_finished(rig.stats).status, rig.stats.components["s"].failed) == (0, 2)
+
+
+def test_an_exception_after_the_ack_leaves_the_run_in_doubt_even_if_the_tuple_has_no_repr(rig):
+    s = source([10**5000]).spec()
+    z = bolt(lambda self, tup: self.ack(tup) or 1 / 0, exit_on_exception=False)
+    rig.start(topology(s=s, z=z.spec(inputs=s))).finish()
+    assert (judge_finished(rig.stats).status, rig.workers[0].failure) == (3, None)
+
+
+@pytest.mark.parametrize("acked", [True, False])
+def test_the_end_of_input_waits_for_held_untracked_tuples_until_a_timeout(rig, acked):
+    held = []
+    s = source([0], tracked=False).spec()
+    rig.start(topology(s=s, z=holder(held).spec(inputs=s))).advance(28, 1)
+    assert not rig.runs[rig.workers[0]].called
+    if acked:
+        held[0][0].ack(held[0][1])
+    assert rig.finish().stats.dropped == (0 if acked else 1)

@@ -4,6 +4,7 @@ import itertools
 import sys
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from threading import Event, Thread
 
 from twisted.internet import reactor
@@ -134,10 +135,12 @@ class WorkersTest(TestCase):
             thread.start()
             thread.join()
 
+        roots = []
         s = source([0]).spec()
         a = bolt(emit_from_a_thread).spec(inputs=s)
-        self.start(topology(s=s, a=a, z=sink([], auto_ack=False).spec(inputs=a)))
-        self.assertEqual((await self.finish()).components["s"].acked, 1)
+        self.start(topology(s=s, a=a, z=bolt(lambda _, tup: roots.append(tup.root)).spec(inputs=a)))
+        await self.finish()
+        self.assertEqual(roots, [0])
 
     async def test_every_wait_strategy_lets_the_other_threads_run(self):
         for strategy in sorted(set(WAIT_STRATEGIES.values())):
@@ -166,6 +169,25 @@ class WorkersTest(TestCase):
             self.start(self.cycle([4] * 500, count_down, seen, par=2), *hands, conf=conf)
             await self.finish()
             self.assertEqual(len(seen), 500)
+
+    async def test_large_tuples_do_not_jam_a_cycle(self):
+        def go_round_once(bolt, tup):
+            bolt.emit([tup.values.n[1:]], stream="default" if tup.values.n[0] else "out")
+
+        s = source([[True, False, b"x" * 2**22]] * 200, tracked=False).spec()
+        a = bolt(go_round_once, ["n", Stream(["n"], "out")]).spec(inputs=[s, GlobalStreamId("a")])
+        conf = {"txstorm.cycle.stall.secs": 1, "txstorm.queue.bytes": 2**25}
+        self.start(topology(s=s, a=a), conf=conf)
+        self.assertEqual((await self.finish()).components["a"].emitted["out"], 200)
+
+    async def test_an_emit_that_a_thread_pool_swallows_is_counted(self):
+        def submit(bolt, tup):
+            with ThreadPoolExecutor() as pool:
+                pool.submit(bolt.emit, ["too", "many"])
+
+        s = source([0]).spec()
+        self.start(topology(s=s, z=bolt(submit).spec(inputs=s)))
+        self.assertEqual((await self.finish()).errors, 1)
 
     async def test_a_cycle_may_multiply_within_its_bounds(self):
         def branch(bolt, tup):
@@ -212,9 +234,10 @@ class WorkersTest(TestCase):
         z = bolt(lambda *_: entered.set() or gate.wait()).spec(inputs=s)
         self.start(topology(s=s, z=z), conf={"txstorm.drain.timeout.secs": 0.3})
         await self.until(entered.is_set)
-        self.workers[0].stop()
-        await self.ended
-        self.assertIn("z-3 did not return within", self.workers[0].failure)
+        with capturedLogs() as events:
+            self.workers[0].stop()
+            await self.ended
+        self.assertIn("'z' (task 3) did not return within", "".join(map(formatEvent, events)))
 
     async def test_a_component_that_exits_fails_its_worker(self):
         s = source([0]).spec()

@@ -1,3 +1,5 @@
+import copy
+import pickle
 import sys
 
 import pytest
@@ -5,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from txstorm.topology.streams import OutputStream
-from txstorm.topology.tuples import new_tuple
+from txstorm.topology.tuples import Tuple, new_tuple
 from txstorm.wire.runs import RECORD
 from txstorm.worker._acking import XorLog, random_id
 from txstorm.worker._tuple_queue import TupleQueue
@@ -112,3 +114,17 @@ def test_ids_are_distinct_positive_longs_that_use_every_bit():
     assert len(ids) == 10_000
     assert 0 < min(ids) <= max(ids) < 2**63
     assert all(4500 < sum(number >> bit & 1 for number in ids) < 5500 for bit in range(63))
+
+
+def test_values_hash_and_pickle_as_the_tuples_that_they_equal():
+    queue = TupleQueue()
+    fill(queue, [(STREAMS[1], 1, {})] * 5)
+    assert [hash(queue.pop().values) for _ in range(4)] == [hash((n,)) for n in range(4)]
+    assert repr(pickle.loads(pickle.dumps(queue.pop().values))) == "Values(f=4)"
+
+
+def test_a_tuple_is_neither_made_nor_copied_by_users():
+    with pytest.raises(TypeError, match="only a worker"):
+        Tuple()
+    with pytest.raises(TypeError, match="use its values"):
+        copy.copy(new_tuple(STREAMS[0], 1, (), 0))

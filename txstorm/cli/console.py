@@ -12,6 +12,7 @@ class Console:
     def __init__(self) -> None:
         self.is_live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
         self._showing_progress = False
+        self._writing_to: int | None = None
 
     def show_progress(self, line: str) -> None:
         self.write(2, _NO_WRAP + line.encode(sys.stderr.encoding, "replace") + _WRAP)
@@ -22,5 +23,15 @@ class Console:
             self._showing_progress = False
             self.write(2, _ERASE_LINE)
         rest = memoryview(data)
-        while rest:
-            rest = rest[os.write(descriptor, rest) :]
+        self._writing_to = descriptor
+        try:
+            while rest:
+                rest = rest[os.write(descriptor, rest) :]
+        finally:
+            self._writing_to = None
+
+    def abandon_blocked_output(self) -> None:
+        """For a signal handler: if it interrupted a write, discard that and all later ones."""
+        if self._writing_to is not None:
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), self._writing_to)

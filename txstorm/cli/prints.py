@@ -35,7 +35,7 @@ class LineWriter(TextIOWrapper):
     def flush_all_threads(self) -> None:
         if self._lock.acquire(timeout=0.1):  # Its holder may be stuck on a full pipe.
             try:
-                for thread in list(self._unfinished):
+                for thread in [*self._unfinished, get_ident()]:
                     self._send(thread, "")
             finally:
                 self._lock.release()

@@ -6,6 +6,7 @@ import socket
 import sys
 import time
 from contextlib import ExitStack
+from math import ceil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -20,7 +21,7 @@ from txstorm.cli.options import ConfOptions, whole_number
 from txstorm.cli.summary import progress_line, summarise
 from txstorm.cluster.assignment_file import format_assignment
 from txstorm.cluster.files import load_layout
-from txstorm.cluster.launcher import Launcher
+from txstorm.cluster.launcher import KILL_GRACE, Launcher
 from txstorm.cluster.outcome import FAILURE, Outcome
 from txstorm.cluster.process import REPORT_DESCRIPTOR
 from txstorm.cluster.reports import REPORT_INTERVAL
@@ -122,11 +123,12 @@ class _Run:
         summary = f"{summarise(stats)}\n" if stats.components else ""
         elapsed = time.monotonic() - self._started
         self._pass_on(2, f"{summary}txstorm: {self._outcome.text} ({elapsed:.1f} s)\n".encode())
+        signal.alarm(0)
         return self._outcome.status
 
     async def _launch(self) -> None:
-        for number in signal.SIGINT, signal.SIGTERM:
-            signal.signal(number, lambda got, _: self._reactor.callFromThread(self._interrupt, got))
+        for number in signal.SIGINT, signal.SIGTERM, signal.SIGALRM:
+            signal.signal(number, self._on_signal)
         if self._console.is_live:
             LoopingCall(self._show_progress).start(REPORT_INTERVAL)
         try:
@@ -136,13 +138,20 @@ class _Run:
             self._outcome = Outcome(FAILURE, f"failed: cannot run the workers: {error}")
         self._reactor.stop()
 
-    def _interrupt(self, number: int) -> None:
+    def _on_signal(self, number: int, frame: object) -> None:
+        """This runs even while a slow reader of our output holds the reactor up."""
         if self._interrupted:
-            self._launcher.kill()
+            self._console.abandon_blocked_output()
+            self._reactor.callFromThread(self._launcher.kill)
+            signal.alarm(1)
         else:
             self._interrupted = True
-            self._pass_on(2, b"txstorm: draining; interrupt again to stop at once\n")
-            self._launcher.stop(Outcome(128 + number, "interrupted before the end of input"))
+            self._reactor.callFromThread(self._drain, number)
+            signal.alarm(ceil(self._layout.settings.drain_timeout + KILL_GRACE))
+
+    def _drain(self, number: int) -> None:
+        self._launcher.stop(Outcome(128 + number, "interrupted before the end of input"))
+        self._pass_on(2, b"txstorm: draining; interrupt again to stop at once\n")
 
     def _stats(self) -> Stats:
         """With the components in the order that tuples flow through them."""

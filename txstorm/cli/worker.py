@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import sys
+import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ from txstorm.errors import AssignmentError, TxStormError
 from txstorm.wire.control import Phase
 from txstorm.wire.frames import COMPILED
 from txstorm.worker.assignment import Address, Assignment
+from txstorm.worker.faults import format_user_error
 from txstorm.worker.worker import Worker
 
 GC_THRESHOLD = 100_000
@@ -137,9 +139,16 @@ class WorkerService(Service):
                 LineWriter(sys.__stdout__),
                 LineWriter(sys.__stderr__),
             ]
+        threading.excepthook = self._on_thread_exception
         # Tuples live in queues just long enough to be scanned by each default collection.
         gc.freeze()
         gc.set_threshold(GC_THRESHOLD)
+
+    def _on_thread_exception(self, hook: threading.ExceptHookArgs) -> None:
+        if hook.exc_value is not None and not isinstance(hook.exc_value, SystemExit):
+            cause = f"thread {hook.thread and hook.thread.name!r} raised {hook.exc_type.__name__}"
+            _log.error("{cause}\n{error}", cause=cause, error=format_user_error(hook.exc_value))
+            self._worker.fail(cause)
 
     async def _run(self) -> None:
         try:
@@ -164,6 +173,19 @@ class WorkerService(Service):
                 summary=summarise(self._worker.stats()),
             )
         self._reactor.callLater(0, self._stop_reactor)
+        patience = 1.0 if self._worker.failure else self._worker.layout.settings.drain_timeout
+        watchdog = threading.Timer(patience, self._abandon_threads)
+        watchdog.daemon = True
+        watchdog.start()
+
+    def _abandon_threads(self) -> None:
+        """Python waits at exit for a component's own threads, and one may never end."""
+        self._worker.fail("a component's thread did not end: stop it in cleanup")
+        if self._reporter:
+            self._reporter.send_final()
+        else:
+            print(f"storm-worker: {self._worker.failure}", file=sys.stderr, flush=True)
+        os._exit(FAILURE)
 
     def _judge(self) -> Outcome:
         if self._worker.failure:

@@ -1,5 +1,6 @@
 """One `twistd storm-worker` process, as its launcher sees it."""
 
+import select
 import signal
 from collections.abc import Callable
 from contextlib import suppress
@@ -50,8 +51,6 @@ class WorkerProcess(ProcessProtocol):
             self._pass_on(childFD, bytes(unfinished) + lines + newline)
             unfinished.clear()
         unfinished += rest
-        if self._linger is not None and self._linger.active():
-            self._linger.reset(PIPE_LINGER)
 
     def _pass_on(self, descriptor: int, lines: bytes) -> None:
         if descriptor == REPORT_DESCRIPTOR:
@@ -61,13 +60,16 @@ class WorkerProcess(ProcessProtocol):
             self._on_output(descriptor, lines)
 
     def processExited(self, reason: Failure) -> None:
-        if self.transport is not None:
-            self._linger = self._clock.callLater(PIPE_LINGER, self._close_pipes)
+        self._linger = self._clock.callLater(PIPE_LINGER, self._close_idle_pipes)
 
-    def _close_pipes(self) -> None:
+    def _close_idle_pipes(self) -> None:
         transport: Any = self.transport
-        for descriptor in self._unfinished:
-            transport.closeChildFD(descriptor)
+        pipes = [pipe for pipe in transport.pipes.values() if pipe.connected]
+        if select.select(pipes, [], [], 0)[0]:  # We were too busy to read it all.
+            self._linger = self._clock.callLater(PIPE_LINGER, self._close_idle_pipes)
+        else:
+            for pipe in pipes:
+                pipe.loseConnection()
 
     def processEnded(self, reason: Failure) -> None:
         if self._linger is not None and self._linger.active():

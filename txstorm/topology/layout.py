@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from txstorm.config import Settings
+from txstorm.config import COMPONENT_KEYS, KEYS, Settings
 from txstorm.errors import ConfigError, TopologyError
 from txstorm.topology import system
-from txstorm.topology.components import Spout
+from txstorm.topology.components import Bolt, Spout
 from txstorm.topology.graph import find_cycles, find_stages
 from txstorm.topology.groupings import Grouping
 from txstorm.topology.specs import ComponentSpec, GlobalStreamId, Topology, specs_of
@@ -108,9 +108,8 @@ class Layout:
 
     def _add_user_component(self, name: str, spec: ComponentSpec) -> None:
         cls = spec.component_class
-        for method in "initialize", "next_tuple", "process":
-            if inspect.iscoroutinefunction(getattr(cls, method, None)):
-                raise TopologyError(f"{cls.__name__}.{method} is `async def`: use a plain `def`")
+        _check_methods(cls)
+        _check_component_keys(name, spec.config)
         conf = {**self.conf, **spec.config}
         try:
             settings = Settings.from_conf(conf)
@@ -184,6 +183,21 @@ class Layout:
             elif component.is_bolt:
                 for name in system.BOLT_STREAMS:
                     acker.inputs[component.streams[name]] = Grouping.fields("id")
+
+
+def _check_methods(cls: type[Any]) -> None:
+    """Calling a coroutine or a generator would run none of it, and so lose its work unseen."""
+    for name in {*dir(Spout), *dir(Bolt)}:
+        method = getattr(cls, name, None)
+        if inspect.iscoroutinefunction(method) or inspect.isasyncgenfunction(method):
+            raise TopologyError(f"{cls.__name__}.{name} is `async def`: use a plain `def`")
+        if inspect.isgeneratorfunction(method):
+            raise TopologyError(f"{cls.__name__}.{name} uses `yield`: call self.emit instead")
+
+
+def _check_component_keys(name: str, config: Mapping[str, Any]) -> None:
+    for key in set(config).intersection(KEYS.values()) - COMPONENT_KEYS:
+        raise ConfigError(f"{key} applies to the whole topology: move it out of {name!r}")
 
 
 def _java_sorted(names: Iterable[str]) -> list[str]:

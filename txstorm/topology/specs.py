@@ -121,6 +121,11 @@ def specs_of(topology: type[Topology]) -> dict[str, ComponentSpec]:
             _check_name(spec.name, "a component")
             if specs.setdefault(str(spec.name), spec) is not spec:
                 raise TopologyError(f"two components are named {spec.name!r}: rename one")
+        elif isinstance(spec, list | tuple) and any(isinstance(s, ComponentSpec) for s in spec):
+            raise TopologyError(
+                f"{attribute} is a {type(spec).__name__} of specs: give each an attribute of its "
+                "own, with no comma after it"
+            )
         elif isinstance(spec, type) and hasattr(spec, "spec") and attribute != spec.__name__:
             raise TopologyError(f"{attribute} is a class: write {spec.__name__}.spec(...)")
     return specs

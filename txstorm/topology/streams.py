@@ -1,6 +1,8 @@
 """A stream as the worker knows it."""
 
+import copyreg
 from collections import namedtuple
+from functools import cache, partial
 from typing import Any
 
 
@@ -18,8 +20,23 @@ class OutputStream:
         # A tuple of the acking protocol keeps its two numbers in `root` and `edge`, not in values.
         stored = () if name.startswith("__ack_") else fields
         self.width = len(stored)
-        # A field whose name is no identifier is reached by its position.
-        self.values_type: Any = namedtuple("Values", stored, rename=True)  # type: ignore[misc]
+        self.values_type = _values_type(stored)
 
     def __repr__(self) -> str:
         return f"stream {self.name!r} of {self.component!r}"
+
+
+@cache
+def _values_type(fields: tuple[str, ...]) -> Any:
+    # A field whose name is no identifier is reached by its position.
+    values_type = namedtuple("Values", fields, rename=True)  # type: ignore[misc]
+    copyreg.pickle(values_type, partial(_reduce_values, fields))
+    return values_type
+
+
+def _reduce_values(fields: tuple[str, ...], values: Any) -> Any:
+    return _unpickle_values, (fields, tuple(values))
+
+
+def _unpickle_values(fields: tuple[str, ...], values: tuple[Any, ...]) -> Any:
+    return _values_type(fields)(*values)

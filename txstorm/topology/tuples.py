@@ -1,7 +1,7 @@
 """A tuple on its way from `emit` to `process`. Compiled, the `.pyx` twin replaces this."""
 
 from itertools import count
-from typing import Any
+from typing import Any, NoReturn
 
 from txstorm.topology.streams import OutputStream
 
@@ -39,6 +39,12 @@ class Tuple:
     children: int  # The XOR of the edges of the tuples anchored to this one.
     settled: bool  # Acked or failed.
     _id: int
+
+    def __init__(self) -> None:
+        raise TypeError("only a worker makes a Tuple")
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Tuple cannot be copied or pickled: use its values")
 
     @property
     def component(self) -> str:

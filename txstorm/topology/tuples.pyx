@@ -11,6 +11,12 @@ cdef long long _last_id = 0
 cdef class Tuple:
     """What a bolt's `process` receives: `values`, from `component`, `stream` and `task`."""
 
+    def __init__(self):
+        raise TypeError("only a worker makes a Tuple")
+
+    def __reduce__(self):
+        raise TypeError("a Tuple cannot be copied or pickled: use its values")
+
     @property
     def component(self):
         return self.origin.component

@@ -18,6 +18,16 @@ from txstorm.topology.tuples cimport new_tuple
 
 from txstorm.wire.runs import are_edges
 
+cdef extern from *:
+    """
+    #if PY_VERSION_HEX >= 0x030E0000
+    #define forget_hash(values) (((PyTupleObject *)(values))->ob_hash = -1)
+    #else
+    #define forget_hash(values)
+    #endif
+    """
+    void forget_hash(values)  # From Python 3.14, a tuple caches its hash.
+
 cdef enum:
     PAGE_SLOTS = 128
     RECORD_SIZE = 24  # See txstorm.wire.runs.RECORD.
@@ -99,6 +109,8 @@ cdef class TupleQueue:
         cdef OutputStream stream = self._head.take()
         cdef Py_ssize_t index
         values = self._blank_values(stream)
+        if stream.width:
+            forget_hash(values)
         for index in range(stream.width):
             value = self._head.take()
             former = PyTuple_GET_ITEM(values, index)

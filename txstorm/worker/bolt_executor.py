@@ -28,6 +28,7 @@ class BoltExecutor(Executor):
         self._cycle = cycle
         self._unflushed = False
         self._ended = False
+        self._settled, self._settled_at = -1, 0.0
         self._next_tick = inf
 
     def step(self) -> float:
@@ -54,8 +55,18 @@ class BoltExecutor(Executor):
             self.initialized
             and super().is_idle()
             and not self._unflushed
+            and not self._awaits_held_tuples()
             and self._ended == self.input_ended
         )
+
+    def _awaits_held_tuples(self) -> bool:
+        """Untracked tuples that are not yet acked are in flight, until none is for a timeout."""
+        if not any(task.held_untracked for task in self.tasks.values()):
+            return False
+        settled = sum(task.acked + task.failed for task in self.tasks.values())
+        if settled != self._settled:
+            self._settled, self._settled_at = settled, self.runtime.now()
+        return self.runtime.now() < self._settled_at + self.component.settings.tuple_timeout
 
     def on_execute_error(self, task: BoltTask, tup: Tuple, error: Exception) -> None:
         self.report(task, "process", error, tup=tup)
@@ -65,9 +76,14 @@ class BoltExecutor(Executor):
     def _receive(self) -> bool:
         worked = False
         for lane in self.queue.lanes:
-            if lane.waiting() and (self._cycle is None or lane.in_cycle or self._cycle.admitting):
+            if not lane.waiting():
+                continue
+            if self._cycle is None or lane.in_cycle:
                 self._unflushed = worked = True
                 self.drain(lane)
+            elif self._cycle.admits():
+                self._unflushed = worked = True
+                self.drain(lane, 1)  # Any one tuple may congest the cycle.
         if worked and self._cycle is not None:
             self.runtime.reactor_bell.ring()  # The reactor judges whether the cycle is congested.
         return worked

@@ -9,7 +9,7 @@ cdef Tuple _checked(tup)
 
 cdef class BoltTask(Task):
     cdef XorLog _acks
-    cdef readonly long long executed
+    cdef readonly long long executed, held_untracked
     cdef long long _executed_at_tick
     cdef AckRoute _ack_route, _fail_route
     cdef list _input
@@ -20,7 +20,7 @@ cdef class BoltTask(Task):
     cpdef execute(self, Tuple tup)
 
     @cython.locals(route=Route, parents=list, parent=Tuple, child=Tuple, weight=Py_ssize_t)
-    cpdef emit(self, tup, stream=*, anchors=*, direct_task=*, need_task_ids=*)
+    cdef list _emit(self, tup, stream, anchors, direct_task)
 
     cdef list _choose_anchors(self, anchors)
 

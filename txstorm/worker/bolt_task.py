@@ -10,7 +10,7 @@ from txstorm.topology.tuples import Tuple
 from txstorm.worker._acking import XorLog, random_id, thread_id
 from txstorm.worker.queues import Queues
 from txstorm.worker.runtime import Runtime
-from txstorm.worker.stats import ComponentStats
+from txstorm.worker.stats import ComponentStats, describe
 from txstorm.worker.task import Task
 
 
@@ -20,15 +20,20 @@ class BoltTask(Task):
         self._acks = XorLog()
         self._ack_route = self._make_ack_route(ACK)
         self.executed = 0
+        self.held_untracked = 0  # No spout waits for these, so the end of input must.
         self._executed_at_tick = 0
         self._fail_route = self._make_ack_route(FAIL)
         self._input: list[Any] = [None]  # Its one item is the input, during `process`.
 
     def initialize(self) -> None:
         super().initialize()
-        self._process = self.instance.process
+        self._process: Any = self.instance.process
         self._auto_ack = bool(self.instance.auto_ack)
         self._auto_anchor = bool(self.instance.auto_anchor)
+
+    def discard_instance(self) -> None:
+        super().discard_instance()
+        self._process = None
 
     def _attach(self, instance: Any) -> None:
         instance._output = self
@@ -39,6 +44,7 @@ class BoltTask(Task):
         if self._debug:
             self._trace("processing", tup)
         self.executed += 1
+        self.held_untracked += tup.root == 0
         sampled = self._sample_due()
         started = self._now() if sampled else 0.0
         self._input[0] = tup
@@ -68,6 +74,16 @@ class BoltTask(Task):
         direct_task: int | None = None,
         need_task_ids: bool = False,
     ) -> list[int] | None:
+        try:
+            tasks = self._emit(tup, stream, anchors, direct_task)
+        except EmitError as error:
+            self._note_refusal(error)
+            raise
+        return list(tasks) if need_task_ids else None
+
+    def _emit(
+        self, tup: Any, stream: str | None, anchors: Iterable[Tuple] | None, direct_task: int | None
+    ) -> list[int]:
         route = self._find_route(stream)
         parents = self._choose_anchors(anchors)
         weight = route.check(tup, self._count_trees(parents))
@@ -80,7 +96,7 @@ class BoltTask(Task):
             for parent in parents:
                 self._anchor(child, parent)
             route.deliver(task, child)
-        return list(tasks) if need_task_ids else None
+        return tasks
 
     def _choose_anchors(self, anchors: Iterable[Tuple] | None) -> list[Tuple]:
         if anchors is not None:
@@ -96,8 +112,8 @@ class BoltTask(Task):
         for parent in parents:
             if _checked(parent).settled and parent.root:
                 raise EmitError(
-                    f"{self.component.name!r} anchored a tuple to {parent!r}, which is already "
-                    "acked or failed: emit first, set auto_ack = False, or pass anchors=[]"
+                    f"{self.component.name!r} anchored a tuple to {describe(parent)}, which is "
+                    "already acked or failed: emit first, set auto_ack = False, or pass anchors=[]"
                 )
             trees += 1 if parent.more_edges is None else 1 + len(parent.more_edges)
         return trees
@@ -115,6 +131,7 @@ class BoltTask(Task):
         if not _checked(tup).settled:
             tup.settled = True
             self.acked += 1
+            self.held_untracked -= tup.root == 0
             if self._debug:
                 self._trace("acking", tup)
             if tup.root:
@@ -137,6 +154,7 @@ class BoltTask(Task):
             return
         tup.settled = True
         self.failed += 1
+        self.held_untracked -= tup.root == 0
         if self._debug:
             self._trace("failing", tup)
         if tup.root:
@@ -144,7 +162,9 @@ class BoltTask(Task):
                 self._fail_route.to_acker(root, 0)
             self._reactor_bell.ring()
         else:
-            self._runtime.drops.record(1, "it failed untracked, so no spout can replay it", tup)
+            self._runtime.drops.record(
+                1, "it failed untracked, so no spout can replay it", describe(tup)
+            )
 
     def stats(self) -> ComponentStats:
         stats = super().stats()

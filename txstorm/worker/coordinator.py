@@ -101,7 +101,7 @@ class Coordinator:
                 peer.tell(state)
         for cycle in cycles:
             states = [state, *(peer.state for peer in self._peers)]
-            cycle.admit(not any(cycle.number in each.congested_cycles for each in states))
+            cycle.update(any(cycle.number in each.congested_cycles for each in states))
 
     def _answer_probes(self) -> None:
         for peer in self._peers:

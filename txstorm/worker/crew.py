@@ -103,10 +103,11 @@ class Crew:
         return sum(lane.added + lane.done for lane in self.queues.lanes())
 
     def unprocessed(self) -> int:
-        """How many tuples for bolts are still queued here, or are unconfirmed."""
+        """How many tuples are still queued here, unconfirmed, or untracked and not acked."""
         component_of = self._runtime.layout.component_of
         lanes = [lane for lane in self.queues.lanes() if component_of[lane.task].is_bolt]
-        return sum(lane.added - lane.done for lane in lanes)
+        held: int = sum(task.held_untracked for task in self._bolt_tasks)
+        return held + sum(lane.added - lane.done for lane in lanes)
 
     def stats(self) -> Stats:
         by_name: dict[str, list[ComponentStats]] = {}

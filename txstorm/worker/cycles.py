@@ -8,7 +8,8 @@ class Cycle:
 
     def __init__(self, number: int) -> None:
         self.number = number
-        self.admitting = True
+        self._open = True
+        self._asked = False
         self._lanes: list[tuple[Lane, int, int]] = []
         self._bells: list[Doorbell] = []
 
@@ -24,9 +25,14 @@ class Cycle:
             for lane, capacity, weight in self._lanes
         )
 
-    def admit(self, admitting: bool) -> None:
-        reopened = admitting and not self.admitting
-        self.admitting = admitting
-        if reopened:
+    def admits(self) -> bool:
+        """Asked by a member, before each tuple that it takes from outside the cycle."""
+        self._asked = True  # Set first, so that the reactor cannot miss it.
+        return self._open and not self.is_congested()
+
+    def update(self, congested_anywhere: bool) -> None:
+        self._open = not congested_anywhere
+        if self._open and self._asked:
+            self._asked = False
             for bell in self._bells:
                 bell.ring()

@@ -11,7 +11,7 @@ cdef class Executor:
     cdef public bint initialized, stopping
 
     @cython.locals(count=Py_ssize_t, done=Py_ssize_t, deadline=cython.double, task=Task, tup=Tuple)
-    cpdef bint drain(self, Lane lane) except -1
+    cpdef bint drain(self, Lane lane, Py_ssize_t limit=*) except -1
 
     @cython.locals(done=Py_ssize_t, deadline=cython.double, emits=cython.longlong)
     cpdef bint pump(self, SpoutTask task, long long max_pending) except -1

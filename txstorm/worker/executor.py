@@ -40,6 +40,7 @@ class Executor:
             task.close()
             if task.instance is not None:
                 self.call(task, "cleanup", vital=True)
+                task.discard_instance()
 
     def initialize(self) -> None:
         for task in self.tasks.values():
@@ -51,9 +52,9 @@ class Executor:
         self.initialized = True
         self.runtime.reactor_bell.ring()
 
-    def drain(self, lane: Lane) -> bool:
+    def drain(self, lane: Lane, limit: int = _BATCH) -> bool:
         """Execute one batch from `lane`, and say whether there was one."""
-        count = min(lane.waiting(), _BATCH)
+        count = min(lane.waiting(), limit)
         if count == 0 or self.stopping:
             return False
         task = self.tasks[lane.task]

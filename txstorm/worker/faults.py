@@ -5,7 +5,7 @@ from types import TracebackType
 
 from txstorm.topology.tuples import Tuple
 from txstorm.worker.lanes import Doorbell
-from txstorm.worker.stats import log
+from txstorm.worker.stats import describe, log
 
 _OUR_MODULES = ("txstorm.", "importlib.")
 
@@ -15,7 +15,7 @@ class Faults:
 
     def __init__(self, reactor_bell: Doorbell) -> None:
         self.fatal: str | None = None
-        self.survived = 0  # Outside `process`, where no tuple can be failed to make up for it.
+        self.survived = 0  # Those for which no tuple can be failed, to make up for them.
         self._reactor_bell = reactor_bell
 
     def end_worker(self, cause: str) -> None:
@@ -35,12 +35,12 @@ class Faults:
         log.error(
             "{summary}{tup}\n{traceback}",
             summary=summary,
-            tup="" if tup is None else f" of {tup!r:.1000}",
+            tup="" if tup is None else f" of {describe(tup)}",
             traceback=format_user_error(error),
         )
         if fatal:
             self.end_worker(summary)
-        elif tup is None:
+        elif tup is None or tup.settled:
             self.survived += 1
 
 

@@ -31,7 +31,7 @@ class Outlet:
             if self._sent_bytes >= credit.size:
                 break
             yield self._pack(sender, credit.tuples - lane.taken)
-        lane.release()
+            lane.release()
 
     def position(self, sender: Sender) -> bytes | None:
         """An empty run, if one could open the lane or reveal that its last runs were lost."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 
+from txstorm.config import MIB
 from txstorm.topology.layout import ComponentLayout
 from txstorm.topology.streams import OutputStream
 from txstorm.wire.control import LaneId
@@ -15,7 +16,7 @@ from txstorm.worker.runtime import Runtime
 # Acks get room of their own, whatever the settings say, so that they cannot jam.
 ACK_WINDOW = 2**16
 ACK_BACKLOG = 2**18  # What waits for an acker that is out of reach. The rest time out.
-CYCLE_BYTES_FACTOR = 16
+CYCLE_BYTES = 128 * MIB
 
 
 class Queues:
@@ -62,8 +63,9 @@ class Queues:
             bell, bounds = runtime.reactor_bell, (settings.transfer_size, settings.queue_bytes)
         if not in_cycle:
             return Lane(task, *bounds, bell)
-        capacity, max_weight = settings.cycle_size, CYCLE_BYTES_FACTOR * settings.queue_bytes
+        capacity, max_weight = settings.cycle_size, max(CYCLE_BYTES, 4 * settings.queue_bytes)
         lane = CycleLane(task, capacity, max_weight, bell, target.cycle, settings.cycle_stall)
+        lane.on_release = runtime.reactor_bell.ring  # The reactor judges the cycle's congestion.
         self.cycles[target.cycle].watch(lane, min(bounds[0], capacity // 4), bounds[1])
         return lane
 

@@ -20,14 +20,15 @@ cdef class SpoutTask(Task):
     cdef AckRoute _init_route, _self_ack_route
     cdef Doorbell _executor_bell
     cdef bint _reliable
-    cdef dict _young, _old, _unreplayed
+    cdef dict _young, _old
+    cdef object _unreplayed
     cdef long long _timed_out, _lost
 
     @cython.locals(
         route=Route, child=Tuple, weight=Py_ssize_t,
         root=cython.longlong, edge=cython.longlong, edges=cython.longlong,
     )
-    cpdef emit(self, tup, tup_id=*, stream=*, direct_task=*, need_task_ids=*)
+    cdef list _emit(self, tup, tup_id, stream, direct_task)
 
     @cython.locals(earlier=_Pending, entry=_Pending)
     cdef _Pending _remember(self, tup_id, Route route, values, direct_task)
@@ -44,4 +45,4 @@ cdef class SpoutTask(Task):
     cpdef replay(self, tup_id, max_fails)
 
     @cython.locals(entry=_Pending)
-    cdef _give_up(self, key)
+    cdef _give_up(self, tup_id)

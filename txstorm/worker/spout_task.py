@@ -9,10 +9,11 @@ from txstorm.topology.tuples import Tuple
 from txstorm.wire.values import copy_values
 from txstorm.worker._acking import random_id
 from txstorm.worker.ack_route import AckRoute
+from txstorm.worker.failures import Failures
 from txstorm.worker.queues import Queues
 from txstorm.worker.routing import Route
 from txstorm.worker.runtime import Runtime
-from txstorm.worker.stats import ComponentStats, log
+from txstorm.worker.stats import ComponentStats, describe, log
 from txstorm.worker.task import Task
 
 MAX_UNREPLAYED = 100_000  # Past this many, the oldest failed tuple counts as lost.
@@ -45,7 +46,7 @@ class SpoutTask(Task):
         self._reliable = False
         self._young: dict[int, _Pending] = {}
         self._old: dict[int, _Pending] = {}
-        self._unreplayed: dict[str, _Pending] = {}  # By repr, as an id need not be hashable.
+        self._unreplayed = Failures()
         self._timed_out = 0
         self._lost = 0
 
@@ -63,6 +64,16 @@ class SpoutTask(Task):
         direct_task: int | None = None,
         need_task_ids: bool = False,
     ) -> list[int] | None:
+        try:
+            tasks = self._emit(tup, tup_id, stream, direct_task)
+        except EmitError as error:
+            self._note_refusal(error)
+            raise
+        return list(tasks) if need_task_ids else None
+
+    def _emit(
+        self, tup: Any, tup_id: object, stream: str | None, direct_task: int | None
+    ) -> list[int]:
         route = self._find_route(stream)
         weight = route.check(tup, 1)
         if tup_id is None and self._reliable:
@@ -83,12 +94,12 @@ class SpoutTask(Task):
             route.deliver(task, child)
         if tup_id is not None:
             self._track(root, edges, self._remember(tup_id, route, tup, direct_task))
-        return list(tasks) if need_task_ids else None
+        return tasks
 
     def _remember(
         self, tup_id: object, route: Route, values: Any, direct_task: int | None
     ) -> _Pending:
-        earlier = self._unreplayed.pop(repr(tup_id), None) if self._unreplayed else None
+        earlier = self._unreplayed.pop(tup_id) if self._unreplayed.count else None
         entry = _Pending.__new__(_Pending)
         entry.tup_id = tup_id
         entry.route = route
@@ -150,9 +161,9 @@ class SpoutTask(Task):
         self.failed += 1
         if self._debug:
             self._trace("failed", entry.tup_id)
-        self._unreplayed[repr(entry.tup_id)] = entry
-        if len(self._unreplayed) > MAX_UNREPLAYED:
-            self._give_up(next(iter(self._unreplayed)))
+        self._unreplayed.add(entry.tup_id, entry)
+        if self._unreplayed.count > MAX_UNREPLAYED:
+            self._give_up(self._unreplayed.oldest_id())
         try:
             self.instance.fail(entry.tup_id)
         finally:
@@ -160,22 +171,22 @@ class SpoutTask(Task):
 
     def replay(self, tup_id: object, max_fails: int) -> None:
         """Emit a failed tuple again, or give it up if it has been replayed `max_fails` times."""
-        entry = self._unreplayed.get(repr(tup_id))
+        entry = self._unreplayed.get(tup_id)
         if entry is None:
             return  # The spout has emitted it again itself.
         if entry.values is not None and entry.replays < max_fails:
             self.emit(entry.values, tup_id, entry.route.stream.name, entry.direct_task, False)
         else:
-            self._give_up(repr(tup_id))
+            self._give_up(tup_id)
 
-    def _give_up(self, key: str) -> None:
-        entry = self._unreplayed.pop(key)
+    def _give_up(self, tup_id: object) -> None:
+        entry = self._unreplayed.pop(tup_id)
         log.error(
-            "Tuple {tup_id!r} of {component!r} failed for good, after {replays} replays{values}",
-            tup_id=entry.tup_id,
+            "Tuple {tup_id} of {component!r} failed for good, after {replays} replays{values}",
+            tup_id=describe(entry.tup_id),
             component=self.component.name,
             replays=entry.replays,
-            values="" if entry.values is None else f": {entry.values!r:.1000}",
+            values="" if entry.values is None else f": {describe(entry.values)}",
         )
         self._lost += 1
 
@@ -183,5 +194,5 @@ class SpoutTask(Task):
         stats = super().stats()
         stats.timed_out = self._timed_out
         stats.lost = self._lost
-        stats.unreplayed = len(self._unreplayed)
+        stats.unreplayed = self._unreplayed.count
         return stats

@@ -9,6 +9,14 @@ from twisted.logger import Logger
 log = Logger("txstorm.worker")
 
 
+def describe(value: object) -> str:
+    """A repr that is fit for a log line, and cannot fail."""
+    try:
+        return f"{value!r:.1000}"
+    except Exception:
+        return f"<a {type(value).__name__} that has no repr>"
+
+
 class ComponentStats(msgspec.Struct):
     """Exact counts for the tasks of one component, and its sampled latency."""
 
@@ -47,7 +55,7 @@ class Stats(msgspec.Struct):
 
     components: dict[str, ComponentStats] = {}
     dropped: int = 0  # Tuples that may not have been processed, and that no spout was told of.
-    errors: int = 0  # Exceptions that were survived, outside any `process`.
+    errors: int = 0  # Exceptions that were survived, and that no replay makes up for.
 
     @classmethod
     def total(cls, parts: Iterable[Self]) -> Self:

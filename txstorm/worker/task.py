@@ -15,7 +15,7 @@ from txstorm.worker.lanes import WorkerStopped
 from txstorm.worker.queues import Queues
 from txstorm.worker.routing import Route
 from txstorm.worker.runtime import Runtime
-from txstorm.worker.stats import ComponentStats
+from txstorm.worker.stats import ComponentStats, describe
 
 _log = Logger("topology")  # With what components log, which `txstorm run` shows.
 
@@ -70,6 +70,15 @@ class Task:
     def close(self) -> None:
         self._closed = True
 
+    def discard_instance(self) -> None:
+        """Let the component be finalised, so that any file it left open is flushed."""
+        self.instance = None
+
+    def _note_refusal(self, error: EmitError) -> None:
+        if thread_id() != self._thread:  # A thread pool would keep the error to itself.
+            faults = self._runtime.faults
+            faults.report(self.component.name, self.task_id, "a thread", error, None, False)
+
     def stats(self) -> ComponentStats:
         return ComponentStats(
             emitted={name: route.emitted for name, route in self._routes.items()},
@@ -89,6 +98,7 @@ class Task:
     def _find_route(self, stream: str | None) -> Route:
         if self._closed:
             if thread_id() != self._thread:
+                self._runtime.drops.record(1, "a thread emitted it after its component's end")
                 raise WorkerStopped
             raise EmitError(f"{self.component.name!r} emitted in cleanup: do it in end_of_input")
         route = self._default_route if stream is None else self._routes.get(stream)
@@ -110,9 +120,9 @@ class Task:
 
     def _trace(self, event: str, subject: object) -> None:
         _log.info(
-            "{component!r} task {task}: {event} {subject!r}",
+            "{component!r} task {task}: {event} {subject}",
             component=self.component.name,
             task=self.task_id,
             event=event,
-            subject=subject,
+            subject=describe(subject),
         )

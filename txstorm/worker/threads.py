@@ -44,7 +44,9 @@ class Waiter:
 class ExecutorThread(Thread):
     def __init__(self, executor: Executor, waiter: Waiter) -> None:
         # A daemon, so that a component that never returns cannot keep the process alive.
-        super().__init__(name=f"{executor.component.name}-{min(executor.tasks)}", daemon=True)
+        super().__init__(
+            name=f"{executor.component.name!r} (task {min(executor.tasks)})", daemon=True
+        )
         self._executor = executor
         self._waiter = waiter
 

@@ -145,7 +145,10 @@ class Worker:
         await deferLater(self._reactor, 0, self._turn)  # Tells the peers.
         await self._wait(lambda: not self._crew.running_threads(), CLEANED_UP_BY)
         if stuck := ", ".join(self._crew.running_threads()):
-            self.fail(f"{stuck} did not return within {KEYS['drain_timeout']}")
+            cause = f"{stuck} did not return within {KEYS['drain_timeout']}, to clean up"
+            log.warn("{cause}", cause=cause)
+            if self.phase is Phase.FINISHED:  # Otherwise nobody takes its results for whole.
+                self.fail(cause)
         if self.phase is Phase.FINISHED:
             leave_at = self._now() + FAREWELL_TIMEOUT
             await self._wait(
@@ -153,7 +156,7 @@ class Worker:
             )
         self._turn()
         if unprocessed := self._crew.unprocessed():
-            self._drops.record(unprocessed, "the worker stopped before they were processed")
+            self._drops.record(unprocessed, "the worker ended before they were processed and acked")
 
     def _peers_have_ended(self) -> bool:
         return all(peer.state.phase >= Phase.STOPPED for peer in self._transfer.peers.values())
