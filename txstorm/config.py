@@ -60,6 +60,28 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     max_retries: Count | None = _key("storm.messaging.netty.max_retries", None)
     flush_timeout_ms: Count = _key("storm.messaging.netty.flush_timeout_ms", 5000)
 
+    tls: bool = _key("storm.messaging.netty.tls.enable", False)
+    tls_protocols: str | list[str] = _key("storm.messaging.netty.tls.ssl.protocols", "TLSv1.3")
+    tls_ciphers: str | list[str] | None = _key("storm.messaging.netty.tls.ciphers", None)
+    keystore: str | None = _key("storm.messaging.netty.tls.keystore.path", None)
+    keystore_password: str | None = _key("storm.messaging.netty.tls.keystore.password", None)
+    truststore: str | None = _key("storm.messaging.netty.tls.truststore.path", None)
+    truststore_password: str | None = _key("storm.messaging.netty.tls.truststore.password", None)
+    client_keystore: str | None = _key("storm.messaging.netty.tls.client.keystore.path", None)
+    client_keystore_password: str | None = _key(
+        "storm.messaging.netty.tls.client.keystore.password", None
+    )
+    client_truststore: str | None = _key("storm.messaging.netty.tls.client.truststore.path", None)
+    client_truststore_password: str | None = _key(
+        "storm.messaging.netty.tls.client.truststore.password", None
+    )
+
+    storm_version: str = _key("txstorm.storm.version", "2.8.8")
+    storm_protocol: bool = _key("txstorm.testing.storm.protocol", False)
+    overflow_limit: Count = _key("topology.executor.overflow.limit", 0)
+    backpressure_check_ms: Size = _key("topology.backpressure.check.millis", 50)
+    ignore_load: bool = _key("topology.disable.loadaware.messaging", False)
+
     topology_name: str = _key("topology.name", "topology")
     workers: Size = _key("topology.workers", 1)
     ackers: Count | None = _key("topology.acker.executors", None)
@@ -97,10 +119,17 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         except msgspec.ValidationError as error:
             problem, _, path = str(error).rpartition(" - at `$.")
             key = path.rstrip("`")
-            found = "must be quoted text" if key == KEYS["secret"] else f"is {given[key]!r}"
+            key = key.partition("[")[0]
+            is_secret = key == KEYS["secret"] or key.endswith(".password")
+            found = "must be quoted text" if is_secret else f"is {given[key]!r}"
             raise ConfigError(f"{key} {found}: {problem}") from None
         settings._check_together()
         return settings
+
+    @property
+    def storm_release(self) -> tuple[int, ...]:
+        """`storm_version` as numbers, to compare with such as `(2, 0)`."""
+        return tuple(map(int, self.storm_version.split(".")))
 
     @property
     def tuple_timeout(self) -> float:
@@ -113,6 +142,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
                     f"{KEYS[low]} ({getattr(self, low)}) must not be above "
                     f"{KEYS[high]} ({getattr(self, high)})"
                 )
+        if not re.fullmatch(r"(0\.(9|10)|[12]\.\d+)(\.\d+)?", self.storm_version):
+            raise ConfigError(
+                f"{KEYS['storm_version']} is {self.storm_version!r}: "
+                "name a release from 0.9 to 2.x, such as 2.8.8"
+            )
         if self.authentication and not self.secret:
             raise ConfigError(
                 f"{KEYS['authentication']} is on, so set {KEYS['secret']} to the shared secret"

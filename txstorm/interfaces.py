@@ -5,7 +5,7 @@ hold. Every method is called on the reactor's thread, and none may block it. The
 are in `txstorm.errors`.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from enum import Enum
 from typing import Any
 
@@ -129,3 +129,36 @@ class IContext(Interface):
 
     def term() -> Deferred[None]:
         """Close every connection made here, and fire when all are closed. It may be repeated."""
+
+
+class IReportingServer(Interface):
+    """Optional: a server that can tell its clients how its tasks are coping, as Storm's does.
+
+    A report that the Storm in `txstorm.storm.version` does not know is not sent. Neither call
+    buffers without bound for a client that does not read: only the latest report matters.
+    """
+
+    def report_backpressure(full: Collection[int], free: Collection[int]) -> None:
+        """Tell every client which tasks to hold back from. Between them, name all local tasks.
+
+        Each client that links later is told the latest, as soon as it is authenticated.
+        """
+
+    def report_load(loads: Mapping[int, float]) -> None:
+        """Tell every linked client how full each task's queue is, from 0 to 1."""
+
+
+class IReportedClient(Interface):
+    """Optional: a client that hears an `IReportingServer`. Sending never looks at the reports.
+
+    No report outlives the link that it came on.
+    """
+
+    backpressured: Set[int] = Attribute("The tasks that the sender should hold back from.")
+    loads: Mapping[int, float] = Attribute("The latest load of each task that has reported one.")
+
+    def when_reported() -> Deferred[None]:
+        """Fire the next time that `backpressured` or `loads` is replaced, by a report or a loss.
+
+        Fails with `ConnectionClosed` if the connection is closed, or closes first.
+        """
