@@ -31,12 +31,31 @@ def java_value(typed):
         return struct.unpack(">d", bytes.fromhex(typed["bits"]))[0]
     if kind == "bytes":
         return bytes.fromhex(value)
-    if kind in ("list", "values", "set"):
-        return {"list": list, "values": tuple, "set": set}[kind](map(java_value, value))
+    if kind in ("list", "values"):
+        return {"list": list, "values": tuple}[kind](map(java_value, value))
+    if kind == "set":
+        return {_as_key(java_value(member)) for member in value}
     if kind == "map":
         return {_as_key(java_value(key)): java_value(item) for key, item in value}
     return value
 
 
 def _as_key(value):
-    return tuple(map(_as_key, value)) if isinstance(value, list | tuple) else value
+    if type(value) is dict:
+        return java.MapKey({key: _as_key(item) for key, item in value.items()})
+    if type(value) in (list, tuple):
+        return (java.ListKey if type(value) is list else tuple)(map(_as_key, value))
+    return java.SetKey(value) if type(value) is set else value
+
+
+def exactly(value):
+    """A form that is equal only for values with the same Java types and the same bits."""
+    if isinstance(value, float):
+        return type(value), struct.pack(">d", value)
+    if isinstance(value, list | tuple):
+        return type(value), tuple(map(exactly, value))
+    if isinstance(value, set):
+        return type(value), frozenset(map(exactly, value))
+    if isinstance(value, dict):
+        return type(value), tuple(map(exactly, value.items()))
+    return type(value), value

@@ -1,0 +1,179 @@
+"""How users add a Java class of their own."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from txstorm.wire import java
+from txstorm.wire.kryo._dialect import Dialect
+from txstorm.wire.kryo._errors import KryoError
+from txstorm.wire.kryo._input import Input
+from txstorm.wire.kryo._layouts import FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, UINT16
+from txstorm.wire.kryo._output import Output
+from txstorm.wire.kryo._reading import read_object
+from txstorm.wire.kryo._writing import KINDS, write_object
+
+_LARGEST_ID = 2**31 - 3  # Its tag must fit Java's int.
+
+
+class Writer:
+    """What a codec writes to. Each method matches its namesake on Kryo's `Output`."""
+
+    def __init__(self, output: Output) -> None:
+        self._output = output
+
+    def write_boolean(self, value: bool) -> None:
+        self._output.byte(bool(value))
+
+    def write_byte(self, value: int) -> None:
+        self._output.fixed(INT8, value)
+
+    def write_short(self, value: int) -> None:
+        self._output.fixed(INT16, value)
+
+    def write_char(self, value: int) -> None:
+        self._output.fixed(UINT16, value)
+
+    def write_int(self, value: int) -> None:
+        self._output.fixed(INT32, value)
+
+    def write_long(self, value: int) -> None:
+        self._output.fixed(INT64, value)
+
+    def write_float(self, value: float) -> None:
+        self._output.fixed(FLOAT32, value)
+
+    def write_double(self, value: float) -> None:
+        self._output.fixed(FLOAT64, value)
+
+    def write_var_int(self, value: int, optimize_positive: bool) -> None:
+        if optimize_positive:
+            self._output.varlong(java.Integer(value) % 2**32)
+        else:
+            self._output.signed_varlong(java.Integer(value))
+
+    def write_var_long(self, value: int, optimize_positive: bool) -> None:
+        if not -(2**63) <= value < 2**63:
+            raise ValueError("a Java long has 64 bits")
+        if optimize_positive:
+            self._output.varlong(value % 2**64)
+        else:
+            self._output.signed_varlong(value)
+
+    def write_string(self, value: str | None) -> None:
+        self._output.string(None if value is None else str.__str__(value))
+
+    def write_bytes(self, value: bytes) -> None:
+        """The bytes alone, with no length."""
+        self._output.raw(bytes(memoryview(value)))
+
+    def write_object(self, value: object) -> None:
+        """Any value that a tuple may hold, as `kryo.writeClassAndObject` writes it."""
+        write_object(self._output, value)
+
+
+class Reader:
+    """What a codec reads from. Each method matches its namesake on Kryo's `Input`."""
+
+    def __init__(self, source: Input) -> None:
+        self._source = source
+
+    def read_boolean(self) -> bool:
+        return self._source.boolean()
+
+    def read_byte(self) -> int:
+        return int(self._source.fixed(INT8))
+
+    def read_short(self) -> int:
+        return int(self._source.fixed(INT16))
+
+    def read_char(self) -> int:
+        return int(self._source.fixed(UINT16))
+
+    def read_int(self) -> int:
+        return int(self._source.fixed(INT32))
+
+    def read_long(self) -> int:
+        return int(self._source.fixed(INT64))
+
+    def read_float(self) -> float:
+        return float(self._source.fixed(FLOAT32))
+
+    def read_double(self) -> float:
+        return float(self._source.fixed(FLOAT64))
+
+    def read_var_int(self, optimize_positive: bool) -> int:
+        return self._source.varint() if optimize_positive else self._source.signed_varint()
+
+    def read_var_long(self, optimize_positive: bool) -> int:
+        if not optimize_positive:
+            return self._source.signed_varlong()
+        bits = self._source.varlong()
+        return bits - 2**64 if bits >= 2**63 else bits
+
+    def read_string(self) -> str | None:
+        return self._source.string()
+
+    def read_bytes(self, count: int) -> bytes:
+        return self._source.raw(count)
+
+    def read_object(self) -> Any:
+        """What `kryo.writeClassAndObject` wrote."""
+        return read_object(self._source)
+
+
+@dataclass(frozen=True)
+class Codec:
+    """The Python twin of the Kryo serializer that Storm uses for one Java class.
+
+    `write(writer, value)` and `read(reader)` handle the body, and never see a null. Codecs with no
+    `id` are numbered as Storm numbers `topology.kryo.register`, so they must cover all of it.
+    """
+
+    java_class: str
+    python_type: type
+    write: Callable[[Writer, Any], object]
+    read: Callable[[Reader], Any]
+    id: int | None = None
+
+    def write_body(self, output: Output, value: object) -> None:
+        try:
+            self.write(Writer(output), value)
+        except KryoError:
+            raise
+        except Exception as error:
+            raise KryoError(f"the Codec for {self.java_class} cannot write: {error!r}") from error
+
+    def read_body(self, source: Input) -> Any:
+        try:
+            return self.read(Reader(source))
+        except KryoError:
+            raise
+        except Exception as error:
+            raise source.error(f"the Codec for {self.java_class} cannot read: {error!r}") from error
+
+
+def register(dialect: Dialect, codecs: Iterable[Codec]) -> None:
+    """Give each codec its id in `dialect`."""
+    next_id = len(dialect.storm_classes())
+    built_in = {dialect.id_of(kind) for kind in KINDS.values()} | {*range(dialect.id_of(9))}
+    names = set()
+    for codec in sorted(codecs, key=lambda codec: codec.java_class.encode("utf-16-be")):
+        class_id = next_id if codec.id is None else codec.id
+        next_id += codec.id is None
+        kind = class_id - dialect.shift
+        if codec.java_class in names:
+            raise KryoError(f"{codec.java_class} has two codecs")
+        if codec.python_type in KINDS or codec.python_type in dialect.codec_kinds:
+            raise KryoError(
+                f"the Codec for {codec.java_class} needs a Python type of its own: "
+                f"{codec.python_type.__qualname__} stands for another Java class"
+            )
+        if class_id in built_in or kind in dialect.codecs or not 0 <= class_id <= _LARGEST_ID:
+            raise KryoError(
+                f"the Codec for {codec.java_class} cannot have id {class_id}, which is taken or "
+                f"out of range in Storm {dialect.storm}"
+            )
+        names.add(codec.java_class)
+        dialect.codecs[kind] = codec
+        dialect.codec_kinds[codec.python_type] = kind

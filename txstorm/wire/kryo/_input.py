@@ -1,0 +1,147 @@
+"""Reads Kryo's numbers and strings. Compiled, `_bytes` is a C pointer: check before indexing it."""
+
+from struct import Struct
+from typing import Any
+
+from txstorm.wire.kryo._dialect import Dialect
+from txstorm.wire.kryo._errors import KryoError
+
+_LARGEST_INT = 0x7FFFFFFF
+_LARGEST_UNSIGNED = 0xFFFFFFFF
+
+
+class Input:
+    """A position in one payload."""
+
+    def __init__(self, data: bytes, dialect: Dialect) -> None:
+        self.dialect = dialect
+        self.position = 0
+        self.end = len(data)
+        self.depth = 0
+        self.free_items = 0
+        self._data = data
+        self._bytes = data
+
+    def error(self, problem: str) -> KryoError:
+        return KryoError(f"{problem} (at byte {self.position} of {self.end})")
+
+    def expect_end(self) -> None:
+        if self.position != self.end:
+            raise self.error("bytes are left over")
+
+    def skip(self, count: int) -> int:
+        """Pass over `count` bytes, and return where they start."""
+        start = self.position
+        if not 0 <= count <= self.end - start:
+            raise self.error("the payload is cut short")
+        self.position = start + count
+        return start
+
+    def byte(self) -> int:
+        position = self.position
+        if position >= self.end:
+            raise self.error("the payload is cut short")
+        self.position = position + 1
+        return self._bytes[position]
+
+    def boolean(self) -> bool:
+        byte = self.byte()
+        if byte > 1:
+            raise self.error(f"{byte} is not a boolean")
+        return byte == 1
+
+    def raw(self, count: int) -> bytes:
+        start = self.skip(count)
+        return self._bytes[start : start + count]
+
+    def fixed(self, layouts: tuple[Struct, Struct]) -> Any:
+        """Read in the first layout or, under Kryo 5, in the second."""
+        layout = layouts[self.dialect.kryo5]
+        return layout.unpack_from(self._data, self.skip(layout.size))[0]
+
+    def varlong(self) -> int:
+        bits = self.byte()
+        if bits < 0x80:
+            return bits
+        bits &= 0x7F
+        for shift in range(7, 56, 7):
+            byte = self.byte()
+            bits |= (byte & 0x7F) << shift
+            if byte < 0x80:
+                return bits
+        byte = self.byte()  # The ninth has no continuation bit.
+        return bits | byte << 56
+
+    def signed_varlong(self) -> int:
+        bits = self.varlong()
+        half = bits >> 1
+        return ~half if bits & 1 else half
+
+    def varint(self) -> int:
+        """Java's int, in the form that is short when it is not negative."""
+        bits = self.varlong()
+        if bits > _LARGEST_UNSIGNED:
+            raise self.error("an int has more than 32 bits")
+        number = bits
+        return number - _LARGEST_UNSIGNED - 1 if number > _LARGEST_INT else number
+
+    def signed_varint(self) -> int:
+        number = self.signed_varlong()
+        if not -_LARGEST_INT - 1 <= number <= _LARGEST_INT:
+            raise self.error("an int has more than 32 bits")
+        return number
+
+    def size(self) -> int:
+        number = self.varint()
+        if number < 0:
+            raise self.error("a size is negative")
+        return number
+
+    def flagged_size(self, first: int) -> int:
+        """The size that starts in the low seven bits of the byte just read."""
+        if first & 0x40:
+            return self.size() << 6 | first & 0x3F
+        return first & 0x3F
+
+    def string(self) -> str | None:
+        first = self.byte()
+        if first < 0x80:
+            return self._short_string()
+        units = self.flagged_size(first) - 1
+        if units < 0:
+            return None
+        start = self.position
+        encoded = self.raw(units)
+        if encoded.isascii():
+            return encoded.decode("ascii")
+        self.position = start
+        return self._wide_string(units)
+
+    def _short_string(self) -> str:
+        start = self.position - 1
+        last = self.position
+        while last < self.end and self._bytes[last] < 0x80:
+            last += 1
+        self.position = last
+        final = self.byte() & 0x7F
+        return self._bytes[start:last].decode("ascii") + chr(final)
+
+    def _wide_string(self, units: int) -> str:
+        """Each UTF-16 unit is encoded alone, so a surrogate pair takes six bytes."""
+        end = self.position
+        has_surrogates = False
+        while units and end < self.end:
+            lead = self._bytes[end]
+            if lead >= 0xF0:
+                raise self.error("a string is malformed")
+            if lead == 0xED:
+                has_surrogates = True
+            end += 1 if lead < 0x80 else 2 if lead < 0xE0 else 3
+            units -= 1
+        try:
+            text = self.raw(end + units - self.position).decode("utf-8", "surrogatepass")
+        except UnicodeDecodeError:
+            raise self.error("a string is malformed") from None
+        if has_surrogates:
+            return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
+        return text
