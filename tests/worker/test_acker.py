@@ -37,7 +37,7 @@ def test_a_root_goes_to_the_acker_that_storm_would_pick(rig):
     rig.passes = lambda port, message: message.task == 0  # So no lane gets credit.
     rig.start(topology(spout=spout), ["spout"], ["__acker"], conf=conf)
     rig.advance(1)
-    lanes = [outlet.lane for outlet in rig.workers[0]._crew.queues.outlets]
+    lanes = rig.workers[0]._crew.queues.transfer_queue
     roots = [(lane.task, lane.take().root) for lane in lanes for _ in range(lane.waiting())]
     assert len(roots) == 50
     assert all(task == 1 + fields_index([root], 3) for task, root in roots)

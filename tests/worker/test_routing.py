@@ -10,7 +10,9 @@ from txstorm.errors import EmitError
 from txstorm.topology import fields_index
 from txstorm.topology.streams import OutputStream
 from txstorm.worker.groupers import make_grouper
+from txstorm.worker.value_rules import ValueRules
 
+RULES = ValueRules(always_serialize=False)
 LOCAL, REMOTE = [["__acker", "s", "z"]], [["__acker", "s"], ["z"]]
 placements = pytest.mark.parametrize("hands", [LOCAL, REMOTE], ids=["local", "remote"])
 
@@ -32,7 +34,7 @@ def test_shuffles_are_even(rig, grouping):
 
 def test_local_or_shuffle_prefers_local_tasks():
     stream = OutputStream("s", "default", 1, ("n",), False)
-    grouper = make_grouper(Grouping.LOCAL_OR_SHUFFLE, stream, range(1, 5), {2, 4, 9})
+    grouper = make_grouper(Grouping.LOCAL_OR_SHUFFLE, stream, range(1, 5), {2, 4, 9}, RULES, None)
     assert Counter(task for _ in range(10) for task in grouper.choose([0])) == {2: 5, 4: 5}
 
 
@@ -63,7 +65,9 @@ def test_partial_key_shares_a_hot_key_between_two_tasks(rig):
 @pytest.mark.parametrize("case", vectors.load("partial_key"))
 def test_partial_key_vectors(case):
     stream = OutputStream("s", "default", 1, tuple(case["stream_fields"]), False)
-    grouper = make_grouper(Grouping.partial_key(case["fields"] or []), stream, case["targets"], ())
+    grouper = make_grouper(
+        Grouping.partial_key(case["fields"] or []), stream, case["targets"], (), RULES, None
+    )
     rows = [[vectors.java_value(value) for value in row] for row in case["tuples"]]
     assert [task for row in rows for task in grouper.choose(row)] == case["chosen"]
 

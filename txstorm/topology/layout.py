@@ -46,6 +46,8 @@ class Layout:
     def __init__(self, topology: type[Topology], conf: Mapping[str, Any]) -> None:
         self.conf = {**topology.config, **conf}
         self.settings = Settings.from_conf(self.conf)
+        self.kryo_codecs = topology.kryo_codecs
+        self._bolt_streams, self._acker_streams = system.ack_streams(self.settings.storm_release)
         self.components: dict[str, ComponentLayout] = {}
         self.component_of: dict[int, ComponentLayout] = {}
         specs = specs_of(topology)
@@ -89,7 +91,7 @@ class Layout:
         settings = self.settings
         ackers = settings.workers if settings.ackers is None else settings.ackers
         components = {
-            system.ACKER: (ackers, system.ACKER_STREAMS | self._event_log_streams()),
+            system.ACKER: (ackers, self._acker_streams | self._event_log_streams()),
             system.SYSTEM: (0, system.SYSTEM_STREAMS),
         }
         if settings.event_loggers:
@@ -102,7 +104,7 @@ class Layout:
     def _add_system_component(self, name: str) -> None:
         count, fields = self._system_components()[name]
         tasks = self._next_tasks(count)
-        streams = _number_streams(name, fields, direct=system.ACKER_STREAMS)
+        streams = _number_streams(name, fields, direct=self._acker_streams)
         executors = _split(tasks, count)
         self._add(ComponentLayout(name, None, self.conf, self.settings, tasks, executors, streams))
 
@@ -119,7 +121,7 @@ class Layout:
         count = settings.tasks or spec.par
         tasks = self._next_tasks(min(count, settings.max_task_parallelism or count))
         fields = {stream.name: stream.fields for stream in spec.streams.values()}
-        fields |= system.SPOUT_STREAMS if issubclass(cls, Spout) else system.BOLT_STREAMS
+        fields |= system.SPOUT_STREAMS if issubclass(cls, Spout) else self._bolt_streams
         direct = [stream.name for stream in spec.streams.values() if stream.direct]
         streams = _number_streams(name, fields | self._event_log_streams(), direct)
         executors = _split(tasks, min(spec.par, len(tasks)))
@@ -179,10 +181,10 @@ class Layout:
         for component in self.components.values():
             if component.is_spout:
                 acker.inputs[component.streams[system.ACK_INIT]] = Grouping.fields("id")
-                for name in system.ACKER_STREAMS:
+                for name in self._acker_streams:
                     component.inputs[acker.streams[name]] = Grouping.DIRECT
             elif component.is_bolt:
-                for name in system.BOLT_STREAMS:
+                for name in self._bolt_streams:
                     acker.inputs[component.streams[name]] = Grouping.fields("id")
 
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Union
 
 from txstorm.errors import TopologyError
 from txstorm.topology.groupings import Grouping
+from txstorm.wire.kryo import Codec
 
 DEFAULT_STREAM = "default"
 
@@ -109,6 +110,8 @@ class Topology:
 
     config: ClassVar[Mapping[str, Any]] = {}
     """Defaults for the configuration. A file or the command line overrides them."""
+    kryo_codecs: ClassVar[Sequence[Codec]] = ()
+    """How to write and read the Java classes in `topology.kryo.register`."""
 
 
 def specs_of(topology: type[Topology]) -> dict[str, ComponentSpec]:

@@ -16,6 +16,12 @@ Streams = dict[str, tuple[str, ...]]
 COMMON_STREAMS: Streams = {"__metrics": ("task-info", "data-points"), "__system": ("event",)}
 SPOUT_STREAMS: Streams = {ACK_INIT: ("id", "init-val", "spout-task")}
 BOLT_STREAMS: Streams = {ACK: ("id", "ack-val"), FAIL: ("id",), RESET_TIMEOUT: ("id",)}
-ACKER_STREAMS: Streams = dict.fromkeys((ACK, FAIL, RESET_TIMEOUT), ("id", "time-delta-ms"))
 SYSTEM_STREAMS: Streams = {"__flush": (), "__metrics_tick": ("interval",), TICK: ("rate_secs",)}
 EVENT_LOG_STREAMS: Streams = {"__eventlog": ("component-id", "message-id", "ts", "values")}
+
+
+def ack_streams(release: tuple[int, ...]) -> tuple[Streams, Streams]:
+    """The acking streams of a bolt and of an acker, in that release of Storm."""
+    names = [ACK, FAIL, RESET_TIMEOUT] if release >= (1,) else [ACK, FAIL]
+    verdict = ("id", "time-delta-ms") if release >= (1, 0, 3) else ("id",)
+    return {name: BOLT_STREAMS[name] for name in names}, dict.fromkeys(names, verdict)

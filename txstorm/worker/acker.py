@@ -1,6 +1,6 @@
 """Storm's acker: one XOR for each spout tuple's tree, which comes to 0 when the tree is done."""
 
-from txstorm.topology.system import ACK, ACK_INIT, ACKER_STREAMS, FAIL, RESET_TIMEOUT
+from txstorm.topology.system import ACK, ACK_INIT, FAIL, RESET_TIMEOUT
 from txstorm.topology.tuples import Tuple
 from txstorm.worker.queues import Queues
 from txstorm.worker.runtime import Runtime
@@ -20,7 +20,11 @@ class Acker(Task):
     def __init__(self, runtime: Runtime, task_id: int, queues: Queues) -> None:
         super().__init__(runtime, task_id, queues)
         self.time = runtime.now()  # Its executor sets this for each batch.
-        self._verdict_routes = {name: self._make_ack_route(name) for name in ACKER_STREAMS}
+        self._verdict_routes = {
+            name: self._make_ack_route(name)
+            for name in (ACK, FAIL, RESET_TIMEOUT)
+            if name in self.component.streams
+        }
         # Newest first. A tree is forgotten at its third tick; by then its spout has timed it out.
         self._buckets: list[dict[int, _Tree]] = [{}, {}, {}]
 

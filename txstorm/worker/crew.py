@@ -48,6 +48,7 @@ class Crew:
             ExecutorThread(executor, waiters[self.queues.executor_of[min(executor.tasks)]])
             for executor in self._threaded
         ]
+        self._orders = (False, False, 0)
         self._bolt_tasks = [task for bolt in self.bolts for task in bolt.tasks.values()]
 
     def _make_bolts(self, tasks: range, queue: ReceiveQueue) -> BoltExecutor:
@@ -71,6 +72,9 @@ class Crew:
             acker.step()
 
     def direct(self, run_spouts: bool, flush_bolts: bool, ended_stages: int) -> None:
+        if self._orders == (run_spouts, flush_bolts, ended_stages):
+            return
+        self._orders = (run_spouts, flush_bolts, ended_stages)
         for spout in self.spouts:
             spout.wanted = run_spouts
         for bolt in self.bolts:

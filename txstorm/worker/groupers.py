@@ -7,8 +7,11 @@ from typing import Any
 
 from txstorm.errors import EmitError
 from txstorm.topology.groupings import Choose, Grouping
-from txstorm.topology.hashing import as_int32, fold, java_hash, key_hash
+from txstorm.topology.hashing import as_int32, fold, java_hash
 from txstorm.topology.streams import OutputStream
+from txstorm.worker.value_rules import ValueRules
+
+_LEAST_SHARE = 0.01  # Of a full task, whose report may be seconds old.
 
 
 class Grouper:
@@ -34,31 +37,54 @@ class ShuffleGrouper(Grouper):
         return self._singles[self._turn % len(self._singles)]
 
 
+class LoadAwareGrouper(ShuffleGrouper):
+    """A shuffle in which each task misses turns in proportion to how full it is."""
+
+    def __init__(self, tasks: Sequence[int], loads: dict[int, float]) -> None:
+        super().__init__(tasks)
+        self._loads = loads
+        self._owed = dict.fromkeys(tasks, 0.0)
+
+    def choose(self, values: Any) -> list[int]:
+        while True:
+            chosen = ShuffleGrouper.choose(self, values)
+            task = chosen[0]
+            load = self._loads.get(task, 0.0)
+            owed = self._owed[task] + (1 - load if 0 <= load < 1 - _LEAST_SHARE else _LEAST_SHARE)
+            self._owed[task] = owed % 1
+            if owed >= 1:
+                return chosen
+
+
 class FieldsGrouper(Grouper):
-    def __init__(self, tasks: Sequence[int], positions: list[int]) -> None:
+    def __init__(self, tasks: Sequence[int], positions: list[int], rules: ValueRules) -> None:
         super().__init__(tasks)
         self._positions = positions
+        self._rules = rules
 
     def choose(self, values: Any) -> list[int]:
         code = 1
         for position in self._positions:
-            code = fold(code, key_hash(values[position]))
+            code = fold(code, self._rules.hash(values[position]))
         return self._singles[as_int32(code) % len(self._singles)]
 
 
 class PartialKeyGrouper(Grouper):
     """Storm 2's: the key seeds a draw of two tasks, and the one used less so far wins."""
 
-    def __init__(self, tasks: Sequence[int], positions: list[int]) -> None:
+    def __init__(self, tasks: Sequence[int], positions: list[int], rules: ValueRules) -> None:
         super().__init__(tasks)
         self._positions = positions
+        self._rules = rules
         self._uses = [0] * len(tasks)
 
     def choose(self, values: Any) -> list[int]:
         if not self._positions and type(values[0]) is str:
             key = values[0].encode("utf-8", "replace")
         else:
-            key = b"".join([key_hash(values[at]).to_bytes(4) for at in self._positions or [0]])
+            key = b"".join(
+                [self._rules.hash(values[at]).to_bytes(4) for at in self._positions or [0]]
+            )
         draws = JavaRandom(as_int32(java_hash(key)))
         first = draws.next_int(len(self._tasks))
         second = draws.next_int(len(self._tasks))
@@ -105,7 +131,12 @@ class CustomGrouper(Grouper):
 
 
 def make_grouper(
-    grouping: Grouping, stream: OutputStream, tasks: range, local_tasks: Collection[int]
+    grouping: Grouping,
+    stream: OutputStream,
+    tasks: range,
+    local_tasks: Collection[int],
+    rules: ValueRules,
+    loads: dict[int, float] | None,
 ) -> Grouper:
     positions = [stream.fields.index(field) for field in grouping.key_fields]
     if grouping.choose is not None:
@@ -115,9 +146,10 @@ def make_grouper(
     if grouping.kind == "global" or len(tasks) == 1:
         return Grouper(tasks[:1])
     if grouping.kind == "fields":
-        return FieldsGrouper(tasks, positions)
+        return FieldsGrouper(tasks, positions, rules)
     if grouping.kind == "partial_key":
-        return PartialKeyGrouper(tasks, positions)
-    if grouping.kind == "local_or_shuffle":
-        return ShuffleGrouper([task for task in tasks if task in local_tasks] or tasks)
-    return ShuffleGrouper(tasks)
+        return PartialKeyGrouper(tasks, positions, rules)
+    local = [task for task in tasks if task in local_tasks and grouping.kind == "local_or_shuffle"]
+    return (
+        ShuffleGrouper(local or tasks) if loads is None else LoadAwareGrouper(local or tasks, loads)
+    )

@@ -6,16 +6,16 @@ from functools import partial
 from txstorm.topology.layout import ComponentLayout
 from txstorm.topology.streams import OutputStream
 from txstorm.wire.control import LaneId
-from txstorm.wire.runs import RUN_OVERHEAD
 from txstorm.worker.cycles import Cycle
-from txstorm.worker.flow import Inlet, Outlet
 from txstorm.worker.lanes import UNLIMITED, AckLane, CycleLane, Doorbell, Lane, ReceiveQueue
 from txstorm.worker.runtime import Runtime
 
 # Acks get room of their own, whatever the settings say, so that they cannot jam.
-ACK_WINDOW = 2**16
 ACK_BACKLOG = 2**18  # What waits for an acker that is out of reach. The rest time out.
 CYCLE_BYTES_FACTOR = 16
+
+Sources = dict[int, dict[int, OutputStream]]
+"""The streams that a task subscribes to, by source task and stream number."""
 
 
 class Queues:
@@ -23,7 +23,7 @@ class Queues:
 
     def __init__(self, runtime: Runtime, bells: Mapping[range, Doorbell], workers: int) -> None:
         self.receive_queues = {tasks: ReceiveQueue(bell) for tasks, bell in bells.items()}
-        self.outlets: list[Outlet] = []
+        self.transfer_queue: list[Lane] = []
         members = sorted({part.cycle for part in runtime.layout.components.values() if part.cycle})
         self.cycles = {cycle: Cycle(number) for number, cycle in enumerate(members)}
         self.executor_of = {task: tasks for tasks in bells for task in tasks}
@@ -40,9 +40,7 @@ class Queues:
             if task in self.executor_of:
                 self.queue_of(task).lanes += (lane,)
             else:
-                settings = self._runtime.layout.settings
-                max_run = min(settings.batch_bytes, settings.max_frame_bytes - RUN_OVERHEAD)
-                self.outlets.append(Outlet(lane, max_run))
+                self.transfer_queue.append(lane)
         return self._lanes[lane_id]
 
     def _make_lane(self, task: int, in_cycle: bool) -> Lane:
@@ -57,7 +55,7 @@ class Queues:
             return AckLane(task, UNLIMITED if target.is_spout else ACK_BACKLOG, bell, on_drop)
         settings = runtime.layout.settings
         if is_local:
-            bell, bounds = self.queue_of(task).bell, self._share(task)
+            bell, bounds = self.queue_of(task).bell, self.share(task)
         else:
             bell, bounds = runtime.reactor_bell, (settings.transfer_size, settings.queue_bytes)
         if not in_cycle:
@@ -67,23 +65,24 @@ class Queues:
         self.cycles[target.cycle].watch(lane, min(bounds[0], capacity // 4), bounds[1])
         return lane
 
-    def open_inlet(self, task: int, in_cycle: bool) -> Inlet:
-        """Add a lane from another worker to the receive queue of a local task."""
-        layout = self._runtime.layout
-        target = layout.component_of[task]
-        bounds = self._share(task) if target.is_bolt else (ACK_WINDOW, UNLIMITED)
+    def open_inbound_lane(self, task: int, bounds: tuple[int, int], in_cycle: bool) -> Lane:
+        """Add a lane from elsewhere to the receive queue of a local task."""
         lane = Lane(task, *bounds, self.queue_of(task).bell)
         lane.in_cycle = in_cycle
         self.queue_of(task).lanes += (lane,)
-        sources: dict[int, dict[int, OutputStream]] = {}
-        for stream in target.inputs:
+        return lane
+
+    def sources_of(self, task: int) -> Sources:
+        layout = self._runtime.layout
+        sources: Sources = {}
+        for stream in layout.component_of[task].inputs:
             for source in layout.components[stream.component].tasks:
                 sources.setdefault(source, {})[stream.number] = stream
-        return Inlet(self._runtime, lane, sources)
+        return sources
 
-    def retire(self, inlet: Inlet) -> None:
-        """Have `prune` remove an inlet's lane, once what it holds is processed."""
-        self._retired.add(inlet.lane)
+    def retire(self, lane: Lane) -> None:
+        """Have `prune` remove an inbound lane, once what it holds is processed."""
+        self._retired.add(lane)
 
     def prune(self) -> None:
         for lane in [lane for lane in self._retired if lane.done == lane.added]:
@@ -93,12 +92,21 @@ class Queues:
 
     def lanes(self) -> list[Lane]:
         inbound = [lane for queue in self.receive_queues.values() for lane in queue.lanes]
-        return inbound + [outlet.lane for outlet in self.outlets]
+        return inbound + self.transfer_queue
+
+    def loads(self) -> dict[int, float]:
+        """How full each local task's receive queue is, from 0 to 1."""
+        component_of = self._runtime.layout.component_of
+        return {
+            task: min(1.0, queue.backlog() / component_of[task].settings.receive_size)
+            for tasks, queue in self.receive_queues.items()
+            for task in tasks
+        }
 
     def queue_of(self, task: int) -> ReceiveQueue:
         return self.receive_queues[self.executor_of[task]]
 
-    def _share(self, task: int) -> tuple[int, int]:
+    def share(self, task: int) -> tuple[int, int]:
         """One lane's part of its receive queue, in tuples and in bytes."""
         settings = self._runtime.layout.component_of[task].settings
         lanes = self._workers * len(self.executor_of[task])

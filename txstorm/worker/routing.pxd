@@ -1,9 +1,9 @@
 cimport cython
 from txstorm.topology.streams cimport OutputStream
 from txstorm.topology.tuples cimport Tuple, new_tuple
-from txstorm.wire.values cimport copy_values, has_containers, weigh
 from txstorm.worker.groupers cimport Grouper
 from txstorm.worker.lanes cimport Lane
+from txstorm.worker.value_rules cimport ValueRules
 
 cdef Py_ssize_t _TUPLE_WEIGHT, _TREE_WEIGHT
 
@@ -13,7 +13,8 @@ cdef class Route:
     cdef readonly long long emitted, transferred
     cdef int _task
     cdef Py_ssize_t _max_weight
-    cdef bint _always_serialize, _is_direct
+    cdef ValueRules _rules
+    cdef bint _is_direct
     cdef set _direct_tasks
     cdef list _groupers
     cdef dict _lanes

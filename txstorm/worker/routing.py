@@ -4,14 +4,14 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from txstorm.errors import EmitError
-from txstorm.topology.layout import ComponentLayout, Layout
+from txstorm.topology.layout import ComponentLayout
 from txstorm.topology.streams import OutputStream
 from txstorm.topology.tuples import Tuple, new_tuple
-from txstorm.wire.packing import pack, unpack
 from txstorm.wire.runs import RUN_OVERHEAD
-from txstorm.wire.values import UnsendableValue, copy_values, has_containers, weigh
+from txstorm.wire.values import UnsendableValue
 from txstorm.worker.groupers import Grouper, make_grouper
 from txstorm.worker.lanes import Lane
+from txstorm.worker.runtime import Runtime
 
 # What a tuple takes in a run beside its values, at most.
 _TUPLE_WEIGHT = 32
@@ -25,18 +25,19 @@ class Route:
 
     def __init__(
         self,
-        layout: Layout,
+        runtime: Runtime,
         stream: OutputStream,
         task: int,
         local_tasks: Collection[int],
         find_lane: FindLane,
     ) -> None:
+        layout = runtime.layout
         self.stream = stream
         self.emitted = 0
         self.transferred = 0
         self._task = task
         self._max_weight = layout.settings.max_frame_bytes - RUN_OVERHEAD
-        self._always_serialize = layout.settings.always_serialize
+        self._rules = runtime.value_rules
         self._is_direct = stream.direct
         self._direct_tasks: set[int] = set()
         self._groupers: list[Grouper] = []
@@ -49,7 +50,11 @@ class Route:
                 self._is_direct = True
                 self._direct_tasks.update(subscriber.tasks)
             else:
-                self._groupers.append(make_grouper(grouping, stream, subscriber.tasks, local_tasks))
+                self._groupers.append(
+                    make_grouper(
+                        grouping, stream, subscriber.tasks, local_tasks, self._rules, runtime.loads
+                    )
+                )
 
     def check(self, values: Any, trees: int) -> int:
         """Raise `EmitError` unless `values` can go to any worker. Return their weight."""
@@ -60,7 +65,7 @@ class Route:
         weight = _TUPLE_WEIGHT + _TREE_WEIGHT * trees
         for index in range(len(values)):
             try:
-                weight += weigh(values[index], self._max_weight - weight, 0)
+                weight += self._rules.weigh(values[index], self._max_weight - weight)
             except UnsendableValue as error:
                 field = self.stream.fields[index]
                 raise self._refuse(f"a tuple whose field {field!r} holds {error}") from None
@@ -99,11 +104,7 @@ class Route:
 
     def make_tuple(self, values: Any, weight: int) -> Tuple:
         """A tuple for one target. Once delivered, it shares nothing mutable with `values`."""
-        if self._always_serialize:
-            values = unpack(pack(list(values)))
-        elif has_containers(values):
-            values = copy_values(values)
-        return new_tuple(self.stream, self._task, values, weight)
+        return new_tuple(self.stream, self._task, self._rules.detach(values), weight)
 
     def deliver(self, task: int, tup: Tuple) -> None:
         lane = self._lanes[task]

@@ -7,6 +7,7 @@ from txstorm.topology.layout import Layout
 from txstorm.worker.faults import Faults
 from txstorm.worker.lanes import Doorbell
 from txstorm.worker.stats import Drops
+from txstorm.worker.value_rules import ValueRules
 
 
 @dataclass(frozen=True)
@@ -16,3 +17,5 @@ class Runtime:
     reactor_bell: Doorbell  # Asks the reactor for a turn: acks, transfer and coordination.
     drops: Drops
     faults: Faults
+    value_rules: ValueRules
+    loads: dict[int, float] | None  # How full each task is, if shuffles are to heed that.

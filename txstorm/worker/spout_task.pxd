@@ -1,11 +1,11 @@
 cimport cython
 from txstorm.worker._acking cimport random_id
 from txstorm.topology.tuples cimport Tuple
-from txstorm.wire.values cimport copy_values
 from txstorm.worker.lanes cimport Doorbell
 from txstorm.worker.ack_route cimport AckRoute
 from txstorm.worker.routing cimport Route
 from txstorm.worker.task cimport Task
+from txstorm.worker.value_rules cimport ValueRules
 
 @cython.final
 cdef class _Pending:
@@ -20,6 +20,7 @@ cdef class SpoutTask(Task):
     cdef AckRoute _init_route, _self_ack_route
     cdef Doorbell _executor_bell
     cdef bint _reliable
+    cdef ValueRules _rules
     cdef dict _young, _old, _unreplayed
     cdef long long _timed_out, _lost
 

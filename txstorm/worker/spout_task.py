@@ -6,7 +6,6 @@ from txstorm.errors import EmitError
 from txstorm.topology.components import ReliableSpout, Spout
 from txstorm.topology.system import ACK, ACK_INIT, ACKER, FAIL
 from txstorm.topology.tuples import Tuple
-from txstorm.wire.values import copy_values
 from txstorm.worker._acking import random_id
 from txstorm.worker.ack_route import AckRoute
 from txstorm.worker.queues import Queues
@@ -43,6 +42,7 @@ class SpoutTask(Task):
             self._self_ack_route = AckRoute(acker.streams[ACK], task_id, own_lane)
         self._executor_bell = queues.queue_of(task_id).bell
         self._reliable = False
+        self._rules = runtime.value_rules
         self._young: dict[int, _Pending] = {}
         self._old: dict[int, _Pending] = {}
         self._unreplayed: dict[str, _Pending] = {}  # By repr, as an id need not be hashable.
@@ -92,7 +92,7 @@ class SpoutTask(Task):
         entry = _Pending.__new__(_Pending)
         entry.tup_id = tup_id
         entry.route = route
-        entry.values = copy_values(values) if self._reliable else None
+        entry.values = tuple(self._rules.detach(values)) if self._reliable else None
         entry.direct_task = direct_task
         entry.replays = 0 if earlier is None else earlier.replays + 1
         entry.sampled_at = self._now() if self._sample_due() else None
@@ -175,7 +175,7 @@ class SpoutTask(Task):
             tup_id=entry.tup_id,
             component=self.component.name,
             replays=entry.replays,
-            values="" if entry.values is None else f": {entry.values!r:.1000}",
+            values="" if entry.values is None else f": {list(entry.values)!r:.1000}",
         )
         self._lost += 1
 

@@ -31,7 +31,7 @@ class Task:
         self.failed = 0
         self._queues = queues
         self._routes = {
-            name: Route(runtime.layout, stream, task_id, queues.executor_of, queues.lane_to)
+            name: Route(runtime, stream, task_id, queues.executor_of, queues.lane_to)
             for name, stream in component.streams.items()
             if not name.startswith("__")
         }

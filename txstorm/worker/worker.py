@@ -14,17 +14,20 @@ from txstorm.topology.layout import Layout
 from txstorm.transport import TransportFactory
 from txstorm.wire.control import Phase
 from txstorm.worker.assignment import Address, Assignment
-from txstorm.worker.coordinator import POLL_INTERVAL, Coordinator
 from txstorm.worker.crew import Crew
 from txstorm.worker.faults import Faults
+from txstorm.worker.form import Form
 from txstorm.worker.lanes import Doorbell
+from txstorm.worker.python_form.form import PythonForm
 from txstorm.worker.receiver import Receiver
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.stats import Drops, Stats, log
-from txstorm.worker.transfer import Transfer
+from txstorm.worker.storm_form.codec import JavaValueRules
+from txstorm.worker.storm_form.form import StormForm
+from txstorm.worker.value_rules import ValueRules
 
 HEARTBEAT_INTERVAL = 1.0
-FAREWELL_TIMEOUT = 5.0  # How long a finished worker stays for peers that have not heard.
+POLL_INTERVAL = 0.01
 # The parts of the drain timeout by which each step of stopping must be over.
 QUIET_BY, CLEANED_UP_BY, CLOSED_BY = 0.7, 0.9, 1.0
 
@@ -50,17 +53,20 @@ class Worker:
         self._bell = Doorbell(lambda: reactor.callFromThread(self._turn))
         self._faults = Faults(self._bell)
         self._drops = Drops(now)
-        runtime = Runtime(layout, now, self._bell, self._drops, self._faults)
+        settings, with_jvms = layout.settings, layout.settings.storm_protocol
+        rules = JavaValueRules(layout) if with_jvms else ValueRules(settings.always_serialize)
+        loads: dict[int, float] | None = {} if with_jvms and not settings.ignore_load else None
+        runtime = Runtime(layout, now, self._bell, self._drops, self._faults, rules, loads)
         self._crew = Crew(runtime, assignment.executors[address], len(assignment.executors))
-        self._transfer = Transfer(runtime, self._crew.queues, self._context, address)
-        self._coordinator = Coordinator(runtime, reactor, self._crew, self._transfer.peers.values())
+        form = StormForm if with_jvms else PythonForm
+        self._form: Form = form(runtime, reactor, self._crew, self._context, address)
         self._heartbeat = LoopingCall(self._beat)
         self._heartbeat.clock = reactor
         self._stop_time = inf
 
     @property
     def phase(self) -> Phase:
-        return self._coordinator.phase
+        return self._form.phase
 
     @property
     def failure(self) -> str | None:
@@ -75,16 +81,17 @@ class Worker:
         settings = self.layout.settings
         try:
             server = await self._context.bind(settings.topology_name, self.address.port)
+            self._form.start(server)
             self._heartbeat.start(HEARTBEAT_INTERVAL, now=False)
             self.assign(self._assignment)
             receivers = [
-                Receiver(server, client_id, self._transfer.receive, self._turn)
+                Receiver(server, client_id, self._form.receive, self._turn)
                 for client_id in range(settings.receivers)
             ]
             for receiver in receivers:
                 Deferred.fromCoroutine(receiver.run()).addErrback(self._crash)
             self._crew.start()
-            await self._coordinator.ended
+            await self._form.ended
             await self._clean_up()
             self._heartbeat.stop()
             for receiver in receivers:
@@ -101,15 +108,13 @@ class Worker:
         else:
             self._assignment = assignment
         if self._heartbeat.running:
-            self._transfer.assign(self._assignment)
-            self._coordinator.leading = self._assignment.coordinator == self.address
-            self._coordinator.announce()
+            self._form.assign(self._assignment)
             self._turn()
 
     def stop(self) -> None:
         """Drain, and have `run` return within `txstorm.drain.timeout.secs`."""
         self._stop_time = min(self._stop_time, self._now())
-        self._coordinator.drain(deadline=self._deadline(QUIET_BY))
+        self._form.drain(deadline=self._deadline(QUIET_BY))
 
     def fail(self, cause: str) -> None:
         """End without draining."""
@@ -123,15 +128,14 @@ class Worker:
         try:
             if self._faults.fatal:
                 self._stop_time = min(self._stop_time, self._now())
-                self._coordinator.end(Phase.STOPPED)
+                self._form.end(Phase.STOPPED)
             self._crew.move_acks()
-            self._coordinator.update()
-            self._transfer.flush()
+            self._form.turn()
         except Exception:
             self._crash(Failure())
 
     def _beat(self) -> None:
-        self._transfer.beat()
+        self._form.beat()
         self._turn()
 
     def _crash(self, failure: Failure) -> None:
@@ -146,17 +150,10 @@ class Worker:
         await self._wait(lambda: not self._crew.running_threads(), CLEANED_UP_BY)
         if stuck := ", ".join(self._crew.running_threads()):
             self.fail(f"{stuck} did not return within {KEYS['drain_timeout']}")
-        if self.phase is Phase.FINISHED:
-            leave_at = self._now() + FAREWELL_TIMEOUT
-            await self._wait(
-                lambda: self._peers_have_ended() or self._now() > leave_at, CLEANED_UP_BY
-            )
+        await self._wait(self._form.may_leave, CLEANED_UP_BY)
         self._turn()
         if unprocessed := self._crew.unprocessed():
             self._drops.record(unprocessed, "the worker stopped before they were processed")
-
-    def _peers_have_ended(self) -> bool:
-        return all(peer.state.phase >= Phase.STOPPED for peer in self._transfer.peers.values())
 
     def _deadline(self, share: float) -> float:
         return self._stop_time + share * self.layout.settings.drain_timeout

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Callable, Collection
 
 from txstorm.wire.control import Probe, Report
-from txstorm.worker.peer import Peer
+from txstorm.worker.python_form.peer import Peer
 
 
 class Survey:

@@ -5,23 +5,22 @@ Positions and credits count from the start of the lane, so a later message makes
 
 from collections.abc import Iterator
 
-from txstorm.topology.streams import OutputStream
+from txstorm.config import Settings
 from txstorm.wire.control import Credit, LaneId, Sender
-from txstorm.wire.runs import Run
-from txstorm.worker.lanes import Lane
+from txstorm.wire.runs import RUN_OVERHEAD, Run
+from txstorm.worker.lanes import UNLIMITED, Lane
+from txstorm.worker.queues import Queues
 from txstorm.worker.runtime import Runtime
 
-Sources = dict[int, dict[int, OutputStream]]
-"""The streams that a task subscribes to, by source task and stream number."""
+ACK_WINDOW = 2**16  # Acks get room of their own, whatever the settings say.
 
 
 class Outlet:
     """Packs a lane of the transfer queue into runs, as far as its receiver has room."""
 
-    def __init__(self, lane: Lane, max_run_weight: int) -> None:
+    def __init__(self, lane: Lane, settings: Settings) -> None:
         self.lane = lane
-        self.lane_id: LaneId = (lane.task, lane.in_cycle)
-        self._max_run_weight = max_run_weight
+        self._max_run_weight = min(settings.batch_bytes, settings.max_frame_bytes - RUN_OVERHEAD)
         self._sent_bytes = 0
         self._credit: Credit | None = None
 
@@ -66,10 +65,13 @@ class Outlet:
 class Inlet:
     """Unpacks one sender's runs into a lane of a receive queue, and grants credit as it empties."""
 
-    def __init__(self, runtime: Runtime, lane: Lane, sources: Sources) -> None:
-        self.lane = lane
+    def __init__(self, runtime: Runtime, queues: Queues, lane_id: LaneId) -> None:
+        task, in_cycle = lane_id
+        is_bolt = runtime.layout.component_of[task].is_bolt
+        bounds = queues.share(task) if is_bolt else (ACK_WINDOW, UNLIMITED)
+        self.lane = lane = queues.open_inbound_lane(task, bounds, in_cycle)
         self._runtime = runtime
-        self._sources = sources
+        self._sources = queues.sources_of(task)
         self._tuples = self._bytes = 0  # The position that the next run should start from.
         self.in_step = False
         self._granted: Credit | None = None

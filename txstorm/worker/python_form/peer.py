@@ -1,10 +1,5 @@
 """Another worker, as this one sees it."""
 
-from twisted.internet.defer import Deferred
-from twisted.python.failure import Failure
-
-from txstorm.errors import ConnectionClosed
-from txstorm.interfaces import ConnectionStatus, IConnection
 from txstorm.transport import TaskMessage
 from txstorm.wire import control
 from txstorm.wire.control import (
@@ -19,24 +14,24 @@ from txstorm.wire.control import (
     State,
 )
 from txstorm.worker.assignment import Address
-from txstorm.worker.flow import Inlet, Outlet
+from txstorm.worker.connections import Destination
+from txstorm.worker.lanes import Lane
+from txstorm.worker.python_form.flow import Inlet, Outlet
+from txstorm.worker.queues import Queues
 from txstorm.worker.runtime import Runtime
 
 
-class Peer:
-    """The connection to one worker, the lanes to and from it, and what it last said."""
+class Peer(Destination):
+    """The lanes to and from one worker, and what it last said."""
 
-    def __init__(
-        self, runtime: Runtime, us: Sender, address: Address, connection: IConnection
-    ) -> None:
-        self.address = address
-        self.connection = connection
+    def __init__(self, runtime: Runtime, queues: Queues, us: Sender, address: Address) -> None:
+        super().__init__(runtime, address)
         self.outlets: dict[LaneId, Outlet] = {}
         self.inlets: dict[LaneId, Inlet] = {}
         self.state = State(Phase.STARTING)
         self.report: Report | None = None
         self.probe: Probe | None = None  # Until it is answered.
-        self._runtime = runtime
+        self._queues = queues
         self._us = us
         self._incarnation = 0
         self._former_incarnation = 0
@@ -44,15 +39,22 @@ class Peer:
         self._untold: set[type] = set()
         self._heartbeat_due = True
         self._credits_due = False
-        self._blocked = False
 
-    @property
-    def is_connected(self) -> bool:
-        return self.connection.status is ConnectionStatus.READY
+    def adopt(self, lane: Lane) -> None:
+        super().adopt(lane)
+        self.outlets[lane.task, lane.in_cycle] = Outlet(lane, self._runtime.layout.settings)
+        self.beat()
 
-    def reconnect(self, connection: IConnection) -> None:
-        self.connection = connection
-        self._blocked = False
+    def disown(self, lane: Lane) -> None:
+        super().disown(lane)
+        if unconfirmed := self.outlets.pop((lane.task, lane.in_cycle)).restart():
+            cause = "their task moved before it confirmed them"
+            self._runtime.drops.record(unconfirmed, cause, f"task {lane.task}")
+
+    def close(self) -> None:
+        super().close()
+        for inlet in self.inlets.values():
+            self._queues.retire(inlet.lane)
 
     def recognise(self, incarnation: int) -> bool:
         """Notice a restart. Return False for a late message from before one."""
@@ -94,21 +96,15 @@ class Peer:
         """Send credits with the next `flush`, however little they have changed."""
         self._credits_due = True
 
-    def flush(self) -> None:
-        """Send all that is ready, as one batch. Until it can go, it waits in the lanes."""
-        if self._blocked:
-            return
-        if not self.is_connected:
-            self._heartbeat_due = True
-            for outlet in self.outlets.values():
-                outlet.revoke()  # Whoever answers next may be a new process.
-            self._block_until(self.connection.when_ready())
-            return
+    def _note_no_link(self) -> None:
+        self._heartbeat_due = True
+        for outlet in self.outlets.values():
+            outlet.revoke()  # Whoever answers next may be a new process.
+
+    def _take_batch(self) -> list[TaskMessage]:
         batch = [*self._take_runs(), *self._take_control()]
         self._heartbeat_due = False
-        if batch:
-            self.connection.send_batch(batch)
-            self._block_until(self.connection.when_writable())
+        return batch
 
     def _take_runs(self) -> list[TaskMessage]:
         messages = []
@@ -131,16 +127,3 @@ class Peer:
         if not messages:
             return []
         return [TaskMessage(control.CONTROL_TASK, control.encode(Envelope(self._us, messages)))]
-
-    def _block_until(self, event: Deferred[None]) -> None:
-        def resume(_: None) -> None:
-            self._blocked = False
-            self._runtime.reactor_bell.ring()
-
-        def stay_blocked(failure: Failure) -> None:
-            failure.trap(ConnectionClosed)
-
-        if not event.called:
-            self._blocked = True
-            event.addCallback(resume)
-        event.addErrback(stay_blocked)

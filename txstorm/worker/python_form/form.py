@@ -1,45 +1,76 @@
 """Keeps a worker in step with its peers: when spouts run, and how the topology ends."""
 
-from collections.abc import Collection
+import secrets
+from collections.abc import Sequence
+from functools import partial
+from math import inf
 
-from twisted.internet.defer import Deferred
 from twisted.internet.interfaces import IReactorTime
 from twisted.internet.task import LoopingCall
 
 from txstorm.config import KEYS
-from txstorm.wire.control import Phase, Report, State
+from txstorm.interfaces import IContext, ITaskMessage
+from txstorm.wire.control import Phase, Report, Sender, State
+from txstorm.worker.assignment import Address, Assignment
+from txstorm.worker.connections import Connections
 from txstorm.worker.crew import Crew
-from txstorm.worker.peer import Peer
+from txstorm.worker.form import Form
+from txstorm.worker.python_form.dispatch import Dispatcher
+from txstorm.worker.python_form.peer import Peer
+from txstorm.worker.python_form.survey import Survey
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.stats import log
-from txstorm.worker.survey import Survey
 
+FAREWELL_TIMEOUT = 5.0  # How long a finished worker stays for peers that have not heard.
 POLL_INTERVAL = 0.01
 # With a worker out of reach the topology may never go quiet, so a drain ends once it is this still.
 STALLED_DRAIN = 1.0
 
 
-class Coordinator:
-    """Every worker has one. That of the `leading` worker also runs the end of input."""
+class PythonForm(Form):
+    """Every worker follows its peers' phases. The leading one also runs the end of input."""
 
     def __init__(
-        self, runtime: Runtime, clock: IReactorTime, crew: Crew, peers: Collection[Peer]
+        self, runtime: Runtime, clock: IReactorTime, crew: Crew, context: IContext, address: Address
     ) -> None:
-        self.leading = False
-        self.phase = Phase.STARTING
-        self.ended: Deferred[None] = Deferred()
-        """Fires when the phase becomes STOPPED or FINISHED."""
+        super().__init__()
         self._runtime = runtime
         self._crew = crew
-        self._peers = peers
+        self._address = address
+        us = Sender(str(address), secrets.randbits(62) + 1, runtime.layout.fingerprint)
+        make_peer = partial(Peer, runtime, crew.queues, us)
+        self._connections = Connections(
+            runtime, context, address, crew.queues.transfer_queue, make_peer
+        )
+        self._peers = self._connections.by_name.values()
+        self._dispatcher = Dispatcher(runtime, crew.queues, self._connections.by_name)
+        self._leading = False
+        self._leave_at = inf
         self._started = False
         self._drain_deadline = 0.0
         self._ended_stages = 0
-        self._orders = (False, False, 0)
         self._state: State | None = None
         self._survey = Survey(runtime.now)
         self._polling = LoopingCall(self._poll)
         self._polling.clock = clock
+
+    def assign(self, assignment: Assignment) -> None:
+        self._connections.assign(assignment)
+        self._leading = assignment.coordinator == self._address
+        self._state = None  # So that new peers are told it.
+
+    def receive(self, batch: Sequence[ITaskMessage]) -> None:
+        for message in batch:
+            self._dispatcher.receive(message)
+
+    def turn(self) -> None:
+        self._update()
+        self._connections.flush()
+
+    def beat(self) -> None:
+        self._crew.queues.prune()
+        for peer in self._peers:
+            peer.beat()
 
     def drain(self, deadline: float) -> None:
         """Pause every spout in the topology, and end once it is quiet, or at `deadline`."""
@@ -49,17 +80,12 @@ class Coordinator:
             self._survey = Survey(self._runtime.now)
             self._runtime.reactor_bell.ring()
 
-    def end(self, phase: Phase) -> None:
-        if self.phase < Phase.STOPPED:
-            self.phase = phase
-            self.update()
-            self.ended.callback(None)
+    def may_leave(self) -> bool:
+        self._leave_at = min(self._leave_at, self._runtime.now() + FAREWELL_TIMEOUT)
+        heard = all(peer.state.phase >= Phase.STOPPED for peer in self._peers)
+        return self.phase is not Phase.FINISHED or heard or self._runtime.now() >= self._leave_at
 
-    def announce(self) -> None:
-        """Have the next `update` tell every peer our state, even if it has not changed."""
-        self._state = None
-
-    def update(self) -> None:
+    def _update(self) -> None:
         """Act on what has changed, here or at a peer."""
         if self.phase is Phase.STARTING and self._crew.is_initialized():
             self.phase = Phase.RUNNING
@@ -74,7 +100,7 @@ class Coordinator:
         self._direct_crew(phases)
         self._share_state()
         self._answer_probes()
-        polls = self.phase is Phase.DRAINING or (self.leading and phases == {Phase.EXHAUSTED})
+        polls = self.phase is Phase.DRAINING or (self._leading and phases == {Phase.EXHAUSTED})
         if polls and not self._polling.running:
             self._polling.start(POLL_INTERVAL, now=False)
         elif self._polling.running and not polls:
@@ -87,10 +113,7 @@ class Coordinator:
         # Spouts also wait for a stopped worker to come back: their tuples would only time out.
         paused = max(phases) >= Phase.DRAINING
         flush = paused or phases == {Phase.EXHAUSTED}
-        orders = (self._started and not paused, flush, self._ended_stages)
-        if orders != self._orders:
-            self._orders = orders
-            self._crew.direct(*orders)
+        self._crew.direct(self._started and not paused, flush, self._ended_stages)
 
     def _share_state(self) -> None:
         cycles = self._crew.queues.cycles.values()
@@ -147,4 +170,4 @@ class Coordinator:
         else:
             self._ended_stages += 1
             self._survey = Survey(self._runtime.now)
-            self.update()
+            self._update()

@@ -1,0 +1,242 @@
+"""Workers that speak only Storm's protocol."""
+
+from collections import Counter
+from datetime import datetime
+from threading import Event
+
+import pytest
+from twisted.internet import reactor
+from twisted.internet.defer import Deferred, gatherResults
+from twisted.internet.task import deferLater
+from twisted.trial.unittest import TestCase
+
+from support.processes import free_ports
+from support.rig import bolt, sink, source, topology
+from txstorm import Grouping, ReliableSpout
+from txstorm.topology import fields_index
+from txstorm.topology.layout import Layout
+from txstorm.wire.java import Float, Integer
+from txstorm.wire.kryo import Kryo
+from txstorm.worker.assignment import Address, Assignment
+from txstorm.worker.groupers import LoadAwareGrouper
+from txstorm.worker.worker import Worker
+
+STORM = {"txstorm.testing.storm.protocol": True}
+APART = [["__acker", "s"], ["z"]]
+
+
+def capture(rig):
+    sent = []
+    rig.passes = lambda port, message: not sent.append(message)
+    return sent
+
+
+@pytest.mark.parametrize(
+    ("version", "default_stream", "verdict_fields"),
+    [("2.8.8", 6, 2), ("1.2.4", 6, 2), ("0.10.2", 5, 1)],
+)
+def test_every_message_is_one_kryo_tuple_with_storms_numbers_and_types(
+    rig, version, default_stream, verdict_fields
+):
+    sent, seen = capture(rig), []
+    s = source(["word"]).spec()
+    r = bolt(lambda self, tup: self.emit(tup.values)).spec(inputs=s)
+    conf = STORM | {"txstorm.storm.version": version}
+    rig.start(
+        topology(s=s, r=r, z=sink(seen).spec(inputs=r)), ["__acker"], ["r"], ["s", "z"], conf=conf
+    )
+    assert (seen, rig.stats.components["s"].acked) == (["word"], 1)
+
+    tuples = {}
+    for message in sent:
+        task, stream, anchors, values = Kryo(version).load_tuple(message.message)
+        tuples[task, message.task] = (stream, anchors, values)
+    assert len(sent) == 6
+    ((root, first),), ((_, second),) = tuples[3, 2][1].items(), tuples[2, 4][1].items()
+    assert tuples == {
+        (3, 2): (4, {root: first}, ["word"]),
+        (2, 4): (default_stream, {root: second}, ["word"]),
+        (3, 1): (1, {}, [root, first, 3]),
+        (2, 1): (1, {}, [root, first ^ second]),
+        (4, 1): (1, {}, [root, second]),
+        (1, 3): (1, {}, [root, 0][:verdict_fields]),
+    }
+    assert list(map(type, tuples[3, 1][2])) == [int, int, Integer]
+
+
+def test_a_failure_crosses_workers_and_is_replayed(rig):
+    seen = []
+    s = source([[1]], ReliableSpout).spec()
+    z = bolt(lambda self, tup: seen.append(tup.values.n) or len(seen) > 1 or self.fail(tup))
+    rig.start(topology(s=s, z=z.spec(inputs=s)), ["s"], ["z"], ["__acker"], conf=STORM)
+    assert (seen, rig.stats.components["s"].acked) == ([[1], [1]], 1)
+
+
+@pytest.mark.parametrize("relay_at", [0, 1])
+def test_a_java_number_keeps_its_type_and_its_route_through_a_bolt(rig, relay_at):
+    keys, seen = [Integer(-1), -1, Float(1.5), 1.5, [Integer(-1)]], []
+    s = source(keys).spec()
+    r = bolt(lambda self, tup: self.emit(tup.values)).spec(inputs=s)
+    z = bolt(lambda self, tup: seen.append((self.task_id - 4, repr(tup.values.n))))
+    hands = [list(hand) for hand in APART]
+    hands[relay_at].append("r")
+    rig.start(
+        topology(s=s, r=r, z=z.spec(inputs={r: Grouping.fields("n")}, par=7)), *hands, conf=STORM
+    )
+    assert sorted(seen) == sorted((fields_index([key], 7), repr(key)) for key in keys)
+    assert fields_index(keys[:1], 7) != fields_index(keys[1:2], 7)
+
+
+@pytest.mark.parametrize("hands", [[], APART], ids=["local", "remote"])
+def test_a_value_that_java_has_no_type_for_raises_in_emit(rig, hands):
+    s = source([[datetime.min]]).spec()
+    rig.start(topology(s=s, z=sink([]).spec(inputs=s)), *hands, conf=STORM)
+    assert "field 'n' holds what a JVM worker cannot take" in rig.log
+    assert "datetime" in rig.log
+
+
+def idle_pair(rig, seen, **conf):
+    s = source([], finish=False).spec()
+    rig.start(topology(s=s, z=sink(seen).spec(inputs=s)), *APART, conf=STORM | conf)
+    return rig.clients[0]
+
+
+def word(text, version="2.8.8"):
+    return Kryo(version).dump_tuple(2, 4, {}, [text])
+
+
+@pytest.mark.parametrize(
+    ("task", "payload", "complaint"),
+    [
+        (3, b"", "cannot be decoded"),
+        (3, word("cut short")[:-1], "cannot be decoded"),
+        (3, word("old", "1.2.4"), "likely the wrong Kryo dialect: it reads as Storm"),
+        (3, Kryo().dump_tuple(2, 9, {}, ["x"]), "does not subscribe to stream 9 of task 2"),
+        (3, Kryo().dump_tuple(2, 4, {}, ["x", "y"]), "it has 2 values"),
+        (2, word("elsewhere"), "its task is not in this worker"),
+        (-1, word("stop"), "its task is not in this worker"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_tuple_is_dropped_alone_and_explained(rig, task, payload, complaint):
+    seen = []
+    client = idle_pair(rig, seen)
+    for message in (3, word("before")), (task, payload), (3, word("after")):
+        client.send(*message)
+    rig.advance(1)
+    assert (seen, rig.stats.dropped) == (["before", "after"], 1)
+    assert complaint in rig.log
+
+
+@pytest.mark.parametrize("values", [["root", 1], [2**64, 1], [1, None]])
+def test_an_ack_of_the_wrong_types_is_dropped(rig, values):
+    idle_pair(rig, [])
+    rig.clients[1].send(1, Kryo().dump_tuple(3, 1, {}, values))
+    rig.advance(1)
+    assert (rig.stats.dropped, rig.workers[0].failure) == (1, None)
+
+
+TIGHT = {"topology.executor.receive.buffer.size": 4, "topology.executor.overflow.limit": 3}
+
+
+def overrun(rig, client, count):
+    for number in range(count):
+        client.send(3, word(number))
+        rig.advance(0.25)
+
+
+def test_past_its_overflow_a_task_stops_the_reading_and_loses_nothing(rig):
+    seen = []
+    client = idle_pair(rig, seen, **TIGHT)
+    rig.paused = {"z"}
+    overrun(rig, client, 20)
+    assert rig.workers[1]._crew.queues.queue_of(3).backlog() == 2 + 3
+    rig.paused = set()
+    rig.advance(1)
+    assert (seen, rig.stats.dropped) == (list(range(20)), 0)
+
+
+def test_a_task_that_stays_stuck_has_its_excess_dropped_so_that_reading_goes_on(rig):
+    seen = []
+    client = idle_pair(rig, seen, **TIGHT)
+    rig.paused = {"z"}
+    overrun(rig, client, 20)
+    rig.advance(7)
+    assert rig.stats.dropped == 15
+    rig.paused = set()
+    rig.advance(1)
+    client.send(3, word("later"))
+    rig.advance(1)
+    assert seen == [*range(5), "later"]
+
+
+def test_a_drain_waits_for_pending_tuples(rig):
+    held = []
+    s = source([1]).spec()
+    z = bolt(lambda self, tup: held.append((self, tup)), auto_ack=False).spec(inputs=s)
+    rig.start(topology(s=s, z=z), *APART, conf=STORM)
+    worker = rig.workers[0]
+    worker.stop()
+    rig.advance(3, 0.05)
+    assert not rig.runs[worker].called
+    held[0][0].ack(held[0][1])
+    rig.advance(1.5, 0.05)
+    assert (rig.runs[worker].called, worker.stats().components["s"].acked) == (True, 1)
+
+
+def test_a_loaded_task_gets_a_smaller_share_of_a_shuffle():
+    loads = {2: 0.5, 3: 1.0, 4: float("nan")}
+    grouper = LoadAwareGrouper(range(1, 5), loads)
+    shares = Counter(task for _ in range(1520) for task in grouper.choose([]))
+    assert shares == pytest.approx({1: 1000, 2: 500, 3: 10, 4: 10}, abs=2)
+    loads.clear()
+    assert Counter(task for _ in range(40) for task in grouper.choose([])) == dict.fromkeys(
+        shares, 10
+    )
+
+
+class OverTcpTest(TestCase):
+    timeout = 40
+
+    def start(self, topology, *hands, conf):
+        layout = Layout(topology, STORM | conf)
+        executors = {
+            Address("127.0.0.1", port): [
+                tasks for name in hand for tasks in layout.components[name].executors
+            ]
+            for port, hand in zip(free_ports(len(hands)), hands, strict=True)
+        }
+        self.workers = [Worker(reactor, layout, at, Assignment(1, executors)) for at in executors]
+        self.ended = gatherResults([Deferred.fromCoroutine(each.run()) for each in self.workers])
+
+    async def until(self, condition):
+        while not condition():
+            await deferLater(reactor, 0.005)
+
+    async def stop(self):
+        for worker in self.workers:
+            worker.stop()
+        await self.ended
+        self.assertEqual([(w.failure, w.stats().dropped) for w in self.workers], [(None, 0)] * 2)
+
+    async def test_a_full_task_is_flagged_alone_and_its_neighbour_goes_on(self):
+        gate, slow, quick = Event(), [], []
+        self.addCleanup(gate.set)
+        a, b = (source(range(20_000), tracked=False).spec() for _ in "ab")
+        y = bolt(lambda _, tup: gate.wait() and slow.append(tup.values.n)).spec(inputs=a)
+        conf = {"topology.executor.receive.buffer.size": 100, "topology.transfer.buffer.size": 100}
+        self.start(
+            topology(a=a, b=b, y=y, z=sink(quick).spec(inputs=b)),
+            ["__acker", "a", "b"],
+            ["y", "z"],
+            conf=conf,
+        )
+        (peer,) = self.workers[0]._form._peers
+        await self.until(lambda: len(quick) == 20_000 and peer.connection.backpressured == {4})
+        self.assertLess(self.workers[0].stats().components["a"].emitted["default"], 20_000)
+        await self.until(lambda: self.workers[0]._form._runtime.loads.get(4) == 1)
+        gate.set()
+        await self.until(lambda: len(slow) == 20_000)
+        await self.stop()
+        self.assertEqual(slow, quick)
+        self.assertEqual(quick, list(range(20_000)))

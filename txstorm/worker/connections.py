@@ -1,0 +1,120 @@
+"""The worker's connections, which follow the assignment."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
+
+from twisted.internet.defer import Deferred
+from twisted.python.failure import Failure
+
+from txstorm.errors import ConnectionClosed
+from txstorm.interfaces import ConnectionStatus, IConnection, IContext
+from txstorm.transport import TaskMessage
+from txstorm.worker.assignment import Address, Assignment
+from txstorm.worker.lanes import Lane
+from txstorm.worker.runtime import Runtime
+
+
+class Destination(ABC):
+    """Another worker, the connection to it, and its part of the transfer queue."""
+
+    connection: IConnection
+
+    def __init__(self, runtime: Runtime, address: Address) -> None:
+        self.address = address
+        self.lanes: list[Lane] = []
+        self._runtime = runtime
+        self._blocked = False
+
+    @property
+    def is_connected(self) -> bool:
+        return self.connection.status is ConnectionStatus.READY
+
+    def use(self, connection: IConnection) -> None:
+        self.connection = connection
+        self._blocked = False
+
+    def adopt(self, lane: Lane) -> None:
+        self.lanes.append(lane)
+
+    def disown(self, lane: Lane) -> None:
+        self.lanes.remove(lane)
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def flush(self) -> None:
+        """Send all that is ready, as one batch. Until it can go, it waits in the lanes."""
+        if self._blocked:
+            return
+        if not self.is_connected:
+            self._note_no_link()
+            self._block_until(self.connection.when_ready())
+        elif batch := self._take_batch():
+            self.connection.send_batch(batch)
+            self._block_until(self.connection.when_writable())
+
+    @abstractmethod
+    def _take_batch(self) -> list[TaskMessage]: ...
+
+    def _note_no_link(self) -> None:  # noqa: B027
+        pass
+
+    def _block_until(self, event: Deferred[None]) -> None:
+        def resume(_: None) -> None:
+            self._blocked = False
+            self._runtime.reactor_bell.ring()
+
+        if not event.called:
+            self._blocked = True
+            event.addCallback(resume)
+        event.addErrback(Failure.trap, ConnectionClosed)
+
+
+D = TypeVar("D", bound=Destination)
+
+
+class Connections(Generic[D]):
+    """One destination for each other worker in the assignment."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        context: IContext,
+        address: Address,
+        transfer_queue: Sequence[Lane],
+        make_destination: Callable[[Address], D],
+    ) -> None:
+        self.by_name: dict[str, D] = {}
+        self._topology_name = runtime.layout.settings.topology_name
+        self._context = context
+        self._address = address
+        self._transfer_queue = transfer_queue
+        self._make_destination = make_destination
+        self._owners: dict[Lane, D] = {}
+
+    def assign(self, assignment: Assignment) -> None:
+        """Open the new connections, close the unused ones, and leave the rest alone."""
+        wanted = {str(other): other for other in assignment.executors if other != self._address}
+        for name, address in wanted.items():
+            if name not in self.by_name:
+                self.by_name[name] = self._make_destination(address)
+            elif self.by_name[name].connection.status is not ConnectionStatus.CLOSED:
+                continue  # Only one that has run out of retries is replaced.
+            self.by_name[name].use(self._context.connect(self._topology_name, *address))
+        for lane in self._transfer_queue:
+            former, owner = (
+                self._owners.get(lane),
+                self.by_name[str(assignment.address_of[lane.task])],
+            )
+            if owner is not former:
+                if former is not None:
+                    former.disown(lane)
+                owner.adopt(lane)
+                self._owners[lane] = owner
+        for name in self.by_name.keys() - wanted.keys():
+            self.by_name.pop(name).close()
+
+    def flush(self) -> None:
+        for destination in self.by_name.values():
+            destination.flush()

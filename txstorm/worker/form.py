@@ -1,0 +1,56 @@
+"""The seam behind which workers talk to each other.
+
+Nothing on Storm's wire negotiates, so the topology decides. Where every worker is ours they use
+`python_form`. Where any may be a JVM they use `storm_form`, which is Storm's protocol and no more.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from twisted.internet.defer import Deferred
+
+from txstorm.interfaces import IConnection, ITaskMessage
+from txstorm.wire.control import Phase
+from txstorm.worker.assignment import Assignment
+
+
+class Form(ABC):
+    """Moves tuples to and from other workers, and tells the crew when its spouts may run."""
+
+    def __init__(self) -> None:
+        self.phase = Phase.STARTING
+        self.ended: Deferred[None] = Deferred()
+        """Fires when the phase becomes STOPPED or FINISHED."""
+
+    def start(self, server: IConnection) -> None:  # noqa: B027
+        """The worker is listening."""
+
+    @abstractmethod
+    def assign(self, assignment: Assignment) -> None:
+        """Follow an assignment that leaves this worker's own executors as they are."""
+
+    @abstractmethod
+    def receive(self, batch: Sequence[ITaskMessage]) -> Deferred[None] | None:
+        """Split a batch by task. If a Deferred is returned, the next batch must wait for it."""
+
+    @abstractmethod
+    def turn(self) -> None:
+        """Act on whatever has changed, and send all that is ready."""
+
+    @abstractmethod
+    def beat(self) -> None:
+        """A second has passed. A turn follows."""
+
+    @abstractmethod
+    def drain(self, deadline: float) -> None:
+        """Pause the spouts, and end once nothing is in flight, or at `deadline`."""
+
+    def end(self, phase: Phase) -> None:
+        if self.phase < Phase.STOPPED:
+            self.phase = phase
+            self.turn()
+            self.ended.callback(None)
+
+    def may_leave(self) -> bool:
+        """Once it has ended: whether no peer is still waiting to hear of that."""
+        return True

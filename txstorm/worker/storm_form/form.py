@@ -1,0 +1,106 @@
+"""Runs a worker whose peers tell it nothing but their backpressure and load."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from twisted.internet.defer import Deferred
+from twisted.internet.interfaces import IReactorTime
+from twisted.internet.task import LoopingCall
+
+from txstorm.config import KEYS
+from txstorm.interfaces import IConnection, IContext, IReportingServer, ITaskMessage
+from txstorm.wire.control import Phase
+from txstorm.worker.assignment import Address, Assignment
+from txstorm.worker.connections import Connections
+from txstorm.worker.crew import Crew
+from txstorm.worker.form import Form
+from txstorm.worker.runtime import Runtime
+from txstorm.worker.stats import log
+from txstorm.worker.storm_form.codec import TupleCodec
+from txstorm.worker.storm_form.intake import Intake
+from txstorm.worker.storm_form.peer import Peer
+
+LOAD_INTERVAL = 5.0
+DRAIN_POLL_INTERVAL = 0.05
+# Peers cannot say what they still hold, so a drain ends once this worker has been idle this long.
+DRAIN_STILLNESS = 1.0
+
+
+class StormForm(Form):
+    """No worker can tell that the others are done, so the input never ends."""
+
+    def __init__(
+        self, runtime: Runtime, clock: IReactorTime, crew: Crew, context: IContext, address: Address
+    ) -> None:
+        super().__init__()
+        self._runtime = runtime
+        self._crew = crew
+        codec = TupleCodec(runtime.layout)
+        self._intake = Intake(runtime, crew.queues, codec)
+        self._connections = Connections(
+            runtime, context, address, crew.queues.transfer_queue, partial(Peer, runtime, codec)
+        )
+        self._peers = self._connections.by_name.values()
+        self._server: IReportingServer | None = None
+        self._reported: frozenset[int] | None = None
+        self._next_load_report = 0.0
+        self._draining = LoopingCall(self._poll_drain)
+        self._draining.clock = clock
+        self._drain_deadline = self._still_since = 0.0
+        self._activity = -1
+
+    def start(self, server: IConnection) -> None:
+        self._server = IReportingServer(server, None)
+
+    def assign(self, assignment: Assignment) -> None:
+        self._connections.assign(assignment)
+
+    def receive(self, batch: Sequence[ITaskMessage]) -> Deferred[None] | None:
+        return self._intake.receive(batch)
+
+    def turn(self) -> None:
+        starting = self.phase is Phase.STARTING
+        if starting and self._crew.is_initialized() and all(p.is_connected for p in self._peers):
+            self.phase = Phase.RUNNING
+        running = self.phase is Phase.RUNNING
+        self._crew.direct(running, self.phase >= Phase.DRAINING, 0)
+        if self._draining.running and self.phase is not Phase.DRAINING:
+            self._draining.stop()
+        self._intake.update()
+        self._report_backpressure()
+        self._connections.flush()
+
+    def _report_backpressure(self) -> None:
+        tasks = self._crew.queues.executor_of.keys()
+        full = frozenset(tasks) if self.phase >= Phase.STOPPED else self._intake.full
+        if full != self._reported and self._server is not None:
+            self._reported = full
+            self._server.report_backpressure(sorted(full), sorted(tasks - full))
+
+    def beat(self) -> None:
+        if self._runtime.loads is None:
+            return
+        ours = self._crew.queues.loads()
+        if self._server is not None and self._runtime.now() >= self._next_load_report:
+            self._next_load_report = self._runtime.now() + LOAD_INTERVAL
+            self._server.report_load(ours)
+        self._runtime.loads.update(ours)
+        for peer in self._peers:
+            self._runtime.loads.update(peer.loads())
+
+    def drain(self, deadline: float) -> None:
+        if self.phase < Phase.DRAINING:
+            self.phase = Phase.DRAINING
+            self._drain_deadline = deadline
+            self._draining.start(DRAIN_POLL_INTERVAL, now=False)
+            self._runtime.reactor_bell.ring()
+
+    def _poll_drain(self) -> None:
+        now, activity = self._runtime.now(), self._crew.activity()
+        waits_for_more = all(peer.is_connected for peer in self._peers) and not self._crew.is_idle()
+        if activity != self._activity or waits_for_more:
+            self._activity, self._still_since = activity, now
+        if now >= self._drain_deadline:
+            log.warn("Stopping with tuples in flight: {key} is up", key=KEYS["drain_timeout"])
+        if now >= min(self._still_since + DRAIN_STILLNESS, self._drain_deadline):
+            self.end(Phase.STOPPED)

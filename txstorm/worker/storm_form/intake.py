@@ -1,0 +1,114 @@
+"""Takes tuples from workers that send without credit."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from twisted.internet.defer import Deferred
+
+from txstorm.config import MIB
+from txstorm.interfaces import ITaskMessage
+from txstorm.wire.kryo import KryoError
+from txstorm.worker.lanes import UNLIMITED
+from txstorm.worker.queues import Queues
+from txstorm.worker.runtime import Runtime
+from txstorm.worker.storm_form.codec import TupleCodec
+
+# What may arrive for a full task before its senders obey its flag, if they know of flags at all.
+OVERFLOW_TUPLES = 2**19
+OVERFLOW_BYTES = 64 * MIB
+# Not reading loses nothing, but two workers that both stop reading would wait for ever.
+STALL_TIMEOUT = 10.0
+
+
+class _Inflow:
+    """One local task's lane from all other workers. Past its usual size, the rest is overflow."""
+
+    def __init__(self, runtime: Runtime, queues: Queues, task: int) -> None:
+        self.lane = queues.open_inbound_lane(task, (UNLIMITED, UNLIMITED), False)
+        self.sources = queues.sources_of(task)
+        self.can_be_full = runtime.layout.component_of[task].is_bolt  # Acks always have room.
+        self.stuck = False
+        self._usual = queues.share(task)
+        self._overflow = runtime.layout.settings.overflow_limit or OVERFLOW_TUPLES
+        self._now = runtime.now
+        self._taken = 0
+        self._moved_at = runtime.now()
+
+    def fill(self) -> float:
+        """1 at its usual size."""
+        return max(self.lane.waiting() / self._usual[0], self.lane.weight / self._usual[1])
+
+    def holds_up_reading(self) -> bool:
+        """Whether its overflow is used up, and it is not `stuck`."""
+        lane, (tuples, weight) = self.lane, self._usual
+        exhausted = (
+            lane.waiting() >= tuples + self._overflow or lane.weight >= weight + OVERFLOW_BYTES
+        )
+        if not exhausted or lane.taken != self._taken:
+            self._taken, self._moved_at = lane.taken, self._now()
+        self.stuck = self._now() - self._moved_at >= STALL_TIMEOUT
+        return exhausted and not self.stuck
+
+
+class Intake:
+    """A full task is flagged. Only when its overflow is used up too does reading stop."""
+
+    def __init__(self, runtime: Runtime, queues: Queues, codec: TupleCodec) -> None:
+        self.full: frozenset[int] = frozenset()
+        self._runtime = runtime
+        self._codec = codec
+        self._inflows = {task: _Inflow(runtime, queues, task) for task in queues.executor_of}
+        self._awaiting_room: list[Deferred[None]] = []
+        for inflow in self._inflows.values():
+            inflow.lane.on_release = self._notice_room
+
+    def receive(self, batch: Sequence[ITaskMessage]) -> Deferred[None] | None:
+        drops, decode = self._runtime.drops, self._codec.decode
+        for message in batch:
+            inflow = self._inflows.get(message.task)
+            if inflow is None:
+                drops.record(1, "its task is not in this worker", f"task {message.task}")
+            elif inflow.stuck:
+                drops.record(
+                    1, "its task is stuck, with its overflow used up", f"task {message.task}"
+                )
+            else:
+                try:
+                    inflow.lane.put(decode(message.message, inflow.sources))
+                except KryoError as error:
+                    drops.record(1, "it cannot be decoded", _Refusal(self._codec, message, error))
+        if not self._must_wait():
+            return None
+        room: Deferred[None] = Deferred(self._awaiting_room.remove)
+        self._awaiting_room.append(room)
+        return room
+
+    def update(self) -> None:
+        # A flag stays until the task is half empty, so that it does not flap.
+        self.full = frozenset(
+            task
+            for task, inflow in self._inflows.items()
+            if inflow.can_be_full and inflow.fill() >= (0.5 if task in self.full else 1)
+        )
+        while not self._must_wait() and self._awaiting_room:
+            self._awaiting_room.pop(0).callback(None)
+
+    def _must_wait(self) -> bool:
+        return sum(inflow.holds_up_reading() for inflow in self._inflows.values()) > 0
+
+    def _notice_room(self) -> None:
+        if self.full or self._awaiting_room:
+            self._runtime.reactor_bell.ring()
+
+
+class _Refusal(NamedTuple):
+    """Diagnosed only if it is logged, since that decodes the payload again in every dialect."""
+
+    codec: TupleCodec
+    message: ITaskMessage
+    error: KryoError
+
+    def __str__(self) -> str:
+        return (
+            f"for task {self.message.task}: {self.error}{self.codec.diagnose(self.message.message)}"
+        )

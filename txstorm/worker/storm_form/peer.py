@@ -1,0 +1,48 @@
+"""Another worker, which may be a JVM."""
+
+from twisted.python.failure import Failure
+
+from txstorm.errors import ConnectionClosed
+from txstorm.interfaces import IConnection, IReportedClient
+from txstorm.transport import TaskMessage
+from txstorm.worker.assignment import Address
+from txstorm.worker.connections import Destination
+from txstorm.worker.runtime import Runtime
+from txstorm.worker.storm_form.codec import TupleCodec
+
+
+class Peer(Destination):
+    """Gets one message for each tuple, except for the tasks that it reports as full."""
+
+    def __init__(self, runtime: Runtime, codec: TupleCodec, address: Address) -> None:
+        super().__init__(runtime, address)
+        self._codec = codec
+        self._reports: IReportedClient | None = None
+
+    def use(self, connection: IConnection) -> None:
+        super().use(connection)
+        self._reports = IReportedClient(connection, None)
+        self._await_report()
+
+    def loads(self) -> dict[int, float]:
+        """How full each of its tasks is. One that has not said counts as empty."""
+        reported = {} if self._reports is None else self._reports.loads
+        return {lane.task: reported.get(lane.task, 0.0) for lane in self.lanes}
+
+    def _await_report(self, _: None = None) -> None:
+        self._runtime.reactor_bell.ring()
+        if self._reports is not None:
+            reported = self._reports.when_reported()
+            reported.addCallbacks(self._await_report, Failure.trap, errbackArgs=(ConnectionClosed,))
+
+    def _take_batch(self) -> list[TaskMessage]:
+        full = frozenset() if self._reports is None else self._reports.backpressured
+        encode = self._codec.encode
+        batch = []
+        for lane in self.lanes:
+            if lane.waiting() and lane.task not in full:
+                task = lane.task
+                batch += [TaskMessage(task, encode(lane.take())) for _ in range(lane.waiting())]
+                lane.done = lane.taken  # Nothing in Storm's protocol will confirm them.
+                lane.release()
+        return batch

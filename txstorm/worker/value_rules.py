@@ -1,0 +1,27 @@
+"""What a form allows in a tuple."""
+
+from typing import Any
+
+from txstorm.topology.hashing import key_hash
+from txstorm.wire.packing import pack, unpack
+from txstorm.wire.values import copy_values, has_containers, weigh
+
+
+class ValueRules:
+    """Those of an all-Python topology. They apply wherever a tuple is going."""
+
+    def __init__(self, always_serialize: bool) -> None:
+        self.always_serialize = always_serialize
+
+    def weigh(self, value: Any, budget: int) -> int:
+        """A bound on the value's size, or anything over `budget`. Raises `UnsendableValue`."""
+        return weigh(value, budget, 0)
+
+    def detach(self, values: Any) -> Any:
+        """`values`, or a copy if any of them is mutable."""
+        if self.always_serialize:
+            return unpack(pack(list(values)))
+        return copy_values(values) if has_containers(values) else values
+
+    def hash(self, value: Any) -> int:
+        return key_hash(value)
