@@ -1,11 +1,15 @@
 """The promises of `txstorm.interfaces`, held against every transport."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 import pytest
 from twisted.internet import reactor
 from twisted.internet.defer import CancelledError, Deferred, gatherResults
 from zope.interface.verify import verifyObject
 
 from support import transports
+from support.certificates import pem_conf
 from support.transports import HOST, NETTY, SMALL, numbered, receive, secret, send_all, until
 from txstorm.errors import (
     BindError,
@@ -247,3 +251,9 @@ class NettyTests(Contract, transports.TransportTestCase):
 
 class AuthenticatedNettyTests(Contract, transports.TransportTestCase):
     conf = secret("1:2")
+
+
+class TlsNettyTests(Contract, transports.TransportTestCase):
+    def setUp(self):
+        super().setUp()
+        self.conf = pem_conf(Path(self.enterContext(TemporaryDirectory())))

@@ -71,7 +71,7 @@ def check_bind_address(settings: Settings, *, authenticated: bool) -> None:
         raise ConfigError(
             f"{KEYS['bind_host']} is {settings.bind_host!r}, which is not loopback, so anyone who "
             f"reaches it could send tuples: turn on {KEYS['authentication']} and set "
-            f"{KEYS['secret']}, or set {KEYS['insecure']} to true"
+            f"{KEYS['secret']}, or turn on {KEYS['tls']}, or set {KEYS['insecure']} to true"
         )
 
 

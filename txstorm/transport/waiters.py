@@ -25,6 +25,12 @@ class Waiters(Generic[T]):
     def fire_next(self, result: T) -> None:
         self._line.popleft().callback(result)
 
+    def fire_all(self, result: T) -> None:
+        """Fire those in line now. One that joins meanwhile waits for the next time."""
+        for waiter in list(self._line):
+            if not waiter.called:
+                self.fire_next(result)
+
     def fail_all(self, error: Exception) -> None:
         while self._line:
             self._line.popleft().errback(error)

@@ -1,8 +1,16 @@
 """The TCP protocol of Storm's own Netty transport."""
 
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from txstorm.config import KEYS, Settings
+from txstorm.errors import ConfigError
 from txstorm.plugins.netty.client import Client
 from txstorm.plugins.netty.server import Server
 from txstorm.transport import BaseClient, BaseContext, BaseServer, check_bind_address
+
+if TYPE_CHECKING:
+    from txstorm.plugins.netty.tls import TlsSide
 
 __all__ = ["Context"]
 
@@ -10,9 +18,29 @@ __all__ = ["Context"]
 class Context(BaseContext):
     """Topology ids are not on the wire: a port and a secret tell topologies apart."""
 
+    server_tls: "TlsSide | None" = None
+    client_tls: "TlsSide | None" = None
+
+    def prepare(self, conf: Mapping[str, Any]) -> None:
+        super().prepare(conf)
+        if self.settings.tls:
+            self.server_tls = _load_tls(self.settings, is_client=False)
+            self.client_tls = _load_tls(self.settings, is_client=True)
+
     def make_server(self, topology_id: str, port: int) -> BaseServer:
-        check_bind_address(self.settings, authenticated=self.settings.authentication)
-        return Server(self.settings, self.reactor, port)
+        settings = self.settings
+        check_bind_address(settings, authenticated=settings.authentication or settings.tls)
+        return Server(settings, self.reactor, port, self.server_tls)
 
     def make_client(self, topology_id: str, host: str, port: int) -> BaseClient:
-        return Client(self.settings, self.reactor, host, port)
+        return Client(self.settings, self.reactor, host, port, self.client_tls)
+
+
+def _load_tls(settings: Settings, *, is_client: bool) -> "TlsSide":
+    try:
+        from txstorm.plugins.netty.tls import TlsSide
+    except ImportError as error:
+        raise ConfigError(
+            f"{KEYS['tls']} is on, which needs the tls extra ({error}): pip install 'txstorm[tls]'"
+        ) from None
+    return TlsSide(settings, is_client=is_client)

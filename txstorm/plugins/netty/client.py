@@ -1,10 +1,11 @@
 """Keeps a link to one server, and writes batches as fast as it takes them."""
 
+from collections.abc import Mapping, Set
 from socket import SO_SNDBUF
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from twisted.internet.abstract import isIPAddress
-from twisted.internet.defer import CancelledError, Deferred
+from twisted.internet.defer import CancelledError, Deferred, fail
 from twisted.internet.endpoints import HostnameEndpoint, TCP4ClientEndpoint
 from twisted.internet.interfaces import IHalfCloseableProtocol, IPushProducer
 from twisted.internet.protocol import connectionDone
@@ -15,22 +16,38 @@ from zope.interface import implementer
 
 from txstorm.config import KEYS, MIB, Settings
 from txstorm.errors import TransportError
+from txstorm.interfaces import ConnectionStatus, IReportedClient
+from txstorm.plugins.netty import diagnosis
+from txstorm.plugins.netty.diagnosis import TlsError
 from txstorm.plugins.netty.link import Link, quiet_factory
+from txstorm.plugins.netty.reports import LOAD_TASK, UnreadableReport, flags_after, read_loads
 from txstorm.plugins.netty.retry import OutageLog, backoff
 from txstorm.transport import BaseClient
-from txstorm.wire.frames import Frame
+from txstorm.transport.waiters import Waiters
+from txstorm.wire.frames import Backpressure, Frame, MessageBatch
 from txstorm.wire.sasl import AuthenticationError, SaslClient
+
+if TYPE_CHECKING:
+    from txstorm.plugins.netty.tls import TlsSide
 
 _log = Logger()
 
 # Twisted would spread a full batch over several turns of the reactor.
 _SEND_LIMIT = MIB
-_NO_CHALLENGE = f"{KEYS['authentication']} is on here, and may be off there"
 
 
+@implementer(IReportedClient)
 class Client(BaseClient):
-    def __init__(self, settings: Settings, reactor: Any, host: str, port: int) -> None:
+    def __init__(
+        self, settings: Settings, reactor: Any, host: str, port: int, tls: "TlsSide | None"
+    ) -> None:
         super().__init__(settings, reactor, host, port)
+        self.tls = tls
+        self.backpressured: Set[int] = frozenset()
+        self.loads: Mapping[int, float] = {}
+        self._awaiting_report: Waiters[None] = Waiters()
+        self._awaiting_fault: Waiters[str] = Waiters()
+        self._warned_of_reports = False
         self.link: ClientLink | None = None
         # A name is looked up at each attempt, on a thread that a plain address can do without.
         endpoint = TCP4ClientEndpoint if isIPAddress(host) else HostnameEndpoint
@@ -39,11 +56,47 @@ class Client(BaseClient):
         self._stopped: Deferred[None] = Deferred()
         Deferred.fromCoroutine(self._stay_connected()).chainDeferred(self._stopped)
 
+    def when_reported(self) -> Deferred[None]:
+        return fail(self._closed_error()) if self.closed else self._awaiting_report.wait()
+
+    def when_faulted(self) -> Deferred[str]:
+        """Fire with the cause of the next retry or unreadable report, as the log gives it."""
+        return self._awaiting_fault.wait()
+
+    def hear(self, frame: Frame) -> None:
+        """Take a frame from the server, in which only reports mean anything."""
+        storm = self.settings.storm_version
+        try:
+            if isinstance(frame, Backpressure):
+                self.backpressured = flags_after(self.backpressured, frame.payload, storm)
+            elif isinstance(frame, MessageBatch) and frame[-1].task == LOAD_TASK:
+                self.loads = read_loads(frame[-1].message, storm)
+            else:
+                return
+        except UnreadableReport as fault:
+            if not self._warned_of_reports:
+                self._warned_of_reports = True
+                peer = f"{self.host}:{self.port}"
+                _log.warn(
+                    "Ignoring unreadable reports from {peer}: {fault}", peer=peer, fault=fault
+                )
+            self._awaiting_fault.fire_all(str(fault))
+        else:
+            self._awaiting_report.fire_all(None)
+
+    def link_down(self, unwritten: int = 0) -> None:
+        was_linked = self.status is ConnectionStatus.READY
+        super().link_down(unwritten)
+        self.backpressured, self.loads = frozenset(), {}
+        if was_linked:
+            self._awaiting_report.fire_all(None)
+
     def flush(self) -> None:
         if self.link is not None:
             self.link.flush()
 
     def disconnect(self) -> Deferred[None]:
+        self._awaiting_report.fail_all(self._closed_error())
         if self.link is not None:
             self.link.finish()
         elif self._waiting is not None:
@@ -72,7 +125,8 @@ class Client(BaseClient):
                 self.give_up(f"{cause} ({KEYS['max_retries']} is {self.settings.max_retries})")
                 return
             outage.failed(cause, urgent=urgent)
-            if failures:
+            self._awaiting_fault.fire_all(cause)
+            if failures and not self.closed:
                 self._waiting = deferLater(self.reactor, backoff(self.settings, failures))
                 await self._waiting.addErrback(Failure.trap, CancelledError)
 
@@ -82,7 +136,7 @@ class Client(BaseClient):
             self._waiting = self._endpoint.connect(quiet_factory(lambda: ClientLink(self)))
             link = cast(ClientLink, await self._waiting)
         except Exception as error:
-            return str(error), False, None
+            return diagnosis.explain_connect_error(error), False, None
         await link.ended
         return link.cause, link.fault is not None, link.uptime
 
@@ -96,8 +150,10 @@ class ClientLink(Link):
         self._sasl = None
         if settings.authentication:
             self._sasl = SaslClient(settings.topology_name, settings.secret)
-        super().__init__(settings, client.reactor, self._sasl)
+        super().__init__(settings, client.reactor, self._sasl, client.tls)
         self.cause = ""
+        self.closed_in_order = False
+        """Whether the server closed its half only after we had written everything."""
         self.uptime: float | None = None
         self._client = client
         self._established_at: float | None = None
@@ -109,7 +165,7 @@ class ClientLink(Link):
         self._client.link = self
         # Retrying a local port where nobody listens can end in a socket connected to itself.
         if self.transport.getHost() == self.transport.getPeer():
-            self.cause = "nothing listens there"
+            self.cause = diagnosis.REFUSED
             self.transport.abortConnection()
         else:
             super().connectionMade()
@@ -123,17 +179,22 @@ class ClientLink(Link):
         self._client.link_up()
 
     def frame_received(self, frame: Frame) -> None:
-        """A JVM server reports its load and backpressure. TCP alone slows this client."""
+        self._client.hear(frame)
+
+    def peer_finished(self) -> None:
+        self.readConnectionLost()
 
     def flush(self) -> None:
         while self._writable and self._client.pending:
             batch = self._client.take()
-            self.transport.write(batch.serialize())
+            self.write(batch.serialize())
             self._stuck = 0 if self._writable else len(batch)
         if self._writable and self._client.closed:
             # Closing with the server's reports unread would reset the link and lose what is in
             # flight. So only our half closes, and the server closes once it has read it all.
             self._writable = False
+            self.transport.unregisterProducer()
+            self.finish_tls()
             self.transport.loseWriteConnection()
 
     def finish(self) -> None:
@@ -149,9 +210,8 @@ class ClientLink(Link):
             self.transport.abortConnection()
 
     def handshake_timed_out(self) -> None:
-        self.refuse(
-            AuthenticationError(f"no answer in {KEYS['handshake_timeout']}: {_NO_CHALLENGE}")
-        )
+        error = TlsError if self.securing else AuthenticationError
+        self.refuse(error(f"no answer in {KEYS['handshake_timeout']}: {self._suspect()}"))
 
     def refuse(self, fault: TransportError) -> None:
         self._writable = False
@@ -174,6 +234,7 @@ class ClientLink(Link):
     def readConnectionLost(self) -> None:
         self._writable = False
         self.cause = "the server closed the link"
+        self.closed_in_order = self._all_written
         self.abort()
 
     def connectionLost(self, reason: Failure = connectionDone) -> None:
@@ -181,12 +242,20 @@ class ClientLink(Link):
         if self._established_at is not None:
             self.uptime = self._reactor.seconds() - self._established_at
         elif self._sasl and self._sasl.awaiting_verdict:
-            self.fault = self.fault or AuthenticationError(
-                f"the server refused our secret: {KEYS['secret']} must be the same at both ends"
-            )
-        elif self._sasl:
-            self.cause += f" during the handshake: {_NO_CHALLENGE}"
+            self.fault = self.fault or AuthenticationError(diagnosis.SECRET_REFUSED)
+        elif self._sasl or self._tls:
+            self.cause += f" during the handshake: {self._suspect()}"
         self.cause = str(self.fault or self.cause)
         self._client.link = None
         self._client.link_down(self._stuck)
         super().connectionLost(reason)
+
+    def _suspect(self) -> str:
+        """Name the likely cause of a handshake that the server left without a word."""
+        if self.securing:
+            return diagnosis.TLS_UNANSWERED
+        if self._sasl is None:
+            return diagnosis.CERTIFICATE_UNANSWERED
+        if self._tls or self._heard:
+            return diagnosis.SASL_UNANSWERED
+        return f"{diagnosis.SASL_UNANSWERED}, or {diagnosis.TLS_SUSPECTED}"
