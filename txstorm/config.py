@@ -120,8 +120,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
             problem, _, path = str(error).rpartition(" - at `$.")
             key = path.rstrip("`")
             key = key.partition("[")[0]
-            is_secret = key == KEYS["secret"] or key.endswith(".password")
-            found = "must be quoted text" if is_secret else f"is {given[key]!r}"
+            found = "must be quoted text" if is_secret(key) else f"is {given[key]!r}"
             raise ConfigError(f"{key} {found}: {problem}") from None
         settings._check_together()
         return settings
@@ -163,6 +162,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
 KEYS = {field.name: field.encode_name for field in msgspec.structs.fields(Settings)}
 """The configuration key behind each attribute of `Settings`."""
+
+
+def is_secret(key: str) -> bool:
+    return key == KEYS["secret"] or key.endswith(".password")
 
 
 def _words(key: str) -> str:

@@ -51,7 +51,7 @@ class Client(BaseClient):
         self.link: ClientLink | None = None
         # A name is looked up at each attempt, on a thread that a plain address can do without.
         endpoint = TCP4ClientEndpoint if isIPAddress(host) else HostnameEndpoint
-        self._endpoint = endpoint(reactor, host, port, settings.handshake_timeout)
+        self.endpoint = endpoint(reactor, host, port, settings.handshake_timeout)
         self._waiting: Deferred[Any] | None = None
         self._stopped: Deferred[None] = Deferred()
         Deferred.fromCoroutine(self._stay_connected()).chainDeferred(self._stopped)
@@ -105,6 +105,7 @@ class Client(BaseClient):
 
     def abort(self) -> None:
         if self.link is not None:
+            self.link.cause = f"the server did not take everything in {KEYS['flush_timeout_ms']}"
             self.link.abort()
 
     async def _stay_connected(self) -> None:
@@ -133,7 +134,7 @@ class Client(BaseClient):
     async def _attempt(self) -> tuple[str, bool, float | None]:
         """Connect, and wait for the end. Return why, if that is urgent, and the time linked."""
         try:
-            self._waiting = self._endpoint.connect(quiet_factory(lambda: ClientLink(self)))
+            self._waiting = self.endpoint.connect(quiet_factory(lambda: ClientLink(self)))
             link = cast(ClientLink, await self._waiting)
         except Exception as error:
             return diagnosis.explain_connect_error(error), False, None

@@ -32,7 +32,7 @@ TLS_ALERT = b"\x15\x03\x03\x00\x02\x02\x0a"
 _TLS_RECORD = re.compile(rb"[\x15\x16](\x03|\Z)")
 # These also read as frames for tasks 5635 and 5379, so they match as much as is fixed.
 _HELLO_OR_ALERT = re.compile(
-    rb"\x16\x03[\x00-\x03]..\x01\x00..\x03[\x01-\x03]|\x15\x03[\x00-\x03]\x00\x02[\x01\x02].\Z",
+    rb"\x16\x03[\x00-\x03]..\x01\x00..\x03[\x01-\x03]|\x15\x03[\x00-\x03]\x00\x02[\x01\x02].",
     re.DOTALL,
 )
 

@@ -1,0 +1,177 @@
+"""`txstorm wire listen` and `send`, against each other."""
+
+import json
+import re
+import signal
+import socket
+import subprocess
+from io import FileIO
+
+import pytest
+import yaml
+
+from support.certificates import STRANGER, pem_conf
+from support.processes import ROOT, free_ports
+from support.transports import secret
+from txstorm.cli.wire.messages import read_json_lines
+from txstorm.cli.wire.options import InputError
+from txstorm.config import Settings
+from txstorm.plugins.netty import diagnosis
+from txstorm.transport import TaskMessage
+
+TUPLE = {
+    "frame": "tuple",
+    "task": 3,
+    "source": 1,
+    "stream": 4,
+    "anchors": [[-(2**63), 1]],
+    "values": ["é", {"int": 1}, {"float": 0.5}],
+}
+
+
+def listen(shell, conf, *options):
+    config = shell.write("listen.yaml", yaml.safe_dump(conf))
+    process = shell.start("txstorm", "wire", "listen", "--config", config, *options)
+    process.expect("\n")
+    return process, re.search(r"listening on (\S+)", process.err)[1]
+
+
+def send(shell, conf, address, *options, lines=(TUPLE,)):
+    config = shell.write("send.yaml", yaml.safe_dump(conf))
+    source = shell.write("input.jsonl", "\n".join(map(json.dumps, lines)))
+    return shell.run("txstorm", "wire", "send", address, source, "--config", config, *options)
+
+
+def test_what_listen_prints_is_what_send_read_over_tls_and_sasl(shell):
+    conf = pem_conf(shell.folder) | secret("hunter2")
+    listener, address = listen(shell, conf, "--json", "--count=2000", "--full=3")
+    sender = send(shell, conf, address, "--json", lines=[TUPLE] * 2000)
+    assert (sender.status, sender.err) == (0, "txstorm: sent 2000 messages\n")
+    assert json.loads(sender.out) == {"frame": "report", "full": [3], "loads": {}}
+    assert listener.wait().status == 0
+    assert list(map(json.loads, listener.out.splitlines())) == [TUPLE] * 2000
+
+
+@pytest.mark.parametrize(
+    ("server", "client", "at_server", "at_client"),
+    [
+        ("secret", "other secret", "has the wrong secret", diagnosis.SECRET_REFUSED),
+        ("secret", "plain", diagnosis.SASL_HERE_ONLY, diagnosis.SASL_THERE_ONLY),
+        ("plain", "secret", diagnosis.SASL_THERE_ONLY, diagnosis.SASL_UNANSWERED),
+        ("tls", "plain", diagnosis.TLS_HERE_ONLY, diagnosis.TLS_THERE_ONLY),
+        ("tls", "stranger", "client's certificate is not trusted", "our certificate is not"),
+    ],
+    ids=lambda text: text[:12],
+)
+def test_both_ends_say_why_a_link_fails(shell, server, client, at_server, at_client):
+    confs = {
+        "plain": {},
+        "secret": secret("hunter2"),
+        "other secret": secret("swordfish"),
+        "tls": pem_conf(shell.folder),
+        "stranger": pem_conf(shell.folder, "stranger", STRANGER),
+    }
+    listener, address = listen(shell, confs[server])
+    sender = send(shell, confs[client], address)
+    assert (sender.status, listener.wait(5).status, listener.out) == (1, 1, "")
+    assert at_server in listener.err
+    assert at_client in sender.err
+    assert not re.search("hunter2|swordfish|Traceback", listener.err + sender.err)
+
+
+def test_a_refusal_ends_send_and_a_secret_in_argv_draws_a_warning(shell):
+    (port,) = free_ports(1)
+    sender = send(shell, {}, f"127.0.0.1:{port}", "-o", "storm.zookeeper.topology.auth.payload=xyz")
+    warning, failure = sender.err.splitlines()
+    assert (sender.status, "--config" in warning, "xyz" in warning) == (1, True, False)
+    assert failure.endswith(diagnosis.REFUSED)
+
+
+def test_listen_names_the_wrong_dialect(shell):
+    listener, address = listen(shell, {})
+    send(shell, {}, address, "--storm=1.2.4")
+    assert listener.wait(5).status == 1
+    assert "likely the wrong Kryo dialect" in listener.err
+
+
+def test_send_holds_back_from_a_server_in_another_dialect(shell):
+    listener, address = listen(shell, {}, "--storm=2.4.0", "--free=3", "--keep-going")
+    sender = send(shell, {}, address)
+    assert sender.status == 1
+    assert re.search("likely the wrong Kryo dialect.*2.4.0", sender.err)
+    with socket.create_connection(("127.0.0.1", int(address.split(":")[1]))) as stranger:
+        stranger.sendall(b"\xff\xfe")
+        listener.expect("frame code -2")
+    listener.popen.send_signal(signal.SIGINT)
+    assert (listener.wait(5).status, listener.out) == (130, "")
+
+
+def test_send_notices_a_lost_link_while_it_waits_for_input(shell):
+    listener, address = listen(shell, {}, "--raw", "--load=3=0.5")
+    sender = shell.start("txstorm", "wire", "send", address, stdin=subprocess.PIPE)
+    with sender.popen.stdin as pipe:
+        pipe.write(b'{"task": 3, "text": "hi"}\n')
+        pipe.flush()
+        listener.expect("message task=3 hex=6869")
+        sender.expect('loads={"3": 0.5}')
+        listener.popen.terminate()
+        assert sender.wait(5).status == 1
+    assert "the server closed the link" in sender.err
+
+
+def test_send_fails_if_the_server_takes_too_little(shell):
+    (shell.folder / "payload").write_bytes(bytes(30_000_000))
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        options = ["--task=1", "--storm=2.0.0", "-o", "storm.messaging.netty.flush_timeout_ms=50"]
+        address = f"127.0.0.1:{server.getsockname()[1]}"
+        sender = shell.run("txstorm", "wire", "send", address, "payload", *options)
+    assert sender.status == 1
+    assert "flush_timeout_ms: 1 of 1 messages are unsent" in sender.err
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        (b"task 3", "not JSON"),
+        (b"\xff", "not UTF-8"),
+        (b"[" * 100_000, "recursion"),
+        (b'{"task": 40000, "hex": ""}', "<= 32767"),
+        (b'{"task": 1, "value": []}', "unknown field `value`"),
+        (b'{"task": 1}', "just one of"),
+        (b'{"task": 1, "values": []}', '"source"'),
+        (b'{"task": 1, "source": 1, "stream": 1, "values": [{"a": 1}]}', "names its type"),
+        (b'{"task": 1, "source": 1, "stream": 1, "values": [{"byte": 200}]}', "-128 to 127"),
+        (b'{"task": 1, "source": 1, "stream": 1, "values": [{"set": [1, 1.0]}]}', "equal"),
+    ],
+    ids=lambda each: each if isinstance(each, str) else "",
+)
+def test_a_bad_line_is_named_after_the_good_ones(tmp_path, line, complaint):
+    good = b'\xef\xbb\xbf{"offset": 0, "task": 1, "hex": "00"}\r\n\n{"frame": "end_of_batch"}\n'
+    (tmp_path / "input").write_bytes(good + line)
+    read = []
+    with FileIO(tmp_path / "input") as file, pytest.raises(InputError) as caught:
+        any(read.extend(batch) for batch in read_json_lines(file, Settings()))
+    assert read == [TaskMessage(1, b"\0")]
+    assert re.match(f"line 4: .*{re.escape(complaint)}", str(caught.value))
+
+
+def blocks(page, language):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+def test_the_manuals_commands_print_what_it_says(shell):
+    (port,) = free_ports(1)
+    examples = list(zip(blocks("debugging.md", "sh"), blocks("debugging.md", "text"), strict=True))
+    assert examples
+    for script, output in examples:
+        done = shell.run("sh", "-ec", script.replace("6700", str(port)))
+        assert (done.status, done.out) == (0, output)
+
+
+def test_the_manuals_tls_settings_make_a_link(shell):
+    pem_conf(shell.folder)
+    (shell.folder / "worker-trust.pem").rename(shell.folder / "authority.pem")
+    conf = yaml.safe_load(blocks("transports.md", "yaml")[0])
+    listener, address = listen(shell, conf, "--count=1")
+    assert (send(shell, conf, address).status, listener.wait(5).status) == (0, 0)

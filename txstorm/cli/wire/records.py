@@ -1,0 +1,121 @@
+"""Describes frames as records: the JSON objects that the wire commands print."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+import msgspec
+
+from txstorm.cli.wire.output import Record
+from txstorm.cli.wire.values import to_json
+from txstorm.plugins.netty.diagnosis import explain_dialect
+from txstorm.plugins.netty.reports import LOAD_TASK, likely_releases
+from txstorm.wire import control
+from txstorm.wire.frames import Backpressure, Control, SaslToken, TaskMessage
+from txstorm.wire.kryo import Kryo, KryoError, likely_versions
+from txstorm.wire.reports import load_backpressure, load_load
+from txstorm.wire.runs import RECORD, Run
+
+
+class Describer:
+    """A payload that it cannot read is given in hex, with a note of why."""
+
+    def __init__(self, storm: str, *, raw: bool) -> None:
+        self.wrong_dialect: str | None = None
+        """Set at the first payload that only another release of Storm could have written."""
+        self._kryo = Kryo(storm)
+        self._raw = raw
+
+    def describe(self, frame: TaskMessage | Control | SaslToken | Backpressure) -> Record:
+        if isinstance(frame, Control):
+            return {"frame": frame.name.lower()}
+        if isinstance(frame, SaslToken):
+            return {"frame": "sasl_token", "text": frame.payload.decode(errors="backslashreplace")}
+        if isinstance(frame, Backpressure):
+            return self._read({"frame": "backpressure"}, frame.payload, _status, _status_releases)
+        head = {"frame": "message", "task": frame.task}
+        if frame.task == LOAD_TASK:
+            return self._read(head, frame.message, _loads, _load_releases)
+        if not self._raw and (own := _between_python_workers(frame)):
+            return head | own | {"hex": frame.message.hex()}
+        return self._read(head, frame.message, _tuple, likely_versions)
+
+    def _read(
+        self,
+        head: Record,
+        payload: bytes,
+        read: Callable[[bytes, Kryo], Record],
+        guess: Callable[[bytes], list[str]],
+    ) -> Record:
+        if self._raw:
+            return head | {"hex": payload.hex()}
+        try:
+            return head | read(payload, self._kryo)
+        except KryoError as error:
+            note = f"not decoded: {error}"
+        if likely := guess(payload):
+            note = explain_dialect("a payload does not decode", self._kryo.storm, likely)
+            self.wrong_dialect = self.wrong_dialect or note
+        return head | {"hex": payload.hex(), "note": note}
+
+
+def _tuple(payload: bytes, kryo: Kryo) -> Record:
+    source, stream, anchors, values = kryo.load_tuple(payload)
+    return {
+        "frame": "tuple",
+        "source": source,
+        "stream": stream,
+        "anchors": list(anchors.items()),
+        "values": to_json(values),
+    }
+
+
+def _status(payload: bytes, kryo: Kryo) -> Record:
+    return load_backpressure(payload, kryo.storm)._asdict()
+
+
+def _loads(payload: bytes, kryo: Kryo) -> Record:
+    loads = load_load(payload, kryo.storm)
+    return {"frame": "load", "loads": {task: to_json(load) for task, load in loads.items()}}
+
+
+def _status_releases(payload: bytes) -> list[str]:
+    return likely_releases(load_backpressure, payload)
+
+
+def _load_releases(payload: bytes) -> list[str]:
+    return likely_releases(load_load, payload)
+
+
+def _between_python_workers(message: TaskMessage) -> Record | None:
+    with suppress(ValueError, msgspec.DecodeError, RecursionError):
+        if message.task == control.CONTROL_TASK:
+            envelope = control.decode(message.message)
+            said = [{type(each).__name__.lower(): _named(each)} for each in envelope.messages]
+            return {"frame": "worker_control", "sender": _named(envelope.sender), "messages": said}
+        run = Run.unpack(message.message)
+        return {
+            "frame": "run",
+            "sender": _named(run.sender),
+            "in_cycle": run.in_cycle,
+            "first_tuple": run.first_tuple,
+            "tuples": list(_tuples_in(run)),
+        }
+    return None
+
+
+def _tuples_in(run: Run) -> Iterator[Record]:
+    end = 0
+    for source, stream, count, root, edge in RECORD.iter_unpack(run.records):
+        start, end = end, end + count
+        anchors = [(root, edge)] if root else []
+        values = to_json(run.items[start:end])
+        yield {"source": source, "stream": stream, "anchors": anchors, "values": values}
+
+
+def _named(value: object) -> object:
+    """Put back the field names that control messages leave out on the wire."""
+    if isinstance(value, msgspec.Struct):
+        return {name: _named(field) for name, field in msgspec.structs.asdict(value).items()}
+    if isinstance(value, list):
+        return list(map(_named, value))
+    return value.name.lower() if isinstance(value, control.Phase) else value

@@ -1,0 +1,139 @@
+"""`txstorm wire send`."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from math import isfinite
+from threading import Thread
+from typing import Any, cast
+
+from twisted.internet.defer import Deferred, TimeoutError
+from twisted.internet.task import deferLater
+from twisted.python import usage
+from twisted.python.failure import Failure
+
+from txstorm.cli.wire.messages import read_json_lines, read_whole
+from txstorm.cli.wire.options import InputError, WireOptions, open_input, task_id
+from txstorm.cli.wire.output import say, show
+from txstorm.cli.wire.running import run, unless_faulted
+from txstorm.config import KEYS
+from txstorm.errors import ConnectionClosed, TransportError
+from txstorm.interfaces import ConnectionStatus
+from txstorm.plugins.netty import Context
+from txstorm.plugins.netty.client import Client
+from txstorm.plugins.netty.probe import probe
+from txstorm.transport import TaskMessage
+from txstorm.worker.assignment import Address
+
+_GREETING_SECONDS = 0.25
+# A worker must stop within its supervisor's grace, but a command can wait for a slow reader.
+_DEFAULTS = {KEYS["flush_timeout_ms"]: 60_000}
+
+
+def _seconds(text: str) -> float:
+    if not (isfinite(seconds := float(text)) and seconds >= 0):
+        raise ValueError(f"{text!r} is not a number of seconds")
+    return seconds
+
+
+class Options(WireOptions):
+    synopsis = "HOST:PORT [FILE] [--task TASK] [--config storm.yaml] [-o KEY=VALUE]..."
+    longdesc = (
+        "Connects as a worker would, sends the JSON lines in a file or else standard input, and "
+        "shows the reports that it hears."
+    )
+    optParameters: Any = [
+        ["task", "t", None, "Send the whole input to this task, as one raw payload.", task_id],
+        ["linger", None, 0.0, "Seconds to go on hearing reports after the input ends.", _seconds],
+    ]
+
+    def parseArgs(self, address: str = "", source: str = "-", *rest: str) -> None:
+        super().parseArgs(*rest)
+        if not address:
+            raise usage.UsageError("name the server, as HOST:PORT")
+        self["address"], self["source"] = address, source
+
+    def execute(self) -> int:
+        return run(self._send, _DEFAULTS | self.read_conf() | {KEYS["max_retries"]: None})
+
+    async def _send(self, context: Context) -> None:
+        address = Address.parse(self["address"])
+        file = open_input(self["source"])
+        if self["task"] is None:
+            batches = read_json_lines(file, context.settings)
+        else:
+            batches = read_whole(file, self["task"], context.settings)
+        client = cast(Client, context.connect("wire", address.host, address.port))
+        sender = _Sender(client, self["json"])
+        try:
+            await unless_faulted(sender.send(batches, self["linger"]), client.when_faulted())
+        except TransportError as error:
+            raise TransportError(f"the link to {address} failed: {error}") from None
+
+
+class _Sender:
+    def __init__(self, client: Client, as_json: bool) -> None:
+        self._client = client
+        self._reactor = client.reactor
+        self._as_json = as_json
+        self._sent = 0
+
+    async def send(self, batches: Iterator[list[TaskMessage]], linger: float) -> None:
+        Deferred.fromCoroutine(self._show_reports())
+        await self._client.when_ready()
+        await self._check_server()
+        try:
+            while (batch := await _next_on_thread(batches, self._reactor)) is not None:
+                await self._client.when_writable()
+                self._client.send_batch(batch)
+                self._sent += len(batch)
+        except InputError:
+            await self._close()
+            raise
+        await deferLater(self._reactor, linger)
+        await self._close()
+
+    async def _check_server(self) -> None:
+        """Give the server time to show a mismatch before it is sent anything.
+
+        Storm 2 greets a client that it accepts with a status, whose form tells its dialect.
+        """
+        with suppress(TimeoutError):
+            await self._client.when_reported().addTimeout(_GREETING_SECONDS, self._reactor)
+            return
+        if not self._client.settings.authentication and (fault := await probe(self._client)):
+            raise fault
+
+    async def _show_reports(self) -> None:
+        client = self._client
+        with suppress(ConnectionClosed, BrokenPipeError):
+            while True:
+                await client.when_reported()
+                if client.status is ConnectionStatus.READY:
+                    state = {"full": sorted(client.backpressured), "loads": client.loads}
+                    show([{"frame": "report"} | state], as_json=self._as_json)
+
+    async def _close(self) -> None:
+        link = self._client.link
+        assert link is not None, "its loss would have been a fault"
+        unsent = await self._client.close()
+        if unsent or not link.closed_in_order:
+            raise TransportError(
+                f"{link.cause}: {unsent} of {self._sent} messages are unsent, and more may be lost"
+            )
+        say(f"sent {self._sent} message{'' if self._sent == 1 else 's'}")
+
+
+def _next_on_thread(
+    batches: Iterator[list[TaskMessage]], reactor: Any
+) -> Deferred[list[TaskMessage] | None]:
+    """The thread is a daemon, unlike the pool's, so a read that waits cannot hold up the exit."""
+    result: Deferred[list[TaskMessage] | None] = Deferred()
+
+    def read() -> None:
+        try:
+            reactor.callFromThread(result.callback, next(batches, None))
+        except Exception:
+            reactor.callFromThread(result.errback, Failure())
+
+    Thread(target=read, daemon=True).start()
+    return result
