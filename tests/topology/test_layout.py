@@ -88,6 +88,12 @@ def test_a_mistake_is_named(declare, complaint):
         Layout(topology(s=s, **declare(s)), {})
 
 
+def test_event_loggers_take_no_numbers_before_storm_1():
+    conf = {"txstorm.storm.version": "0.10.2", "topology.eventlogger.executors": 2}
+    spout = Layout(topology(s=Source.spec()), conf).components["s"]
+    assert (spout.tasks, spout.streams["default"].number) == (range(2, 3), 4)
+
+
 def test_a_topology_needs_a_spout():
     with pytest.raises(TopologyError, match="no spout"):
         Layout(topology(), {})

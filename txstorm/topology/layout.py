@@ -94,12 +94,13 @@ class Layout:
             system.ACKER: (ackers, self._acker_streams | self._event_log_streams()),
             system.SYSTEM: (0, system.SYSTEM_STREAMS),
         }
-        if settings.event_loggers:
+        if self._event_log_streams():
             components[system.EVENT_LOGGER] = (settings.event_loggers, {})
         return components
 
     def _event_log_streams(self) -> system.Streams:
-        return system.EVENT_LOG_STREAMS if self.settings.event_loggers else {}
+        logs_events = self.settings.event_loggers and self.settings.storm_release >= (1,)
+        return system.EVENT_LOG_STREAMS if logs_events else {}
 
     def _add_system_component(self, name: str) -> None:
         count, fields = self._system_components()[name]
