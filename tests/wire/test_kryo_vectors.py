@@ -18,6 +18,7 @@ COLUMNS = {
     "2.6.0": "hex",
     "2.8.8": "hex",
 }
+ORDERS = {}  # For each set that `in_wire_order` made, by its id: the set, and its members in order.
 every_release = pytest.mark.parametrize("storm", COLUMNS)
 
 
@@ -40,9 +41,6 @@ def in_wire_order(typed):
         ORDERS[id(members)] = members, [in_wire_order(member) for member in typed["v"]]
         return members
     return java_value(typed)
-
-
-ORDERS = {}
 
 
 @pytest.fixture

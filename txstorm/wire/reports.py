@@ -6,8 +6,8 @@ from typing import NamedTuple
 from txstorm.wire import java
 from txstorm.wire.kryo import KryoError
 from txstorm.wire.kryo._dialect import Dialect
-from txstorm.wire.kryo._input import Input
-from txstorm.wire.kryo._output import Output
+from txstorm.wire.kryo._input import Input, new_input
+from txstorm.wire.kryo._output import Output, new_output
 from txstorm.wire.kryo._reading import read_items
 from txstorm.wire.kryo._writing import write_items
 
@@ -25,7 +25,7 @@ class BackpressureStatus(NamedTuple):
 
 def dump_backpressure(status: BackpressureStatus, storm: str = "2.8.8") -> bytes:
     """The payload of a backpressure frame."""
-    output = Output(_dialect(storm, (2, 0), "backpressure"))
+    output = new_output(_dialect(storm, (2, 0), "backpressure"))
     if not -(2**63) <= status.id < 2**63:
         raise KryoError("the id of a backpressure status is a signed 64-bit int")
     # Kryo writes an object's fields in order of their Java names.
@@ -39,7 +39,7 @@ def dump_backpressure(status: BackpressureStatus, storm: str = "2.8.8") -> bytes
 
 def load_backpressure(payload: bytes, storm: str = "2.8.8") -> BackpressureStatus:
     """Read a backpressure frame's payload. The tasks come as lists, and a null list as empty."""
-    source = Input(bytes(payload), _dialect(storm, (2, 0), "backpressure"))
+    source = new_input(payload, _dialect(storm, (2, 0), "backpressure"))
     if source.byte() != _tag(source.dialect, "BackPressureStatus"):
         raise source.error(f"this is not the backpressure status of Storm {storm}")
     full = _read_tasks(source)
@@ -52,14 +52,14 @@ def load_backpressure(payload: bytes, storm: str = "2.8.8") -> BackpressureStatu
 
 def dump_load(loads: Mapping[int, float], storm: str = "2.8.8") -> bytes:
     """The payload of a load report, which travels as a message to task -1."""
-    output = Output(_dialect(storm, (1, 0), "load"))
+    output = new_output(_dialect(storm, (1, 0), "load"))
     write_items(output, ({_as_task(task): float(load) for task, load in loads.items()},))
     return output.finish()
 
 
 def load_load(payload: bytes, storm: str = "2.8.8") -> dict[int, float]:
     """Read a load report's payload: how full each task's queue is."""
-    source = Input(bytes(payload), _dialect(storm, (1, 0), "load"))
+    source = new_input(payload, _dialect(storm, (1, 0), "load"))
     match read_items(source):
         case [dict(loads)] if all(
             type(task) is java.Integer and type(load) is float for task, load in loads.items()

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from operator import index
 from typing import Any
 
 from txstorm.wire import java
 from txstorm.wire.kryo._dialect import Dialect
 from txstorm.wire.kryo._errors import KryoError
 from txstorm.wire.kryo._input import Input
-from txstorm.wire.kryo._layouts import FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, UINT16
+from txstorm.wire.kryo._layouts import FLOAT32, FLOAT64, INT8, INT16, INT32, UINT16
 from txstorm.wire.kryo._output import Output
 from txstorm.wire.kryo._reading import read_object
 from txstorm.wire.kryo._writing import KINDS, write_object
@@ -38,7 +39,7 @@ class Writer:
         self._output.fixed(INT32, value)
 
     def write_long(self, value: int) -> None:
-        self._output.fixed(INT64, value)
+        self._output.int64(index(value))
 
     def write_float(self, value: float) -> None:
         self._output.fixed(FLOAT32, value)
@@ -53,7 +54,7 @@ class Writer:
             self._output.signed_varlong(java.Integer(value))
 
     def write_var_long(self, value: int, optimize_positive: bool) -> None:
-        if not -(2**63) <= value < 2**63:
+        if not -(2**63) <= index(value) < 2**63:
             raise ValueError("a Java long has 64 bits")
         if optimize_positive:
             self._output.varlong(value % 2**64)
@@ -94,7 +95,7 @@ class Reader:
         return int(self._source.fixed(INT32))
 
     def read_long(self) -> int:
-        return int(self._source.fixed(INT64))
+        return self._source.int64()
 
     def read_float(self) -> float:
         return float(self._source.fixed(FLOAT32))
@@ -156,7 +157,9 @@ class Codec:
 def register(dialect: Dialect, codecs: Iterable[Codec]) -> None:
     """Give each codec its id in `dialect`."""
     next_id = len(dialect.storm_classes())
-    built_in = {dialect.id_of(kind) for kind in KINDS.values()} | {*range(dialect.id_of(9))}
+    built_in = {dialect.id_of(kind) for kind in KINDS.values()} | {
+        *range(dialect.id_of(KINDS[bytes]))
+    }
     names = set()
     for codec in sorted(codecs, key=lambda codec: codec.java_class.encode("utf-16-be")):
         class_id = next_id if codec.id is None else codec.id

@@ -3,9 +3,11 @@
 import re
 from typing import Any
 
+from txstorm.wire.kryo import _kinds as kinds
 from txstorm.wire.kryo._errors import KryoError
 
-_LAST_PRIMITIVE = 8
+_LATER_CLASSES = {"ConsList": (1, 0), "BackPressureStatus": (2, 0), "NodeInfo": (2, 3)}
+_CLOJURE_CLASSES = 19  # Built in before Storm 2, which moved them to storm-clojure.
 
 
 def parse_release(storm: str) -> tuple[int, int]:
@@ -33,7 +35,7 @@ class Dialect:
         self.codec_kinds: dict[type, int] = {}
 
     def id_of(self, kind: int) -> int:
-        return kind + self.shift if kind > _LAST_PRIMITIVE else kind
+        return kind + self.shift if kind > kinds.DOUBLE else kind
 
     def storm_classes(self) -> list[str]:
         """The classes that are registered before any of a topology's, in order of id."""
@@ -41,6 +43,5 @@ class Dialect:
         names += ["void"] * self.shift
         names += ["byte[]", "ListDelegate", "ArrayList", "HashMap", "HashSet", "BigInteger"]
         names += ["TransactionAttempt", "Values", "DataPoint", "TaskInfo"]
-        if self.release >= (2, 0):
-            return [*names, "ConsList", "BackPressureStatus", "NodeInfo"]
-        return [*names, "ConsList"] if self.release >= (1, 0) else names
+        names += [name for name, since in _LATER_CLASSES.items() if self.release >= since]
+        return names + ["a Clojure type"] * _CLOJURE_CLASSES if self.release < (2, 0) else names

@@ -10,17 +10,31 @@ _LARGEST_INT = 0x7FFFFFFF
 _LARGEST_UNSIGNED = 0xFFFFFFFF
 
 
-class Input:
-    """A position in one payload."""
+def new_input(data: object, dialect: Dialect) -> "Input":
+    source = Input.__new__(Input)
+    if type(data) is bytes:
+        source._data = data
+    elif isinstance(data, (bytes, bytearray, memoryview)):
+        source._data = bytes(memoryview(data))
+    else:
+        raise KryoError(f"Kryo is read from bytes, not from a {type(data).__qualname__}")
+    source._bytes = source._data
+    source.end = len(source._data)
+    source.dialect = dialect
+    source.position = source.depth = source.free_items = 0
+    return source
 
-    def __init__(self, data: bytes, dialect: Dialect) -> None:
-        self.dialect = dialect
-        self.position = 0
-        self.end = len(data)
-        self.depth = 0
-        self.free_items = 0
-        self._data = data
-        self._bytes = data
+
+class Input:
+    """A position in one payload. `new_input` makes one, at less cost than a constructor."""
+
+    dialect: Dialect
+    position: int
+    end: int
+    depth: int
+    free_items: int
+    _data: bytes
+    _bytes: bytes
 
     def error(self, problem: str) -> KryoError:
         return KryoError(f"{problem} (at byte {self.position} of {self.end})")
@@ -59,18 +73,26 @@ class Input:
         layout = layouts[self.dialect.kryo5]
         return layout.unpack_from(self._data, self.skip(layout.size))[0]
 
+    def int64(self) -> int:
+        start = self.skip(8)
+        flip = 7 if self.dialect.kryo5 else 0
+        number = (self._bytes[start + flip] ^ 0x80) - 0x80
+        for index in range(1, 8):
+            number = number * 256 + self._bytes[start + (index ^ flip)]
+        return number
+
     def varlong(self) -> int:
-        bits = self.byte()
-        if bits < 0x80:
-            return bits
-        bits &= 0x7F
-        for shift in range(7, 56, 7):
-            byte = self.byte()
+        position = self.position
+        bits = shift = 0
+        while position < self.end:
+            byte = self._bytes[position]
+            position += 1
+            if byte < 0x80 or shift == 56:  # The ninth byte has no continuation bit.
+                self.position = position
+                return bits | byte << shift
             bits |= (byte & 0x7F) << shift
-            if byte < 0x80:
-                return bits
-        byte = self.byte()  # The ninth has no continuation bit.
-        return bits | byte << 56
+            shift += 7
+        raise self.error("the payload is cut short")
 
     def signed_varlong(self) -> int:
         bits = self.varlong()
@@ -80,7 +102,7 @@ class Input:
     def varint(self) -> int:
         """Java's int, in the form that is short when it is not negative."""
         bits = self.varlong()
-        if bits > _LARGEST_UNSIGNED:
+        if bits >> 32:
             raise self.error("an int has more than 32 bits")
         number = bits
         return number - _LARGEST_UNSIGNED - 1 if number > _LARGEST_INT else number
@@ -92,10 +114,10 @@ class Input:
         return number
 
     def size(self) -> int:
-        number = self.varint()
-        if number < 0:
-            raise self.error("a size is negative")
-        return number
+        bits = self.varlong()
+        if bits >> 31:
+            raise self.error("a size is negative or has more than 32 bits")
+        return bits
 
     def flagged_size(self, first: int) -> int:
         """The size that starts in the low seven bits of the byte just read."""

@@ -62,6 +62,8 @@ def _kind_of(output: Output, value: Any) -> int:
         return kinds.STRING
     if cls is int:
         return kinds.LONG if _SMALLEST_LONG <= value <= _LARGEST_LONG else kinds.BIG_INTEGER
+    if cls is float:
+        return kinds.DOUBLE
     kind = KINDS.get(cls)
     if kind is None:
         kind = output.dialect.codec_kinds.get(cls)

@@ -1,0 +1,12 @@
+cimport cython
+from txstorm.wire.kryo cimport _kinds as kinds
+
+@cython.final
+cdef class Dialect:
+    cdef readonly object storm
+    cdef readonly tuple release
+    cdef readonly bint kryo5
+    cdef readonly int longest_short_string, shift
+    cdef readonly dict codecs, codec_kinds
+
+    cpdef int id_of(self, int kind) noexcept
