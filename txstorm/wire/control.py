@@ -75,4 +75,12 @@ class Envelope(_Record, frozen=True):
 
 
 encode = msgspec.msgpack.Encoder().encode
-decode = msgspec.msgpack.Decoder(Envelope).decode
+_DECODER = msgspec.msgpack.Decoder(Envelope)
+
+
+def decode(payload: bytes) -> Envelope:
+    """Raises `msgspec.DecodeError` or `UnicodeDecodeError`."""
+    try:
+        return _DECODER.decode(payload)
+    except RecursionError:  # msgspec passes over surplus items however deep they go.
+        raise msgspec.DecodeError("nested too deeply") from None

@@ -13,6 +13,16 @@ from txstorm.wire.values import MAX_DEPTH
 
 _BIG_INT, _TUPLE, _SET, _DATETIME, _DECIMAL, _UUID = range(6)
 _MICROSECOND = timedelta(microseconds=1)
+_TOO_SHORT_TO_CLAIM_MUCH = 256
+_MALFORMED = (
+    ValueError,
+    TypeError,
+    LookupError,
+    ArithmeticError,
+    OSError,
+    RecursionError,  # From looking up a zone whose name has hundreds of parts.
+    msgpack.OutOfData,
+)
 
 
 class UnpackError(ValueError):
@@ -29,13 +39,18 @@ def pack(value: object) -> bytes:
 def unpack(data: bytes) -> Any:
     try:
         return _unpack(data, 0)
-    except (ValueError, TypeError, LookupError, ArithmeticError, OSError) as error:
+    except _MALFORMED as error:
         raise UnpackError(f"not packed values: {error!r}") from error
 
 
 def _unpack(data: bytes, depth: int) -> Any:
     if depth > MAX_DEPTH + 1:
         raise ValueError("nested too deeply")
+    if len(data) > _TOO_SHORT_TO_CLAIM_MUCH:
+        # msgpack allocates each array at its claimed size, so first see that the items are there.
+        skimmer = msgpack.Unpacker(read_size=len(data), max_buffer_size=len(data))
+        skimmer.feed(data)
+        skimmer.skip()
     return msgpack.unpackb(
         data,
         ext_hook=partial(_restore, depth + 1),
