@@ -1,0 +1,56 @@
+"""Runs and control messages raise only their own errors, and a run that loads can be taken."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from decimal import Decimal
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+import atheris
+import harness
+import msgspec
+
+with atheris.instrument_imports(include=["txstorm"]):
+    from txstorm.topology.streams import OutputStream
+    from txstorm.wire import control
+    from txstorm.wire.packing import UnpackError
+    from txstorm.wire.runs import RECORD, Run
+    from txstorm.worker._tuple_queue import TupleQueue
+
+STREAMS = {width: OutputStream("a", "s", width, tuple("xyz"[:width]), False) for width in range(4)}
+SENDER = control.Sender("127.0.0.1:6700", 1, 2)
+
+
+def check(data: bytes) -> None:
+    with suppress(msgspec.DecodeError, UnicodeDecodeError):
+        control.decode(data)
+    try:
+        run = Run.unpack(data)
+    except UnpackError:
+        return
+    queue = TupleQueue()
+    loaded = queue.load(run.records, run.items, {1: STREAMS}, 1)
+    assert loaded == queue.size() <= run.count
+    for _ in range(loaded):
+        tup = queue.pop()
+        assert len(tup.values) == tup.origin.width
+
+
+def run_of(value: object) -> bytes:
+    records = RECORD.pack(1, 1, 1, 0, 0) + RECORD.pack(1, 2, 3, -1, 1)
+    return Run(SENDER, False, 0, 0, records, [value, "word", 1, {2: 3}]).pack()
+
+
+values = [None, 1.5, b"ab", [1, (2, {3})], {(1,): "\ud800"}, 2**70, Decimal("1.5"), UUID(int=1)]
+values += [datetime(2020, 1, 1, tzinfo=zone) for zone in (None, UTC, ZoneInfo("Europe/Paris"))]
+values += [row["values"] for row in harness.vectors("tuples")]
+messages: list[control.Message] = [
+    control.Credits(1, [control.Credit((1, False), 2, 3, 4)]),
+    control.State(control.Phase.RUNNING, (1,)),
+    control.Probe(1, 2),
+    control.Report(1, True, 2),
+]
+envelope = control.encode(control.Envelope(SENDER, messages))
+# No coverage leads the fuzzer through the two libraries, so it is given depth to start from.
+deep = [b"\x93" + envelope[1:] + b"\x91" * 5000, b"\xdc\x1f\x00" * 1000 + bytes(5000)]
+harness.run(check, [*map(run_of, values), envelope, *deep])
