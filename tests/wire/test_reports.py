@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support import vectors
+from txstorm.wire.frames import Backpressure, MessageDecoder
 from txstorm.wire.kryo import KryoError, dumps
 from txstorm.wire.reports import (
     BackpressureStatus,
@@ -35,6 +36,16 @@ def test_backpressure_vectors(row):
         assert dump_backpressure(status_of(row), "2.8.8") == payload
     for storm in FORMS:
         assert load_backpressure(dump_backpressure(status_of(row), storm), storm) == status_of(row)
+
+
+def test_backpressure_among_other_frames():
+    read, expected = [], []
+    for row in vectors.load("streams"):
+        frames = MessageDecoder(2**16).feed(bytes.fromhex(row["hex"]))
+        read += [load_backpressure(f.payload) for f in frames if isinstance(f, Backpressure)]
+        expected += [status_of(e["backpressure"]) for e in row["events"] if "backpressure" in e]
+    assert read == expected
+    assert len(read) == 8
 
 
 @pytest.mark.parametrize("storm", FORMS)
