@@ -119,6 +119,16 @@ def test_send_notices_a_lost_link_while_it_waits_for_input(shell):
     assert "the server closed the link" in sender.err
 
 
+def test_send_suspects_tls_of_a_server_that_closes_without_a_word(shell):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(20)
+        sender = shell.start("txstorm", "wire", "send", f"127.0.0.1:{server.getsockname()[1]}")
+        with server.accept()[0]:
+            server.accept()[0].close()
+            assert sender.wait(5).status == 1
+    assert diagnosis.TLS_SUSPECTED in sender.err
+
+
 def test_send_fails_if_the_server_takes_too_little(shell):
     (shell.folder / "payload").write_bytes(bytes(30_000_000))
     with socket.create_server(("127.0.0.1", 0)) as server:

@@ -153,6 +153,13 @@ class ClientTests(transports.TransportTestCase):
         (warning,) = self.logs.warnings
         assert "a frame claims" in warning
 
+    async def test_a_server_that_closes_at_the_first_bytes_is_suspected_of_tls(self):
+        client, peer = await self.linked_to_raw_server()
+        client.send(2, b"hi")
+        await peer.read(len(HI))
+        peer.hang_up()
+        assert (await client.when_faulted()).endswith("tls.enable may be on there only")
+
     async def test_a_host_can_be_a_name(self):
         server = await self.context().bind("test", 0)
         self.context().connect("test", "localhost", server.port).send_batch(numbered(1))

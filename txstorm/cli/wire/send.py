@@ -25,8 +25,8 @@ from txstorm.transport import TaskMessage
 from txstorm.worker.assignment import Address
 
 _GREETING_SECONDS = 0.25
-# A worker must stop within its supervisor's grace, but a command can wait for a slow reader.
-_DEFAULTS = {KEYS["flush_timeout_ms"]: 60_000}
+# Unlike a worker, a command can wait for a slow reader, and has someone waiting for its verdict.
+_DEFAULTS = {KEYS["flush_timeout_ms"]: 60_000, KEYS["handshake_timeout"]: 3.0}
 
 
 def _seconds(text: str) -> float:

@@ -34,6 +34,8 @@ _log = Logger()
 
 # Twisted would spread a full batch over several turns of the reactor.
 _SEND_LIMIT = MIB
+# A JVM server with TLS closes a plain link at its first bytes, and says nothing.
+_AT_ONCE = 1.0
 
 
 @implementer(IReportedClient)
@@ -160,6 +162,7 @@ class ClientLink(Link):
         self._established_at: float | None = None
         self._writable = False
         self._stuck = 0
+        self._has_written = False
         self._all_written = False
 
     def connectionMade(self) -> None:
@@ -189,6 +192,7 @@ class ClientLink(Link):
         while self._writable and self._client.pending:
             batch = self._client.take()
             self.write(batch.serialize())
+            self._has_written = True
             self._stuck = 0 if self._writable else len(batch)
         if self._writable and self._client.closed:
             # Closing with the server's reports unread would reset the link and lose what is in
@@ -242,6 +246,12 @@ class ClientLink(Link):
         self.cause = self.cause or "the link broke"
         if self._established_at is not None:
             self.uptime = self._reactor.seconds() - self._established_at
+            if (
+                self._has_written
+                and self.uptime < _AT_ONCE
+                and not (self._heard or self._client.closed)
+            ):
+                self.cause += f" at once: {diagnosis.TLS_SUSPECTED}"
         elif self._sasl and self._sasl.awaiting_verdict:
             self.fault = self.fault or AuthenticationError(diagnosis.SECRET_REFUSED)
         elif self._sasl or self._tls:

@@ -7,7 +7,10 @@ connection of its own, since an older Storm closes the one that it comes on.
 from socket import SO_SNDBUF
 
 from twisted.internet.defer import CancelledError
+from twisted.internet.protocol import connectionDone
+from twisted.python.failure import Failure
 
+from txstorm.config import KEYS
 from txstorm.errors import TransportError
 from txstorm.plugins.netty import diagnosis
 from txstorm.plugins.netty.client import Client
@@ -36,18 +39,28 @@ async def probe(client: Client) -> TransportError | None:
 
 class _ProbeLink(Link):
     socket_buffer = SO_SNDBUF
+    _outlasted = False
 
     def established(self) -> None:
         self._set_deadline(self.handshake_timed_out, ANSWER_SECONDS)
         self.write(diagnosis.PROBE)
-        self.transport.loseWriteConnection()
 
     def frame_received(self, frame: Frame) -> None:
         if isinstance(frame, SaslToken):
             raise AuthenticationError(diagnosis.SASL_THERE_ONLY)
 
     def handshake_timed_out(self) -> None:
+        self._outlasted = True
         self.transport.loseConnection()
 
     def peer_finished(self) -> None:
         self.transport.loseConnection()
+
+    def connectionLost(self, reason: Failure = connectionDone) -> None:
+        # From 2.3 on, a plain Storm server ignores the question, and one with TLS just closes.
+        if not (self._heard or self._outlasted) and self._settings.storm_release >= (2, 3):
+            self.fault = TransportError(
+                f"the server closes without a word: {diagnosis.TLS_SUSPECTED}, or its Storm is "
+                f"older than {KEYS['storm_version']}"
+            )
+        super().connectionLost(reason)

@@ -201,4 +201,6 @@ class ServerLink(Link):
             self.write(self._sasl.receive(Control.SASL_START))
             fault = AuthenticationError(diagnosis.SASL_HERE_ONLY)
             self._server.complain(self._peer, "closed the link from", fault)
+        else:
+            self.write(Control.OK.serialize())
         self.finish()

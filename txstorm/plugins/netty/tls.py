@@ -10,7 +10,7 @@ from OpenSSL import SSL, crypto
 
 from txstorm.config import KEYS, KIB, MIB, Settings
 from txstorm.errors import ConfigError
-from txstorm.plugins.netty.diagnosis import TlsError
+from txstorm.plugins.netty.diagnosis import CERTIFICATE_UNANSWERED, TlsError
 from txstorm.plugins.netty.stores import Store
 
 _VERSIONS = {"TLSv1.2": SSL.TLS1_2_VERSION, "TLSv1.3": SSL.TLS1_3_VERSION}
@@ -164,6 +164,10 @@ class TlsSession:
             return (
                 f"our certificate is not trusted by {side.peer} ({reason}): the one in "
                 f"{KEYS[side.keystore.setting]} must be valid, with its issuer in that trust store"
+            )
+        if "alert internal error" in reason:  # Netty's OpenSSL says no more of a bad certificate.
+            return (
+                f"TLS failed ({reason}): {CERTIFICATE_UNANSWERED}, and {side.peer}'s log says why"
             )
         if any(word in reason for word in ("protocol", "cipher", "handshake failure")):
             return (
