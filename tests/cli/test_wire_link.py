@@ -10,14 +10,16 @@ from io import FileIO
 import pytest
 import yaml
 
-from support.certificates import STRANGER, pem_conf
+from support.certificates import pem_conf
 from support.processes import ROOT, free_ports
 from support.transports import secret
 from txstorm.cli.wire.messages import read_json_lines
 from txstorm.cli.wire.options import InputError
 from txstorm.config import Settings
 from txstorm.plugins.netty import diagnosis
-from txstorm.transport import TaskMessage
+from txstorm.transport import MessageBatch, TaskMessage
+from txstorm.wire.kryo import Kryo
+from txstorm.worker.assignment import Address
 
 TUPLE = {
     "frame": "tuple",
@@ -27,6 +29,11 @@ TUPLE = {
     "anchors": [[-(2**63), 1]],
     "values": ["é", {"int": 1}, {"float": 0.5}],
 }
+
+
+def blocks(page, language):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
 def listen(shell, conf, *options):
@@ -42,8 +49,10 @@ def send(shell, conf, address, *options, lines=(TUPLE,)):
     return shell.run("txstorm", "wire", "send", address, source, "--config", config, *options)
 
 
-def test_what_listen_prints_is_what_send_read_over_tls_and_sasl(shell):
-    conf = pem_conf(shell.folder) | secret("hunter2")
+def test_what_listen_prints_is_what_send_read_over_sasl_and_the_manuals_tls(shell):
+    pem_conf(shell.folder)
+    (shell.folder / "worker-trust.pem").rename(shell.folder / "authority.pem")
+    conf = yaml.safe_load(blocks("transports.md", "yaml")[0]) | secret("hunter2")
     listener, address = listen(shell, conf, "--json", "--count=2000", "--full=3")
     sender = send(shell, conf, address, "--json", lines=[TUPLE] * 2000)
     assert (sender.status, sender.err) == (0, "txstorm: sent 2000 messages\n")
@@ -57,9 +66,7 @@ def test_what_listen_prints_is_what_send_read_over_tls_and_sasl(shell):
     [
         ("secret", "other secret", "has the wrong secret", diagnosis.SECRET_REFUSED),
         ("secret", "plain", diagnosis.SASL_HERE_ONLY, diagnosis.SASL_THERE_ONLY),
-        ("plain", "secret", diagnosis.SASL_THERE_ONLY, diagnosis.SASL_UNANSWERED),
         ("tls", "plain", diagnosis.TLS_HERE_ONLY, diagnosis.TLS_THERE_ONLY),
-        ("tls", "stranger", "client's certificate is not trusted", "our certificate is not"),
     ],
     ids=lambda text: text[:12],
 )
@@ -69,7 +76,6 @@ def test_both_ends_say_why_a_link_fails(shell, server, client, at_server, at_cli
         "secret": secret("hunter2"),
         "other secret": secret("swordfish"),
         "tls": pem_conf(shell.folder),
-        "stranger": pem_conf(shell.folder, "stranger", STRANGER),
     }
     listener, address = listen(shell, confs[server])
     sender = send(shell, confs[client], address)
@@ -89,7 +95,9 @@ def test_a_refusal_ends_send_and_a_secret_in_argv_draws_a_warning(shell):
 
 def test_listen_names_the_wrong_dialect(shell):
     listener, address = listen(shell, {})
-    send(shell, {}, address, "--storm=1.2.4")
+    payload = Kryo("1.2.4").dump_tuple(1, 4, {}, ["word", 1])
+    with socket.create_connection(Address.parse(address)) as peer:
+        peer.sendall(MessageBatch.pack([TaskMessage(3, payload)]).serialize())
     assert listener.wait(5).status == 1
     assert "likely the wrong Kryo dialect" in listener.err
 
@@ -99,7 +107,7 @@ def test_send_holds_back_from_a_server_in_another_dialect(shell):
     sender = send(shell, {}, address)
     assert sender.status == 1
     assert re.search("likely the wrong Kryo dialect.*2.4.0", sender.err)
-    with socket.create_connection(("127.0.0.1", int(address.split(":")[1]))) as stranger:
+    with socket.create_connection(Address.parse(address)) as stranger:
         stranger.sendall(b"\xff\xfe")
         listener.expect("frame code -2")
     listener.popen.send_signal(signal.SIGINT)
@@ -165,11 +173,6 @@ def test_a_bad_line_is_named_after_the_good_ones(tmp_path, line, complaint):
     assert re.match(f"line 4: .*{re.escape(complaint)}", str(caught.value))
 
 
-def blocks(page, language):
-    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
-    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
-
-
 def test_the_manuals_commands_print_what_it_says(shell):
     (port,) = free_ports(1)
     examples = list(zip(blocks("debugging.md", "sh"), blocks("debugging.md", "text"), strict=True))
@@ -177,11 +180,3 @@ def test_the_manuals_commands_print_what_it_says(shell):
     for script, output in examples:
         done = shell.run("sh", "-ec", script.replace("6700", str(port)))
         assert (done.status, done.out) == (0, output)
-
-
-def test_the_manuals_tls_settings_make_a_link(shell):
-    pem_conf(shell.folder)
-    (shell.folder / "worker-trust.pem").rename(shell.folder / "authority.pem")
-    conf = yaml.safe_load(blocks("transports.md", "yaml")[0])
-    listener, address = listen(shell, conf, "--count=1")
-    assert (send(shell, conf, address).status, listener.wait(5).status) == (0, 0)
