@@ -79,7 +79,6 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     storm_version: str = _key("txstorm.storm.version", "2.8.8")
     storm_protocol: bool = _key("txstorm.testing.storm.protocol", False)
     overflow_limit: Count = _key("topology.executor.overflow.limit", 0)
-    backpressure_check_ms: Size = _key("topology.backpressure.check.millis", 50)
     ignore_load: bool = _key("topology.disable.loadaware.messaging", False)
 
     topology_name: str = _key("topology.name", "topology")
