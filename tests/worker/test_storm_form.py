@@ -16,7 +16,7 @@ from txstorm import Grouping, ReliableSpout
 from txstorm.topology import fields_index
 from txstorm.topology.layout import Layout
 from txstorm.wire.java import Float, Integer
-from txstorm.wire.kryo import Kryo
+from txstorm.wire.kryo import Codec, Kryo
 from txstorm.worker.assignment import Address, Assignment
 from txstorm.worker.groupers import LoadAwareGrouper
 from txstorm.worker.worker import Worker
@@ -93,6 +93,34 @@ def test_a_value_that_java_has_no_type_for_raises_in_emit(rig, hands):
     rig.start(topology(s=s, z=sink([]).spec(inputs=s)), *hands, conf=STORM)
     assert "field 'n' holds what a JVM worker cannot take" in rig.log
     assert "datetime" in rig.log
+
+
+class Point:
+    def __init__(self, x):
+        self.x = x
+
+
+POINT = Codec(
+    "example.Point",
+    Point,
+    lambda out, point: out.write_int(point.x),
+    lambda in_: Point(in_.read_int()),
+)
+
+
+@pytest.mark.parametrize("hands", [[], APART], ids=["local", "remote"])
+def test_a_registered_class_arrives_as_a_copy(rig, hands):
+    seen, point = [], Point(7)
+    s = source([point]).spec()
+    rig.start(topology(s=s, z=sink(seen).spec(inputs=s), kryo_codecs=[POINT]), *hands, conf=STORM)
+    assert [(each.x, each is point) for each in seen] == [(7, False)]
+
+
+def test_a_registered_class_is_no_key(rig):
+    s = source([Point(7)]).spec()
+    z = sink([]).spec(inputs={s: Grouping.fields("n")}, par=2)
+    rig.start(topology(s=s, z=z, kryo_codecs=[POINT]), conf=STORM)
+    assert "EmitError: Java's hash of a Point is not known here: group by" in rig.log
 
 
 def idle_pair(rig, seen, **conf):

@@ -70,7 +70,7 @@ def _container_hash(value: Any) -> int:
     elif isinstance(value, dict):
         code = sum([java_hash(key) ^ java_hash(item) for key, item in value.items()])
     else:
-        raise TypeError(f"Java has no hash for a {type(value).__qualname__}")
+        raise TypeError(f"Java's hash of a {type(value).__qualname__} is not known here")
     return code & _MASK
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from txstorm.config import KEYS
+from txstorm.errors import EmitError
 from txstorm.topology.hashing import java_hash
 from txstorm.topology.layout import Layout
 from txstorm.topology.system import ACK_INIT
@@ -39,7 +40,12 @@ class JavaValueRules(ValueRules):
         return [self._kryo.loads(self._kryo.dumps(value)) for value in values]
 
     def hash(self, value: Any) -> int:
-        return java_hash(value)
+        try:
+            return java_hash(value)
+        except TypeError as error:
+            raise EmitError(
+                f"{error}: group by a field that holds one of Kryo's own types"
+            ) from None
 
 
 class TupleCodec:
