@@ -7,14 +7,19 @@ WORKERS ?= 2
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 SOURCES := setup.cfg setup.py $(shell find txstorm twisted -name '*.py' -o -name '*.pxd' -o -name '*.pyx')
+PEERS := $(patsubst %,build/interop/%/classpath,$(shell cat tests/interop/peer/versions.txt))
 
-.PHONY: run test lint bench clean
+.PHONY: run test test-interop lint bench clean
 
 run: $(VENV)/.txstorm
 	@$(BIN)/txstorm run examples/wordcount.py --workers $(WORKERS) -o input='$(INPUT)'
 
 test: $(VENV)/.extra-test $(VENV)/.txstorm
 	$(BIN)/pytest -q -n 4 -m 'not large'
+
+# Needs a JDK and Maven. ARGS go to pytest, as in ARGS='-k 2.4.0'.
+test-interop: $(VENV)/.extra-test $(VENV)/.txstorm $(PEERS)
+	tests/interop/isolated.sh $(BIN)/pytest -q tests/interop $(ARGS)
 
 lint: $(VENV)/.extra-lint
 	$(BIN)/ruff check
@@ -27,6 +32,9 @@ bench: $(VENV)/.extra-bench $(VENV)/.txstorm
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info
+
+build/interop/%/classpath: $(shell find tests/interop/peer -type f)
+	tests/interop/peer/build.sh $* $(@D)
 
 $(VENV)/.tools:
 	@$(PYTHON) -m venv $(VENV)

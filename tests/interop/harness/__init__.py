@@ -1,0 +1,1 @@
+"""What the tests need to put txstorm and a real Storm at the two ends of a link."""
