@@ -11,14 +11,15 @@ from twisted.internet.task import deferLater
 from twisted.trial.unittest import TestCase
 
 from support.processes import free_ports
-from support.rig import bolt, sink, source, topology
-from txstorm import Grouping, ReliableSpout
+from support.rig import bolt, place, sink, source, topology
+from txstorm import GlobalStreamId, Grouping, ReliableSpout, Stream
 from txstorm.topology import fields_index
 from txstorm.topology.layout import Layout
 from txstorm.wire.java import Float, Integer
 from txstorm.wire.kryo import Codec, Kryo
 from txstorm.worker.assignment import Address, Assignment
 from txstorm.worker.groupers import LoadAwareGrouper
+from txstorm.worker.lanes import Doorbell, Lane
 from txstorm.worker.worker import Worker
 
 STORM = {"txstorm.testing.storm.protocol": True}
@@ -117,7 +118,7 @@ def test_a_registered_class_arrives_as_a_copy(rig, hands):
 
 
 def test_a_registered_class_is_no_key(rig):
-    s = source([Point(7)]).spec()
+    s = source([[{"inside": Point(7)}]]).spec()
     z = sink([]).spec(inputs={s: Grouping.fields("n")}, par=2)
     rig.start(topology(s=s, z=z, kryo_codecs=[POINT]), conf=STORM)
     assert "EmitError: Java's hash of a Point is not known here: group by" in rig.log
@@ -184,18 +185,53 @@ def test_past_its_overflow_a_task_stops_the_reading_and_loses_nothing(rig):
     assert (seen, rig.stats.dropped) == (list(range(20)), 0)
 
 
-def test_a_task_that_stays_stuck_has_its_excess_dropped_so_that_reading_goes_on(rig):
+@pytest.mark.parametrize("sending_is_blocked", [False, True])
+def test_a_stuck_task_has_its_excess_dropped_only_if_workers_may_be_waiting_for_each_other(
+    rig, sending_is_blocked
+):
     seen = []
     client = idle_pair(rig, seen, **TIGHT)
+    if sending_is_blocked:
+        queues = rig.workers[1]._crew.queues
+        queues.transfer_queue.append(Lane(9, 0, 0, Doorbell(print)))
     rig.paused = {"z"}
     overrun(rig, client, 20)
     rig.advance(7)
-    assert rig.stats.dropped == 15
     rig.paused = set()
     rig.advance(1)
     client.send(3, word("later"))
     rig.advance(1)
-    assert seen == [*range(5), "later"]
+    kept = 5 if sending_is_blocked else 20
+    assert (seen, rig.stats.dropped) == ([*range(kept), "later"], 20 - kept)
+
+
+def test_a_drain_takes_what_a_slow_worker_upstream_still_sends(rig):
+    seen = []
+    s = source([1, 2], tracked=False).spec()
+    r = bolt(lambda self, tup: self.emit(tup.values)).spec(inputs=s)
+    rig.passes = lambda port, message: rig.paused.add("r") or True
+    hands = ["__acker", "s"], ["r"], ["z"]
+    rig.start(topology(s=s, r=r, z=sink(seen).spec(inputs=r)), *hands, conf=STORM)
+    for worker in rig.workers:
+        worker.stop()
+    rig.advance(3, 0.05)
+    rig.passes, rig.paused = lambda *_: True, set()
+    rig.finish()
+    assert (seen, rig.stats.dropped) == ([1, 2], 0)
+    assert rig.clock.seconds() < 6
+
+
+def test_an_address_whose_task_moves_away_gets_nothing_more_for_it(rig):
+    s = source([], finish=False).spec()
+    parts = topology(s=s, y=sink([]).spec(inputs=s), z=sink([]).spec(inputs=s))
+    rig.start(parts, ["__acker", "s"], ["y"], ["z"], conf=STORM, only=[1])
+    (to_y,) = [client for client in rig.clients if client.port == 2]
+    to_y.send(3, word("was waiting for a link"))
+    rig.assignment = place(rig.layout, ["__acker", "s"], ["z"], ["y"])
+    rig.workers[0].assign(rig.assignment)
+    successor = rig.add_worker(2)
+    rig.advance(1)
+    assert (rig.workers[0].stats().dropped, successor.stats().dropped) == (1, 0)
 
 
 def test_a_drain_waits_for_pending_tuples(rig):
@@ -227,7 +263,7 @@ class OverTcpTest(TestCase):
     timeout = 40
 
     def start(self, topology, *hands, conf):
-        layout = Layout(topology, STORM | conf)
+        layout = Layout(topology, STORM | {"txstorm.drain.timeout.secs": 3} | conf)
         executors = {
             Address("127.0.0.1", port): [
                 tasks for name in hand for tasks in layout.components[name].executors
@@ -268,3 +304,18 @@ class OverTcpTest(TestCase):
         await self.stop()
         self.assertEqual(slow, quick)
         self.assertEqual(quick, list(range(20_000)))
+
+    async def test_a_cycle_across_workers_stays_live_with_small_queues(self):
+        def count_down(bolt, tup):
+            bolt.emit([tup.values.n - 1], stream="default" if tup.values.n else "out")
+
+        seen = []
+        s = source([3] * 1000).spec()
+        a = bolt(count_down, ["n", Stream(["n"], "out")]).spec(inputs=[s, GlobalStreamId("b")])
+        b = bolt(lambda bolt, tup: bolt.emit(tup.values)).spec(inputs=a)
+        parts = topology(s=s, a=a, b=b, z=sink(seen).spec(inputs=a["out"]))
+        conf = {"topology.executor.receive.buffer.size": 16, "topology.transfer.buffer.size": 4}
+        self.start(parts, ["__acker", "s", "a"], ["b", "z"], conf=conf)
+        await self.until(lambda: self.workers[0].stats().components["s"].acked == 1000)
+        await self.stop()
+        self.assertEqual(len(seen), 1000)

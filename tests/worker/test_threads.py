@@ -220,7 +220,8 @@ class WorkersTest(TestCase):
 
         s = source([], next_tuple=emit_for_ever, cleanup=lambda _: events.append("cleanup")).spec()
         self.start(
-            topology(s=s, z=sink(events).spec(inputs=s)), conf={"txstorm.drain.timeout.secs": 2}
+            topology(s=s, z=sink(events).spec(inputs=s)),
+            conf=TINY | {"txstorm.drain.timeout.secs": 4},
         )
         await self.until(lambda: events)
         self.workers[0].stop()

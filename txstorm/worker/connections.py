@@ -40,8 +40,12 @@ class Destination(ABC):
     def disown(self, lane: Lane) -> None:
         self.lanes.remove(lane)
 
-    def close(self) -> None:
+    def hang_up(self) -> None:
         self.connection.close()
+
+    def close(self) -> None:
+        """It has left the assignment."""
+        self.hang_up()
 
     def flush(self) -> None:
         """Send all that is ready, as one batch. Until it can go, it waits in the lanes."""
@@ -96,24 +100,35 @@ class Connections(Generic[D]):
     def assign(self, assignment: Assignment) -> None:
         """Open the new connections, close the unused ones, and leave the rest alone."""
         wanted = {str(other): other for other in assignment.executors if other != self._address}
-        for name, address in wanted.items():
-            if name not in self.by_name:
-                self.by_name[name] = self._make_destination(address)
-            elif self.by_name[name].connection.status is not ConnectionStatus.CLOSED:
-                continue  # Only one that has run out of retries is replaced.
-            self.by_name[name].use(self._context.connect(self._topology_name, *address))
+        for name in wanted.keys() - self.by_name.keys():
+            self.by_name[name] = self._make_destination(wanted[name])
+            self._connect(self.by_name[name])
+        bereft = self._move_lanes(assignment)
+        for name, destination in list(self.by_name.items()):
+            if name not in wanted:
+                self.by_name.pop(name).close()
+            elif destination in bereft:
+                # Its next process must not get what waits for a task that it will not have.
+                destination.hang_up()
+                self._connect(destination)
+            elif destination.connection.status is ConnectionStatus.CLOSED:  # Out of retries.
+                self._connect(destination)
+
+    def _connect(self, destination: D) -> None:
+        destination.use(self._context.connect(self._topology_name, *destination.address))
+
+    def _move_lanes(self, assignment: Assignment) -> set[D]:
+        """Give each lane to its task's worker, and return those that lost one."""
+        bereft = set()
         for lane in self._transfer_queue:
-            former, owner = (
-                self._owners.get(lane),
-                self.by_name[str(assignment.address_of[lane.task])],
-            )
+            former = self._owners.get(lane)
+            owner = self._owners[lane] = self.by_name[str(assignment.address_of[lane.task])]
             if owner is not former:
                 if former is not None:
                     former.disown(lane)
+                    bereft.add(former)
                 owner.adopt(lane)
-                self._owners[lane] = owner
-        for name in self.by_name.keys() - wanted.keys():
-            self.by_name.pop(name).close()
+        return bereft
 
     def flush(self) -> None:
         for destination in self.by_name.values():

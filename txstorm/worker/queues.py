@@ -96,15 +96,6 @@ class Queues:
         inbound = [lane for queue in self.receive_queues.values() for lane in queue.lanes]
         return inbound + self.transfer_queue
 
-    def loads(self) -> dict[int, float]:
-        """How full each local task's receive queue is, from 0 to 1."""
-        component_of = self._runtime.layout.component_of
-        return {
-            task: min(1.0, queue.backlog() / component_of[task].settings.receive_size)
-            for tasks, queue in self.receive_queues.items()
-            for task in tasks
-        }
-
     def queue_of(self, task: int) -> ReceiveQueue:
         return self.receive_queues[self.executor_of[task]]
 

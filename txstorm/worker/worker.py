@@ -157,6 +157,8 @@ class Worker:
         self._turn()
         if unprocessed := self._crew.unprocessed():
             self._drops.record(unprocessed, "the worker ended before they were processed and acked")
+        if self._drops.count:
+            log.warn("Tuples dropped in all: {count}", count=self._drops.count)
 
     def _deadline(self, share: float) -> float:
         return self._stop_time + share * self.layout.settings.drain_timeout

@@ -160,7 +160,9 @@ class TlsSession:
             return f"{side.peer}'s certificate is not trusted: {flaw}"
         if "did not return a certificate" in reason:
             return f"{side.peer} gave no certificate: both sides need a key store"
-        if "alert" in reason and ("certificate" in reason or "unknown ca" in reason):
+        # "decrypt error" is a signature that fails: the peer trusts another issuer of that name.
+        refusals = ("certificate", "unknown ca", "decrypt error")
+        if "alert" in reason and any(refusal in reason for refusal in refusals):
             return (
                 f"our certificate is not trusted by {side.peer} ({reason}): the one in "
                 f"{KEYS[side.keystore.setting]} must be valid, with its issuer in that trust store"

@@ -1,5 +1,6 @@
 """Tuples as a JVM worker reads and writes them."""
 
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from txstorm.config import KEYS
@@ -26,6 +27,7 @@ class JavaValueRules(ValueRules):
 
     def __init__(self, layout: Layout) -> None:
         super().__init__(layout.settings.always_serialize)
+        self._registered = {codec.python_type for codec in layout.kryo_codecs}
         self._kryo = _make_kryo(layout)
 
     def weigh(self, value: Any, budget: int) -> int:
@@ -40,12 +42,18 @@ class JavaValueRules(ValueRules):
         return [self._kryo.loads(self._kryo.dumps(value)) for value in values]
 
     def hash(self, value: Any) -> int:
-        try:
-            return java_hash(value)
-        except TypeError as error:
+        self._check_key(value)
+        return java_hash(value)
+
+    def _check_key(self, value: Any) -> None:
+        if type(value) in self._registered:
             raise EmitError(
-                f"{error}: group by a field that holds one of Kryo's own types"
-            ) from None
+                f"Java's hash of a {type(value).__qualname__} is not known here: "
+                "group by a field that holds one of Kryo's own types"
+            )
+        if self._registered and isinstance(value, Collection) and not isinstance(value, _IMMUTABLE):
+            for item in [*value, *(value.values() if isinstance(value, Mapping) else ())]:
+                self._check_key(item)
 
 
 class TupleCodec:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from math import inf
 
 from twisted.internet.defer import Deferred
 from twisted.internet.interfaces import IReactorTime
@@ -22,8 +23,10 @@ from txstorm.worker.storm_form.peer import Peer
 
 LOAD_INTERVAL = 5.0
 DRAIN_POLL_INTERVAL = 0.05
-# Peers cannot say what they still hold, so a drain ends once this worker has been idle this long.
 DRAIN_STILLNESS = 1.0
+# Peers cannot say what they still hold, so a drain takes their tuples for as long as it can. For
+# this last part of it every bolt is flagged, so that they keep the rest for our successor.
+LAST_CALL_SHARE = 0.3
 
 
 class StormForm(Form):
@@ -48,12 +51,18 @@ class StormForm(Form):
         self._draining.clock = clock
         self._drain_deadline = self._still_since = 0.0
         self._activity = -1
+        self._last_call = inf
+        bolts = [executor.component for executor in crew.bolts]
+        self._bolt_tasks = frozenset(task for executor in crew.bolts for task in executor.tasks)
+        self._upstream = {task for bolt in bolts for task in crew.queues.sources_of(bolt.tasks[0])}
+        self._feeders: set[Address] = set()
 
     def start(self, server: IConnection) -> None:
         self._server = IReportingServer(server, None)
 
     def assign(self, assignment: Assignment) -> None:
         self._connections.assign(assignment)
+        self._feeders = {assignment.address_of[task] for task in self._upstream}
 
     def receive(self, batch: Sequence[ITaskMessage]) -> Deferred[None] | None:
         return self._intake.receive(batch)
@@ -66,13 +75,16 @@ class StormForm(Form):
         self._crew.direct(running, self.phase >= Phase.DRAINING, 0)
         if self._draining.running and self.phase is not Phase.DRAINING:
             self._draining.stop()
+        for cycle in self._crew.queues.cycles.values():
+            cycle.update(congested_anywhere=False)  # No peer can say.
         self._intake.update()
         self._report_backpressure()
         self._connections.flush()
 
     def _report_backpressure(self) -> None:
         tasks = self._crew.queues.executor_of.keys()
-        full = frozenset(tasks) if self.phase >= Phase.STOPPED else self._intake.full
+        closing = self.phase >= Phase.STOPPED or self._runtime.now() >= self._last_call
+        full = self._bolt_tasks if closing else self._intake.full
         if full != self._reported and self._server is not None:
             self._reported = full
             self._server.report_backpressure(sorted(full), sorted(tasks - full))
@@ -80,7 +92,7 @@ class StormForm(Form):
     def beat(self) -> None:
         if self._runtime.loads is None:
             return
-        ours = self._crew.queues.loads()
+        ours = self._intake.loads()
         if self._server is not None and self._runtime.now() >= self._next_load_report:
             self._next_load_report = self._runtime.now() + LOAD_INTERVAL
             self._server.report_load(ours)
@@ -92,15 +104,22 @@ class StormForm(Form):
         if self.phase < Phase.DRAINING:
             self.phase = Phase.DRAINING
             self._drain_deadline = deadline
+            self._last_call = deadline - (deadline - self._runtime.now()) * LAST_CALL_SHARE
             self._draining.start(DRAIN_POLL_INTERVAL, now=False)
             self._runtime.reactor_bell.ring()
 
     def _poll_drain(self) -> None:
         now, activity = self._runtime.now(), self._crew.activity()
-        waits_for_more = all(peer.is_connected for peer in self._peers) and not self._crew.is_idle()
-        if activity != self._activity or waits_for_more:
+        if activity != self._activity or self._expects_more():
             self._activity, self._still_since = activity, now
-        if now >= self._drain_deadline:
+        if now >= self._drain_deadline and not self._crew.is_idle():
             log.warn("Stopping with tuples in flight: {key} is up", key=KEYS["drain_timeout"])
+        self._report_backpressure()
         if now >= min(self._still_since + DRAIN_STILLNESS, self._drain_deadline):
             self.end(Phase.STOPPED)
+
+    def _expects_more(self) -> bool:
+        linked = {peer.address for peer in self._peers if peer.is_connected}
+        if linked & self._feeders or any(bolt.queue.backlog() for bolt in self._crew.bolts):
+            return True
+        return len(linked) == len(self._peers) and not self._crew.is_idle()

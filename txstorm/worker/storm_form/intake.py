@@ -16,7 +16,7 @@ from txstorm.worker.storm_form.codec import TupleCodec
 # What may arrive for a full task before its senders obey its flag, if they know of flags at all.
 OVERFLOW_TUPLES = 2**19
 OVERFLOW_BYTES = 64 * MIB
-# Not reading loses nothing, but two workers that both stop reading would wait for ever.
+# Not reading loses nothing, but two workers could wait for each other for ever.
 STALL_TIMEOUT = 10.0
 
 
@@ -24,13 +24,15 @@ class _Inflow:
     """One local task's lane from all other workers. Past its usual size, the rest is overflow."""
 
     def __init__(self, runtime: Runtime, queues: Queues, task: int) -> None:
-        self.lane = queues.open_inbound_lane(task, (UNLIMITED, UNLIMITED), False)
+        # A cycle's own tuples share this lane, so it must never be kept waiting as new input is.
+        self.lane = queues.open_inbound_lane(task, (UNLIMITED, UNLIMITED), in_cycle=True)
         self.sources = queues.sources_of(task)
         self.can_be_full = runtime.layout.component_of[task].is_bolt  # Acks always have room.
         self.stuck = False
         self._usual = queues.share(task)
         self._overflow = runtime.layout.settings.overflow_limit or OVERFLOW_TUPLES
         self._now = runtime.now
+        self._transfer_queue = queues.transfer_queue
         self._taken = 0
         self._moved_at = runtime.now()
 
@@ -46,7 +48,8 @@ class _Inflow:
         )
         if not exhausted or lane.taken != self._taken:
             self._taken, self._moved_at = lane.taken, self._now()
-        self.stuck = self._now() - self._moved_at >= STALL_TIMEOUT
+        still = self._now() - self._moved_at >= STALL_TIMEOUT
+        self.stuck = still and any(outbound.is_full() for outbound in self._transfer_queue)
         return exhausted and not self.stuck
 
 
@@ -56,6 +59,7 @@ class Intake:
     def __init__(self, runtime: Runtime, queues: Queues, codec: TupleCodec) -> None:
         self.full: frozenset[int] = frozenset()
         self._runtime = runtime
+        self._queues = queues
         self._codec = codec
         self._inflows = {task: _Inflow(runtime, queues, task) for task in queues.executor_of}
         self._awaiting_room: list[Deferred[None]] = []
@@ -92,6 +96,15 @@ class Intake:
         )
         while not self._must_wait() and self._awaiting_room:
             self._awaiting_room.pop(0).callback(None)
+
+    def loads(self) -> dict[int, float]:
+        """How full each task is, from 0 to 1: as full as its fullest lane."""
+        loads = {task: inflow.fill() for task, inflow in self._inflows.items()}
+        for lane in self._queues.lanes():
+            if lane.task in loads:
+                fill = max(lane.waiting() / lane.capacity, lane.weight / lane.max_weight)
+                loads[lane.task] = min(1.0, max(loads[lane.task], fill))
+        return loads
 
     def _must_wait(self) -> bool:
         return sum(inflow.holds_up_reading() for inflow in self._inflows.values()) > 0

@@ -24,9 +24,18 @@ class Peer(Destination):
         self._reports = IReportedClient(connection, None)
         self._await_report()
 
+    def hang_up(self) -> None:
+        self.connection.close().addCallback(self._count_unsent)
+
+    def _count_unsent(self, unsent: int) -> None:
+        if unsent:
+            self._runtime.drops.record(unsent, "their task moved before they left", self.address)
+
     def loads(self) -> dict[int, float]:
         """How full each of its tasks is. One that has not said counts as empty."""
-        reported = {} if self._reports is None else self._reports.loads
+        reported: dict[int, float] = {}
+        if self._reports is not None:
+            reported = {**self._reports.loads, **dict.fromkeys(self._reports.backpressured, 1.0)}
         return {lane.task: reported.get(lane.task, 0.0) for lane in self.lanes}
 
     def _await_report(self, _: None = None) -> None:
