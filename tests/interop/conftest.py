@@ -2,6 +2,8 @@ import threading
 from contextlib import ExitStack
 
 import pytest
+from twisted.internet import reactor
+
 from interop.harness.direction import Direction, sasl
 from interop.harness.jvm import Jvm
 from interop.harness.mixed_run import MixedRun
@@ -9,7 +11,6 @@ from interop.harness.network import outside_interfaces
 from interop.harness.our_side import OurSide
 from interop.harness.releases import VERSIONS, has
 from interop.harness.their_side import TheirSide
-from twisted.internet import reactor
 
 
 def pytest_configure():

@@ -4,12 +4,12 @@ import json
 import socket
 
 import pytest
+
 from interop.harness.direction import sasl
 from interop.harness.network import HOST, new_port
 from interop.harness.releases import release
 from interop.harness.their_topology import StormTuple, TheirTopology
 from interop.jobs.relay import RelayJob
-
 from support.processes import until
 from txstorm.topology.layout import Layout
 from txstorm.wire.java import Integer

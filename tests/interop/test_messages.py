@@ -5,7 +5,6 @@ import random
 from interop.harness.direction import HELLO, assert_same
 from interop.harness.ends import NETTY
 from interop.harness.network import new_port
-
 from support.processes import until
 
 

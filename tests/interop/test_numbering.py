@@ -3,8 +3,8 @@
 import random
 
 import pytest
-from interop.harness.their_topology import TheirTopology
 
+from interop.harness.their_topology import TheirTopology
 from txstorm import Bolt, Spout, Stream, Topology
 from txstorm.topology.layout import Layout
 

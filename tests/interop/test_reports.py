@@ -1,8 +1,8 @@
 """A server tells its clients of backpressure and load."""
 
 import pytest
-from interop.harness.direction import HELLO, Direction
 
+from interop.harness.direction import HELLO, Direction
 from support.processes import until
 
 

@@ -1,7 +1,6 @@
 """Only a peer that knows the secret gets a message through. test_messages.py also runs on SASL."""
 
 from interop.harness.direction import Direction, sasl
-
 from support.processes import until
 
 INTRUSION = [(1, b"from a stranger")]

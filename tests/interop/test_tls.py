@@ -4,8 +4,8 @@ import random
 import subprocess
 
 import pytest
-from interop.harness.direction import HELLO, assert_same, sasl
 
+from interop.harness.direction import HELLO, assert_same, sasl
 from support.certificates import STRANGER, TLS, pem_conf, pkcs12_conf
 from support.processes import until
 

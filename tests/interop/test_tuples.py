@@ -1,13 +1,13 @@
 """Each side reads the other's tuples, and groups them the same way."""
 
 import pytest
+
 from interop.harness.direction import assert_same
 from interop.harness.jvm import JavaError
 from interop.harness.random_values import RandomValues
 from interop.harness.releases import release
 from interop.harness.their_topology import StormTuple, TheirTopology
 from interop.harness.typed import Reading
-
 from txstorm import Spout, Stream, Topology
 from txstorm.topology import fields_index
 from txstorm.topology.layout import Layout

@@ -6,7 +6,6 @@ from interop.harness.direction import assert_same
 from interop.harness.their_topology import StormTuple
 from interop.jobs.relay import RelayJob
 from interop.jobs.tracked import COUNT, TrackedJob
-
 from support.processes import until
 from txstorm.wire.java import Integer
 

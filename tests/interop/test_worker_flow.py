@@ -1,9 +1,9 @@
 """A real worker and a JVM slow each other down, one task at a time."""
 
 import pytest
+
 from interop.harness.their_topology import StormTuple
 from interop.jobs.gated import GatedJob
-
 from support.processes import until
 
 SMALL_QUEUES = {"topology.executor.receive.buffer.size": 64}

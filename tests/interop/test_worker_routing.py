@@ -7,7 +7,6 @@ from interop.harness.random_values import RandomValues
 from interop.harness.their_topology import StormTuple
 from interop.jobs.relay import RelayJob
 from interop.jobs.tracked import COUNT, TrackedJob
-
 from txstorm.wire.java import Float, Integer
 
 

@@ -7,7 +7,6 @@ import signal
 
 from interop.harness.network import HOST, new_port
 from interop.harness.their_topology import TheirTopology
-
 from support.processes import until
 from txstorm.topology.layout import Layout
 

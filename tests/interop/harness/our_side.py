@@ -3,13 +3,13 @@
 import queue
 from contextlib import suppress
 
-from interop.harness.ends import NETTY, Client, Server
-from interop.harness.network import HOST, new_port
 from twisted.internet import reactor
 from twisted.internet.defer import Deferred
 from twisted.internet.threads import blockingCallFromThread
 from twisted.logger import formatEvent, globalLogPublisher
 
+from interop.harness.ends import NETTY, Client, Server
+from interop.harness.network import HOST, new_port
 from support.processes import until
 from txstorm import TaskMessage, TransportFactory
 from txstorm.errors import ConnectionClosed

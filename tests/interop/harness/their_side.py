@@ -6,7 +6,6 @@ from interop.harness.ends import NETTY, Client, Server
 from interop.harness.jvm import format_messages, parse_messages
 from interop.harness.network import is_open, new_port
 from interop.harness.releases import release
-
 from support.processes import until
 
 _CONF = {"topology.name": "interop", NETTY + "min_wait_ms": 10, NETTY + "max_wait_ms": 100}
