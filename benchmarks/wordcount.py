@@ -1,7 +1,7 @@
 """Words per CPU-second in the acked word count of examples/wordcount.py.
 
-txstorm  `txstorm run --workers 2` with default settings. All CPU time counts: the launcher and both
-         workers, from start-up to exit.
+txstorm  `txstorm run --workers 2` with the example's own settings. All CPU time counts: the
+         launcher and both workers, from start-up to exit.
 pystorm  The same components' methods in pystorm subprocesses, on JSON pipes. This is pystorm's
          best case: only its own processes count, after start-up. What the JVM would do (routing,
          acking, the network, the other end of each pipe) is done here for free, and each process
@@ -26,7 +26,7 @@ from corpus import make_lines
 
 HERE = Path(__file__).parent
 WORDS = {"txstorm": 12_000_000, "pystorm": 400_000}  # Each runs for several seconds.
-PENDING = 1000
+PENDING = 3000
 
 
 def run_txstorm(path: Path) -> tuple[dict[str, int], float]:

@@ -63,6 +63,9 @@ class Report(Bolt):
 
 
 class WordCount(Topology):
+    # These bolts are quick, so more may be in flight, in larger batches.
+    config = {"topology.max.spout.pending": 3000, "topology.transfer.buffer.size": 4096}
+
     lines = Lines.spec()
     split = Split.spec(inputs=[lines], par=2)
     count = Count.spec(inputs={split: Grouping.fields("word")}, par=2)

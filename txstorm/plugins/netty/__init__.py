@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from txstorm.config import KEYS, Settings
+from txstorm.config import KEYS, MIB, Settings
 from txstorm.errors import ConfigError
 from txstorm.plugins.netty.client import Client
 from txstorm.plugins.netty.server import Server
@@ -23,6 +23,9 @@ class Context(BaseContext):
 
     def prepare(self, conf: Mapping[str, Any]) -> None:
         super().prepare(conf)
+        # glibc keeps freed blocks up to the largest it has seen freed. Without this it would hand
+        # each read's and batch's memory back to the kernel, and fault it in again for the next.
+        bytes(4 * MIB)
         if self.settings.tls:
             self.server_tls = _load_tls(self.settings, is_client=False)
             self.client_tls = _load_tls(self.settings, is_client=True)
