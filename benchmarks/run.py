@@ -26,9 +26,11 @@ def main() -> int:
             line = (
                 f"  {name:15}{median(samples):12,.0f}  ({min(samples):,.0f} to {max(samples):,.0f})"
             )
-            ratio = median(rates["txstorm"]) / median(samples)
+            # Round by round, because a shared machine's speed drifts.
+            ratios = [ours / theirs for ours, theirs in zip(rates["txstorm"], samples, strict=True)]
+            ratio = median(ratios)
             if name != "txstorm":
-                line += f"  txstorm is {ratio:.1f}x"
+                line += f"  txstorm is {ratio:.1f}x ({min(ratios):.1f} to {max(ratios):.1f})"
             if name in floors:
                 above = ratio >= floors[name]
                 line += f", {'above' if above else 'BELOW'} its floor of {floors[name]}x"

@@ -25,7 +25,7 @@ from threading import Thread
 from corpus import make_lines
 
 HERE = Path(__file__).parent
-WORDS = {"txstorm": 12_000_000, "pystorm": 400_000}  # Each runs for several seconds.
+WORDS = {"txstorm": 20_000_000, "pystorm": 400_000}  # Only ours counts its start-up.
 PENDING = 3000
 
 

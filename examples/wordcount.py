@@ -58,8 +58,8 @@ class Report(Bolt):
         self.totals.append(tup.values)
 
     def end_of_input(self):
-        for word, count in sorted(self.totals, key=lambda total: (-total.count, total.word)):
-            print(word, count)
+        self.totals.sort(key=lambda total: (-total.count, total.word))
+        print("".join(f"{word} {count}\n" for word, count in self.totals), end="")
 
 
 class WordCount(Topology):

@@ -27,9 +27,11 @@ cdef extern from *:
     #endif
     """
     void forget_hash(values)  # From Python 3.14, a tuple caches its hash.
+    void prefetch "__builtin_prefetch" (const void *address)
 
 cdef enum:
     PAGE_SLOTS = 128
+    LOOK_AHEAD = 8
     RECORD_SIZE = 24  # See txstorm.wire.runs.RECORD.
 
 
@@ -58,6 +60,9 @@ cdef class Page:
         self.objects_written += 1
 
     cdef inline take(self):
+        # Another thread made the values a while ago, so they are seldom in this core's cache.
+        if self.objects_read + LOOK_AHEAD < self.objects_written:
+            prefetch(self.objects[self.objects_read + LOOK_AHEAD])
         item = <object>self.objects[self.objects_read]
         Py_DECREF(item)
         self.objects_read += 1
