@@ -221,3 +221,13 @@ def test_a_worker_whose_own_tasks_move_ends(rig):
     rig.advance(1, 0.01)
     assert rig.runs[worker].called
     assert worker.failure == "version 2 of the assignment moves its tasks"
+
+
+def test_a_transport_that_keeps_raising_ends_the_worker(rig):
+    line = Line(rig)
+    rig.passes = lambda port, message: port == 1 or 1 / 0
+    line.feed([1])
+    rig.advance(2, 0.01)
+    worker = rig.workers[0]
+    assert rig.runs[worker].called
+    assert worker.failure.endswith("in the worker or its transport")

@@ -48,8 +48,10 @@ class Form(ABC):
     def end(self, phase: Phase) -> None:
         if self.phase < Phase.STOPPED:
             self.phase = phase
-            self.turn()
-            self.ended.callback(None)
+            try:
+                self.turn()
+            finally:  # A broken transport may be why it is ending.
+                self.ended.callback(None)
 
     def may_leave(self) -> bool:
         """Once it has ended: whether no peer is still waiting to hear of that."""
