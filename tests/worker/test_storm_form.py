@@ -20,6 +20,7 @@ from txstorm.wire.kryo import Codec, Kryo
 from txstorm.worker.assignment import Address, Assignment
 from txstorm.worker.groupers import LoadAwareGrouper
 from txstorm.worker.lanes import Doorbell, Lane
+from txstorm.worker.storm_form.codec import JavaValueRules
 from txstorm.worker.worker import Worker
 
 STORM = {"txstorm.testing.storm.protocol": True}
@@ -163,6 +164,16 @@ def test_an_ack_of_the_wrong_types_is_dropped(rig, values):
     rig.clients[1].send(1, Kryo().dump_tuple(3, 1, {}, values))
     rig.advance(1)
     assert (rig.stats.dropped, rig.workers[0].failure) == (1, None)
+
+
+def test_a_list_of_nulls_weighs_what_it_takes_in_memory(rig):
+    client = idle_pair(rig, [])
+    rig.paused = {"z"}
+    value = {"nested": [None] * 4000}
+    client.send(3, word(value))
+    rig.advance(1)
+    (lane,) = rig.workers[1]._crew.queues.queue_of(3).lanes
+    assert min(lane.weight, JavaValueRules(rig.layout).weigh(value, 10**6)) > 32_000
 
 
 TIGHT = {"topology.executor.receive.buffer.size": 4, "topology.executor.overflow.limit": 3}

@@ -22,6 +22,17 @@ def _make_kryo(layout: Layout) -> Kryo:
     return Kryo(layout.settings.storm_version, layout.kryo_codecs)
 
 
+def _pointer_bytes(values: Any) -> int:
+    """What containers take in memory. Kryo writes thousands of nulls in a few bytes."""
+    total = 0
+    for value in values:
+        if isinstance(value, (list, tuple, set)):
+            total += 8 * len(value) + _pointer_bytes(value)
+        elif isinstance(value, dict):
+            total += _pointer_bytes(value.items())
+    return total
+
+
 class JavaValueRules(ValueRules):
     """Only what Java has a type for, routed by Java's hash of that very type."""
 
@@ -32,9 +43,10 @@ class JavaValueRules(ValueRules):
 
     def weigh(self, value: Any, budget: int) -> int:
         try:
-            return len(self._kryo.dumps(value)) + 1  # A list of fields may mark each as not null.
+            size = len(self._kryo.dumps(value)) + 1  # A list of fields may mark each as not null.
         except KryoError as error:
             raise UnsendableValue(f"what a JVM worker cannot take: {error}") from None
+        return size + _pointer_bytes([value])
 
     def detach(self, values: Any) -> Any:
         if not self.always_serialize and all(isinstance(value, _IMMUTABLE) for value in values):
@@ -83,7 +95,8 @@ class TupleCodec:
             if stream.name == ACK_INIT and values[2] != task:
                 raise KryoError(f"task {task} started a tree for task {values[2]}")
             anchors, values = {values[0]: [*values, 0][1]}, []
-        tup = new_tuple(stream, task, values, len(payload))
+        pointers = _pointer_bytes(values)
+        tup = new_tuple(stream, task, values, len(payload) + pointers)
         for root, edge in anchors.items():
             tup.join_tree(root, edge)
         return tup
