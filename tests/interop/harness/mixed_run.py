@@ -19,6 +19,7 @@ class MixedRun:
             "topology.acker.executors": 1,
             "txstorm.storm.version": jvm.version,
             "txstorm.testing.storm.protocol": True,
+            "txstorm.drain.timeout.secs": 3,  # A drain waits it out while the JVM is linked.
         } | dict(conf)
         layout = Layout(topology, conf)
         self.storm = TheirTopology(jvm, layout)
