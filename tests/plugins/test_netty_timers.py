@@ -12,12 +12,13 @@ from twisted.internet.testing import MemoryReactorClock
 from twisted.python.failure import Failure
 from twisted.trial.unittest import SynchronousTestCase
 
+from support import vectors
 from support.transports import HOST, NETTY, Logs, numbered, secret
 from txstorm.config import Settings
 from txstorm.errors import ConfigError, ConnectionClosed
 from txstorm.interfaces import ConnectionStatus
 from txstorm.plugins.netty import Context
-from txstorm.plugins.netty.retry import backoff
+from txstorm.plugins.netty.retry import backoff, storm_wait_range
 from txstorm.transport import MessageBatch
 
 BIND_HOST = "txstorm.messaging.bind.host"
@@ -30,10 +31,17 @@ def test_backoff_stays_between_the_two_waits(shortest, spread, failures):
     assert backoff(settings, failures, max) <= (shortest + spread) / 1000
 
 
-def test_backoff_doubles_and_keeps_its_jitter_at_the_cap():
-    ranges = [backoff(Settings(), each, min) for each in (1, 2, 3, 4, 10_000)]
-    assert ranges == [0.1, 0.2, 0.4, 0.5, 0.5]
-    assert [backoff(Settings(), each, max) for each in (1, 2, 3, 4)] == [0.2, 0.4, 0.8, 1]
+@pytest.mark.parametrize("case", vectors.load("backoff"))
+def test_storms_backoff_vectors(case):
+    settings = Settings(min_wait_ms=case["min_wait_ms"], max_wait_ms=case["max_wait_ms"])
+    for failures, least, most in case["ranges"]:
+        assert storm_wait_range(settings, failures) == (least, most)
+
+
+def test_backoff_follows_storm_but_keeps_its_jitter_at_the_cap():
+    attempts = (1, 7, 8, 10_000)
+    assert [backoff(Settings(), each, min) for each in attempts] == [0.102, 0.228, 0.32, 0.9]
+    assert [backoff(Settings(), each, max) for each in attempts] == [0.103, 0.355, 0.356, 1]
 
 
 def attach(factory, local_port=50000):
@@ -104,7 +112,7 @@ class FakeReactorTests(SynchronousTestCase):
         self.reactor.advance(60)
         transport.abortConnection()
         self.refuse()
-        assert self.wait() < 0.201
+        assert self.wait() < 0.104
         assert self.logs.warnings == []
 
     def test_a_server_that_accepts_and_closes_is_backed_off_from(self):
@@ -112,7 +120,7 @@ class FakeReactorTests(SynchronousTestCase):
         for _ in range(20):
             attach(self.attempt()).abortConnection()
             delay = self.wait()
-        assert delay > 0.499
+        assert delay > 0.33
         assert len(self.logs.warnings) == 1
 
     def test_a_short_run_between_two_short_outages_is_silent(self):

@@ -15,12 +15,24 @@ GRACE_SECONDS = 5.0
 _log = Logger()
 
 
+def storm_wait_range(settings: Settings, failures: int) -> tuple[int, int]:
+    """The least and most milliseconds that Storm 2.8 waits: doubling at first, then creeping up."""
+    shortest, longest = settings.min_wait_ms, settings.max_wait_ms
+    doublings = max(1, ((longest - shortest) // 2 - 1).bit_length() - 1)
+    if failures < doublings:
+        return shortest + (1 << failures), shortest + (2 << failures) - 1
+    wait = min(longest, shortest + (1 << doublings) + failures - doublings)
+    return wait, wait
+
+
 def backoff(
     settings: Settings, failures: int, draw: Callable[[float, float], float] = uniform
 ) -> float:
-    """Return the seconds to wait: a draw from a range that doubles, up to `max_wait_ms`."""
-    longest = min(settings.max_wait_ms, settings.min_wait_ms << min(failures, 31))
-    return draw(max(settings.min_wait_ms, longest / 2), longest) / 1000
+    """Return the seconds to wait, on Storm's curve."""
+    least, most = storm_wait_range(settings, failures)
+    if least == most:  # Storm stops jittering here, which would let clients retry in step.
+        least = max(settings.min_wait_ms, most * 9 // 10)
+    return draw(least, most) / 1000
 
 
 class OutageLog:
