@@ -9,18 +9,25 @@ from collections.abc import Sequence
 
 from twisted.internet.defer import Deferred
 
+from txstorm.config import KEYS
 from txstorm.interfaces import IConnection, ITaskMessage
 from txstorm.wire.control import Phase
 from txstorm.worker.assignment import Assignment
+from txstorm.worker.crew import Crew
+from txstorm.worker.runtime import Runtime
+from txstorm.worker.stats import log
 
 
 class Form(ABC):
     """Moves tuples to and from other workers, and tells the crew when its spouts may run."""
 
-    def __init__(self) -> None:
+    def __init__(self, runtime: Runtime, crew: Crew) -> None:
         self.phase = Phase.STARTING
         self.ended: Deferred[None] = Deferred()
         """Fires when the phase becomes STOPPED or FINISHED."""
+        self._runtime = runtime
+        self._crew = crew
+        self._drain_deadline = 0.0
 
     def start(self, server: IConnection) -> None:  # noqa: B027
         """The worker is listening."""
@@ -41,9 +48,20 @@ class Form(ABC):
     def beat(self) -> None:
         """A second has passed. A turn follows."""
 
-    @abstractmethod
     def drain(self, deadline: float) -> None:
         """Pause the spouts, and end once nothing is in flight, or at `deadline`."""
+        if self.phase < Phase.DRAINING:
+            self.phase = Phase.DRAINING
+            self._drain_deadline = deadline
+            self._begin_drain()
+            self._runtime.reactor_bell.ring()
+
+    @abstractmethod
+    def _begin_drain(self) -> None:
+        """The phase has just become DRAINING."""
+
+    def _warn_of_deadline(self) -> None:
+        log.warn("Stopping with tuples in flight: {key} is up", key=KEYS["drain_timeout"])
 
     def end(self, phase: Phase) -> None:
         if self.phase < Phase.STOPPED:

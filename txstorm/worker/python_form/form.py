@@ -8,7 +8,6 @@ from math import inf
 from twisted.internet.interfaces import IReactorTime
 from twisted.internet.task import LoopingCall
 
-from txstorm.config import KEYS
 from txstorm.interfaces import IContext, ITaskMessage
 from txstorm.wire.control import Phase, Report, Sender, State
 from txstorm.worker.assignment import Address, Assignment
@@ -19,7 +18,6 @@ from txstorm.worker.python_form.dispatch import Dispatcher
 from txstorm.worker.python_form.peer import Peer
 from txstorm.worker.python_form.survey import Survey
 from txstorm.worker.runtime import Runtime
-from txstorm.worker.stats import log
 
 FAREWELL_TIMEOUT = 5.0  # How long a finished worker stays for peers that have not heard.
 POLL_INTERVAL = 0.01
@@ -33,9 +31,7 @@ class PythonForm(Form):
     def __init__(
         self, runtime: Runtime, clock: IReactorTime, crew: Crew, context: IContext, address: Address
     ) -> None:
-        super().__init__()
-        self._runtime = runtime
-        self._crew = crew
+        super().__init__(runtime, crew)
         self._address = address
         us = Sender(str(address), secrets.randbits(62) + 1, runtime.layout.fingerprint)
         make_peer = partial(Peer, runtime, crew.queues, us)
@@ -47,7 +43,6 @@ class PythonForm(Form):
         self._leading = False
         self._leave_at = inf
         self._started = False
-        self._drain_deadline = 0.0
         self._ended_stages = 0
         self._state: State | None = None
         self._survey = Survey(runtime.now)
@@ -72,13 +67,8 @@ class PythonForm(Form):
         for peer in self._peers:
             peer.beat()
 
-    def drain(self, deadline: float) -> None:
-        """Pause every spout in the topology, and end once it is quiet, or at `deadline`."""
-        if self.phase < Phase.DRAINING:
-            self.phase = Phase.DRAINING
-            self._drain_deadline = deadline
-            self._survey = Survey(self._runtime.now)
-            self._runtime.reactor_bell.ring()
+    def _begin_drain(self) -> None:
+        self._survey = Survey(self._runtime.now)
 
     def may_leave(self) -> bool:
         self._leave_at = min(self._leave_at, self._runtime.now() + FAREWELL_TIMEOUT)
@@ -157,7 +147,7 @@ class PythonForm(Form):
         stalled = len(present) < len(self._peers) and self._survey.still_for >= STALLED_DRAIN
         overdue = self._runtime.now() >= self._drain_deadline
         if overdue:
-            log.warn("Stopping with tuples in flight: {key} is up", key=KEYS["drain_timeout"])
+            self._warn_of_deadline()
         if self._survey.quiet or stalled or overdue:
             self.end(Phase.STOPPED)
 

@@ -8,7 +8,6 @@ from twisted.internet.defer import Deferred
 from twisted.internet.interfaces import IReactorTime
 from twisted.internet.task import LoopingCall
 
-from txstorm.config import KEYS
 from txstorm.interfaces import IConnection, IContext, IReportingServer, ITaskMessage
 from txstorm.wire.control import Phase
 from txstorm.worker.assignment import Address, Assignment
@@ -16,7 +15,6 @@ from txstorm.worker.connections import Connections
 from txstorm.worker.crew import Crew
 from txstorm.worker.form import Form
 from txstorm.worker.runtime import Runtime
-from txstorm.worker.stats import log
 from txstorm.worker.storm_form.codec import TupleCodec
 from txstorm.worker.storm_form.intake import Intake
 from txstorm.worker.storm_form.peer import Peer
@@ -35,9 +33,7 @@ class StormForm(Form):
     def __init__(
         self, runtime: Runtime, clock: IReactorTime, crew: Crew, context: IContext, address: Address
     ) -> None:
-        super().__init__()
-        self._runtime = runtime
-        self._crew = crew
+        super().__init__(runtime, crew)
         codec = TupleCodec(runtime.layout)
         self._intake = Intake(runtime, crew.queues, codec)
         self._connections = Connections(
@@ -49,7 +45,7 @@ class StormForm(Form):
         self._next_load_report = 0.0
         self._draining = LoopingCall(self._poll_drain)
         self._draining.clock = clock
-        self._drain_deadline = self._still_since = 0.0
+        self._still_since = 0.0
         self._activity = -1
         self._last_call = inf
         bolts = [executor.component for executor in crew.bolts]
@@ -100,20 +96,17 @@ class StormForm(Form):
         for peer in self._peers:
             self._runtime.loads.update(peer.loads())
 
-    def drain(self, deadline: float) -> None:
-        if self.phase < Phase.DRAINING:
-            self.phase = Phase.DRAINING
-            self._drain_deadline = deadline
-            self._last_call = deadline - (deadline - self._runtime.now()) * LAST_CALL_SHARE
-            self._draining.start(DRAIN_POLL_INTERVAL, now=False)
-            self._runtime.reactor_bell.ring()
+    def _begin_drain(self) -> None:
+        deadline = self._drain_deadline
+        self._last_call = deadline - (deadline - self._runtime.now()) * LAST_CALL_SHARE
+        self._draining.start(DRAIN_POLL_INTERVAL, now=False)
 
     def _poll_drain(self) -> None:
         now, activity = self._runtime.now(), self._crew.activity()
         if activity != self._activity or self._expects_more():
             self._activity, self._still_since = activity, now
         if now >= self._drain_deadline and not self._crew.is_idle():
-            log.warn("Stopping with tuples in flight: {key} is up", key=KEYS["drain_timeout"])
+            self._warn_of_deadline()
         self._report_backpressure()
         if now >= min(self._still_since + DRAIN_STILLNESS, self._drain_deadline):
             self.end(Phase.STOPPED)
