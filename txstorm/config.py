@@ -96,13 +96,14 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     wait_strategy: str = _key("topology.disruptor.wait.strategy", "block")
     wait_timeout_ms: Size = _key("topology.disruptor.wait.timeout.millis", 1000)
 
-    max_spout_pending: Size = _key("topology.max.spout.pending", 1000)
+    max_spout_pending: Size | None = _key("topology.max.spout.pending", None)
     message_timeouts: bool = _key("topology.enable.message.timeouts", True)
     message_timeout: Seconds = _key("topology.message.timeout.secs", 30.0)
     tick_interval: Seconds | None = _key("topology.tick.tuple.freq.secs", None)
 
     refresh_interval: Seconds = _key("task.refresh.poll.secs", 10.0)
     drain_timeout: Seconds = _key("txstorm.drain.timeout.secs", 10.0)
+    hang_timeout: Seconds = _key("txstorm.hang.secs", 30.0)
     sample_rate: Annotated[float, Meta(ge=0, le=1)] = _key("topology.stats.sample.rate", 0.05)
     debug: bool = _key("topology.debug", False)
     always_serialize: bool = _key("topology.testing.always.try.serialize", False)
@@ -167,7 +168,7 @@ COMPONENT_KEYS = {
     for name in (
         *("tasks", "max_task_parallelism", "max_spout_pending", "message_timeout"),
         *("message_timeouts", "tick_interval", "receive_size", "queue_bytes"),
-        *("wait_strategy", "wait_timeout_ms", "sample_rate", "debug"),
+        *("wait_strategy", "wait_timeout_ms", "hang_timeout", "sample_rate", "debug"),
     )
 }
 """The keys that a component may set for itself."""

@@ -64,7 +64,7 @@ class SpoutExecutor(Executor):
         self._active = active
 
     def _run(self, task: SpoutTask) -> float:
-        max_pending = self.component.settings.max_spout_pending
+        max_pending = self.component.settings.max_spout_pending or 1000
         if not self._active or task.finished or task.pending >= max_pending or self.stopping:
             return inf
         emits = task.emits
