@@ -17,6 +17,10 @@ class AssignmentError(TxStormError, ValueError):
     """An assignment is unreadable, or does not fit its topology."""
 
 
+class ClusterError(TxStormError):
+    """A Storm cluster cannot be reached or started, or cannot do what was asked."""
+
+
 class EmitError(TxStormError, ValueError):
     """A component emitted something that cannot be sent. Nothing was sent."""
 
