@@ -26,7 +26,7 @@ from txstorm.cluster.outcome import FAILURE, Outcome
 from txstorm.cluster.process import REPORT_DESCRIPTOR
 from txstorm.cluster.reports import REPORT_INTERVAL
 from txstorm.config import KEYS
-from txstorm.errors import ConfigError
+from txstorm.errors import ConfigError, TopologyError
 from txstorm.topology.layout import Layout
 from txstorm.transport import TransportFactory
 from txstorm.worker.assignment import Address, Assignment
@@ -60,6 +60,11 @@ class Options(ConfOptions):
         if self["workers"]:
             conf[KEYS["workers"]] = self["workers"]
         layout = load_layout(self["topology"], conf)
+        if layout.java_components:
+            raise TopologyError(
+                f"{layout.java_components[0]!r} is a Java component, which needs Storm's own "
+                "workers: use `txstorm submit`, on a cluster or inside `txstorm sandbox`"
+            )
         _check_transport(layout)
         with ExitStack() as stack:
             folder = Path(stack.enter_context(TemporaryDirectory(prefix="txstorm-")))  # Private.

@@ -4,6 +4,7 @@ from txstorm.topology.components import Bolt, ReliableSpout, Spout
 from txstorm.topology.context import TopologyContext
 from txstorm.topology.groupings import Grouping
 from txstorm.topology.hashing import fields_index
+from txstorm.topology.java import JavaBolt, JavaSpout
 from txstorm.topology.specs import GlobalStreamId, Stream, Topology
 from txstorm.topology.tuples import Tuple
 
@@ -11,6 +12,8 @@ __all__ = [
     "Bolt",
     "GlobalStreamId",
     "Grouping",
+    "JavaBolt",
+    "JavaSpout",
     "ReliableSpout",
     "Spout",
     "Stream",

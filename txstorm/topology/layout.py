@@ -12,10 +12,12 @@ from txstorm.topology import system
 from txstorm.topology.components import Bolt, Spout
 from txstorm.topology.graph import find_cycles, find_stages
 from txstorm.topology.groupings import Grouping
+from txstorm.topology.java import JavaComponent, JavaSpout
 from txstorm.topology.specs import ComponentSpec, GlobalStreamId, Topology, specs_of
 from txstorm.topology.streams import OutputStream
 
 MAX_TASK = 32767  # A task id is a signed 16-bit number on the wire.
+_SPOUTS = Spout, JavaSpout
 
 
 @dataclass(eq=False)
@@ -33,11 +35,15 @@ class ComponentLayout:
 
     @property
     def is_spout(self) -> bool:
-        return self.component_class is not None and issubclass(self.component_class, Spout)
+        return self.component_class is not None and issubclass(self.component_class, _SPOUTS)
 
     @property
     def is_bolt(self) -> bool:
         return self.component_class is not None and not self.is_spout
+
+    @property
+    def is_java(self) -> bool:
+        return self.component_class is not None and issubclass(self.component_class, JavaComponent)
 
 
 class Layout:
@@ -66,6 +72,15 @@ class Layout:
     @property
     def executors(self) -> list[range]:
         return [tasks for component in self.components.values() for tasks in component.executors]
+
+    @property
+    def java_components(self) -> list[str]:
+        return [name for name, component in self.components.items() if component.is_java]
+
+    @property
+    def has_jvms(self) -> bool:
+        """Whether a peer may be a JVM, so that workers must speak only Storm's protocol."""
+        return bool(self.java_components) or self.settings.storm_protocol
 
     @property
     def stage_count(self) -> int:
@@ -121,7 +136,7 @@ class Layout:
         count = settings.tasks or spec.par
         tasks = self._next_tasks(min(count, settings.max_task_parallelism or count))
         fields = {stream.name: stream.fields for stream in spec.streams.values()}
-        fields |= system.SPOUT_STREAMS if issubclass(cls, Spout) else self._bolt_streams
+        fields |= system.SPOUT_STREAMS if issubclass(cls, _SPOUTS) else self._bolt_streams
         direct = [stream.name for stream in spec.streams.values() if stream.direct]
         streams = _number_streams(name, fields | self._event_log_streams(), direct)
         executors = _split(tasks, min(spec.par, len(tasks)))
@@ -150,6 +165,11 @@ class Layout:
                     )
             if grouping.kind == "partial_key" and not stream.fields:
                 raise TopologyError(f"{bolt.name!r} groups by key, but {stream} has no fields")
+            if self.components[stream.component].is_java and _needs_python(grouping):
+                raise TopologyError(
+                    f"{bolt.name!r} groups {stream} in a way that its Java sender cannot: "
+                    "use a built-in grouping, and partial_key only with no fields"
+                )
             bolt.inputs[stream] = grouping
 
     def _find_stream(self, bolt: ComponentLayout, source: GlobalStreamId) -> OutputStream:
@@ -196,6 +216,13 @@ def _check_methods(cls: type[Any]) -> None:
             raise TopologyError(f"{cls.__name__}.{name} is `async def`: use a plain `def`")
         if inspect.isgeneratorfunction(method):
             raise TopologyError(f"{cls.__name__}.{name} uses `yield`: call self.emit instead")
+
+
+def _needs_python(grouping: Grouping) -> bool:
+    """A JVM would need these as serialised Java objects."""
+    return grouping.kind == "custom" or (
+        grouping.kind == "partial_key" and bool(grouping.key_fields)
+    )
 
 
 def _check_component_keys(name: str, config: Mapping[str, Any]) -> None:

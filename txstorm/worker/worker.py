@@ -53,7 +53,7 @@ class Worker:
         self._bell = Doorbell(lambda: reactor.callFromThread(self._turn))
         self._faults = Faults(self._bell)
         self._drops = Drops(now)
-        settings, with_jvms = layout.settings, layout.settings.storm_protocol
+        settings, with_jvms = layout.settings, layout.has_jvms
         rules = JavaValueRules(layout) if with_jvms else ValueRules(settings.always_serialize)
         loads: dict[int, float] | None = {} if with_jvms and not settings.ignore_load else None
         runtime = Runtime(layout, now, self._bell, self._drops, self._faults, rules, loads)
