@@ -6,7 +6,7 @@ from typing import Any
 
 from twisted.python import usage
 
-from txstorm.cli import assign, run, sandbox, wire
+from txstorm.cli import assign, cluster, run, sandbox, wire
 from txstorm.cluster.outcome import FAILURE
 from txstorm.errors import TxStormError
 from txstorm.wire.frames import COMPILED
@@ -20,6 +20,7 @@ class Options(usage.Options):
     subCommands = [
         ["run", None, run.Options, "Run a topology on this machine."],
         ["assign", None, assign.Options, "Write an assignment for `twistd storm-worker`."],
+        *cluster.COMMANDS,
         ["sandbox", None, sandbox.Options, "Try a Storm cluster on this machine."],
         ["wire", None, wire.Options, "Read, receive or send the traffic between workers."],
     ]

@@ -37,11 +37,15 @@ def read_conf(path: Path) -> dict[str, Any]:
 
 
 def load_layout(name: str, conf: Mapping[str, Any]) -> Layout:
+    path, topology = load_topology(name)
+    return Layout(topology, {KEYS["topology_name"]: path.stem, **topology.config, **conf})
+
+
+def load_topology(name: str) -> tuple[Path, type[Topology]]:
     """Load `FILE.py`, or `FILE.py:Class` if it has several topologies."""
     file, _, class_name = name.rpartition(":") if ".py:" in name else (name, "", "")
     path = Path(file)
-    topology = _find_topology(_import_file(path), class_name)
-    return Layout(topology, {KEYS["topology_name"]: path.stem, **topology.config, **conf})
+    return path, _find_topology(_import_file(path), class_name)
 
 
 def _import_file(path: Path) -> ModuleType:

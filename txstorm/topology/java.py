@@ -16,7 +16,7 @@ class JavaComponent:
     full_class_name: ClassVar[str] = ""
     """The class, with its package."""
     args_list: ClassVar[Sequence[Argument]] = ()
-    """For its public constructor, which takes String, Long, Integer, Double, Boolean or ByteBuffer."""
+    """For a public constructor of String, Long, Integer, Double, Boolean or ByteBuffer."""
     outputs: ClassVar[Sequence[str | Stream]] = ()
     """What it emits. Its own `declareOutputFields` is never called."""
     par: ClassVar[int] = 1

@@ -78,6 +78,11 @@ class Layout:
         return [name for name, component in self.components.items() if component.is_java]
 
     @property
+    def python_components(self) -> list[str]:
+        ours = [part for part in self.components.values() if part.component_class is not None]
+        return [component.name for component in ours if not component.is_java]
+
+    @property
     def has_jvms(self) -> bool:
         """Whether a peer may be a JVM, so that workers must speak only Storm's protocol."""
         return bool(self.java_components) or self.settings.storm_protocol

@@ -1,0 +1,147 @@
+"""Their options."""
+
+import os
+import re
+import signal
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from twisted.python import usage
+
+from txstorm.cli.options import ConfOptions, whole_number
+from txstorm.cluster.files import read_conf
+from txstorm.errors import ClusterError
+
+_EXTRA = {"packaging", "thriftpy2"}
+
+
+def _seconds(text: str) -> int:
+    if not text.isdecimal() or int(text) > 86400:
+        raise ValueError(f"{text!r} is not a whole number of seconds, up to a day")
+    return int(text)
+
+
+def printable(text: str) -> str:
+    """What a cluster says is not trusted with the terminal."""
+    return "".join(c if c.isprintable() or c in "\n\t" else repr(c)[1:-1] for c in text)
+
+
+class ClusterOptions(ConfOptions):
+    optParameters: Any = [
+        ["nimbus", None, None, "HOST[:PORT]; by default $TXSTORM_NIMBUS, or nimbus.seeds."]
+    ]
+    action: str
+
+    def client_conf(self) -> dict[str, Any]:
+        """The settings that say how to reach Nimbus."""
+        file = Path.home() / ".storm" / "storm.yaml"
+        conf = read_conf(file) if file.exists() else {}
+        # A sandbox's address beats the files, which name a cluster that it cannot reach.
+        conf |= self.read_conf()
+        if seeds := self["nimbus"] or os.environ.get("TXSTORM_NIMBUS"):
+            conf["nimbus.seeds"] = seeds.split(",")
+        return conf
+
+    def execute(self) -> int:
+        try:
+            action = resolve_name(f"txstorm.cli.cluster.{self.action}")
+        except ModuleNotFoundError as error:
+            if error.name not in _EXTRA:
+                raise
+            raise ClusterError(
+                f"this command needs {error.name}, from the `cluster` extra: "
+                "pip install '.[cluster]' in txstorm's folder"
+            ) from None
+        try:
+            action(self)
+        except KeyboardInterrupt:
+            return 128 + signal.SIGINT
+        except ClusterError as error:
+            raise ClusterError(printable(str(error))) from None
+        except OSError as error:
+            raise ClusterError(str(error)) from None
+        return 0
+
+
+class Submit(ClusterOptions):
+    synopsis = "FILE.py [--name NAME] [--workers N] [--config storm.yaml] [-o KEY=VALUE]..."
+    longdesc = (
+        "Sends the file's folder, its requirements and txstorm to a Storm cluster, and waits until "
+        "the topology's workers are up."
+    )
+    optParameters: Any = [
+        ["name", None, None, "The topology's name; by default the file's."],
+        ["workers", "w", None, "How many; by default topology.workers.", whole_number],
+        ["jar", None, None, "The jar that holds the Java components.", Path],
+        ["requirements", "r", None, "By default, requirements.txt beside the file.", Path],
+        ["python", None, "python3", "The command that starts Python on the nodes."],
+        ["python-version", None, None, "The nodes' release of Python, if it is not this one."],
+        ["platform", None, None, "Their wheel tags, such as manylinux2014_x86_64, if not ours."],
+        ["timeout", None, 180, "Seconds to wait for the workers; 0 does not wait.", _seconds],
+    ]
+    optFlags = [["insecure", None, "Let a topology with Java components have open links."]]
+    action = "submit:submit"
+
+    def __init__(self) -> None:
+        ClusterOptions.__init__(self)
+        self["include"], self["exclude"] = [], []
+
+    def opt_include(self, pattern: str) -> None:
+        """Send files that match, though they would be left out. May be repeated."""
+        self["include"].append(pattern)
+
+    def opt_exclude(self, pattern: str) -> None:
+        """Leave out files that match. May be repeated."""
+        self["exclude"].append(pattern)
+
+    def parseArgs(self, *files: str) -> None:
+        if len(files) != 1:
+            raise usage.UsageError("name one topology file")
+        self["topology"] = files[0]
+        if not re.fullmatch(r"3\.(1[1-9]|[2-9]\d)", self["python-version"] or "3.11"):
+            raise usage.UsageError("--python-version takes a release from 3.11, such as 3.12")
+
+
+class List(ClusterOptions):
+    synopsis = "[--nimbus HOST]"
+    longdesc = "Lists the cluster's topologies."
+    action = "manage:list_topologies"
+
+
+class _Named(ClusterOptions):
+    synopsis = "NAME [--nimbus HOST]"
+
+    def parseArgs(self, *names: str) -> None:
+        if len(names) != 1:
+            raise usage.UsageError("name one topology")
+        self["name"] = names[0]
+
+
+class Activate(_Named):
+    longdesc = "Resumes the topology's spouts."
+    action = "manage:activate"
+
+
+class Deactivate(_Named):
+    longdesc = "Pauses the topology's spouts. What is in flight is still processed and acked."
+    action = "manage:deactivate"
+
+
+class _Pausing(_Named):
+    optParameters: Any = [
+        ["wait", None, None, "Seconds to pause first; by default the message timeout.", _seconds]
+    ]
+
+
+class Rebalance(_Pausing):
+    synopsis = "NAME [--workers N] [--wait SECONDS]"
+    longdesc = "Pauses the spouts, then deals the topology's executors out afresh."
+    optParameters: Any = [["workers", "w", None, "How many; by default as now.", whole_number]]
+    action = "manage:rebalance"
+
+
+class Kill(_Pausing):
+    synopsis = "NAME [--wait SECONDS]"
+    longdesc = "Pauses the spouts, then removes the topology. It returns once the name is free."
+    action = "manage:kill"

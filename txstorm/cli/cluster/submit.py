@@ -1,0 +1,118 @@
+"""`txstorm submit`."""
+
+import json
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from packaging.requirements import Requirement
+
+from txstorm.cli.cluster.manage import find_nimbus, say
+from txstorm.cli.cluster.options import Submit
+from txstorm.cli.console import Console
+from txstorm.cluster.files import load_topology
+from txstorm.cluster.storm.client import archive, packages
+from txstorm.cluster.storm.client.nimbus import Nimbus
+from txstorm.cluster.storm.client.project import Project
+from txstorm.cluster.storm.client.submission import Submission
+from txstorm.cluster.storm.client.watch import wait_until_up
+from txstorm.config import KEYS, MIB
+from txstorm.errors import ConfigError
+from txstorm.topology.layout import Layout
+
+_THIS_PYTHON = "{}.{}".format(*sys.version_info)
+_MOST_NAMED = 10
+
+
+def submit(options: Submit) -> None:
+    path, topology = load_topology(options["topology"])
+    given = options.read_conf()
+    chosen = {"topology_name": "name", "workers": "workers"}
+    given |= {KEYS[key]: options[option] for key, option in chosen.items() if options[option]}
+    given.setdefault(KEYS["topology_name"], topology.config.get(KEYS["topology_name"], path.stem))
+    if options["insecure"]:
+        given[KEYS["insecure"]] = True
+
+    nimbus = find_nimbus(options)
+    cluster, nimbus_conf = nimbus.call("getClusterInfo"), nimbus.conf()
+    submission = Submission(topology, given, cluster, nimbus_conf, options["python"])
+    if submission.is_mixed and options["workers"]:
+        raise ConfigError(
+            "drop --workers: keeping Python and Java apart decides how many there are"
+        )
+    archive.check_jar(options["jar"], submission.layout)
+
+    console = Console()
+    try:
+        with TemporaryDirectory(prefix="txstorm-") as folder:
+            packed = _pack(options, path, submission.layout, Path(folder))
+            location = _upload(nimbus, packed, console)
+        arguments = json.dumps(submission.conf), submission.structure, submission.options()
+        nimbus.call("submitTopologyWithOpts", submission.name, location, *arguments)
+        say(f"submitted {submission.name}; {_describe_links(submission.layout)}")
+        if not options["timeout"]:
+            return
+        show = console.show_progress if console.is_live else lambda line: None
+        workers = wait_until_up(nimbus, submission.name, options["timeout"], show)
+    finally:
+        console.write(2, b"")  # Erases the progress line.
+    say(f"{submission.name} is up, on {workers} worker{'s' * (workers > 1)}")
+
+
+def _pack(options: Submit, path: Path, layout: Layout, folder: Path) -> Path:
+    private = [Path(options[name]) for name in ("config", "jar") if options[name]]
+    project = Project(path, options["include"], options["exclude"], private)
+    _report_left_out(project.left_out)
+
+    requirements = [Requirement(f"txstorm[cluster{',tls' * layout.settings.tls}]")]
+    beside = path.with_name("requirements.txt")
+    if options["requirements"] or beside.exists():
+        requirements += packages.read_requirements(options["requirements"] or beside)
+    distributions = packages.resolve(requirements)
+
+    python = options["python-version"] or _THIS_PYTHON
+    platforms = [f"--platform={tag}" for tag in (options["platform"] or "").split(",") if tag]
+    is_like_ours = python == _THIS_PYTHON and not platforms
+    files = packages.own_files(compiled=is_like_ours)
+    if is_like_ours:
+        for distribution in distributions:
+            files |= packages.installed_files(distribution)
+    else:
+        target = [f"--python-version={python}", *platforms]
+        files |= packages.fetch_files(distributions, target, folder / "wheels")
+
+    class_name = options["topology"].partition(".py:")[2]
+    manifest = archive.make_manifest(f"{path.name}:{class_name}".rstrip(":"), layout, python)
+    packed = folder / "topology.jar"
+    archive.write_archive(packed, options["jar"], manifest, project.files, files)
+    count = len(project.files)
+    say(f"packed {count} file{'s' * (count > 1)} and {len(distributions) + 1} packages")
+    return packed
+
+
+def _report_left_out(reasons: dict[str, str]) -> None:
+    for name, reason in list(reasons.items())[:_MOST_NAMED]:
+        say(f"left out {name}, as {reason}; --include sends it")
+    if len(reasons) > _MOST_NAMED:
+        say(f"left out {len(reasons) - _MOST_NAMED} more")
+
+
+def _upload(nimbus: Nimbus, packed: Path, console: Console) -> str:
+    size = packed.stat().st_size
+
+    def show(sent: int) -> None:
+        if console.is_live:
+            console.show_progress(f"{sent / MIB:.1f} of {size / MIB:.1f} MiB ({sent / size:.0%})")
+
+    say(f"uploading {size / MIB:.1f} MiB")
+    location = nimbus.upload(packed, show)
+    console.write(2, b"")
+    return location
+
+
+def _describe_links(layout: Layout) -> str:
+    if layout.settings.tls:
+        return "its links use TLS"
+    if layout.java_components:
+        return "its links are open to anyone who can reach a worker"
+    return "its links are authenticated"

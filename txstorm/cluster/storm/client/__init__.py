@@ -1,0 +1,1 @@
+"""What runs where the user is: submitting a topology to Nimbus, and managing it."""

@@ -1,0 +1,77 @@
+"""The topology's "jar": the user's Java classes, with all that Python needs under resources/."""
+
+import shutil
+from importlib.metadata import version
+from pathlib import Path
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
+
+import msgspec
+
+from txstorm.cluster.storm.client.packages import Files
+from txstorm.cluster.storm.manifest import Manifest
+from txstorm.errors import ClusterError
+from txstorm.topology.layout import Layout
+
+_BOOT_FILES = "boot.py", "logwriter.xml"
+
+
+def make_manifest(topology: str, layout: Layout, python: str) -> Manifest:
+    def tasks_of(names: list[str]) -> dict[str, tuple[int, int]]:
+        tasks = {name: layout.components[name].tasks for name in names}
+        return {name: (numbers[0], numbers[-1]) for name, numbers in tasks.items()}
+
+    return Manifest(
+        topology=topology,
+        python=python,
+        fingerprint=layout.fingerprint,
+        python_tasks=tasks_of(layout.python_components),
+        java_tasks=tasks_of(layout.java_components),
+    )
+
+
+def check_jar(jar: Path | None, layout: Layout) -> None:
+    """A JVM worker that cannot find a class dies with nothing in the UI, so look first."""
+    entries = _entries_of(jar) if jar else set()
+    if "defaults.yaml" in entries:
+        raise ClusterError(f"{jar} holds Storm itself: give storm-client the scope `provided`")
+    if layout.conf.get("topology.classpath"):
+        return
+    for name in layout.java_components:
+        class_name: str = getattr(layout.components[name].component_class, "full_class_name")  # noqa: B009
+        is_storms = class_name.startswith("org.apache.storm.")
+        if not is_storms and f"{class_name.replace('.', '/')}.class" not in entries:
+            where = f"which is not in {jar}" if jar else "so name its jar with --jar"
+            raise ClusterError(f"{name!r} needs the class {class_name}, {where}")
+
+
+def write_archive(
+    path: Path, jar: Path | None, manifest: Manifest, app: Files, packages: Files
+) -> None:
+    release = version("txstorm")
+    files = {name: Path(__file__).parent.with_name(name) for name in _BOOT_FILES}
+    files |= {f"app/{name}": source for name, source in app.items()}
+    files |= {f"site-packages/{name}": source for name, source in packages.items()}
+    made = {
+        "manifest.json": msgspec.json.encode(manifest),
+        f"site-packages/txstorm-{release}.dist-info/METADATA": (
+            f"Metadata-Version: 2.1\nName: txstorm\nVersion: {release}\n".encode()
+        ),
+    }
+    if jar:
+        shutil.copyfile(jar, path)
+    with ZipFile(path, "a", ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive:
+        ours = {f"resources/{name}" for name in (*files, *made)}
+        if clashes := ours.intersection(archive.namelist()):
+            raise ClusterError(f"{jar} holds {min(clashes)}, a name that txstorm needs")
+        for name, source in files.items():
+            archive.write(source, f"resources/{name}")
+        for name, data in made.items():
+            archive.writestr(f"resources/{name}", data)
+
+
+def _entries_of(jar: Path) -> set[str]:
+    try:
+        with ZipFile(jar) as archive:
+            return set(archive.namelist())
+    except BadZipFile:
+        raise ClusterError(f"{jar} is not a jar") from None

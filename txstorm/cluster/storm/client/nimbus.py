@@ -1,0 +1,109 @@
+"""Finding the leading Nimbus, and calling it."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from thriftpy2.thrift import TException
+
+from txstorm.cluster.storm.thrift import ThriftError, connect, storm
+from txstorm.config import KIB
+from txstorm.errors import ClusterError, ConfigError
+
+SEEDS = "nimbus.seeds"
+PORT = "nimbus.thrift.port"
+LEADER_TIMEOUT = 10
+CALL_TIMEOUT = 120  # A submission waits up to a minute for the other Nimbuses to copy it.
+_CHUNK = 300 * KIB
+
+Seed = tuple[str, int]
+
+
+def seeds_of(conf: Mapping[str, Any]) -> list[Seed]:
+    """Each of `nimbus.seeds` is a host, or HOST:PORT."""
+    names = conf.get(SEEDS) or ["localhost"]
+    seeds = []
+    for name in names if isinstance(names, list) else [names]:
+        host, colon, port = str(name).rpartition(":")
+        if not colon or (":" in host and not host.endswith("]")):
+            host, port = str(name), str(conf.get(PORT) or 6627)
+        if not host or not port.isdecimal() or not 0 < int(port) < 2**16:
+            raise ConfigError(f"Nimbus cannot be at {host}:{port}: give HOST or HOST:PORT")
+        seeds.append((host.strip("[]"), int(port)))
+    return seeds
+
+
+class Nimbus:
+    """The leader. Each call has a connection of its own, and fails with a `ClusterError`."""
+
+    def __init__(self, host: str, port: int) -> None:
+        self._address = host, port
+
+    @classmethod
+    def find(cls, seeds: list[Seed]) -> "Nimbus":
+        problems = []
+        for host, port in seeds:
+            try:
+                with connect(storm.Nimbus, host, port, LEADER_TIMEOUT) as seed:
+                    leader = seed.getLeader()
+                return cls(leader.host, leader.port)
+            except storm.Unauthorized as error:
+                problem = f"it refuses us: {error.msg}"
+            except (TException, ThriftError, ConnectionResetError, TimeoutError) as error:
+                problem = (
+                    f"it names no leader ({error}). It has none yet, or is not a Nimbus, or wants "
+                    "SASL or TLS, which txstorm does not support"
+                )
+            except (OSError, UnicodeError) as error:
+                problem = str(error)
+            problems.append(f"\n  {host}:{port}: {problem}")
+        raise ClusterError(
+            f"found no leading Nimbus; name one with --nimbus, or with {SEEDS} in "
+            f"~/.storm/storm.yaml{''.join(problems)}"
+        )
+
+    def conf(self) -> dict[str, Any]:
+        conf: dict[str, Any] = json.loads(self.call("getNimbusConf"))
+        return conf
+
+    def call(self, method: str, *arguments: object) -> Any:
+        with self._connection() as client:
+            return getattr(client, method)(*arguments)
+
+    def upload(self, archive: Path, on_progress: Callable[[int], None]) -> str:
+        """Returns where Nimbus put it."""
+        with self._connection() as client, archive.open("rb") as file:
+            location: str = client.beginFileUpload()
+            while chunk := file.read(_CHUNK):
+                client.uploadChunk(location, chunk)
+                on_progress(file.tell())
+            client.finishFileUpload(location)
+        return location
+
+    def summary_of(self, name: str) -> Any:
+        """The topology's `TopologySummary`."""
+        running = {topology.name: topology for topology in self.call("getClusterInfo").topologies}
+        if name not in running:
+            others = ", ".join(sorted(running)) or "none"
+            raise ClusterError(f"there is no topology {name!r}; the cluster has {others}")
+        return running[name]
+
+    @contextmanager
+    def _connection(self) -> Iterator[Any]:
+        where = "Nimbus at {}:{}".format(*self._address)
+        try:
+            with connect(storm.Nimbus, *self._address, CALL_TIMEOUT) as client:
+                yield client
+        except (
+            storm.AlreadyAlive,
+            storm.NotAlive,
+            storm.InvalidTopology,
+            storm.Unauthorized,
+        ) as no:
+            raise ClusterError(f"{where} refused: {no.msg}") from None
+        except TException as error:
+            raise ClusterError(f"{where} failed, and its log says why: {error}") from None
+        except (OSError, ThriftError) as error:
+            raise ClusterError(f"{where} did not answer: {error}") from None

@@ -1,0 +1,103 @@
+"""Which of the files beside a topology go to the cluster."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from txstorm.config import KIB, MIB
+from txstorm.errors import ClusterError
+
+MAX_BYTES = 256 * MIB
+MAX_FILES = 20_000
+
+_CLUTTER = [".*", "__pycache__", "*.pyc", "*.egg-info", "node_modules"]
+_SECRETS = [
+    *("*.env", "*.jceks", "*.jks", "*.key", "*.keystore", "*.keytab", "*.p12", "*.pem", "*.pfx"),
+    *("*credential*", "*password*", "*secret*", "storm.yaml"),
+]
+
+
+class Project:
+    """The topology's folder, less whatever is clutter or may be secret."""
+
+    def __init__(
+        self, topology: Path, include: Sequence[str], exclude: Sequence[str], private: list[Path]
+    ) -> None:
+        """The patterns match a name or a path in the folder. `private` files are left out."""
+        self._folder = topology.parent.resolve()
+        self._include = [os.path.normpath(pattern) for pattern in include]
+        self._exclude = [os.path.normpath(pattern) for pattern in exclude]
+        self._private = {path.resolve() for path in private}
+        self._ignored = _ignored_by_git(self._folder)
+        self._bytes = 0
+        self.files = {topology.name: topology}
+        #: What the user may have wanted, each with why it stays behind.
+        self.left_out: dict[str, str] = {}
+        self._add_folder(self._folder, within=frozenset())
+
+    def _add_folder(self, folder: Path, within: frozenset[Path]) -> None:
+        if folder.resolve() in within:  # A link to a folder above it.
+            return
+        for path in sorted(folder.iterdir()):
+            name = path.relative_to(self._folder).as_posix()
+            if name in self.files or _matches(name, self._exclude):
+                continue
+            if not _matches(name, self._include):
+                if _matches(path.name, _CLUTTER) or _is_environment(path):
+                    continue
+                if reason := self._why_not(name, path):
+                    self.left_out[name] = reason
+                    continue
+            if path.is_dir():
+                self._add_folder(path, within | {folder.resolve()})
+            elif path.is_file():
+                self._add_file(name, path)
+
+    def _why_not(self, name: str, path: Path) -> str | None:
+        if name in self._ignored:
+            return "git ignores it"
+        if path.is_symlink():
+            return "it is a link"
+        if path in self._private:
+            return "it is given as an option"
+        is_module = path.suffix == ".py" or (path / "__init__.py").exists()
+        if not is_module and (_matches(path.name.lower(), _SECRETS) or _holds_a_key(path)):
+            return "it may be secret"
+        return None
+
+    def _add_file(self, name: str, path: Path) -> None:
+        self.files[name] = path
+        self._bytes += path.stat().st_size
+        if self._bytes > MAX_BYTES or len(self.files) > MAX_FILES:
+            largest = max(self.files, key=lambda name: self.files[name].stat().st_size)
+            raise ClusterError(
+                f"{self._folder} holds over {MAX_BYTES // MIB} MiB or {MAX_FILES:,} files, such as "
+                f"{largest}: give the topology a folder of its own, or use --exclude"
+            )
+
+
+def _matches(name: str, patterns: Sequence[str]) -> bool:
+    last = name.rpartition("/")[2]
+    return any(fnmatchcase(name, pattern) or fnmatchcase(last, pattern) for pattern in patterns)
+
+
+def _is_environment(path: Path) -> bool:
+    return (path / "pyvenv.cfg").exists() or (path / "conda-meta").exists()
+
+
+def _holds_a_key(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return b"PRIVATE KEY-----" in file.read(16 * KIB)
+
+
+def _ignored_by_git(folder: Path) -> set[str]:
+    if not shutil.which("git"):
+        return set()
+    listing = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]
+    names = subprocess.run(["git", *listing], cwd=folder, capture_output=True).stdout
+    return {os.fsdecode(name).rstrip("/") for name in names.split(b"\0")}

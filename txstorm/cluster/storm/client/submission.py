@@ -1,0 +1,133 @@
+"""What Nimbus is told about a topology: its settings, its structure and its secret."""
+
+import json
+import re
+import secrets
+from collections.abc import Mapping
+from typing import Any
+
+from txstorm.cluster.storm.client import slots, support
+from txstorm.cluster.storm.client.nimbus import PORT, SEEDS
+from txstorm.cluster.storm.client.structure import to_thrift
+from txstorm.cluster.storm.manifest import SECRET_CREDENTIAL
+from txstorm.cluster.storm.thrift import storm
+from txstorm.config import KEYS
+from txstorm.errors import ClusterError, ConfigError
+from txstorm.topology import Topology
+from txstorm.topology.layout import Layout
+from txstorm.topology.specs import specs_of
+
+# Each would put Java code in a Python slot.
+_NO_JAVA = {
+    KEYS["event_loggers"]: 0,
+    "topology.metrics.consumer.register": [],
+    "topology.auto.task.hooks": [],
+}
+_LAUNCH = "topology.worker.logwriter.childopts"
+_NEVER_SENT = {SEEDS, PORT, KEYS["authentication"], KEYS["secret"]}
+
+
+class Submission:
+    """Making one checks that the topology can run on that cluster, and changes nothing there."""
+
+    def __init__(
+        self,
+        topology: type[Topology],
+        given: Mapping[str, Any],
+        cluster: Any,
+        nimbus_conf: Mapping[str, Any],
+        node_python: str,
+    ) -> None:
+        """`given` is the command's settings, with the name. `cluster` is a `ClusterSummary`."""
+        support.check_cluster(cluster, nimbus_conf)
+        own = {**topology.config, **given}
+        self.name = _check_name(own[KEYS["topology_name"]], cluster)
+        for key in own.keys() & {*_NO_JAVA, _LAUNCH}:
+            if own[key]:
+                raise ConfigError(f"{key} cannot be used with Python workers: remove it")
+        ours: dict[str, Any] = _NO_JAVA | {
+            KEYS["storm_version"]: support.storm_version(cluster),
+            _LAUNCH: _launch_options(node_python),
+        }
+        unauthenticated = {KEYS["authentication"]: False}  # The workers add the secret themselves.
+        self.layout = Layout(topology, {**nimbus_conf, **own, **ours, **unauthenticated})
+        self._check_links(nimbus_conf)
+
+        ours[KEYS["ackers"]] = len(self.layout.components["__acker"].tasks)
+        ours |= slots.place(self.layout, own, nimbus_conf)
+        self.is_mixed = bool(self.layout.java_components and self.layout.python_components)
+        one_each = self.is_mixed and not slots.is_resource_aware(nimbus_conf)
+        why = ", one for each executor, to keep Python and Java apart" if one_each else ""
+        slots.check_free(ours[KEYS["workers"]], support.free_slots(cluster), why)
+
+        in_file = {key: value for key, value in topology.config.items() if key not in given}
+        sent = _portable(in_file, needed=False) | _portable(given, needed=True) | ours
+        self.conf = {key: value for key, value in sent.items() if key not in _NEVER_SENT}
+        confs = {
+            name: _portable(spec.config, needed=self.layout.components[name].is_java)
+            for name, spec in specs_of(topology).items()
+        }
+        self.structure = to_thrift(self.layout, confs)
+
+    def options(self) -> Any:
+        """Anyone may read a topology's settings, so the secret goes as a credential."""
+        credentials = storm.Credentials({SECRET_CREDENTIAL: secrets.token_hex()})
+        return storm.SubmitOptions(
+            storm.TopologyStatus.ACTIVE, None if self.layout.java_components else credentials
+        )
+
+    def _check_links(self, nimbus_conf: Mapping[str, Any]) -> None:
+        if not self.layout.java_components:
+            return
+        why = f"JVM workers read their secret only from {KEYS['secret']}, which this Nimbus strips"
+        if nimbus_conf.get(KEYS["authentication"]):
+            raise ClusterError(f"the cluster sets {KEYS['authentication']}, but {why}")
+        if not self.layout.settings.tls and not self.layout.settings.insecure:
+            raise ClusterError(
+                f"this topology's links would be open to anyone who can reach a worker: {why}. "
+                f"Set {KEYS['tls']} and its stores, or pass --insecure"
+            )
+
+
+def _check_name(name: object, cluster: Any) -> str:
+    if not isinstance(name, str) or not re.fullmatch(r"[\w-]{1,128}", name, re.ASCII):
+        raise ConfigError(
+            f"a topology cannot be named {name!r}: give --name up to 128 letters, digits, - and _"
+        )
+    if any(topology.name == name for topology in cluster.topologies):
+        raise ClusterError(
+            f"the name {name} is in use: pass another --name, or first `txstorm kill {name}`"
+        )
+    return name
+
+
+def _launch_options(node_python: str) -> list[str]:
+    """Java takes the first word that is no option as its main class, and LogWriter runs the rest.
+
+    So boot.py gets the Supervisor's own command for a JVM worker as its arguments.
+    """
+    return [
+        *("-Xmx32m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"),
+        "-Dlog4j.configurationFile=resources/logwriter.xml",
+        *("org.apache.storm.LogWriter", node_python, "resources/boot.py"),
+    ]
+
+
+def _portable(conf: Mapping[str, Any], needed: bool) -> dict[str, Any]:
+    """The settings that JSON can carry. Unless they are `needed`, workers find the rest in code."""
+    portable = {}
+    for key, value in conf.items():
+        is_storms = key.startswith(("storm.", "topology."))  # To these, a tuple is a list.
+        try:
+            text = json.dumps(value, allow_nan=False)
+            survives = is_storms or repr(json.loads(text)) == repr(value)
+        except (TypeError, ValueError):
+            survives = False
+        if survives:
+            portable[key] = value
+        elif needed or is_storms:
+            raise ConfigError(
+                f"Storm keeps settings as JSON, which would change the value of {key}: use only "
+                "text, finite numbers, booleans, lists, and mappings whose keys are text"
+            )
+    return portable

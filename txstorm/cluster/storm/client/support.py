@@ -1,0 +1,72 @@
+"""Which clusters txstorm can run on."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from txstorm.errors import ClusterError
+
+RELEASE_LINE = "2.8."
+
+# Each key, the value that we need if it is set at all, and what any other means.
+_TO_REACH_NIMBUS = {
+    "storm.thrift.transport": (
+        "org.apache.storm.security.auth.SimpleTransportPlugin",
+        "SASL or Kerberos for Thrift",
+    ),
+    "nimbus.thrift.client.use.tls": (False, "TLS for Thrift"),
+}
+_TO_RUN = _TO_REACH_NIMBUS | {
+    "java.security.auth.login.config": ("", "Kerberos or digest logins"),
+    "storm.zookeeper.auth.scheme": ("", "ZooKeeper authentication"),
+    "storm.zookeeper.ssl.enable": (False, "TLS for ZooKeeper"),
+    "supervisor.run.worker.as.user": (False, "running workers as their submitter"),
+    "storm.disable.symlinks": (False, "a Supervisor that makes no symbolic links"),
+    "storm.cluster.state.store": (
+        "org.apache.storm.cluster.ZKStateStorageFactory",
+        "Pacemaker or another state store",
+    ),
+    "storm.meta.serialization.delegate": (
+        "org.apache.storm.serialization.GzipThriftSerializationDelegate",
+        "another format for Storm's own data",
+    ),
+}
+
+
+def check_client_conf(conf: Mapping[str, Any]) -> None:
+    _check_modes(_TO_REACH_NIMBUS, conf, "your configuration")
+
+
+def check_cluster(cluster: Any, nimbus_conf: Mapping[str, Any]) -> None:
+    """`cluster` is a `ClusterSummary`."""
+    daemons = [("Nimbus", _leader(cluster)), *(("Supervisor", one) for one in cluster.supervisors)]
+    for role, daemon in daemons:
+        if not str(daemon.version).startswith(RELEASE_LINE):
+            raise ClusterError(
+                f"the {role} on {daemon.host} runs Storm {daemon.version}, "
+                f"and txstorm supports only {RELEASE_LINE}x"
+            )
+    _check_modes(_TO_RUN, nimbus_conf, "the cluster")
+
+
+def storm_version(cluster: Any) -> str:
+    return str(_leader(cluster).version).partition("-")[0]
+
+
+def free_slots(cluster: Any) -> int:
+    usable = [supervisor for supervisor in cluster.supervisors if not supervisor.blacklisted]
+    return sum(supervisor.num_workers - supervisor.num_used_workers for supervisor in usable)
+
+
+def _leader(cluster: Any) -> Any:
+    for nimbus in cluster.nimbuses:
+        if nimbus.is_leader:
+            return nimbus
+    raise ClusterError("the cluster has no leading Nimbus just now: try again")
+
+
+def _check_modes(
+    modes: Mapping[str, tuple[object, str]], conf: Mapping[str, Any], who: str
+) -> None:
+    for key, (needed, meaning) in modes.items():
+        if conf.get(key) not in (None, needed):
+            raise ClusterError(f"txstorm does not support {meaning}, and {who} sets {key}")

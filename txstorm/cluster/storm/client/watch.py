@@ -1,0 +1,59 @@
+"""Waiting for the cluster to do what it was asked."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from txstorm.cluster.storm.client.nimbus import Nimbus
+from txstorm.errors import ClusterError
+
+POLL_INTERVAL = 0.5
+
+
+def wait_until_up(nimbus: Nimbus, name: str, timeout: float, show: Callable[[str], None]) -> int:
+    """Returns how many workers the topology has, once each has reported its executors."""
+    left = f"{name} is still on the cluster: see Storm's UI, or `txstorm kill {name}`"
+    for _ in _polls(timeout):
+        info = nimbus.call("getTopologyInfoByName", name)
+        workers = {(one.host, one.port) for one in info.executors}
+        silent = {(one.host, one.port) for one in info.executors if one.stats is None}
+        if workers and not silent:
+            return len(workers)
+        if errors := _describe_errors(info):
+            raise ClusterError(f"{errors}\n{left}")
+        if not workers and info.sched_status and not info.sched_status.startswith("Running"):
+            raise ClusterError(f"Nimbus cannot schedule it: {info.sched_status}\n{left}")
+        show(f"{len(workers - silent)} of {len(workers)} workers up" if workers else "scheduling")
+    where = ", ".join(f"{host}:{port}" for host, port in sorted(silent))
+    problem = (
+        f"nothing was heard from {where}. Look at worker.log and worker.log.err there, "
+        "and check that the node has python3, or what --python names"
+        if workers
+        else "Nimbus gave it no slots"
+    )
+    raise ClusterError(f"after {timeout} s, {problem}.\n{left}")
+
+
+def wait_until_gone(nimbus: Nimbus, topology_id: str, timeout: float) -> None:
+    for _ in _polls(timeout):
+        if all(one.id != topology_id for one in nimbus.call("getClusterInfo").topologies):
+            return
+    raise ClusterError(f"{topology_id} was killed, but is still there after {timeout} s")
+
+
+def _polls(timeout: float) -> Iterator[None]:
+    deadline = time.monotonic() + timeout
+    yield
+    while time.monotonic() < deadline:
+        time.sleep(POLL_INTERVAL)
+        yield
+
+
+def _describe_errors(info: Any) -> str:
+    """Each component's first error, which the later ones tend to follow from. None repeats."""
+    firsts = {}
+    for component, errors in sorted(info.errors.items()):
+        if errors:
+            first = min(errors, key=lambda error: error.error_time_secs)
+            firsts[first.error.rstrip()] = f"{component} failed on {first.host}:{first.port}"
+    return "\n".join(f"{where}:\n{text}" for text, where in firsts.items())
