@@ -24,10 +24,12 @@ SENDER = control.Sender("127.0.0.1:6700", 1, 2)
 def check(data: bytes) -> None:
     with suppress(msgspec.DecodeError, UnicodeDecodeError):
         control.decode(data)
-    try:
-        run = Run.unpack(data)
-    except UnpackError:
-        return
+    for read in Run.unpack, Run.salvage:
+        with suppress(UnpackError):
+            load(read(data))
+
+
+def load(run: Run) -> None:
     queue = TupleQueue()
     loaded = queue.load(run.records, run.items, {1: STREAMS}, 1)
     assert loaded == queue.size() <= run.count
@@ -38,19 +40,20 @@ def check(data: bytes) -> None:
 
 def run_of(value: object) -> bytes:
     records = RECORD.pack(1, 1, 1, 0, 0) + RECORD.pack(1, 2, 3, -1, 1)
-    return Run(SENDER, False, 0, 0, records, [value, "word", 1, {2: 3}]).pack()
+    return Run(SENDER, False, 0, records, [value, "word", 1, {2: 3}]).pack()
 
 
 values = [None, 1.5, b"ab", [1, (2, {3})], {(1,): "\ud800"}, 2**70, Decimal("1.5"), UUID(int=1)]
 values += [datetime(2020, 1, 1, tzinfo=zone) for zone in (None, UTC, ZoneInfo("Europe/Paris"))]
 values += [row["values"] for row in harness.vectors("tuples")]
 messages: list[control.Message] = [
-    control.Credits(1, [control.Credit((1, False), 2, 3, 4)]),
+    control.Positions([((1, False), 2)]),
+    control.Credits([control.Credit((1, False), 2, 3, 4, 5)]),
     control.State(control.Phase.RUNNING, (1,)),
     control.Probe(1, 2),
     control.Report(1, True, 2),
 ]
-envelope = control.encode(control.Envelope(SENDER, messages))
+envelope = control.encode(control.Envelope(SENDER, 1, control.Receipt(2, 3), True, False, messages))
 # No coverage leads the fuzzer through the two libraries, so it is given depth to start from.
-deep = [b"\x93" + envelope[1:] + b"\x91" * 5000, b"\xdc\x1f\x00" * 1000 + bytes(5000)]
+deep = [b"\x97" + envelope[1:] + b"\x91" * 5000, b"\xdc\x1f\x00" * 1000 + bytes(5000)]
 harness.run(check, [*map(run_of, values), envelope, *deep])

@@ -39,8 +39,10 @@ def decode(shell, data, *options):
 
 def test_every_kind_of_frame(shell):
     sender = control.Sender("h:1", 7, 8)
-    state = control.Envelope(sender, [control.State(control.Phase.RUNNING)])
-    run = Run(sender, False, 40, 0, RECORD.pack(1, 4, 2, 5, 6), ["a", b"\xff"])
+    state = control.Envelope(
+        sender, 5, control.Receipt(9, 4), True, False, [control.State(control.Phase.RUNNING)]
+    )
+    run = Run(sender, False, 40, RECORD.pack(1, 4, 2, 5, 6), ["a", b"\xff"])
     data = [
         Control.SASL_START.serialize(),
         SaslToken(b"rspauth=1").serialize(),
@@ -61,7 +63,7 @@ def test_every_kind_of_frame(shell):
         'backpressure worker_id="w" id=7 full=[1] free=[2]',
         'load task=-1 loads={"1": 0.5}',
         'tuple task=3 source=1 stream=4 anchors=[[-5, 6]] values=["a", {"int": 1}]',
-        f"worker_control task=0 sender={named} "
+        f"worker_control task=0 sender={named} number=5 receipt=4 "
         'messages=[{"state": {"phase": "running", "congested_cycles": []}}]',
         f"run task=2 sender={named} in_cycle=false first_tuple=40",
         '  source=1 stream=4 anchors=[[5, 6]] values=["a", {"bytes": "ff"}]',

@@ -4,6 +4,7 @@ from support import vectors
 from support.rig import sink, source, topology
 from txstorm.topology import fields_index
 from txstorm.topology.tuples import new_tuple
+from txstorm.wire.runs import RECORD, Run
 
 
 @pytest.mark.parametrize("case", vectors.load("acker"), ids=lambda case: case["name"])
@@ -33,11 +34,11 @@ def test_storms_vectors(rig, case):
 
 def test_a_root_goes_to_the_acker_that_storm_would_pick(rig):
     spout = source(range(50)).spec()
-    conf = {"topology.acker.executors": 3}
-    rig.passes = lambda port, message: message.task == 0  # So no lane gets credit.
-    rig.start(topology(spout=spout), ["spout"], ["__acker"], conf=conf)
+    sent = []
+    rig.passes = lambda port, message: port == 1 or not sent.append(message)
+    rig.start(topology(spout=spout), ["spout"], ["__acker"], conf={"topology.acker.executors": 3})
     rig.advance(1)
-    lanes = rig.workers[0]._crew.queues.transfer_queue
-    roots = [(lane.task, lane.take().root) for lane in lanes for _ in range(lane.waiting())]
+    runs = [(message.task, Run.unpack(message.message)) for message in sent if message.task]
+    roots = [(task, each[3]) for task, run in runs for each in RECORD.iter_unpack(run.records)]
     assert len(roots) == 50
     assert all(task == 1 + fields_index([root], 3) for task, root in roots)

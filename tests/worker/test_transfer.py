@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+from msgpack import ExtType
 
 from support.rig import place, sink, source, topology
 from txstorm.interfaces import ConnectionStatus
@@ -75,16 +76,6 @@ def test_a_dead_peer_holds_up_no_other(rig):
     assert line.y == list(range(100))
 
 
-def test_lost_runs_are_counted_and_their_credit_comes_back(rig):
-    line = Line(rig, conf={"topology.executor.receive.buffer.size": 20})
-    rig.passes = lambda port, message: message.task != 4
-    line.feed(range(25))
-    rig.passes = lambda *_: True
-    rig.advance(1)
-    assert (line.z, rig.stats.dropped) == (list(range(10, 25)), 10)
-    assert "Dropped 10 tuples: lost on a broken connection" in rig.log
-
-
 def test_lost_credit_is_sent_again(rig):
     line = Line(rig, conf={"topology.executor.receive.buffer.size": 20})
     rig.passes = lambda port, message: port != 1
@@ -138,6 +129,15 @@ def test_a_malformed_tuple_is_dropped_alone(rig):
     run = line.capture_run()
     run.first_tuple, run.items = 1, ["before", "bad", "after"]
     run.records += RECORD.pack(2, 99, 1, 0, 0) + run.records
+    line.inject(4, run.pack())
+    assert (line.z, rig.stats.dropped) == (["captured", "before", "after"], 1)
+
+
+def test_a_value_that_will_not_unpack_costs_only_its_tuple(rig):
+    line = Line(rig)
+    run = line.capture_run()
+    run.first_tuple, run.records = 1, run.records * 3
+    run.items = ["before", ExtType(99, b""), "after"]
     line.inject(4, run.pack())
     assert (line.z, rig.stats.dropped) == (["captured", "before", "after"], 1)
 
@@ -201,7 +201,7 @@ def test_connections_follow_the_assignment(rig):
     rig.workers[0].assign(rig.assignment)
     rig.advance(1)
     assert (to_y.status, to_z.status) == (ConnectionStatus.READY, ConnectionStatus.CLOSED)
-    assert [client.port for client in rig.clients[made:]] == [9]
+    assert sum(client.port == 9 for client in rig.clients[made:]) == 1
     assert (line.z, rig.stats.dropped) == (["waited"], 0)
 
 

@@ -1,6 +1,6 @@
 """What the workers of an all-Python topology say to each other, in messages to task 0.
 
-Each message states how things stand, not what changed, so repeating it mends its loss.
+Each envelope states how things stand, not what changed, so the next one mends its loss.
 """
 
 from enum import IntEnum
@@ -26,17 +26,23 @@ class _Record(msgspec.Struct, array_like=True, frozen=True):
     pass
 
 
+class Positions(_Record, tag="positions", frozen=True):
+    """Opens lanes: for each, the number of the first tuple that the sender can still send."""
+
+    lanes: list[tuple[LaneId, int]]
+
+
 class Credit(_Record, frozen=True):
-    """How many of a lane's tuples are processed, and the position that the sender may reach."""
+    """How many of a lane's tuples are received and processed, and how many more will fit."""
 
     lane: LaneId
+    received: int
     processed: int
-    tuples: int
-    size: int
+    room: int
+    room_bytes: int
 
 
 class Credits(_Record, tag="credits", frozen=True):
-    incarnation: int  # Of the worker that they are for.
     lanes: list[Credit]
 
 
@@ -58,19 +64,30 @@ class Report(_Record, tag="report", frozen=True):
     activity: int  # Rises whenever a tuple is queued or processed.
 
 
-Message = Credits | State | Probe | Report
+Message = Positions | Credits | State | Probe | Report
 
 
 class Sender(_Record, frozen=True):
     """Heads every run and control message."""
 
     address: str
-    incarnation: int  # Drawn afresh by each process.
+    incarnation: int  # Drawn afresh by each process, for each of its peers.
     fingerprint: int  # Of the topology's layout.
+
+
+class Receipt(_Record, frozen=True):
+    """The last envelope that has come from the other side, and so whom this one is for."""
+
+    incarnation: int
+    number: int
 
 
 class Envelope(_Record, frozen=True):
     sender: Sender
+    number: int
+    receipt: Receipt
+    wants_receipt: bool
+    in_doubt: bool  # Its sender has lost a connection, or has long gone unanswered.
     messages: list[Message]
 
 

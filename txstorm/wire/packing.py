@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta, timezone, tzinfo
 from decimal import Decimal
 from functools import partial
+from itertools import pairwise
 from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -43,14 +44,32 @@ def unpack(data: bytes) -> Any:
         raise UnpackError(f"not packed values: {error!r}") from error
 
 
+def split(data: bytes) -> list[bytes]:
+    """The items of a packed list, each still packed."""
+    skimmer = _skim(data)
+    try:
+        count = skimmer.read_array_header()
+        bounds = [skimmer.tell()]
+        for _ in range(count):
+            skimmer.skip()
+            bounds.append(skimmer.tell())
+    except _MALFORMED as error:
+        raise UnpackError(f"not a packed list: {error!r}") from error
+    return [data[start:end] for start, end in pairwise(bounds)]
+
+
+def _skim(data: bytes) -> Any:
+    skimmer = msgpack.Unpacker(read_size=len(data), max_buffer_size=len(data))
+    skimmer.feed(data)
+    return skimmer
+
+
 def _unpack(data: bytes, depth: int) -> Any:
     if depth > MAX_DEPTH + 1:
         raise ValueError("nested too deeply")
     if len(data) > _TOO_SHORT_TO_CLAIM_MUCH:
         # msgpack allocates each array at its claimed size, so first see that the items are there.
-        skimmer = msgpack.Unpacker(read_size=len(data), max_buffer_size=len(data))
-        skimmer.feed(data)
-        skimmer.skip()
+        _skim(data).skip()
     return msgpack.unpackb(
         data,
         ext_hook=partial(_restore, depth + 1),

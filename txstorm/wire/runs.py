@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from txstorm.wire.control import Sender
-from txstorm.wire.packing import UnpackError, pack, unpack
+from txstorm.wire.packing import UnpackError, pack, split, unpack
 
 RUN_OVERHEAD = 512  # More than a run takes beside its tuples.
 RECORD = Struct("<hHIqq")
@@ -17,7 +17,6 @@ class Run(msgspec.Struct, array_like=True):
     sender: Sender
     in_cycle: bool
     first_tuple: int  # The run's number: how many tuples went down its lane before it.
-    first_byte: int
     records: bytes
     items: Any  # A list: the values of each tuple, then its edges in other trees if it has any.
 
@@ -31,8 +30,28 @@ class Run(msgspec.Struct, array_like=True):
 
     @classmethod
     def unpack(cls, payload: bytes) -> "Run":
+        return cls._check(unpack(payload))
+
+    @classmethod
+    def salvage(cls, payload: bytes) -> "Run":
+        """Unpack a run tuple by tuple. One that will not unpack is left with no source task."""
+        *header, packed_items = split(payload) or [b""]
+        run = cls._check([*map(unpack, header), []])
+        items, records, end = split(packed_items), [], 0
+        for record in RECORD.iter_unpack(run.records):
+            start, end = end, end + record[2]
+            try:
+                run.items += [unpack(item) for item in items[start:end]]
+                records.append(RECORD.pack(*record))
+            except UnpackError:
+                records.append(bytes(RECORD.size))
+        run.records = b"".join(records)
+        return run
+
+    @classmethod
+    def _check(cls, fields: object) -> "Run":
         try:
-            run = msgspec.convert(unpack(payload), cls, builtin_types=[bytes])
+            run = msgspec.convert(fields, cls, builtin_types=[bytes])
         except msgspec.ValidationError as error:
             raise UnpackError(f"not a run: {error}") from None
         if type(run.items) is not list or len(run.records) % RECORD.size:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Generic, TypeVar
 
 from twisted.internet.defer import Deferred
@@ -14,14 +15,18 @@ from txstorm.worker.assignment import Address, Assignment
 from txstorm.worker.lanes import Lane
 from txstorm.worker.runtime import Runtime
 
+Dial = Callable[[], IConnection]
+"""Makes a new connection to one worker."""
+
 
 class Destination(ABC):
     """Another worker, the connection to it, and its part of the transfer queue."""
 
     connection: IConnection
 
-    def __init__(self, runtime: Runtime, address: Address) -> None:
+    def __init__(self, runtime: Runtime, address: Address, dial: Dial) -> None:
         self.address = address
+        self.dial = dial
         self.lanes: list[Lane] = []
         self._runtime = runtime
         self._blocked = False
@@ -87,7 +92,7 @@ class Connections(Generic[D]):
         context: IContext,
         address: Address,
         transfer_queue: Sequence[Lane],
-        make_destination: Callable[[Address], D],
+        make_destination: Callable[[Address, Dial], D],
     ) -> None:
         self.by_name: dict[str, D] = {}
         self._topology_name = runtime.layout.settings.topology_name
@@ -101,8 +106,9 @@ class Connections(Generic[D]):
         """Open the new connections, close the unused ones, and leave the rest alone."""
         wanted = {str(other): other for other in assignment.executors if other != self._address}
         for name in wanted.keys() - self.by_name.keys():
-            self.by_name[name] = self._make_destination(wanted[name])
-            self._connect(self.by_name[name])
+            dial = partial(self._context.connect, self._topology_name, *wanted[name])
+            self.by_name[name] = self._make_destination(wanted[name], dial)
+            self.by_name[name].use(dial())
         bereft = self._move_lanes(assignment)
         for name, destination in list(self.by_name.items()):
             if name not in wanted:
@@ -110,12 +116,9 @@ class Connections(Generic[D]):
             elif destination in bereft:
                 # Its next process must not get what waits for a task that it will not have.
                 destination.hang_up()
-                self._connect(destination)
+                destination.use(destination.dial())
             elif destination.connection.status is ConnectionStatus.CLOSED:  # Out of retries.
-                self._connect(destination)
-
-    def _connect(self, destination: D) -> None:
-        destination.use(self._context.connect(self._topology_name, *destination.address))
+                destination.use(destination.dial())
 
     def _move_lanes(self, assignment: Assignment) -> set[D]:
         """Give each lane to its task's worker, and return those that lost one."""

@@ -6,6 +6,7 @@ Nothing on Storm's wire negotiates, so the topology decides. Where every worker 
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import ClassVar
 
 from twisted.internet.defer import Deferred
 
@@ -20,6 +21,8 @@ from txstorm.worker.stats import log
 
 class Form(ABC):
     """Moves tuples to and from other workers, and tells the crew when its spouts may run."""
+
+    beat_interval: ClassVar[float] = 1.0
 
     def __init__(self, runtime: Runtime, crew: Crew) -> None:
         self.phase = Phase.STARTING
@@ -46,7 +49,7 @@ class Form(ABC):
 
     @abstractmethod
     def beat(self) -> None:
-        """A second has passed. A turn follows."""
+        """`beat_interval` has passed. A turn follows."""
 
     def drain(self, deadline: float) -> None:
         """Pause the spouts, and end once nothing is in flight, or at `deadline`."""

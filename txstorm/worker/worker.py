@@ -26,7 +26,6 @@ from txstorm.worker.storm_form.codec import JavaValueRules
 from txstorm.worker.storm_form.form import StormForm
 from txstorm.worker.value_rules import ValueRules
 
-HEARTBEAT_INTERVAL = 1.0
 POLL_INTERVAL = 0.01
 # The parts of the drain timeout by which each step of stopping must be over.
 QUIET_BY, CLEANED_UP_BY, CLOSED_BY = 0.7, 0.9, 1.0
@@ -82,7 +81,7 @@ class Worker:
         try:
             server = await self._context.bind(settings.topology_name, self.address.port)
             self._form.start(server)
-            self._heartbeat.start(HEARTBEAT_INTERVAL, now=False)
+            self._heartbeat.start(self._form.beat_interval, now=False)
             self.assign(self._assignment)
             receivers = [
                 Receiver(server, client_id, self._form.receive, self._turn)
@@ -135,7 +134,10 @@ class Worker:
             self._crash(Failure())
 
     def _beat(self) -> None:
-        self._form.beat()
+        try:
+            self._form.beat()
+        except Exception:
+            self._crash(Failure())
         self._turn()
 
     def _crash(self, failure: Failure) -> None:

@@ -25,6 +25,8 @@ _ONLY_DESCRIBE = {
     "in_cycle",
     "first_tuple",
     "tuples",
+    "number",
+    "receipt",
     "messages",
 }
 

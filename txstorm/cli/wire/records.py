@@ -91,7 +91,13 @@ def _between_python_workers(message: TaskMessage) -> Record | None:
         if message.task == control.CONTROL_TASK:
             envelope = control.decode(message.message)
             said = [{type(each).__name__.lower(): _named(each)} for each in envelope.messages]
-            return {"frame": "worker_control", "sender": _named(envelope.sender), "messages": said}
+            return {
+                "frame": "worker_control",
+                "sender": _named(envelope.sender),
+                "number": envelope.number,
+                "receipt": envelope.receipt.number,
+                "messages": said,
+            }
         run = Run.unpack(message.message)
         return {
             "frame": "run",

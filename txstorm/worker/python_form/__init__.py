@@ -1,1 +1,1 @@
-"""How workers talk when all of them are ours: credits, numbered runs and the end of input."""
+"""How workers talk when all of them are ours: credits, resumption and the end of input."""

@@ -1,6 +1,5 @@
 """Keeps a worker in step with its peers: when spouts run, and how the topology ends."""
 
-import secrets
 from collections.abc import Sequence
 from functools import partial
 from math import inf
@@ -9,17 +8,17 @@ from twisted.internet.interfaces import IReactorTime
 from twisted.internet.task import LoopingCall
 
 from txstorm.interfaces import IContext, ITaskMessage
-from txstorm.wire.control import Phase, Report, Sender, State
+from txstorm.wire.control import Phase, Report, State
 from txstorm.worker.assignment import Address, Assignment
 from txstorm.worker.connections import Connections
 from txstorm.worker.crew import Crew
 from txstorm.worker.form import Form
+from txstorm.worker.python_form.contact import BEAT_INTERVAL
 from txstorm.worker.python_form.dispatch import Dispatcher
 from txstorm.worker.python_form.peer import Peer
 from txstorm.worker.python_form.survey import Survey
 from txstorm.worker.runtime import Runtime
 
-FAREWELL_TIMEOUT = 5.0  # How long a finished worker stays for peers that have not heard.
 POLL_INTERVAL = 0.01
 # With a worker out of reach the topology may never go quiet, so a drain ends once it is this still.
 STALLED_DRAIN = 1.0
@@ -28,13 +27,14 @@ STALLED_DRAIN = 1.0
 class PythonForm(Form):
     """Every worker follows its peers' phases. The leading one also runs the end of input."""
 
+    beat_interval = BEAT_INTERVAL
+
     def __init__(
         self, runtime: Runtime, clock: IReactorTime, crew: Crew, context: IContext, address: Address
     ) -> None:
         super().__init__(runtime, crew)
         self._address = address
-        us = Sender(str(address), secrets.randbits(62) + 1, runtime.layout.fingerprint)
-        make_peer = partial(Peer, runtime, crew.queues, us)
+        make_peer = partial(Peer, runtime, crew.queues, address)
         self._connections = Connections(
             runtime, context, address, crew.queues.transfer_queue, make_peer
         )
@@ -71,9 +71,12 @@ class PythonForm(Form):
         self._survey = Survey(self._runtime.now)
 
     def may_leave(self) -> bool:
-        self._leave_at = min(self._leave_at, self._runtime.now() + FAREWELL_TIMEOUT)
-        heard = all(peer.state.phase >= Phase.STOPPED for peer in self._peers)
-        return self.phase is not Phase.FINISHED or heard or self._runtime.now() >= self._leave_at
+        now = self._runtime.now()
+        self._leave_at = min(self._leave_at, now + self._runtime.layout.settings.drain_timeout)
+        unaware = [p for p in self._peers if p.state.phase < Phase.STOPPED and not p.has_heard_all]
+        if self.phase is not Phase.FINISHED:  # Only that news would be waited for in vain.
+            unaware = [peer for peer in unaware if peer.is_answering]
+        return not unaware or now >= self._leave_at
 
     def _update(self) -> None:
         """Act on what has changed, here or at a peer."""

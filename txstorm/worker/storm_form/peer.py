@@ -6,7 +6,7 @@ from txstorm.errors import ConnectionClosed
 from txstorm.interfaces import IConnection, IReportedClient
 from txstorm.transport import TaskMessage
 from txstorm.worker.assignment import Address
-from txstorm.worker.connections import Destination
+from txstorm.worker.connections import Destination, Dial
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.storm_form.codec import TupleCodec
 
@@ -14,8 +14,8 @@ from txstorm.worker.storm_form.codec import TupleCodec
 class Peer(Destination):
     """Gets one message for each tuple, except for the tasks that it reports as full."""
 
-    def __init__(self, runtime: Runtime, codec: TupleCodec, address: Address) -> None:
-        super().__init__(runtime, address)
+    def __init__(self, runtime: Runtime, codec: TupleCodec, address: Address, dial: Dial) -> None:
+        super().__init__(runtime, address, dial)
         self._codec = codec
         self._reports: IReportedClient | None = None
 
