@@ -10,6 +10,7 @@ cdef class Tuple:
     cdef readonly long long root, edge, children
     cdef readonly dict more_edges
     cdef readonly bint settled
+    cdef readonly double sampled_at
     cdef long long _id
 
     cpdef join_tree(self, long long root, long long edge)

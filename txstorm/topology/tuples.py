@@ -22,6 +22,7 @@ class Tuple:
         "more_edges",
         "origin",
         "root",
+        "sampled_at",
         "settled",
         "task",
         "values",
@@ -38,6 +39,7 @@ class Tuple:
     more_edges: dict[int, int] | None
     children: int  # The XOR of the edges of the tuples anchored to this one.
     settled: bool  # Acked or failed.
+    sampled_at: float  # When its `process` began, if it is being timed. Otherwise 0.
     _id: int
 
     def __init__(self) -> None:
@@ -83,7 +85,7 @@ def new_tuple(origin: OutputStream, task: int, values: Any, weight: int) -> Tupl
     tup.task = task
     tup.values = values
     tup.weight = weight
-    tup.root = tup.edge = tup.children = tup._id = 0
+    tup.root = tup.edge = tup.children = tup.sampled_at = tup._id = 0
     tup.more_edges = None
     tup.settled = False
     return tup

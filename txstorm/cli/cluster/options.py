@@ -47,10 +47,10 @@ class ClusterOptions(ConfOptions):
         try:
             action = resolve_name(f"txstorm.cli.cluster.{self.action}")
         except ModuleNotFoundError as error:
-            if error.name not in _EXTRA:
+            if (package := str(error.name).partition(".")[0]) not in _EXTRA:
                 raise
             raise ClusterError(
-                f"this command needs {error.name}, from the `cluster` extra: "
+                f"this command needs {package}, from the `cluster` extra: "
                 "pip install '.[cluster]' in txstorm's folder"
             ) from None
         try:

@@ -107,7 +107,11 @@ def _forward(doors: dict[int, int]) -> None:
 
 def _run_command(plan: Plan, daemons: Daemons) -> int:
     signal.signal(signal.SIGINT, lambda *_: None)  # The command decides what Ctrl-C means.
-    variables = {"TXSTORM_SANDBOX": plan.folder, "TXSTORM_NIMBUS": f"127.0.0.1:{NIMBUS_PORT}"}
+    variables = {
+        "STORM_HOME": plan.storm_home,
+        "TXSTORM_SANDBOX": plan.folder,
+        "TXSTORM_NIMBUS": f"127.0.0.1:{NIMBUS_PORT}",
+    }
     command = subprocess.Popen(plan.command, env=os.environ | variables)
     while True:
         pid, status = os.wait()  # Orphans come to us too, and the Supervisor counts zombies alive.

@@ -30,7 +30,9 @@ def check_tools(with_maven: bool) -> None:
     if sys.platform != "linux":
         raise ClusterError("the sandbox needs Linux, for its namespaces")
     tools = _TOOLS | ({"mvn": "maven"} if with_maven else {})
-    missing = {name: deb for name, deb in tools.items() if not shutil.which(name, path=search_path())}
+    missing = {
+        name: deb for name, deb in tools.items() if not shutil.which(name, path=search_path())
+    }
     if not ZOOKEEPER_JAR.exists():
         missing[str(ZOOKEEPER_JAR)] = "libzookeeper-java"
     if missing:

@@ -37,6 +37,17 @@ class Project:
         #: What the user may have wanted, each with why it stays behind.
         self.left_out: dict[str, str] = {}
         self._add_folder(self._folder, within=frozenset())
+        for pattern in self._include:
+            self._add_by_path(pattern)
+
+    def _add_by_path(self, name: str) -> None:
+        """The walk does not enter a folder that is left out, but a file in it may be named."""
+        if os.path.isabs(name) or name.partition("/")[0] == "..":
+            raise ClusterError(f"--include takes a name or a path within {self._folder}: {name}")
+        for path in self._folder.glob(name) if "/" in name else ():
+            found = path.relative_to(self._folder).as_posix()
+            if path.is_file() and found not in self.files:
+                self._add_file(found, path)
 
     def _add_folder(self, folder: Path, within: frozenset[Path]) -> None:
         if folder.resolve() in within:  # A link to a folder above it.

@@ -1,0 +1,139 @@
+"""What submit refuses, and what it tells Nimbus. `make test-cluster` has the real one."""
+
+import datetime
+import json
+
+import pytest
+
+from txstorm import Bolt, Grouping, JavaSpout, Spout, Topology
+from txstorm.cluster.storm.client.nimbus import seeds_of
+from txstorm.cluster.storm.client.structure import has_both_languages
+from txstorm.cluster.storm.client.submission import Submission
+from txstorm.cluster.storm.thrift import storm
+from txstorm.errors import ConfigError, TxStormError
+from txstorm.wire.java import Integer
+
+SECRET = "storm.zookeeper.topology.auth.payload"
+AUTHENTICATION = "storm.messaging.netty.authentication"
+INSECURE = {"txstorm.messaging.insecure": True}
+RAS = {
+    "storm.scheduler": "org.apache.storm.scheduler.resource.ResourceAwareScheduler",
+    "topology.component.resources.onheap.memory.mb": 128.0,
+}
+
+
+class Words(Spout):
+    outputs = ["word"]
+
+
+class Python(Topology):
+    config = {"topology.max.spout.pending": 7, "stop.words": {"a"}, "by.length": {1: "a"}}
+    words = Words.spec()
+    count = Bolt.spec(inputs={words: Grouping.fields("word")}, par=3, config={"topology.tasks": 5})
+
+
+class Mixed(Topology):
+    words = JavaSpout.spec(
+        full_class_name="a.B", args_list=["s", 1, Integer(2), 0.5, True, b"b"], outputs=["word"]
+    )
+    count = Bolt.spec(inputs={words: Grouping.GLOBAL}, par=2)
+
+
+def submit(topology=Python, given=(), nimbus=(), version="2.8.3", nodes="2.8.3", used=1):
+    cluster = storm.ClusterSummary(
+        supervisors=[
+            storm.SupervisorSummary("node", 5, used, version=nodes),
+            storm.SupervisorSummary("sick", 5, 0, version=nodes, blacklisted=True),
+        ],
+        topologies=[storm.TopologySummary(name="taken")],
+        nimbuses=[storm.NimbusSummary("master", 6627, version is not None, version)],
+    )
+    given = {"topology.name": "job", **dict(given)}
+    return Submission(topology, given, cluster, dict(nimbus), "python3")
+
+
+@pytest.mark.parametrize(
+    ("case", "message"),
+    [
+        ({"version": None}, "no leading Nimbus"),
+        ({"version": "2.7.1"}, "Nimbus on master runs Storm 2.7.1"),
+        ({"nodes": "3.0.0"}, "Supervisor on node runs Storm 3.0.0"),
+        ({"nimbus": {"storm.zookeeper.auth.scheme": "digest"}}, "ZooKeeper authentication"),
+        ({"nimbus": {"storm.thrift.transport": "Kerberos"}}, "SASL or Kerberos"),
+        ({"nimbus": {"storm.cluster.state.store": "Pacemaker"}}, "Pacemaker"),
+        ({"nimbus": {"storm.disable.symlinks": True}}, "symbolic links"),
+        ({"given": {"topology.name": "taken"}}, "taken is in use"),
+        ({"given": {"topology.name": "a.b"}}, "cannot be named 'a.b'"),
+        ({"given": {"topology.workers": 5}}, "needs 5 slots, and 4 are free"),
+        ({"given": {"topology.eventlogger.executors": 1}}, "cannot be used with Python"),
+        ({"given": {"since": datetime.date(2020, 1, 1)}}, "change the value of since"),
+        ({"given": {"topology.wokers": 2}}, "did you mean topology.workers"),
+        ({"topology": Mixed}, "tls.enable and its stores, or pass --insecure"),
+        ({"topology": Mixed, "given": {AUTHENTICATION: True, SECRET: "s"}}, "Nimbus strips"),
+        ({"topology": Mixed, "given": INSECURE, "nimbus": {AUTHENTICATION: True}}, "cluster sets"),
+        ({"topology": Mixed, "given": INSECURE, "used": 2}, "4 slots, one for each executor"),
+    ],
+)
+def test_refusals(case, message):
+    with pytest.raises(TxStormError, match=message):
+        submit(**case)
+
+
+def test_the_secret_is_fresh_and_is_no_setting():
+    submission = submit(given={SECRET: "mine", AUTHENTICATION: True})
+    (first,), (second,) = (submit().options().creds.creds.values() for _ in range(2))
+    assert first != second
+    assert len(first) == 64
+    assert not submission.conf.keys() & {SECRET, AUTHENTICATION}
+    assert submit(Mixed, INSECURE).options().creds is None
+
+
+def test_the_topology_beats_the_cluster_and_the_command_beats_both():
+    key = "topology.max.spout.pending"
+    assert submit(nimbus={key: 1}).layout.settings.max_spout_pending == 7
+    assert submit(nimbus={key: 1}).conf[key] == 7
+    assert submit(given={key: 9}).conf[key] == 9
+
+
+def test_values_that_json_would_change_are_left_to_the_file():
+    assert not submit().conf.keys() & {"stop.words", "by.length"}
+
+
+def test_ackers_are_fixed_so_that_a_rebalance_keeps_the_numbering():
+    assert submit(given={"topology.workers": 3}).conf["topology.acker.executors"] == 3
+
+
+def test_the_structure():
+    python, mixed = submit().structure, submit(Mixed, INSECURE).structure
+    count = python.bolts["count"].common
+    assert (count.parallelism_hint, json.loads(count.json_conf)) == (3, {"topology.tasks": 5})
+    assert list(count.inputs.values()) == [storm.Grouping(fields=["word"])]
+    assert list(mixed.bolts["count"].common.inputs.values()) == [storm.Grouping(fields=[])]
+    arguments = mixed.spouts["words"].code.java_object.args_list
+    assert [(k, v) for one in arguments for k, v in vars(one).items() if v is not None] == [
+        *(("string_arg", "s"), ("long_arg", 1), ("int_arg", 2)),
+        *(("double_arg", 0.5), ("bool_arg", True), ("binary_arg", b"b")),
+    ]
+    assert (has_both_languages(python), has_both_languages(mixed)) == (False, True)
+
+
+def test_the_languages_get_separate_slots():
+    assert submit(Mixed, INSECURE).conf["topology.workers"] == 4
+    constraints = submit(Mixed, INSECURE, RAS).conf["topology.ras.constraints"]
+    assert constraints == {"count": {"incompatibleComponents": ["words"]}}
+    strict = RAS | {"nimbus.scheduler.strategy.class.whitelist": ["Other"]}
+    assert submit(Mixed, INSECURE, strict).conf["topology.ras.one.component.per.worker"]
+
+
+def test_the_resource_aware_scheduler_is_made_to_spread_workers():
+    heap = "topology.worker.max.heap.size.mb"
+    assert submit(given={"topology.workers": 2}, nimbus=RAS).conf[heap] == 2.5 * 128
+    assert submit(given={"topology.workers": 2, heap: 999}, nimbus=RAS).conf[heap] == 999
+
+
+def test_seeds():
+    assert seeds_of({}) == [("localhost", 6627)]
+    conf = {"nimbus.seeds": ["a", "b:1", "::1", "[::1]:2"], "nimbus.thrift.port": 7}
+    assert seeds_of(conf) == [("a", 7), ("b", 1), ("::1", 7), ("::1", 2)]
+    with pytest.raises(ConfigError, match="HOST:PORT"):
+        seeds_of({"nimbus.seeds": "a:http"})
