@@ -6,7 +6,7 @@ from typing import Any
 
 from twisted.python import usage
 
-from txstorm.cli import assign, cluster, run, sandbox, wire
+from txstorm.cli import assign, cluster, run, wire
 from txstorm.cluster.outcome import FAILURE
 from txstorm.errors import TxStormError
 from txstorm.wire.frames import COMPILED
@@ -21,7 +21,6 @@ class Options(usage.Options):
         ["run", None, run.Options, "Run a topology on this machine."],
         ["assign", None, assign.Options, "Write an assignment for `twistd storm-worker`."],
         *cluster.COMMANDS,
-        ["sandbox", None, sandbox.Options, "Try a Storm cluster on this machine."],
         ["wire", None, wire.Options, "Read, receive or send the traffic between workers."],
     ]
 

@@ -9,4 +9,5 @@ COMMANDS = [
     ["activate", None, options.Activate, "Resume them."],
     ["rebalance", None, options.Rebalance, "Spread a topology over the cluster afresh."],
     ["kill", None, options.Kill, "Remove a topology from the cluster."],
+    ["sandbox", None, options.Sandbox, "Try a Storm cluster on this machine."],
 ]

@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+from collections.abc import Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -27,21 +28,8 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c in "\n\t" else repr(c)[1:-1] for c in text)
 
 
-class ClusterOptions(ConfOptions):
-    optParameters: Any = [
-        ["nimbus", None, None, "HOST[:PORT]; by default $TXSTORM_NIMBUS, or nimbus.seeds."]
-    ]
+class _Command(ConfOptions):
     action: str
-
-    def client_conf(self) -> dict[str, Any]:
-        """The settings that say how to reach Nimbus."""
-        file = Path.home() / ".storm" / "storm.yaml"
-        conf = read_conf(file) if file.exists() else {}
-        # A sandbox's address beats the files, which name a cluster that it cannot reach.
-        conf |= self.read_conf()
-        if seeds := self["nimbus"] or os.environ.get("TXSTORM_NIMBUS"):
-            conf["nimbus.seeds"] = seeds.split(",")
-        return conf
 
     def execute(self) -> int:
         try:
@@ -54,14 +42,27 @@ class ClusterOptions(ConfOptions):
                 "pip install '.[cluster]' in txstorm's folder"
             ) from None
         try:
-            action(self)
+            return action(self) or 0
         except KeyboardInterrupt:
             return 128 + signal.SIGINT
         except ClusterError as error:
             raise ClusterError(printable(str(error))) from None
         except OSError as error:
             raise ClusterError(str(error)) from None
-        return 0
+
+
+class ClusterOptions(_Command):
+    optParameters: Any = [
+        ["nimbus", None, None, "HOST[:PORT]; by default $TXSTORM_NIMBUS, or nimbus.seeds."]
+    ]
+
+    def client_conf(self) -> dict[str, Any]:
+        """The settings that say how to reach Nimbus."""
+        file = Path.home() / ".storm" / "storm.yaml"
+        conf = (read_conf(file) if file.exists() else {}) | self.read_conf()
+        if seeds := self["nimbus"] or os.environ.get("TXSTORM_NIMBUS"):
+            conf["nimbus.seeds"] = seeds.split(",")
+        return conf
 
 
 class Submit(ClusterOptions):
@@ -145,3 +146,27 @@ class Kill(_Pausing):
     synopsis = "NAME [--wait SECONDS]"
     longdesc = "Pauses the spouts, then removes the topology. It returns once the name is free."
     action = "manage:kill"
+
+
+class Sandbox(_Command):
+    synopsis = "[OPTIONS] [COMMAND...]"
+    longdesc = (
+        "Starts a Storm cluster that only COMMAND can reach, by default a shell, and stops it when "
+        "COMMAND ends. --config and -o give the cluster's settings."
+    )
+    optParameters: Any = [
+        ["storm", None, None, "An unpacked Storm release; by default, jars from Maven.", Path],
+        ["ui", None, None, "Show that release's UI on this port of 127.0.0.1.", whole_number],
+        ["logs", None, None, "A folder to copy the cluster's logs to at the end.", Path],
+    ]
+    optFlags = [["resource-aware", None, "Use Storm's resource-aware scheduler."]]
+    action = "sandbox:sandbox"
+
+    def parseOptions(self, options: Sequence[str] | None = None) -> None:
+        """The options after the command are its own."""
+        usage.Options.parseOptions(self, options)
+
+    def parseArgs(self, *command: str) -> None:
+        self["command"] = list(command) or [os.environ.get("SHELL", "sh")]
+        if (self["ui"] or 0) > 65534:
+            raise usage.UsageError("--ui takes a port below 65535")

@@ -16,6 +16,7 @@ import msgspec
 
 from txstorm.cluster.outcome import FAILURE
 from txstorm.cluster.sandbox.plan import NIMBUS_PORT, ZOOKEEPER_PORT, Plan
+from txstorm.cluster.storm.client.nimbus import Nimbus
 from txstorm.errors import ClusterError
 
 START_TIMEOUT = 180
@@ -91,7 +92,11 @@ def _is_listening(port: int) -> bool:
 
 
 def _cluster_is_ready() -> bool:
-    return _is_listening(NIMBUS_PORT) and _is_listening(6628)
+    try:
+        cluster = Nimbus("127.0.0.1", NIMBUS_PORT).call("getClusterInfo")
+    except ClusterError:
+        return False
+    return bool(cluster.supervisors) and any(nimbus.is_leader for nimbus in cluster.nimbuses)
 
 
 def _forward(doors: dict[int, int]) -> None:

@@ -18,9 +18,7 @@ _SMALL_JVM = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
 _SETTINGS = {
     "storm.local.hostname": "127.0.0.1",
     "storm.zookeeper.servers": ["127.0.0.1"],
-    "storm.zookeeper.port": ZOOKEEPER_PORT,
     "nimbus.seeds": ["127.0.0.1"],
-    "nimbus.thrift.port": NIMBUS_PORT,
     "supervisor.slots.ports": SLOTS,
     "supervisor.cpu.capacity": 100.0 * len(SLOTS),
     "supervisor.memory.capacity.mb": 1024.0 * len(SLOTS),
@@ -57,6 +55,8 @@ class Plan(msgspec.Struct, frozen=True):
         places = {
             "storm.local.dir": str(self.path("local")),
             "storm.log4j2.conf.dir": str(self.path("conf")),
+            "storm.zookeeper.port": ZOOKEEPER_PORT,
+            "nimbus.thrift.port": NIMBUS_PORT,
             "ui.port": self.ui_port,
             "logviewer.port": self.ui_port + 1,
         }
