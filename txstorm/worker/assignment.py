@@ -33,6 +33,7 @@ class Assignment:
 
     version: int
     executors: Mapping[Address, Sequence[range]]
+    active: bool = True  # Whether the spouts may run.
 
     @classmethod
     def deal(cls, layout: Layout, addresses: Sequence[Address]) -> Self:

@@ -3,6 +3,7 @@ from txstorm.worker._acking cimport XorLog, random_id, thread_id
 from txstorm.topology.tuples cimport Tuple
 from txstorm.worker.ack_route cimport AckRoute
 from txstorm.worker.routing cimport Route
+from txstorm.worker.tally cimport Tally
 from txstorm.worker.task cimport Task
 
 cdef Tuple _checked(tup)
@@ -13,10 +14,11 @@ cdef class BoltTask(Task):
     cdef long long _executed_at_tick
     cdef AckRoute _ack_route, _fail_route
     cdef list _input
+    cdef Tally _sole_tally
     cdef object _process
     cdef bint _auto_ack, _auto_anchor
 
-    @cython.locals(sampled=cython.bint, started=cython.double)
+    @cython.locals(sampled=cython.bint, tally=Tally)
     cpdef execute(self, Tuple tup)
 
     @cython.locals(route=Route, parents=list, parent=Tuple, child=Tuple, weight=Py_ssize_t)
@@ -31,5 +33,8 @@ cdef class BoltTask(Task):
     cdef _anchor(self, Tuple child, Tuple parent)
 
     cpdef tick(self, Tuple tup)
+
+    @cython.locals(tally=Tally)
     cpdef ack(self, Tuple tup)
+
     cpdef fail(self, Tuple tup)

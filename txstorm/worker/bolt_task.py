@@ -24,6 +24,8 @@ class BoltTask(Task):
         self._executed_at_tick = 0
         self._fail_route = self._make_ack_route(FAIL)
         self._input: list[Any] = [None]  # Its one item is the input, during `process`.
+        inputs = [self._tallies[stream] for stream in self.component.inputs]
+        self._sole_tally = inputs[0] if len(inputs) == 1 else None  # Saves looking it up.
 
     def initialize(self) -> None:
         super().initialize()
@@ -44,16 +46,19 @@ class BoltTask(Task):
         if self._debug:
             self._trace("processing", tup)
         self.executed += 1
+        tally = self._sole_tally if self._sole_tally is not None else self._tallies[tup.origin]
+        tally.executed += 1
         self.held_untracked += tup.root == 0
         sampled = self._sample_due()
-        started = self._now() if sampled else 0.0
+        if sampled:
+            tup.sampled_at = self._now()
         self._input[0] = tup
         try:
             self._process(tup)
         finally:
             self._input[0] = None
         if sampled:
-            self._sample(started)
+            tally.time_execute(self._now() - tup.sampled_at)
         if self._auto_ack:
             self.ack(tup)
 
@@ -131,6 +136,10 @@ class BoltTask(Task):
         if not _checked(tup).settled:
             tup.settled = True
             self.acked += 1
+            tally = self._sole_tally if self._sole_tally is not None else self._tallies[tup.origin]
+            tally.acked += 1
+            if tup.sampled_at:
+                tally.time_ack(self._now() - tup.sampled_at)
             self.held_untracked -= tup.root == 0
             if self._debug:
                 self._trace("acking", tup)
@@ -154,6 +163,7 @@ class BoltTask(Task):
             return
         tup.settled = True
         self.failed += 1
+        self._tallies[tup.origin].failed += 1
         self.held_untracked -= tup.root == 0
         if self._debug:
             self._trace("failing", tup)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from txstorm.topology.streams import OutputStream
 from txstorm.topology.system import ACKER
 from txstorm.worker.acker import Acker
 from txstorm.worker.acker_executor import AckerExecutor
@@ -14,6 +15,7 @@ from txstorm.worker.runtime import Runtime
 from txstorm.worker.spout_executor import SpoutExecutor
 from txstorm.worker.spout_task import SpoutTask
 from txstorm.worker.stats import ComponentStats, Stats
+from txstorm.worker.tally import Tally
 from txstorm.worker.threads import ExecutorThread, Waiter
 
 
@@ -48,6 +50,8 @@ class Crew:
             ExecutorThread(executor, waiters[self.queues.executor_of[min(executor.tasks)]])
             for executor in self._threaded
         ]
+        self.active = True
+        """Unset to pause the spouts, whatever `direct` is told."""
         self._orders = (False, False, 0)
         self._bolt_tasks = [task for bolt in self.bolts for task in bolt.tasks.values()]
 
@@ -72,6 +76,7 @@ class Crew:
             acker.step()
 
     def direct(self, run_spouts: bool, flush_bolts: bool, ended_stages: int) -> None:
+        run_spouts = run_spouts and self.active
         if self._orders == (run_spouts, flush_bolts, ended_stages):
             return
         self._orders = (run_spouts, flush_bolts, ended_stages)
@@ -94,6 +99,10 @@ class Crew:
     def is_initialized(self) -> bool:
         return all(bolt.initialized for bolt in self.bolts)
 
+    def has_started(self) -> bool:
+        """Spouts are initialized only when they first run."""
+        return all(spout.initialized or not self.active for spout in self.spouts)
+
     def is_exhausted(self) -> bool:
         return all(spout.exhausted for spout in self.spouts)
 
@@ -112,6 +121,16 @@ class Crew:
         lanes = [lane for lane in self.queues.lanes() if component_of[lane.task].is_bolt]
         held: int = sum(task.held_untracked for task in self._bolt_tasks)
         return held + sum(lane.added - lane.done for lane in lanes)
+
+    def tallies(self) -> dict[range, dict[OutputStream, Tally]]:
+        """Each executor's counts so far, by stream."""
+        tallies = {}
+        for executor in *self._threaded, *self.ackers:
+            parts = [task.tallies() for task in executor.tasks.values()]
+            tallies[self.queues.executor_of[min(executor.tasks)]] = {
+                stream: Tally.total(part[stream] for part in parts) for stream in parts[0]
+            }
+        return tallies
 
     def stats(self) -> Stats:
         by_name: dict[str, list[ComponentStats]] = {}

@@ -35,6 +35,7 @@ class Faults:
         log.error(
             "{summary}{tup}\n{traceback}",
             summary=summary,
+            component=component,
             tup="" if tup is None else f" of {describe(tup)}",
             traceback=format_user_error(error),
         )

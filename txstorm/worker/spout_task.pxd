@@ -4,6 +4,7 @@ from txstorm.topology.tuples cimport Tuple
 from txstorm.worker.lanes cimport Doorbell
 from txstorm.worker.ack_route cimport AckRoute
 from txstorm.worker.routing cimport Route
+from txstorm.worker.tally cimport Tally
 from txstorm.worker.task cimport Task
 from txstorm.worker.value_rules cimport ValueRules
 
@@ -39,7 +40,9 @@ cdef class SpoutTask(Task):
     @cython.locals(entry=_Pending, root=object)
     cpdef execute(self, Tuple tup)
 
+    @cython.locals(tally=Tally)
     cdef _ack(self, _Pending entry)
+
     cdef _fail(self, _Pending entry)
 
     @cython.locals(entry=_Pending)

@@ -148,8 +148,10 @@ class SpoutTask(Task):
 
     def _ack(self, entry: _Pending) -> None:
         self.acked += 1
+        tally = self._tallies[entry.route.stream]
+        tally.acked += 1
         if entry.sampled_at is not None:
-            self._sample(entry.sampled_at)
+            tally.time_ack(self._now() - entry.sampled_at)
         if self._debug:
             self._trace("acked", entry.tup_id)
         try:
@@ -159,6 +161,7 @@ class SpoutTask(Task):
 
     def _fail(self, entry: _Pending) -> None:
         self.failed += 1
+        self._tallies[entry.route.stream].failed += 1
         if self._debug:
             self._trace("failed", entry.tup_id)
         self._unreplayed.add(entry.tup_id, entry)

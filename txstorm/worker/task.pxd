@@ -7,14 +7,13 @@ from txstorm.worker.routing cimport Route
 cdef class Task:
     cdef readonly object component, task_id, instance
     cdef readonly long long acked, failed
-    cdef dict _routes
+    cdef dict _routes, _tallies
     cdef Route _default_route
     cdef Doorbell _reactor_bell
     cdef object _runtime, _queues, _now
     cdef unsigned long _thread
     cdef bint _debug, _closed
-    cdef double _sample_rate, _sample_credit, _latency_total
-    cdef long long _latency_samples
+    cdef double _sample_rate, _sample_credit
 
     cpdef execute(self, Tuple tup)
 
@@ -23,5 +22,3 @@ cdef class Task:
 
     @cython.locals(due=cython.bint)
     cdef bint _sample_due(self) noexcept
-
-    cdef _sample(self, double started)

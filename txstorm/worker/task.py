@@ -8,6 +8,7 @@ from twisted.logger import Logger
 from txstorm.errors import EmitError
 from txstorm.topology.context import TopologyContext
 from txstorm.topology.specs import DEFAULT_STREAM
+from txstorm.topology.streams import OutputStream
 from txstorm.topology.tuples import Tuple
 from txstorm.worker._acking import thread_id
 from txstorm.worker.ack_route import AckRoute
@@ -16,6 +17,7 @@ from txstorm.worker.queues import Queues
 from txstorm.worker.routing import Route
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.stats import ComponentStats, describe
+from txstorm.worker.tally import Tally
 
 _log = Logger("topology")  # With what components log, which `txstorm run` shows.
 
@@ -44,8 +46,8 @@ class Task:
         self._thread = 0
         self._sample_rate = component.settings.sample_rate
         self._sample_credit = 1.0 if self._sample_rate else 0.0
-        self._latency_total = 0.0
-        self._latency_samples = 0
+        streams = [*component.inputs, *component.streams.values()]
+        self._tallies = {stream: Tally() for stream in streams if not stream.name.startswith("__")}
 
     def initialize(self) -> None:
         """Make the component, on the thread that will call it."""
@@ -79,14 +81,23 @@ class Task:
             faults = self._runtime.faults
             faults.report(self.component.name, self.task_id, "a thread", error, None, False)
 
+    def tallies(self) -> dict[OutputStream, Tally]:
+        """A copy of its counts so far, for each stream that it reads or writes."""
+        copies = {stream: Tally.total([tally]) for stream, tally in self._tallies.items()}
+        for route in self._routes.values():
+            copies[route.stream].emitted = route.emitted
+            copies[route.stream].transferred = route.transferred
+        return copies
+
     def stats(self) -> ComponentStats:
+        total, is_spout = Tally.total(self._tallies.values()), self.component.is_spout
         return ComponentStats(
             emitted={name: route.emitted for name, route in self._routes.items()},
             transferred={name: route.transferred for name, route in self._routes.items()},
             acked=self.acked,
             failed=self.failed,
-            latency_total=self._latency_total,
-            latency_samples=self._latency_samples,
+            latency_total=total.ack_seconds if is_spout else total.execute_seconds,
+            latency_samples=total.ack_samples if is_spout else total.execute_samples,
         )
 
     def _make_ack_route(self, name: str) -> AckRoute:
@@ -113,10 +124,6 @@ class Task:
         due = self._sample_credit >= 1
         self._sample_credit += self._sample_rate - due
         return due
-
-    def _sample(self, started: float) -> None:
-        self._latency_total += self._now() - started
-        self._latency_samples += 1
 
     def _trace(self, event: str, subject: object) -> None:
         _log.info(

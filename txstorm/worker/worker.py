@@ -10,7 +10,9 @@ from twisted.internet.task import LoopingCall, deferLater
 from twisted.python.failure import Failure
 
 from txstorm.config import KEYS
+from txstorm.errors import AssignmentError
 from txstorm.topology.layout import Layout
+from txstorm.topology.streams import OutputStream
 from txstorm.transport import TransportFactory
 from txstorm.wire.control import Phase
 from txstorm.worker.assignment import Address, Assignment
@@ -24,6 +26,7 @@ from txstorm.worker.runtime import Runtime
 from txstorm.worker.stats import Drops, Stats, log
 from txstorm.worker.storm_form.codec import JavaValueRules
 from txstorm.worker.storm_form.form import StormForm
+from txstorm.worker.tally import Tally
 from txstorm.worker.value_rules import ValueRules
 
 POLL_INTERVAL = 0.01
@@ -42,6 +45,11 @@ class Worker:
         assignment: Assignment,
         now: Callable[[], float] = time.monotonic,
     ) -> None:
+        for tasks in assignment.executors[address]:
+            if (component := layout.component_of[tasks[0]]).is_java:
+                raise AssignmentError(
+                    f"{address} is assigned {component.name!r}, which is Java: give it to a JVM"
+                )
         self.layout = layout
         self.address = address
         self._reactor = reactor
@@ -62,6 +70,7 @@ class Worker:
         self._heartbeat = LoopingCall(self._beat)
         self._heartbeat.clock = reactor
         self._stop_time = inf
+        self._patience = settings.drain_timeout
 
     @property
     def phase(self) -> Phase:
@@ -72,8 +81,16 @@ class Worker:
         """What went wrong, if the worker had to end itself."""
         return self._faults.fatal
 
+    @property
+    def is_up(self) -> bool:
+        """Whether every component that should be running has been initialized."""
+        return self._crew.is_initialized() and self._crew.has_started() and self._heartbeat.running
+
     def stats(self) -> Stats:
         return self._crew.stats()
+
+    def tallies(self) -> dict[range, dict[OutputStream, Tally]]:
+        return self._crew.tallies()
 
     async def run(self) -> None:
         """Work until the input ends, or until `stop` or a failure. Raises if it cannot listen."""
@@ -106,12 +123,14 @@ class Worker:
             self.fail(f"version {assignment.version} of the assignment moves its tasks")
         else:
             self._assignment = assignment
+        self._crew.active = assignment.active
         if self._heartbeat.running:
             self._form.assign(self._assignment)
             self._turn()
 
-    def stop(self) -> None:
-        """Drain, and have `run` return within `txstorm.drain.timeout.secs`."""
+    def stop(self, within: float = inf) -> None:
+        """Drain, and have `run` return `within` seconds, or `txstorm.drain.timeout.secs`."""
+        self._patience = min(self._patience, within)
         self._stop_time = min(self._stop_time, self._now())
         self._form.drain(deadline=self._deadline(QUIET_BY))
 
@@ -163,7 +182,7 @@ class Worker:
             log.warn("Tuples dropped in all: {count}", count=self._drops.count)
 
     def _deadline(self, share: float) -> float:
-        return self._stop_time + share * self.layout.settings.drain_timeout
+        return self._stop_time + share * self._patience
 
     async def _wait(self, condition: Callable[[], bool], share: float) -> None:
         """Wait for `condition`. Once the worker has been told to stop, that has a deadline."""
