@@ -102,6 +102,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     tick_interval: Seconds | None = _key("topology.tick.tuple.freq.secs", None)
 
     refresh_interval: Seconds = _key("task.refresh.poll.secs", 10.0)
+    statistics_interval: Seconds = _key("executor.metrics.frequency.secs", 60.0)
     drain_timeout: Seconds = _key("txstorm.drain.timeout.secs", 10.0)
     hang_timeout: Seconds = _key("txstorm.hang.secs", 30.0)
     sample_rate: Annotated[float, Meta(ge=0, le=1)] = _key("topology.stats.sample.rate", 0.05)

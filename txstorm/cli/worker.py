@@ -12,23 +12,18 @@ from typing import Any
 from twisted.application.service import Service
 from twisted.internet.defer import Deferred
 from twisted.internet.error import ReactorNotRunning
-from twisted.logger import Logger, LogLevel
+from twisted.logger import Logger
 from twisted.python import usage
 
 from txstorm.cli.logs import bridge_standard_logging
 from txstorm.cli.options import ConfOptions, whole_number
 from txstorm.cli.prints import LineWriter
 from txstorm.cli.summary import summarise
-from txstorm.cluster.assignment_file import AssignmentFile
-from txstorm.cluster.files import load_layout
-from txstorm.cluster.outcome import FAILURE, SUCCESS, Outcome, judge_finished
-from txstorm.cluster.reports import Reporter
-from txstorm.errors import AssignmentError, TxStormError
-from txstorm.wire.control import Phase
+from txstorm.cluster.outcome import FAILURE, SUCCESS, judge
+from txstorm.cluster.station import FileStation, Station
+from txstorm.errors import TxStormError
 from txstorm.wire.frames import COMPILED
-from txstorm.worker.assignment import Address, Assignment
 from txstorm.worker.faults import format_user_error
-from txstorm.worker.worker import Worker
 
 GC_THRESHOLD = 100_000
 
@@ -44,11 +39,12 @@ class Options(ConfOptions):
         ["port", "p", None, "This worker's port in the assignment.", whole_number],
         ["host", None, None, "Its host there, if several workers have that port."],
         ["report-fd", None, None, "For `txstorm run`: the pipe to report on.", whole_number],
+        ["slot", None, None, "For a Storm Supervisor, in place of all the above: its slot."],
     ]
 
     def postOptions(self) -> None:
         for name in "topology", "assignment", "port":
-            if self[name] is None:
+            if self[name] is None and not self["slot"]:
                 raise usage.UsageError(f"--{name} is required")
 
 
@@ -56,28 +52,28 @@ def makeService(options: Options) -> Service:
     from twisted.internet import reactor
 
     exit_status = _ExitStatus()
-    reporter = Reporter(options["report-fd"]) if options["report-fd"] else None
     try:
-        layout = load_layout(options["topology"], options.read_conf())
-        assignments = AssignmentFile(Path(options["assignment"]).absolute(), layout, reactor)
-        address = _find_address(assignments.current, options["host"], options["port"])
-        worker = Worker(reactor, layout, address, assignments.current)
+        station = _make_station(reactor, options)
     except TxStormError as error:
         sys.exit(f"storm-worker: {error}")
-    if reporter:
-        reporter.worker = worker
     in_foreground = options.parent is None or options.parent.get("nodaemon", True)
-    return WorkerService(reactor, worker, assignments, reporter, exit_status, in_foreground)
+    return WorkerService(reactor, station, exit_status, in_foreground)
 
 
-def _find_address(assignment: Assignment, host: str | None, port: int) -> Address:
-    found = [at for at in assignment.executors if at.port == port and host in (None, at.host)]
-    if len(found) != 1:
-        raise AssignmentError(
-            f"choose one of the assignment's workers with --port{' and --host' if found else ''}: "
-            + ", ".join(map(str, assignment.executors))
-        )
-    return found[0]
+def _make_station(reactor: Any, options: Options) -> Station:
+    if options["slot"]:
+        from txstorm.cluster.storm.station import open_station  # It needs the `cluster` extra.
+
+        return open_station(reactor, Path(options["slot"]))
+    return FileStation(
+        reactor,
+        options["topology"],
+        options.read_conf(),
+        Path(options["assignment"]),
+        options["host"],
+        options["port"],
+        options["report-fd"],
+    )
 
 
 class _ExitStatus:
@@ -98,16 +94,13 @@ class WorkerService(Service):
     def __init__(
         self,
         reactor: Any,
-        worker: Worker,
-        assignments: AssignmentFile,
-        reporter: Reporter | None,
+        station: Station,
         exit_status: _ExitStatus,
         in_foreground: bool,
     ) -> None:
         self._reactor = reactor
-        self._worker = worker
-        self._assignments = assignments
-        self._reporter = reporter
+        self._station = station
+        self._worker = station.worker
         self._exit_status = exit_status
         self._in_foreground = in_foreground
         self._prints: list[LineWriter] = []
@@ -121,7 +114,7 @@ class WorkerService(Service):
             address=self._worker.address,
             build="compiled" if COMPILED else "plain Python",
         )
-        self._assignments.follow(self._worker.assign)
+        self._station.start()
         self._done = Deferred.fromCoroutine(self._run())
         if self._exit_status.status and not self._in_foreground:
             # It cannot listen, and only an exception reaches the twistd that is waiting to exit.
@@ -129,7 +122,7 @@ class WorkerService(Service):
 
     def stopService(self) -> Deferred[None]:
         Service.stopService(self)
-        self._worker.stop()
+        self._station.stop()
         return self._done
 
     def _set_up_process(self) -> None:
@@ -157,21 +150,10 @@ class WorkerService(Service):
             if not isinstance(error, TxStormError):
                 _log.failure("The worker cannot go on")
             self._worker.fail(str(error))
-        self._assignments.stop()
         for writer in self._prints:
             writer.flush_all_threads()
-        outcome = self._judge()
-        self._exit_status.status = outcome.status
-        if self._reporter:
-            self._reporter.send_final()
-        else:
-            _log.emit(
-                LogLevel.error if outcome.status else LogLevel.info,
-                "Worker {address} {outcome}\n{summary}",
-                address=self._worker.address,
-                outcome=outcome.text,
-                summary=summarise(self._worker.stats()),
-            )
+        self._exit_status.status = judge(self._worker).status
+        await self._station.conclude(summarise(self._worker.stats()))
         self._reactor.callLater(0, self._stop_reactor)
         patience = 1.0 if self._worker.failure else self._worker.layout.settings.drain_timeout
         watchdog = threading.Timer(patience, self._abandon_threads)
@@ -181,18 +163,8 @@ class WorkerService(Service):
     def _abandon_threads(self) -> None:
         """Python waits at exit for a component's own threads, and one may never end."""
         self._worker.fail("a component's thread did not end: stop it in cleanup")
-        if self._reporter:
-            self._reporter.send_final()
-        else:
-            print(f"storm-worker: {self._worker.failure}", file=sys.stderr, flush=True)
+        self._station.report_late_failure()
         os._exit(FAILURE)
-
-    def _judge(self) -> Outcome:
-        if self._worker.failure:
-            return Outcome(FAILURE, f"failed: {self._worker.failure}")
-        if self._worker.phase is Phase.FINISHED:
-            return judge_finished(self._worker.stats())
-        return Outcome(SUCCESS, "stopped")
 
     def _stop_reactor(self) -> None:
         with suppress(ReactorNotRunning):

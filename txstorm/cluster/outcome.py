@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
+from txstorm.wire.control import Phase
 from txstorm.worker.stats import Stats
+from txstorm.worker.worker import Worker
 
 SUCCESS = 0
 FAILURE = 1
@@ -20,6 +22,15 @@ def count(number: int, noun: str) -> str:
 
 def failed_for_good(tuples: int) -> Outcome:
     return Outcome(FAILURE, f"failed: {count(tuples, 'tuple')} failed for good")
+
+
+def judge(worker: Worker, restarts: int = 0) -> Outcome:
+    """The outcome of one worker that has ended, by what it saw itself."""
+    if worker.failure:
+        return Outcome(FAILURE, f"failed: {worker.failure}")
+    if worker.phase is Phase.FINISHED:
+        return judge_finished(worker.stats(), restarts)
+    return Outcome(SUCCESS, "stopped")
 
 
 def judge_finished(stats: Stats, restarts: int = 0) -> Outcome:

@@ -1,6 +1,11 @@
 """What `txstorm submit` tells the nodes, in `resources/manifest.json`. boot.py reads it too."""
 
+from collections.abc import Mapping, Sequence
+from typing import Self
+
 import msgspec
+
+from txstorm.cluster.storm.boot import Slot
 
 SECRET_CREDENTIAL = "txstorm.secret"
 """The topology credential that authenticates links."""
@@ -12,3 +17,25 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     fingerprint: int  # Of the layout that was submitted.
     python_tasks: dict[str, tuple[int, int]]  # Each component's first and last task.
     java_tasks: dict[str, tuple[int, int]]  # Likewise. Ackers are in neither.
+
+    @classmethod
+    def read(cls, slot: Slot) -> Self:
+        return msgspec.json.decode(slot.path("resources", "manifest.json").read_bytes(), type=cls)
+
+    def python_components(self, executors: Sequence[range]) -> list[str]:
+        return _find_components(self.python_tasks, executors)
+
+    def java_components(self, executors: Sequence[range]) -> list[str]:
+        return _find_components(self.java_tasks, executors)
+
+    def spokesman(self, executors: Sequence[range]) -> str:
+        """The component under which the UI shows errors that are a whole worker's."""
+        return [*self.python_components(executors), *self.python_tasks, *self.java_tasks][0]
+
+
+def _find_components(tasks: Mapping[str, tuple[int, int]], executors: Sequence[range]) -> list[str]:
+    return [
+        name
+        for name, (first, last) in tasks.items()
+        if any(first <= executor[0] <= last for executor in executors)
+    ]

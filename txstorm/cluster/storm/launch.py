@@ -1,0 +1,95 @@
+"""boot.py's second half: finds out what a slot is for, and becomes that."""
+
+import os
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
+from typing import Any
+
+import msgspec
+
+from txstorm.cluster.storm.boot import Slot, report_error
+from txstorm.cluster.storm.heartbeat import Heartbeat
+from txstorm.cluster.storm.manifest import Manifest
+from txstorm.cluster.storm.statistics import expire_windows
+from txstorm.cluster.storm.zookeeper import ZOOKEEPER_ERRORS, ClusterState, Placement
+from txstorm.config import Settings
+from txstorm.errors import TxStormError
+
+_TWISTD = (
+    "import site, sys; site.addsitedir(sys.argv.pop(1)); "
+    "from twisted.scripts.twistd import run; run()"
+)
+
+
+def launch(slot: Slot, java_command: Sequence[str]) -> None:
+    """Returns, or exits with a message, only if the slot is to have no worker."""
+    conf, manifest = slot.read_conf(), Manifest.read(slot)
+    try:
+        state = ClusterState.connect(slot, conf)
+    except TxStormError as error:
+        sys.exit(str(error))
+    with closing(state):
+        placement = state.read_placement()
+        if placement is None:
+            return  # It has been reassigned already.
+        if state.is_finished():
+            return _rest(slot, conf, state, placement)
+        python = manifest.python_components(placement.executors)
+        java = manifest.java_components(placement.executors)
+        if python and java:
+            slot.beat()
+            slot.capture_output()
+            complaint = _complain_of_both(placement, python, java)
+            print(f"txstorm: {complaint}", file=sys.stderr)
+            return report_error(slot, python[0], complaint, placement.address.host)
+    if manifest.java_tasks and not python:
+        os.execvp(java_command[0], list(java_command))
+    _become_python_worker(slot)
+
+
+def _complain_of_both(placement: Placement, python: Sequence[str], java: Sequence[str]) -> str:
+    executors = sum(map(len, placement.assignment.executors.values()))
+    return (
+        f"the slot {placement.address} was given both Python components ({', '.join(python)}) and "
+        f"Java ones ({', '.join(java)}), and no worker can run both: make {executors} slots free "
+        f"for this topology, one for each executor, and rebalance it with --workers {executors}; "
+        "or submit it to a cluster with the resource-aware scheduler"
+    )
+
+
+def _become_python_worker(slot: Slot) -> None:
+    slot.beat()
+    slot.capture_output()
+    description = slot.path("slot.json")
+    description.write_bytes(msgspec.json.encode(slot))
+    packages = str(slot.path("resources", "site-packages"))
+    # In the environment, so that processes that components start find the packages too.
+    search_path = os.pathsep.join(filter(None, [packages, os.environ.get("PYTHONPATH")]))
+    environment = {"PYTHONIOENCODING": "utf-8:backslashreplace", **os.environ}
+    twistd = [sys.executable, "-P", "-c", _TWISTD, packages, "-n", "--pidfile="]
+    os.chdir(slot.path("resources", "app"))
+    os.execve(
+        sys.executable,
+        [*twistd, "storm-worker", "--slot", str(description)],
+        environment | {"PYTHONPATH": search_path},
+    )
+
+
+def _rest(slot: Slot, conf: Mapping[str, Any], state: ClusterState, placement: Placement) -> None:
+    """Hold the slot of a topology whose input has ended. Storm restarts whatever exits."""
+    slot.capture_output()
+    print("txstorm: the topology has finished, so this slot is idle until it is killed", flush=True)
+    heartbeat = Heartbeat(slot, conf)
+    heartbeat.executors = placement.executors
+    heartbeat.start()
+    while True:
+        time.sleep(conf.get("task.refresh.poll.secs") or Settings().refresh_interval)
+        with suppress(*ZOOKEEPER_ERRORS):
+            latest = state.read_placement()
+            if latest is None or latest.executors != placement.executors:
+                return
+            statistics = state.read_statistics()
+            if statistics and expire_windows(statistics, time.time()):
+                state.write_statistics(statistics)

@@ -1,0 +1,84 @@
+"""What a worker tells Storm's UI: its statistics, and its errors."""
+
+from collections import deque
+from math import inf
+
+from twisted.internet.interfaces import IReactorTime
+from twisted.logger import LogEvent, LogLevel, eventAsText
+
+from txstorm.cluster.storm.statistics import Windows
+from txstorm.cluster.storm.thrift import storm
+from txstorm.cluster.storm.zookeeper import ZOOKEEPER_ERRORS, ClusterState, Crossing
+from txstorm.worker.worker import Worker
+
+# As in Storm, a component may report this many errors in this many seconds. The log has them all.
+ERROR_BURST = 5
+ERROR_INTERVAL = 10.0
+
+
+class UiReports:
+    """`spokesman` is the component that is shown with the errors that name none."""
+
+    def __init__(
+        self,
+        clock: IReactorTime,
+        state: ClusterState,
+        cross: Crossing,
+        worker: Worker,
+        topology_id: str,
+        spokesman: str,
+    ) -> None:
+        self._now = clock.seconds
+        self._state = state
+        self._cross = cross
+        self._worker = worker
+        self._topology_id = topology_id
+        self._spokesman = spokesman
+        self._started = self._now()
+        self._windows = Windows(worker.layout, worker.tallies, self._started)
+        self._statistics_due = -inf
+        self._errors: dict[str, deque[str]] = {
+            name: deque(maxlen=ERROR_BURST) for name in worker.layout.components
+        }
+        self._errors_due = dict.fromkeys(self._errors, -inf)
+        self._headlines: deque[str] = deque(maxlen=100)
+
+    def observe(self, event: LogEvent) -> None:
+        """A log observer, for any thread: what txstorm logs as an error is one in the UI."""
+        serious = event.get("log_level") in (LogLevel.error, LogLevel.critical)
+        if serious and event.get("log_namespace", "").startswith("txstorm."):
+            text = eventAsText(event, includeTimestamp=False, includeSystem=False)
+            component = str(event.get("component"))
+            self._errors.get(component, self._errors[self._spokesman]).append(text)
+            self._headlines.append(text[:1000])
+
+    def add_verdict(self, text: str) -> None:
+        """Show how the worker ended, unless that would hide the traceback that ended it."""
+        cause = self._worker.failure
+        if not (cause and any(line.startswith(cause) for line in list(self._headlines))):
+            self._errors[self._spokesman].append(text)
+
+    def slide_windows(self) -> None:
+        self._windows.slide(self._now())
+
+    async def send_errors(self, last: bool = False) -> None:
+        for name, waiting in self._errors.items():
+            if waiting and (last or self._now() >= self._errors_due[name]):
+                texts = [waiting.popleft() for _ in range(len(waiting))]
+                host = self._worker.address.host
+                try:
+                    await self._cross(self._state.report_errors, name, texts, host)
+                except ZOOKEEPER_ERRORS:
+                    waiting.extendleft(texts[::-1][: ERROR_BURST - len(waiting)])
+                    raise
+                self._errors_due[name] = self._now() + ERROR_INTERVAL
+
+    async def send_statistics(self, last: bool = False) -> None:
+        """The first are sent as soon as the worker is up, which is how `submit` learns of that."""
+        now = self._now()
+        if last or (now >= self._statistics_due and self._worker.is_up):
+            heartbeat = storm.ClusterWorkerHeartbeat(
+                self._topology_id, self._windows.render(), int(now), int(now - self._started)
+            )
+            await self._cross(self._state.write_statistics, heartbeat)
+            self._statistics_due = now + self._worker.layout.settings.statistics_interval
