@@ -1,0 +1,197 @@
+"""From the Supervisor's command line to the choice of a worker."""
+
+import ast
+import os
+import socket
+import struct
+import subprocess
+import sys
+from pathlib import Path
+from threading import Thread
+
+import pytest
+from kazoo.protocol.serialization import Create, SetData
+from kazoo.security import OPEN_ACL_UNSAFE
+
+from support.slots import TOPOLOGY_ID, Znodes, beats, make_slot
+from txstorm.cluster.storm import boot, launch, logfile
+from txstorm.cluster.storm.boot import Slot
+from txstorm.cluster.storm.thrift import storm, unpack
+from txstorm.cluster.storm.zookeeper import ClusterState
+
+THIS_PYTHON = "{}.{}".format(*sys.version_info)
+JAVA = ["java", "-server", "Worker", TOPOLOGY_ID, "node", "1", "1", "worker-id"]
+
+
+def test_python_3_6_can_parse_it_and_it_needs_only_the_standard_library():
+    tree = ast.parse(Path(boot.__file__).read_text(), feature_version=(3, 6))
+    modules = [node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
+    modules += [node.names[0].name for node in ast.walk(tree) if isinstance(node, ast.Import)]
+    assert {name.partition(".")[0] for name in modules} <= sys.stdlib_module_names
+
+
+def test_beats_rise_and_old_ones_are_deleted(tmp_path):
+    slot = make_slot(tmp_path, port=6700)
+    for task in range(1, 100):
+        slot.beat([range(task, task + 2)])
+    found = beats(slot)
+    assert [beat.executors[0].first for beat in found] == list(range(39, 100))
+    assert len(list(slot.path("heartbeats").iterdir())) == 2 * len(found)
+    last = found[-1]
+    assert (last.topology_id, last.port, last.executors[0].last) == (TOPOLOGY_ID, 6700, 100)
+
+
+def test_a_components_name_is_encoded_as_java_does(tmp_path):
+    assert make_slot(tmp_path).errors_znode("a b/~*é").endswith("/a+b%2F%7E*%C3%A9")
+
+
+def test_any_text_makes_an_error_that_fits_a_znode(tmp_path):
+    text = "first \udc80" + "x" * 10**7 + "last"
+    error = unpack(storm.ErrorInfo, make_slot(tmp_path).pack_error(text, "host"))
+    assert len(error.error) < 21_000
+    assert (error.error[:12], error.error[-4:], error.host) == ("first \\udc80", "last", "host")
+
+
+@pytest.fixture
+def zookeeper():
+    """Answers one client, and keeps its requests. The cluster tests use a real one."""
+    requests = []
+
+    def serve():
+        link, _ = server.accept()
+        with link, link.makefile("rb") as stream:
+            while size := stream.read(4):
+                requests.append(stream.read(int.from_bytes(size)))
+                link.sendall(struct.pack(">i16x", 16))
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        Thread(target=serve, daemon=True).start()
+        port = server.getsockname()[1]
+        yield {"storm.zookeeper.servers": ["127.0.0.1"], "storm.zookeeper.port": port}, requests
+
+
+def fail_to_boot(slot, requests):
+    """Returns what the UI would show, having checked the requests against kazoo's own."""
+    command = [sys.executable, "-S", boot.__file__, "-Dx=y", "org.apache.storm.LogWriter", *JAVA]
+    with subprocess.Popen(command, cwd=slot.folder) as process:
+        assert process.wait(50) == 1
+    assert os.listdir(slot.path("pids")) == [str(process.pid)]
+    assert beats(slot)
+    path = f"/storm/errors/{TOPOLOGY_ID}/s-last-error"
+    create, overwrite = (request[8:] for request in requests[-3:-1])
+    data = overwrite[8 + len(path) : -4]
+    assert create == Create(path, data, OPEN_ACL_UNSAFE, 0).serialize()
+    assert overwrite == SetData(path, data, -1).serialize()
+    text = unpack(storm.ErrorInfo, data).error
+    assert text in slot.path("artifacts", "worker.log").read_text()
+    return text
+
+
+def test_the_wrong_python_is_reported(tmp_path, zookeeper):
+    conf, requests = zookeeper
+    text = fail_to_boot(make_slot(tmp_path, conf, python="3.99"), requests)
+    assert "packed for Python 3.99" in text
+    assert f"is Python {THIS_PYTHON}: put python3.99 on the Supervisor's PATH" in text
+
+
+def test_another_python_on_the_path_is_tried_once(tmp_path, zookeeper, monkeypatch):
+    conf, requests = zookeeper
+    (tmp_path / "python3.99").symlink_to(os.path.realpath(sys.executable))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    text = fail_to_boot(make_slot(tmp_path, conf, python="3.99"), requests)
+    assert f"but {tmp_path}/python3.99 on" in text
+
+
+def test_packages_that_do_not_import_are_reported(tmp_path, zookeeper):
+    conf, requests = zookeeper
+    slot = make_slot(tmp_path, conf, python=THIS_PYTHON)
+    slot.path("resources", "site-packages").mkdir()
+    slot.path("resources", "site-packages", "txstorm.so").write_text("for another platform")
+    text = fail_to_boot(slot, requests)
+    assert "do not import" in text
+    assert "ImportError" in text
+
+
+class Became(Exception):
+    pass
+
+
+@pytest.fixture
+def znodes(monkeypatch):
+    def become(path, argv, environment=None):
+        raise Became(argv)
+
+    znodes = Znodes()
+    monkeypatch.setattr(ClusterState, "connect", lambda slot, conf: ClusterState(znodes, slot))
+    monkeypatch.setattr(Slot, "capture_output", lambda slot: None)
+    monkeypatch.setattr(os, "execvp", become)
+    monkeypatch.setattr(os, "execve", become)
+    monkeypatch.chdir(".")
+    return znodes
+
+
+ACKER, PYTHON, JVM = range(1, 2), range(2, 3), range(3, 5)
+MIXED = {"java_tasks": {"j": (3, 4)}}
+
+
+@pytest.mark.parametrize(
+    ("hand", "manifest", "python"),
+    [
+        ([ACKER], {}, True),
+        ([ACKER, PYTHON], MIXED, True),
+        ([ACKER], MIXED, False),
+        ([ACKER, JVM[1:]], MIXED, False),
+    ],
+)
+def test_a_slot_becomes_what_its_executors_need(tmp_path, znodes, hand, manifest, python):
+    slot = make_slot(tmp_path, **manifest)
+    znodes.assign({1: hand})
+    with pytest.raises(Became) as became:
+        launch.launch(slot, JAVA)
+    (argv,) = became.value.args
+    if python:
+        assert argv[-3:] == ["storm-worker", "--slot", str(slot.path("slot.json"))]
+        assert Path.cwd().name == "app"
+    else:
+        assert argv == JAVA
+    assert bool(beats(slot)) == python
+
+
+def test_a_slot_with_both_languages_gets_no_worker_and_says_what_to_do(
+    tmp_path, znodes, monkeypatch
+):
+    reports = []
+    monkeypatch.setattr(launch, "report_error", lambda slot, *report: reports.append(report))
+    znodes.assign({1: [PYTHON, JVM], 2: [ACKER]})
+    launch.launch(make_slot(tmp_path, **MIXED), JAVA)
+    ((component, text, _),) = reports
+    assert component == "s"
+    assert "both Python components (s) and Java ones (j)" in text
+    assert "--workers 3" in text
+
+
+def test_a_finished_topology_is_not_run_again(tmp_path, znodes, monkeypatch):
+    slot, hearts = make_slot(tmp_path), []
+    znodes.assign({1: [PYTHON]})
+    ClusterState(znodes, slot).mark_finished()
+    events = iter([lambda: None, lambda: znodes.put("assignments", None)])
+    monkeypatch.setattr(launch.time, "sleep", lambda seconds: next(events)())
+    monkeypatch.setattr(launch.Heartbeat, "start", lambda heart: hearts.append(heart.executors))
+    launch.launch(slot, JAVA)
+    assert (hearts, list(events)) == ([[PYTHON]], [])
+
+
+def test_a_full_log_is_rotated_and_only_the_newest_are_kept(tmp_path):
+    slot = make_slot(tmp_path)
+    script = f"""if True:
+        from txstorm.cluster.storm import boot, logfile
+        slot, logfile.MAX_BYTES = boot.{slot!r}, 6
+        slot.capture_output()
+        for number in range(10, 41):
+            print(number, flush=True)
+            logfile.rotate_if_full(slot)
+    """
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path)
+    logs = [path.read_text().split() for path in sorted(slot.path("artifacts").iterdir())]
+    assert logs[:3] == [["40"], ["38", "39"], ["36", "37"]]
+    assert len(logs) == 1 + logfile.KEPT_FILES

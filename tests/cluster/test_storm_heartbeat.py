@@ -1,0 +1,66 @@
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import pytest
+from twisted.internet.task import Clock
+from twisted.logger import capturedLogs, formatEvent
+
+from support.slots import beats, make_slot
+from txstorm.cluster.storm import heartbeat
+from txstorm.cluster.storm.heartbeat import Heartbeat
+
+SUPERVISOR, SEED, LEADER = ("127.0.0.1", 1), ("seed", 2), ("leader", 3)
+
+
+@pytest.fixture
+def node(tmp_path, monkeypatch):
+    @contextmanager
+    def connect(service, host, port, timeout):
+        if (host, port) not in node.reachable:
+            raise ConnectionRefusedError
+        yield SimpleNamespace(
+            getLeader=lambda: SimpleNamespace(host="leader", port=3),
+            sendSupervisorWorkerHeartbeat=lambda beat: node.heard.append((host, beat.executors)),
+        )
+
+    monkeypatch.setattr(heartbeat, "connect", connect)
+    slot = make_slot(tmp_path, {"nimbus.seeds": ["dead", "seed"], "nimbus.thrift.port": 2})
+    node = SimpleNamespace(slot=slot, clock=Clock(), heard=[], reachable={SUPERVISOR, SEED, LEADER})
+    node.heart = Heartbeat(slot, slot.read_conf(), node.clock.seconds)
+    node.heart.executors = [range(2, 4)]
+    return node
+
+
+def test_it_beats_only_while_it_is_vouched_for_and_says_where_it_is_stuck(node):
+    node.heart.vouch(120)
+    node.clock.advance(119)
+    node.heart.beat()
+    node.clock.advance(2)
+    with capturedLogs() as events:
+        node.heart.beat()
+        node.heart.beat()
+    assert (len(beats(node.slot)), len(node.heard)) == (1, 1)
+    (warning,) = map(formatEvent, events)
+    assert "main thread is stuck" in warning
+    assert "  File " in warning
+    node.heart.vouch(10)
+    node.heart.beat()
+    assert len(beats(node.slot)) == 2
+
+
+def test_the_leader_is_told_while_the_supervisor_is_away(node):
+    for gone in None, SUPERVISOR, LEADER:
+        node.reachable.discard(gone)
+        node.heart.beat()
+    assert [(host, one.task_end) for host, (one,) in node.heard] == [
+        ("127.0.0.1", 3),
+        ("leader", 3),
+    ]
+    assert len(beats(node.slot)) == 3
+
+
+def test_a_folder_that_cannot_be_written_does_not_end_the_beats(node):
+    node.slot.path("heartbeats").rmdir()
+    with capturedLogs() as events:
+        node.heart.beat()
+    assert "Cannot write the heartbeat" in formatEvent(events[0])
