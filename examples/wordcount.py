@@ -64,7 +64,7 @@ class Report(Bolt):
 
 class WordCount(Topology):
     # These bolts are quick, so more may be in flight, in larger batches.
-    config = {"topology.max.spout.pending": 3000, "topology.transfer.buffer.size": 4096}
+    config = {"topology.transfer.buffer.size": 4096}
 
     lines = Lines.spec()
     split = Split.spec(inputs=[lines], par=2)

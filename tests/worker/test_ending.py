@@ -166,7 +166,8 @@ class Endless:
 
         s = source([], next_tuple=next_tuple, activate=note("on"), deactivate=note("off")).spec()
         z = sink(self.seen, cleanup=note("cleanup"), end_of_input=note("end")).spec(inputs=s)
-        rig.start(topology(s=s, z=z), ["__acker", "s"], ["z"])
+        conf = {"topology.max.spout.pending": 100}
+        rig.start(topology(s=s, z=z), ["__acker", "s"], ["z"], conf=conf)
 
 
 @pytest.mark.parametrize("tracked", [True, False])

@@ -65,6 +65,7 @@ def test_a_tuple_with_several_anchors_settles_every_tree(rig, verdict):
     relay = bolt(lambda self, tup: self.emit(tup.values)).spec(inputs=j)
     parts = topology(s=s, twice=twice, j=j, relay=relay, z=holder(held).spec(inputs=relay))
     rig.start(parts, ["s", "twice", "j", "z"], ["__acker", "relay"])
+    rig.advance(1)
     assert events == []
     getattr(held[0][0], verdict)(held[0][1])
     rig.settle()
@@ -131,9 +132,9 @@ def test_a_spout_that_was_blocked_takes_its_acks_before_its_timeouts(rig):
     assert events == [("ack", number) for number in range(3000)]
 
 
-@pytest.mark.parametrize(("conf", "limit"), [({}, 1000), ({"topology.max.spout.pending": 3}, 3)])
-def test_pending_tuples_are_limited(rig, conf, limit):
-    held = []
+def test_pending_tuples_are_limited(rig):
+    held, limit = [], 3
+    conf = {"topology.max.spout.pending": limit}
     s = source(range(5000)).spec()
     rig.start(topology(s=s, z=holder(held).spec(inputs=s)), conf=conf)
     assert len(held) == limit

@@ -1,6 +1,7 @@
 """`twistd storm-worker`."""
 
 import atexit
+import faulthandler
 import gc
 import os
 import sys
@@ -12,6 +13,7 @@ from typing import Any
 from twisted.application.service import Service
 from twisted.internet.defer import Deferred
 from twisted.internet.error import ReactorNotRunning
+from twisted.internet.task import LoopingCall
 from twisted.logger import Logger, LogLevel
 from twisted.python import usage
 
@@ -140,9 +142,14 @@ class WorkerService(Service):
                 LineWriter(sys.__stderr__),
             ]
         threading.excepthook = self._on_thread_exception
+        LoopingCall(self._watch_reactor).start(self._worker.layout.settings.hang_timeout / 4)
         # Tuples live in queues just long enough to be scanned by each default collection.
         gc.freeze()
         gc.set_threshold(GC_THRESHOLD)
+
+    def _watch_reactor(self) -> None:
+        """A call that never releases the GIL stops the reactor too, so only C can say where."""
+        faulthandler.dump_traceback_later(1.25 * self._worker.layout.settings.hang_timeout, file=2)
 
     def _on_thread_exception(self, hook: threading.ExceptHookArgs) -> None:
         if hook.exc_value is not None and not isinstance(hook.exc_value, SystemExit):

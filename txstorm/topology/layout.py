@@ -87,6 +87,17 @@ class Layout:
     def subscribers(self, stream: OutputStream) -> list[ComponentLayout]:
         return [component for component in self.components.values() if stream in component.inputs]
 
+    def downstream_of(self, source: ComponentLayout) -> set[ComponentLayout]:
+        """The bolts that the tuples of `source` can lead to."""
+        found: set[ComponentLayout] = set()
+        frontier = {source}
+        while frontier:
+            streams = [stream for part in frontier for stream in part.streams.values()]
+            frontier = {part for s in streams for part in self.subscribers(s) if part.is_bolt}
+            frontier -= found
+            found |= frontier
+        return found
+
     def _system_components(self) -> dict[str, tuple[int, system.Streams]]:
         settings = self.settings
         ackers = settings.workers if settings.ackers is None else settings.ackers

@@ -64,7 +64,13 @@ class Report(_Record, tag="report", frozen=True):
     activity: int  # Rises whenever a tuple is queued or processed.
 
 
-Message = Positions | Credits | State | Probe | Report
+class Backlog(_Record, tag="backlog", frozen=True):
+    """The tasks that have yet to process something that this worker has queued."""
+
+    tasks: frozenset[int]
+
+
+Message = Positions | Credits | Backlog | State | Probe | Report
 
 
 class Sender(_Record, frozen=True):

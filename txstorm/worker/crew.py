@@ -8,6 +8,7 @@ from txstorm.worker.acker_executor import AckerExecutor
 from txstorm.worker.bolt_executor import BoltExecutor
 from txstorm.worker.bolt_task import BoltTask
 from txstorm.worker.executor import Executor
+from txstorm.worker.hangs import HangWatch
 from txstorm.worker.lanes import Doorbell, ReceiveQueue
 from txstorm.worker.queues import Queues
 from txstorm.worker.runtime import Runtime
@@ -37,7 +38,7 @@ class Crew:
         for tasks, queue in self.queues.receive_queues.items():
             if components[tasks].is_spout:
                 spouts = {task: SpoutTask(runtime, task, self.queues) for task in tasks}
-                self.spouts.append(SpoutExecutor(runtime, queue, spouts))
+                self.spouts.append(SpoutExecutor(runtime, self.queues, queue, spouts))
             elif components[tasks].is_bolt:
                 self.bolts.append(self._make_bolts(tasks, queue))
             elif components[tasks].name == ACKER:
@@ -47,6 +48,10 @@ class Crew:
         self._threads = [
             ExecutorThread(executor, waiters[self.queues.executor_of[min(executor.tasks)]])
             for executor in self._threaded
+        ]
+        self._watches = [
+            HangWatch(executor, thread, runtime.now)
+            for executor, thread in zip(self._threaded, self._threads, strict=True)
         ]
         self._orders = (False, False, 0)
         self._bolt_tasks = [task for bolt in self.bolts for task in bolt.tasks.values()]
@@ -62,8 +67,12 @@ class Crew:
         for thread in self._threads:
             thread.start()
 
-    def running_threads(self) -> list[str]:
-        return [thread.name for thread in self._threads if thread.is_alive()]
+    def running_threads(self) -> list[ExecutorThread]:
+        return [thread for thread in self._threads if thread.is_alive()]
+
+    def report_hangs(self) -> None:
+        for watch in self._watches:
+            watch.check()
 
     def move_acks(self) -> None:
         for task in self._bolt_tasks:

@@ -35,6 +35,11 @@ class Executor:
         """Whether it will do nothing more until it gets a tuple or an order."""
         return self.queue.backlog() == 0
 
+    def progress(self) -> int:
+        """Changes whenever a task takes, emits, acks or fails a tuple."""
+        taken = sum([lane.taken for lane in self.queue.lanes])
+        return taken + sum([int(task.progress()) for task in self.tasks.values()])
+
     def clean_up(self) -> None:
         for task in self.tasks.values():
             task.close()

@@ -1,7 +1,7 @@
 """What becomes of an exception in a component."""
 
 import traceback
-from types import TracebackType
+from types import FrameType, TracebackType
 
 from txstorm.topology.tuples import Tuple
 from txstorm.worker.lanes import Doorbell
@@ -44,9 +44,13 @@ class Faults:
             self.survived += 1
 
 
+def is_ours(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith(_OUR_MODULES)
+
+
 def format_user_error(error: BaseException) -> str:
     """The traceback of `error`, without the frames of txstorm that lead to the user's code."""
     frames: TracebackType | None = error.__traceback__
-    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(_OUR_MODULES):
+    while frames and is_ours(frames.tb_frame):
         frames = frames.tb_next
     return "".join(traceback.format_exception(type(error), error, frames)).rstrip()

@@ -5,7 +5,7 @@ GIL: `TupleQueue.append` is atomic, and CPython never switches threads inside `s
 """
 
 from collections.abc import Callable
-from threading import Condition
+from threading import Condition, get_ident
 from typing import Any
 
 from txstorm.errors import CycleOverflow
@@ -15,6 +15,8 @@ from txstorm.wire.runs import RECORD, Run
 from txstorm.worker._tuple_queue import TupleQueue
 
 UNLIMITED = 2**60
+
+threads_awaiting_room: set[int] = set()
 
 
 class WorkerStopped(SystemExit):
@@ -105,13 +107,17 @@ class Lane:
         return self._wait_for_room(None)
 
     def _wait_for_room(self, timeout: float | None) -> bool:
-        with self._room:
-            while self.is_full():
-                if self._closed:
-                    raise WorkerStopped
-                if not self._room.wait(timeout):
-                    return False
-        return True
+        threads_awaiting_room.add(get_ident())
+        try:
+            with self._room:
+                while self.is_full():
+                    if self._closed:
+                        raise WorkerStopped
+                    if not self._room.wait(timeout):
+                        return False
+            return True
+        finally:
+            threads_awaiting_room.discard(get_ident())
 
 
 class CycleLane(Lane):

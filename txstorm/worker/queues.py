@@ -28,6 +28,8 @@ class Queues:
         members = sorted({part.cycle for part in runtime.layout.components.values() if part.cycle})
         self.cycles = {cycle: Cycle(number) for number, cycle in enumerate(members)}
         self.executor_of = {task: tasks for tasks in bells for task in tasks}
+        self.busy_elsewhere: set[int] = set()
+        """The `busy_tasks` of the other workers, if they can say."""
         self._runtime = runtime
         self._workers = workers
         self._lanes: dict[LaneId, Lane] = {}
@@ -95,6 +97,10 @@ class Queues:
     def lanes(self) -> list[Lane]:
         inbound = [lane for queue in self.receive_queues.values() for lane in queue.lanes]
         return inbound + self.transfer_queue
+
+    def busy_tasks(self) -> set[int]:
+        """The tasks that have yet to process something that was queued here."""
+        return {lane.task for lane in self.lanes() if lane.done != lane.added}
 
     def queue_of(self, task: int) -> ReceiveQueue:
         return self.receive_queues[self.executor_of[task]]

@@ -7,8 +7,10 @@ from txstorm.topology.system import ACK
 from txstorm.topology.tuples import Tuple
 from txstorm.worker.executor import Executor
 from txstorm.worker.lanes import ReceiveQueue
+from txstorm.worker.queues import Queues
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.spout_task import SpoutTask
+from txstorm.worker.window import LOOK_INTERVAL, Window
 
 # How long a spout with nothing to emit is left alone, doubling from one to the other.
 MIN_PAUSE = 0.001
@@ -17,13 +19,19 @@ MAX_PAUSE = 0.01
 
 class SpoutExecutor(Executor):
     def __init__(
-        self, runtime: Runtime, queue: ReceiveQueue, tasks: Mapping[int, SpoutTask]
+        self, runtime: Runtime, queues: Queues, queue: ReceiveQueue, tasks: Mapping[int, SpoutTask]
     ) -> None:
         super().__init__(runtime, queue, tasks)
         self.wanted = False
         """Set while the spouts should run. They are initialized when it is first set."""
         self.exhausted = False
         """Every task has called `finish`, and has returned from the call in which it did."""
+        self._max_pending = self.component.settings.max_spout_pending
+        self._windows = {
+            task: Window(task, runtime.layout, queues, runtime.now)
+            for task in tasks.values()
+            if self._max_pending is None
+        }
         self._active = False
         self._pause = MIN_PAUSE
         self._next_expiry = inf
@@ -64,24 +72,36 @@ class SpoutExecutor(Executor):
         self._active = active
 
     def _run(self, task: SpoutTask) -> float:
-        max_pending = self.component.settings.max_spout_pending or 1000
-        if not self._active or task.finished or task.pending >= max_pending or self.stopping:
+        max_pending = self._update_window(task)
+        self._fail_expired(task, max_pending if self._windows else inf)
+        if not self._active or task.finished or self.stopping:
             return inf
+        if task.pending >= max_pending:
+            return LOOK_INTERVAL if self._windows else inf
         emits = task.emits
         dry = self.pump(task, max_pending)
+        self._update_window(task)
         self._pause = MIN_PAUSE if task.emits != emits else min(2 * self._pause, MAX_PAUSE)
         return self._pause if dry else 0
+
+    def _update_window(self, task: SpoutTask) -> int:
+        if self._max_pending is not None:
+            return self._max_pending
+        self._windows[task].update()
+        return self._windows[task].size
 
     def _schedule_expiry(self) -> None:
         self._next_expiry = self.runtime.now() + self.component.settings.tuple_timeout
 
     def _expire(self) -> None:
         for task in self.tasks.values():
-            for entry in task.expire():
-                if self.stopping:
-                    return
-                try:
-                    task.time_out(entry)
-                except Exception as error:
-                    self.report(task, "fail", error)
+            task.expire()
         self._schedule_expiry()
+
+    def _fail_expired(self, task: SpoutTask, max_pending: float) -> None:
+        """Only as the window has room: replaying them all would repeat the jam that they met."""
+        while task.expired and task.pending - len(task.expired) < max_pending and not self.stopping:
+            try:
+                task.time_out()
+            except Exception as error:
+                self.report(task, "fail", error)

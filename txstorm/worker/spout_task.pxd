@@ -11,19 +11,21 @@ from txstorm.worker.value_rules cimport ValueRules
 cdef class _Pending:
     cdef object direct_task, sampled_at, tup_id
     cdef long replays
+    cdef long long cohort
     cdef Route route
     cdef object values
 
 cdef class SpoutTask(Task):
     cdef readonly bint finished
-    cdef readonly long long emits, pending
+    cdef readonly long long emits, pending, cohort_pending, cohort_acked
     cdef AckRoute _init_route, _self_ack_route
     cdef Doorbell _executor_bell
     cdef bint _reliable
     cdef ValueRules _rules
     cdef dict _young, _old
+    cdef readonly object expired
     cdef object _unreplayed
-    cdef long long _timed_out, _lost
+    cdef long long _cohort, _timed_out, _lost
 
     @cython.locals(
         route=Route, child=Tuple, weight=Py_ssize_t,
@@ -38,6 +40,9 @@ cdef class SpoutTask(Task):
 
     @cython.locals(entry=_Pending, root=object)
     cpdef execute(self, Tuple tup)
+
+    @cython.locals(entry=_Pending)
+    cpdef expire(self)
 
     cdef _ack(self, _Pending entry)
     cdef _fail(self, _Pending entry)

@@ -1,5 +1,6 @@
 """A spout's task: routes its tuples, and tracks each until it is acked, fails or times out."""
 
+from collections import deque
 from typing import Any
 
 from txstorm.errors import EmitError
@@ -19,8 +20,9 @@ MAX_UNREPLAYED = 100_000  # Past this many, the oldest failed tuple counts as lo
 
 
 class _Pending:
-    __slots__ = ("direct_task", "replays", "route", "sampled_at", "tup_id", "values")
+    __slots__ = ("cohort", "direct_task", "replays", "route", "sampled_at", "tup_id", "values")
 
+    cohort: int
     direct_task: int | None
     replays: int
     route: Route
@@ -35,6 +37,9 @@ class SpoutTask(Task):
         self.finished = False
         self.emits = 0
         self.pending = 0  # Falls only after the spout's callback, which may replay.
+        # What has become of the tuples that were pending at the last `begin_cohort`.
+        self.cohort_pending = self.cohort_acked = 0
+        self._cohort = 0
         self._init_route = self._make_ack_route(ACK_INIT)
         self._self_ack_route: AckRoute | None = None
         acker = runtime.layout.components[ACKER]
@@ -46,6 +51,7 @@ class SpoutTask(Task):
         self._rules = runtime.value_rules
         self._young: dict[int, _Pending] = {}
         self._old: dict[int, _Pending] = {}
+        self.expired: deque[_Pending] = deque()  # Timed out, but the spout has yet to be told.
         self._unreplayed = Failures()
         self._timed_out = 0
         self._lost = 0
@@ -102,6 +108,7 @@ class SpoutTask(Task):
         earlier = self._unreplayed.pop(tup_id) if self._unreplayed.count else None
         entry = _Pending.__new__(_Pending)
         entry.tup_id = tup_id
+        entry.cohort = self._cohort
         entry.route = route
         entry.values = tuple(self._rules.detach(values)) if self._reliable else None
         entry.direct_task = direct_task
@@ -120,6 +127,11 @@ class SpoutTask(Task):
             self._young[root] = entry
             self._self_ack_route.to_spout(self.task_id, root, 0)
 
+    def begin_cohort(self) -> None:
+        self.cohort_pending = len(self._young) + len(self._old)
+        self.cohort_acked = 0
+        self._cohort += 1
+
     def finish(self) -> None:
         self.finished = True
         self._executor_bell.ring()
@@ -133,21 +145,28 @@ class SpoutTask(Task):
         if tup.origin.name == ACK:
             self._ack(entry)
         elif tup.origin.name == FAIL:
+            self.cohort_pending -= entry.cohort != self._cohort
             self._fail(entry)
         else:
             self._young[root] = entry  # Its timeout starts again.
 
-    def expire(self) -> list[_Pending]:
-        """Age the pending tuples by one timeout, and return those to pass to `time_out`."""
-        expired, self._old, self._young = self._old, self._young, {}
-        return list(expired.values())
+    def expire(self) -> None:
+        """Age the pending tuples by one timeout."""
+        for entry in self._old.values():
+            self.cohort_pending -= entry.cohort != self._cohort
+            self.expired.append(entry)
+        self._old, self._young = self._young, {}
 
-    def time_out(self, entry: _Pending) -> None:
+    def time_out(self) -> None:
+        """Fail the oldest of the expired tuples."""
         self._timed_out += 1
-        self._fail(entry)
+        self._fail(self.expired.popleft())
 
     def _ack(self, entry: _Pending) -> None:
         self.acked += 1
+        if entry.cohort != self._cohort:
+            self.cohort_pending -= 1
+            self.cohort_acked += 1
         if entry.sampled_at is not None:
             self._sample(entry.sampled_at)
         if self._debug:

@@ -79,6 +79,9 @@ class Task:
             faults = self._runtime.faults
             faults.report(self.component.name, self.task_id, "a thread", error, None, False)
 
+    def progress(self) -> int:
+        return self.acked + self.failed + sum([route.emitted for route in self._routes.values()])
+
     def stats(self) -> ComponentStats:
         return ComponentStats(
             emitted={name: route.emitted for name, route in self._routes.items()},

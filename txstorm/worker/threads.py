@@ -47,6 +47,8 @@ class ExecutorThread(Thread):
         super().__init__(
             name=f"{executor.component.name!r} (task {min(executor.tasks)})", daemon=True
         )
+        self.steps = 0
+        self.resting = False
         self._executor = executor
         self._waiter = waiter
 
@@ -59,8 +61,12 @@ class ExecutorThread(Thread):
             self._waiter.arm()
             if self._executor.stopping:
                 return
-            if (delay := self._executor.step()) > 0:
+            delay = self._executor.step()
+            self.steps += 1
+            if delay > 0:
+                self.resting = True
                 self._waiter.wait(delay)
+                self.resting = False
 
     def _guard(self, work: Callable[[], None]) -> None:
         try:

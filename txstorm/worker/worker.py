@@ -17,6 +17,7 @@ from txstorm.worker.assignment import Address, Assignment
 from txstorm.worker.crew import Crew
 from txstorm.worker.faults import Faults
 from txstorm.worker.form import Form
+from txstorm.worker.hangs import stack_of
 from txstorm.worker.lanes import Doorbell
 from txstorm.worker.python_form.form import PythonForm
 from txstorm.worker.receiver import Receiver
@@ -136,6 +137,7 @@ class Worker:
     def _beat(self) -> None:
         try:
             self._form.beat()
+            self._crew.report_hangs()
         except Exception:
             self._crash(Failure())
         self._turn()
@@ -150,9 +152,9 @@ class Worker:
         self._crew.stop()
         await deferLater(self._reactor, 0, self._turn)  # Tells the peers.
         await self._wait(lambda: not self._crew.running_threads(), CLEANED_UP_BY)
-        if stuck := ", ".join(self._crew.running_threads()):
-            cause = f"{stuck} did not return within {KEYS['drain_timeout']}, to clean up"
-            log.warn("{cause}", cause=cause)
+        for stuck in self._crew.running_threads():
+            cause = f"{stuck.name} did not return within {KEYS['drain_timeout']}, to clean up"
+            log.warn("{cause}\n{stack}", cause=cause, stack=stack_of(stuck))
             if self.phase is Phase.FINISHED:  # Otherwise nobody takes its results for whole.
                 self.fail(cause)
         await self._wait(self._form.may_leave, CLEANED_UP_BY)

@@ -8,7 +8,7 @@ from twisted.internet.interfaces import IReactorTime
 from twisted.internet.task import LoopingCall
 
 from txstorm.interfaces import IContext, ITaskMessage
-from txstorm.wire.control import Phase, Report, State
+from txstorm.wire.control import Backlog, Phase, Report, State
 from txstorm.worker.assignment import Address, Assignment
 from txstorm.worker.connections import Connections
 from txstorm.worker.crew import Crew
@@ -63,8 +63,12 @@ class PythonForm(Form):
         self._connections.flush()
 
     def beat(self) -> None:
-        self._crew.queues.prune()
+        queues = self._crew.queues
+        queues.prune()
+        queues.busy_elsewhere = {task for peer in self._peers for task in peer.backlog.tasks}
+        backlog = Backlog(frozenset(queues.busy_tasks()))
         for peer in self._peers:
+            peer.tell(backlog)
             peer.beat()
 
     def _begin_drain(self) -> None:

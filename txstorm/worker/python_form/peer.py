@@ -5,6 +5,7 @@ import secrets
 from txstorm.transport import TaskMessage
 from txstorm.wire import control
 from txstorm.wire.control import (
+    Backlog,
     Credits,
     Envelope,
     LaneId,
@@ -39,6 +40,7 @@ class Peer(Destination):
     ) -> None:
         super().__init__(runtime, address, dial)
         self.state = State(Phase.STARTING)
+        self.backlog = Backlog(frozenset())
         self.report: Report | None = None
         self.probe: Probe | None = None  # Until it is answered.
         self._queues = queues
@@ -141,6 +143,8 @@ class Peer(Destination):
                 for credit in message.lanes:
                     if credit.lane in self._outlets and self._outlets[credit.lane].grant(credit):
                         self._contact.note_progress()
+            case Backlog():
+                self.backlog = message
             case State():
                 self.state = message
                 if message.phase is Phase.STOPPED:  # What is emitted now waits for its successor.
@@ -166,8 +170,8 @@ class Peer(Destination):
 
     def tell(self, message: Message) -> None:
         """Send `message` with the next `flush`, and in every envelope until another replaces it."""
+        self._envelope_due |= self._told.get(type(message)) != message
         self._told[type(message)] = message
-        self._envelope_due = True
 
     def confirm(self) -> None:
         """Send credits with the next `flush`, however little they have changed."""

@@ -1,0 +1,105 @@
+"""How many tracked tuples a spout task may have pending, when the configuration does not say.
+
+It works in rounds. A round times the tuples that are pending as it begins, which gives the rate at
+which they are acked. The window then becomes what would clear well within the message timeout, but
+at most doubles. Tuples that are never acked say nothing of that rate, and are left out.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from txstorm.topology.layout import Layout
+from txstorm.worker.queues import Queues
+from txstorm.worker.spout_task import SpoutTask
+
+LOOK_INTERVAL = 0.1
+BUSY_LIMIT = 4096  # While bolts have work, more would only lengthen their queues.
+HELD_LIMIT = 65536  # For bolts that hold tuples, and have shown that they ack them in time.
+TRIAL_LIMIT = 1024  # For those that have yet to.
+HOLDING_SECONDS = 0.25  # Long enough to hear from every worker that it has nothing to do.
+# The parts of the message timeout that a tuple may take. The second is for a window that must be
+# that large to keep every task at work, or to cover the time for which a bolt holds its tuples.
+USUAL_SHARE, GREATEST_SHARE = 0.1, 0.5
+
+
+@dataclass(slots=True)
+class _Round:
+    began: float
+    full: bool
+    acked: int = 0
+    duration: float = 0  # Until the last of those acks.
+    held: bool = False  # At some time no bolt had work, and yet nothing was acked.
+
+    def is_over(self, left: int, now: float) -> bool:
+        """It does not wait for a few stragglers, which may never be acked."""
+        few = self.acked > 0 and left <= max(1, self.acked // 8)
+        return left <= 0 or (few and now >= self.began + 2 * self.duration + HOLDING_SECONDS)
+
+
+class Window:
+    def __init__(
+        self, task: SpoutTask, layout: Layout, queues: Queues, now: Callable[[], float]
+    ) -> None:
+        self.size = 1
+        self._task = task
+        self._queues = queues
+        self._now = now
+        self._bolts = {each for bolt in layout.downstream_of(task.component) for each in bolt.tasks}
+        self._timeout = task.component.settings.message_timeout
+        self._patience = HOLDING_SECONDS
+        self._round: _Round | None = None
+        self._verdicts = 0
+        self._stirred_at = self._looked_at = now()
+
+    def update(self) -> None:
+        """Call this after the spout has emitted or heard verdicts, and often while it is full."""
+        task, now, current = self._task, self._now(), self._round
+        if current is not None:
+            if task.cohort_acked != current.acked:
+                current.acked, current.duration = task.cohort_acked, now - current.began
+            if current.is_over(task.cohort_pending, now):
+                self._resize(current)
+                self._round = current = None
+        full = task.pending >= self.size
+        if task.pending and (current is None or (full and not current.full)):
+            task.begin_cohort()
+            self._round = current = _Round(now, full)
+        if not full or self._verdicts != task.acked + task.failed:
+            self._verdicts = task.acked + task.failed
+            self._stirred_at = self._looked_at = now
+        elif current is not None and now >= self._looked_at + LOOK_INTERVAL / 2:
+            self._look_for_holding(current, now)
+
+    def _look_for_holding(self, current: _Round, now: float) -> None:
+        """A bolt that waits for a tick, or for a full batch, acks nothing until it gets more."""
+        self._looked_at = now
+        if self._bolts_have_work():
+            self._stirred_at = now
+            return
+        current.held |= now >= self._stirred_at + HOLDING_SECONDS
+        if now >= self._stirred_at + self._patience and self.size < TRIAL_LIMIT:
+            self.size = min(4 * self.size, TRIAL_LIMIT)
+            current.full = False  # So the round begins again, with all of them.
+
+    def _resize(self, ended: _Round) -> None:
+        if not ended.acked:
+            if ended.held:
+                self._patience = HOLDING_SECONDS  # They were lost, or were too few for a batch.
+            else:
+                self.size = max(1, self.size // 2)
+            return
+        if ended.duration > GREATEST_SHARE * self._timeout and ended.full:
+            # A bolt that holds tuples may be slow as well, so its silence is no call for more.
+            self._patience = GREATEST_SHARE * self._timeout
+        in_a_timeout = ended.acked * self._timeout / max(ended.duration, 1e-6)
+        most = GREATEST_SHARE * in_a_timeout
+        needed = most if ended.held else min(most, 2 * len(self._bolts))
+        fits = max(1, int(max(USUAL_SHARE * in_a_timeout, needed)))
+        if fits < ended.acked:
+            self.size = min(self.size, fits)
+        elif ended.full:
+            limit = HELD_LIMIT if ended.held else BUSY_LIMIT
+            self.size = max(self.size, min(fits, 2 * self.size, limit))
+
+    def _bolts_have_work(self) -> bool:
+        return not self._bolts.isdisjoint(self._queues.busy_tasks() | self._queues.busy_elsewhere)
