@@ -81,6 +81,9 @@ class Task:
             faults = self._runtime.faults
             faults.report(self.component.name, self.task_id, "a thread", error, None, False)
 
+    def progress(self) -> int:
+        return self.acked + self.failed + sum([route.emitted for route in self._routes.values()])
+
     def tallies(self) -> dict[OutputStream, Tally]:
         """A copy of its counts so far, for each stream that it reads or writes."""
         copies = {stream: Tally.total([tally]) for stream, tally in self._tallies.items()}
