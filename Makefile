@@ -6,10 +6,11 @@ WORKERS ?= 2
 
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
-SOURCES := setup.cfg setup.py $(shell find txstorm twisted -name '*.py' -o -name '*.pxd' -o -name '*.pyx')
+SOURCES := setup.cfg setup.py $(shell find txstorm twisted -name '*.py' -o -name '*.pxd' -o -name '*.pyx' \
+	-o -name '*.thrift' -o -name '*.xml')
 PEERS := $(patsubst %,build/interop/%/classpath,$(shell cat tests/interop/peer/versions.txt))
 
-.PHONY: run test test-interop lint bench clean
+.PHONY: run test test-interop test-cluster lint bench clean
 
 run: $(VENV)/.txstorm
 	@$(BIN)/txstorm run examples/wordcount.py --workers $(WORKERS) -o input='$(INPUT)'
@@ -20,6 +21,16 @@ test: $(VENV)/.extra-test $(VENV)/.txstorm
 # Needs a JDK and Maven. ARGS go to pytest, as in ARGS='-k 2.4.0'.
 test-interop: $(VENV)/.extra-test $(VENV)/.txstorm $(PEERS)
 	tests/interop/isolated.sh $(BIN)/pytest -q tests/interop $(ARGS)
+
+# Needs those and ZooKeeper. The cluster's logs are left in build/cluster.
+SANDBOX := $(BIN)/txstorm sandbox --config tests/storm_cluster/cluster.yaml
+CLUSTER_TESTS := $(BIN)/pytest -q --timeout 300
+test-cluster: $(VENV)/.extra-test $(VENV)/.txstorm build/interop/1.2.4/classpath
+	rm -rf build/cluster
+	$(SANDBOX) --logs build/cluster/default \
+		$(CLUSTER_TESTS) tests/storm_cluster -k "not manual"
+	$(SANDBOX) --logs build/cluster/resource-aware --resource-aware \
+		$(CLUSTER_TESTS) tests/storm_cluster -k "manual or mixed"
 
 lint: $(VENV)/.extra-lint
 	$(BIN)/ruff check

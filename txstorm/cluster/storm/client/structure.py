@@ -31,7 +31,8 @@ def to_thrift(layout: Layout, confs: dict[str, dict[str, Any]]) -> Any:
 
 
 def has_both_languages(topology: Any) -> bool:
-    codes = [component.code for component in (topology.spouts | topology.bolts).values()]
+    components = topology.spouts | topology.bolts
+    codes = [component.code for name, component in components.items() if not name.startswith("__")]
     is_ours = [
         code.shell is not None and code.shell.execution_command == "txstorm" for code in codes
     ]

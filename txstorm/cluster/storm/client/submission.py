@@ -24,6 +24,12 @@ _NO_JAVA = {
     "topology.auto.task.hooks": [],
 }
 _LAUNCH = "topology.worker.logwriter.childopts"
+_JVM_OPTIONS = "topology.worker.childopts"
+# Storm's client gives Netty no host name, and 2.8.3's Netty then refuses every certificate.
+_NO_HOST_CHECK = (
+    "-Dorg.apache.storm.shade.io.netty.handler.ssl.defaultEndpointVerificationAlgorithm"
+)
+_STATS_INTERVAL = "executor.metrics.frequency.secs"
 _NEVER_SENT = {SEEDS, PORT, KEYS["authentication"], KEYS["secret"]}
 
 
@@ -55,6 +61,13 @@ class Submission:
 
         ours[KEYS["ackers"]] = len(self.layout.components["__acker"].tasks)
         ours |= slots.place(self.layout, own, nimbus_conf)
+        if _STATS_INTERVAL not in own:  # Storm's minute is long to look at an empty UI.
+            ours[_STATS_INTERVAL] = min(nimbus_conf.get(_STATS_INTERVAL, 60), 10)
+        if self.layout.java_components and self.layout.settings.tls:
+            ours[_JVM_OPTIONS] = [
+                f"{_NO_HOST_CHECK}=NONE",
+                *_words(self.layout.conf.get(_JVM_OPTIONS)),
+            ]
         self.is_mixed = bool(self.layout.java_components and self.layout.python_components)
         one_each = self.is_mixed and not slots.is_resource_aware(nimbus_conf)
         why = ", one for each executor, to keep Python and Java apart" if one_each else ""
@@ -111,6 +124,10 @@ def _launch_options(node_python: str) -> list[str]:
         "-Dlog4j.configurationFile=resources/logwriter.xml",
         *("org.apache.storm.LogWriter", node_python, "resources/boot.py"),
     ]
+
+
+def _words(options: str | list[str] | None) -> list[str]:
+    return options.split() if isinstance(options, str) else list(options or ())
 
 
 def _portable(conf: Mapping[str, Any], needed: bool) -> dict[str, Any]:

@@ -1,0 +1,131 @@
+"""One running topology, through faults and commands. The last test kills it."""
+
+import os
+import signal
+import socket
+import time
+
+import pytest
+
+from storm_cluster.harness import HERE, until
+from txstorm.errors import ClusterError
+
+
+class Flow:
+    """The test's end of jobs/steady."""
+
+    def __init__(self, cluster):
+        self.cluster = cluster
+        self.limit = 0
+        cluster.write("acked", "")
+        self.offer(0)
+
+    def offer(self, count=60):
+        batch = range(self.limit, self.limit + count)
+        self.limit = batch.stop
+        self.cluster.write("next", str(self.limit))
+        (self.cluster.folder / "next").replace(self.cluster.folder / "limit")
+        return batch
+
+    def numbers(self, file):
+        return {int(note[0]) for note in self.cluster.notes(file)}
+
+    def pids_that_saw(self, batch):
+        return {int(pid) for n, pid in self.cluster.notes("seen") if int(n) in batch}
+
+    def spout(self):
+        state, pid = self.cluster.notes("spout")[-1]
+        return state, int(pid)
+
+    def await_acks(self):
+        everything = set(range(self.limit))
+        until(lambda: self.numbers("acked") == everything, lambda: self.cluster.logs("steady"))
+
+    def send(self):
+        """Returns the workers that took part."""
+        batch = self.offer()
+        self.await_acks()
+        return self.pids_that_saw(batch)
+
+
+@pytest.fixture(scope="module")
+def flow(cluster):
+    flow = Flow(cluster)
+    job = HERE / "jobs" / "steady" / "steady.py"
+    cluster.txstorm("submit", job, "--workers=2", "-o", f"folder={cluster.folder}")
+    return flow
+
+
+def test_a_stranger_is_turned_away(cluster, flow):
+    port = cluster.info("steady").executors[0].port
+    with socket.create_connection(("127.0.0.1", port), timeout=60) as link:
+        link.sendall(b"\x00\x01\x00\x00\x00\x02hi\xff\x37")  # A batch of one task message.
+        until(lambda: "authentication is on here" in cluster.logs("steady"))
+
+
+def test_a_killed_worker_is_restarted_and_every_tuple_is_acked(cluster, flow):
+    (victim,) = flow.send() - {flow.spout()[1]}
+    cluster.write(f"keep-{victim}", "")
+    batch = flow.offer()
+    until(lambda: victim in flow.pids_that_saw(batch))
+    os.kill(victim, signal.SIGKILL)
+    flow.await_acks()
+    assert flow.numbers("failed") & set(batch)
+    after = flow.send()
+    assert len(after) == 2
+    assert victim not in after
+
+
+def test_tuples_flow_while_zookeeper_is_away_and_nimbus_restarts(cluster, flow):
+    workers = flow.send()
+    session = cluster.nimbus.conf()["storm.zookeeper.session.timeout"] / 1000
+
+    def flow_until(condition):
+        until(lambda: assert_flows() or condition())
+
+    def assert_flows():
+        assert flow.send() == workers
+
+    zookeeper, back = cluster.pid_of("zookeeper"), time.monotonic() + session + 3
+    os.kill(zookeeper, signal.SIGSTOP)
+    try:
+        flow_until(lambda: time.monotonic() > back)
+    finally:
+        os.kill(zookeeper, signal.SIGCONT)
+
+    nimbus = cluster.pid_of("nimbus")
+    os.kill(nimbus, signal.SIGKILL)
+    flow_until(lambda: cluster.pid_of("nimbus") != nimbus and leads(cluster))
+    assert_flows()
+
+
+def leads(cluster):
+    try:
+        summary = cluster.nimbus.call("getClusterInfo")
+    except ClusterError:
+        return False
+    return any(nimbus.is_leader for nimbus in summary.nimbuses) and summary.supervisors
+
+
+def test_deactivate_and_activate(cluster, flow):
+    cluster.txstorm("deactivate", "steady")
+    until(lambda: flow.spout()[0] == "inactive")
+    batch = flow.offer()
+    assert " INACTIVE " in cluster.txstorm("list").out
+    assert not flow.pids_that_saw(batch)
+    cluster.txstorm("activate", "steady")
+    flow.await_acks()
+
+
+def test_rebalance_from_two_workers_to_three(cluster, flow):
+    before = flow.send()
+    cluster.txstorm("rebalance", "steady", "--workers=3", "--wait=1")
+    until(lambda: not before.intersection(cluster.workers_left()))
+    assert len(flow.send()) == 3
+
+
+def test_kill_leaves_no_process(cluster, flow):
+    assert flow.send() < set(cluster.workers_left())
+    cluster.txstorm("kill", "steady", "--wait=1")
+    assert "steady" not in cluster.txstorm("list").out
+    until(lambda: not cluster.workers_left(), cluster.workers_left)

@@ -1,0 +1,103 @@
+"""The example, as it ships, on two workers."""
+
+import json
+import random
+import re
+import shutil
+import socket
+from collections import Counter
+from http.client import HTTPConnection
+
+import pytest
+
+from storm_cluster.harness import until
+from support.processes import ROOT, WORDCOUNT
+from txstorm.cluster.files import load_layout
+
+UI_PORT = 8090
+_random = random.Random(5)
+LINES = [[f"wörd{_random.randrange(300)}" for _ in range(10)] for _ in range(2000)]
+COUNTS = Counter(word for line in LINES for word in line)
+
+
+@pytest.fixture(scope="module")
+def ui(cluster):
+    """Storm 1.2's, since Maven has no jar of a later one. It asks Nimbus the same questions."""
+    classpath = (ROOT / "build/interop/1.2.4/classpath").read_text().strip()
+    options = "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", f"-Dstorm.options=ui.port={UI_PORT}"
+    home = f"-Dstorm.home={cluster.folder}"
+    server = cluster.start("java", *options, home, "-cp", classpath, "org.apache.storm.ui.core")
+
+    def is_listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", UI_PORT)) == 0
+
+    def get(path):
+        until(is_listening, lambda: server.out + server.err)
+        connection = HTTPConnection("127.0.0.1", UI_PORT, timeout=60)
+        connection.request("GET", f"/api/v1/{path}")
+        with connection.getresponse() as response:
+            assert response.status == 200, response.read()
+            return json.load(response)
+
+    return get
+
+
+@pytest.fixture(scope="module")
+def submitted(cluster, ui):
+    job = cluster.folder / "job"
+    job.mkdir()
+    shutil.copy(WORDCOUNT, job)
+    (job / "words.txt").write_text("".join(" ".join(line) + "\n" for line in LINES), "utf-8")
+    return cluster.txstorm("submit", "job/wordcount.py", "--workers=2", "-o", "input=words.txt")
+
+
+def test_the_counts_are_exact(cluster, submitted):
+    def printed():
+        pairs = re.findall(r"(wörd\d+) (\d+)$", cluster.logs("wordcount"), re.MULTILINE)
+        return sorted((word, int(count)) for word, count in pairs)
+
+    assert "wordcount is up, on 2 workers" in submitted.err
+    until(lambda: len(printed()) >= len(COUNTS), lambda: cluster.logs("wordcount"))
+    assert printed() == sorted(COUNTS.items())
+    assert re.search(r"\nwordcount +ACTIVE +2 +8 ", cluster.txstorm("list").out)
+
+
+def test_the_ui_reports_what_was_sent(cluster, submitted, ui):
+    def rows():
+        page = ui(f"topology/{cluster.info('wordcount').id}")
+        return {row.get("spoutId") or row["boltId"]: row for row in page["spouts"] + page["bolts"]}
+
+    def counts():
+        keys = "emitted", "transferred", "acked", "failed"
+        return {name: [row[key] or 0 for key in keys] for name, row in rows().items()}
+
+    lines, words, distinct = len(LINES), COUNTS.total(), len(COUNTS)
+    expected = {
+        "lines": [lines, lines, lines, 0],
+        "split": [words, words, lines, 0],
+        "count": [distinct, distinct, words, 0],
+        "report": [0, 0, distinct, 0],
+    }
+    until(lambda: counts() == expected, counts)
+    assert float(rows()["lines"]["completeLatency"]) > 0
+
+
+def test_tasks_and_streams_are_numbered_as_nimbus_does(cluster, submitted):
+    cluster.assert_numbered_as("wordcount", load_layout(str(WORDCOUNT), {"topology.workers": 2}))
+
+
+def test_a_name_in_use_is_refused(cluster, submitted):
+    refused = cluster.attempt("submit", "job/wordcount.py")
+    assert (refused.status, "uploading" in refused.err) == (1, False)
+    assert "the name wordcount is in use" in refused.err
+
+
+def test_a_module_that_the_node_lacks_is_reported(cluster):
+    (cluster.folder / "needy").mkdir()
+    cluster.write("needy/needy.py", "import stays_home\n" + WORDCOUNT.read_text())
+    cluster.write("needy/stays_home.py", "")
+    failed = cluster.attempt("submit", "needy/needy.py", "--exclude=stays_home.py")
+    assert failed.status == 1
+    assert "No module named 'stays_home'" in failed.err
+    assert "txstorm kill needy" in failed.err
