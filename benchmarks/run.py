@@ -3,6 +3,7 @@
 import sys
 from statistics import median
 
+import awaiting
 import link
 import wordcount
 
@@ -13,6 +14,8 @@ ROUNDS = 5
 BENCHMARKS = [
     ("Link, 100-byte messages a second", link.measure, {"pyzmq": 5}),
     ("Acked word count on two workers, words per CPU-second", wordcount.measure, {"pystorm": 10}),
+    # asyncio alone can make at most 20,000, so this floor is about 5,000.
+    ("One task that awaits 100 ms, tuples a second", awaiting.measure, {"asyncio": 0.27}),
 ]
 
 

@@ -16,12 +16,13 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/topologies.md"])
-def test_a_topology_prints_what_its_page_says(shell, page):
-    run = shell.run(
-        "txstorm", "run", shell.write("page.py", blocks(page, "python")[0]), "--workers=2"
-    )
-    assert (run.status, run.out) == (0, blocks(page, "text")[0])
+@pytest.mark.parametrize(
+    ("page", "index"), [("README.md", 0), ("docs/topologies.md", 0), ("docs/topologies.md", 1)]
+)
+def test_a_topology_prints_what_its_page_says(shell, page, index):
+    file = shell.write("page.py", blocks(page, "python")[index])
+    run = shell.run("txstorm", "run", file, "--workers=2")
+    assert (run.status, run.out) == (0, blocks(page, "text")[index])
 
 
 def test_the_commands_for_running_workers(shell):

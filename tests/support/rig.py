@@ -158,7 +158,7 @@ class Rig:
         return "\n".join(map(formatEvent, self._events))
 
     def _executors(self):
-        return [executor for worker in self.workers for executor in worker._crew._threaded]
+        return [executor for worker in self.workers for executor in worker._crew.executors]
 
     def _activity(self):
         return [(worker.phase, worker._crew.activity()) for worker in self.workers]
@@ -167,7 +167,8 @@ class Rig:
         if executor.component.name in self.paused or executor in self._cleaned:
             return False
         if executor.stopping:
-            self._cleaned.add(executor)
             executor.clean_up()
-            return True
+            if getattr(executor, "cleaned_up", True):
+                self._cleaned.add(executor)
+            return executor in self._cleaned
         return executor.step() == 0

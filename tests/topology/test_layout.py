@@ -79,7 +79,7 @@ async def coroutine(self, tup):
         (lambda s: {"z": Sink}, r"write Step.spec\(...\)"),
         (lambda s: {"z": bolt(None, "word").spec(inputs=s)}, "outputs must be a list"),
         (lambda s: {"z": bolt(None, ["a", "a"]).spec(inputs=s)}, "names a field twice"),
-        (lambda s: {"z": bolt(coroutine).spec(inputs=s)}, "async def"),
+        (lambda s: {"z": bolt(coroutine, concurrency=0).spec(inputs=s)}, "concurrency must"),
         (lambda s: {"z": bolt(None, cleanup=coroutine).spec(inputs=s)}, "cleanup is `async def`"),
         (lambda s: {"z": bolt(lambda *_: (yield)).spec(inputs=s)}, "uses `yield`"),
         (lambda s: {"z": (Sink.spec(inputs=s),)}, "no comma after it"),

@@ -72,12 +72,13 @@ class Options(ConfOptions):
             assignment = Assignment.deal(layout, [_reserve_port(stack) for _ in range(count)])
             (folder / "assignment.yaml").write_text(format_assignment(assignment, layout))
             (folder / "storm.yaml").write_text(yaml.safe_dump(conf, sort_keys=False))
-            commands = {at: self._command(folder, at) for at in assignment.executors}
+            commands = {at: self._command(folder, at, layout) for at in assignment.executors}
             return _Run(commands, layout, self["restart"]).execute()
 
-    def _command(self, folder: Path, address: Address) -> list[str]:
+    def _command(self, folder: Path, address: Address, layout: Layout) -> list[str]:
         return [
             *(sys.executable, "-P", "-c", _TWISTD, "-n", "--pidfile="),
+            *layout.reactor_options,
             "--logger=txstorm.cli.logs.launched_observer",
             "storm-worker",
             f"--topology={self['topology']}",

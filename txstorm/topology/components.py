@@ -9,6 +9,8 @@ from txstorm.topology.specs import ComponentSpec, Inputs, Stream
 from txstorm.topology.tuples import Tuple
 
 Values = list[Any] | tuple[Any, ...]
+MaybeAsync = Any
+"""What a method returns that may be overridden with `def` or `async def`."""
 
 
 class SpoutOutput(Protocol):
@@ -57,15 +59,18 @@ class Component:
     component_name: str
     logger: logging.Logger
 
-    def initialize(self, conf: dict[str, Any], context: TopologyContext) -> None:
+    def initialize(self, conf: dict[str, Any], context: TopologyContext) -> MaybeAsync:
         """Called first, once `task_id`, `component_name` and `logger` are set."""
 
-    def cleanup(self) -> None:
+    def cleanup(self) -> MaybeAsync:
         """Called last, at any orderly shutdown. It cannot emit."""
 
 
 class Spout(Component):
     """A source of tuples."""
+
+    concurrency: ClassVar[int] = 1
+    """If `next_tuple` is `async def`, how many calls of it each task may have in flight."""
 
     _output: SpoutOutput
 
@@ -80,21 +85,21 @@ class Spout(Component):
         """Place this spout in a `Topology`."""
         return ComponentSpec(cls, name, (), par, config)
 
-    def next_tuple(self) -> None:
+    def next_tuple(self) -> MaybeAsync:
         """Emit the next tuple, if there is one. It may block, but acks wait while it does."""
         raise NotImplementedError(f"{type(self).__name__} needs a next_tuple method")
 
-    def ack(self, tup_id: Any) -> None:
+    def ack(self, tup_id: Any) -> MaybeAsync:
         """The tuple emitted with `tup_id`, and all that came of it, has been processed."""
 
-    def fail(self, tup_id: Any) -> None:
+    def fail(self, tup_id: Any) -> MaybeAsync:
         """It failed or timed out. It is lost unless the spout emits that `tup_id` again."""
         self._output.replay(tup_id, 0)
 
-    def activate(self) -> None:
+    def activate(self) -> MaybeAsync:
         """Called before `next_tuple` starts or resumes."""
 
-    def deactivate(self) -> None:
+    def deactivate(self) -> MaybeAsync:
         """Called when `next_tuple` is paused, because a worker is stopping."""
 
     def emit(
@@ -119,7 +124,7 @@ class ReliableSpout(Spout):
     max_fails = 3
     """How often a tuple is replayed before it has failed for good."""
 
-    def fail(self, tup_id: Any) -> None:
+    def fail(self, tup_id: Any) -> MaybeAsync:
         self._output.replay(tup_id, self.max_fails)
 
 
@@ -132,6 +137,8 @@ class Bolt(Component):
     """Whether the input is acked when `process` returns."""
     auto_fail = True
     """Whether the input is failed when `process` raises."""
+    concurrency: ClassVar[int] = 100
+    """If `process` is `async def`, how many calls of it each task may have in flight."""
 
     _output: BoltOutput
 
@@ -146,20 +153,20 @@ class Bolt(Component):
         """Place this bolt in a `Topology`. `inputs` may map each source to its `Grouping`."""
         return ComponentSpec(cls, name, inputs, par, config)
 
-    def process(self, tup: Tuple) -> None:
-        """Handle one tuple. It may block."""
+    def process(self, tup: Tuple) -> MaybeAsync:
+        """Handle one tuple. It may block, unless it is `async def`."""
         raise NotImplementedError(f"{type(self).__name__} needs a process method")
 
-    def process_tick(self, tup: Tuple) -> None:
+    def process_tick(self, tup: Tuple) -> MaybeAsync:
         """Called every `topology.tick.tuple.freq.secs`, if that is set."""
 
-    def flush_batches(self) -> None:
+    def flush_batches(self) -> MaybeAsync:
         """Finish any tuples held for later: the spouts have stopped, and may be waiting on them.
 
         Called whenever the bolt then runs out of input, so more may follow.
         """
 
-    def end_of_input(self) -> None:
+    def end_of_input(self) -> MaybeAsync:
         """Called once, when no more input can come. It may emit."""
 
     def emit(

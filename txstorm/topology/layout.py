@@ -4,6 +4,7 @@ import inspect
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from txstorm.config import COMPONENT_KEYS, KEYS, Settings
@@ -40,6 +41,15 @@ class ComponentLayout:
     @property
     def is_bolt(self) -> bool:
         return self.component_class is not None and not self.is_spout
+
+    @cached_property
+    def is_async(self) -> bool:
+        return self.component_class is not None and _is_async(self.component_class)
+
+    @cached_property
+    def concurrency(self) -> int:
+        """How many calls of `process` or `next_tuple` each task may have in flight."""
+        return self.component_class.concurrency if self.component_class and self.is_async else 1
 
     @property
     def is_java(self) -> bool:
@@ -86,6 +96,11 @@ class Layout:
     def has_jvms(self) -> bool:
         """Whether a peer may be a JVM, so that workers must speak only Storm's protocol."""
         return bool(self.java_components) or self.settings.storm_protocol
+
+    @property
+    def reactor_options(self) -> list[str]:
+        """What twistd needs for it. Async components may use asyncio, whose reactor is slower."""
+        return ["--reactor=asyncio"] * any(part.is_async for part in self.components.values())
 
     @property
     def stage_count(self) -> int:
@@ -224,14 +239,29 @@ class Layout:
                     acker.inputs[component.streams[name]] = Grouping.fields("id")
 
 
+def _is_async(cls: type[Any]) -> bool:
+    return inspect.iscoroutinefunction(getattr(cls, _main_method(cls), None))
+
+
+def _main_method(cls: type[Any]) -> str:
+    return "next_tuple" if issubclass(cls, Spout) else "process"
+
+
 def _check_methods(cls: type[Any]) -> None:
-    """Calling a coroutine or a generator would run none of it, and so lose its work unseen."""
+    """Merely calling a coroutine or a generator would run none of it, and lose its work unseen."""
     for name in {*dir(Spout), *dir(Bolt)}:
         method = getattr(cls, name, None)
-        if inspect.iscoroutinefunction(method) or inspect.isasyncgenfunction(method):
-            raise TopologyError(f"{cls.__name__}.{name} is `async def`: use a plain `def`")
-        if inspect.isgeneratorfunction(method):
+        if inspect.isgeneratorfunction(method) or inspect.isasyncgenfunction(method):
             raise TopologyError(f"{cls.__name__}.{name} uses `yield`: call self.emit instead")
+        if inspect.iscoroutinefunction(method) and not _is_async(cls):
+            raise TopologyError(
+                f"{cls.__name__}.{name} is `async def`, but {_main_method(cls)} is not: "
+                "make both async, or neither"
+            )
+    if _is_async(cls) and not (type(cls.concurrency) is int and cls.concurrency >= 1):
+        raise TopologyError(
+            f"{cls.__name__}.concurrency must be a whole number from 1, not {cls.concurrency!r}"
+        )
 
 
 def _needs_python(grouping: Grouping) -> bool:

@@ -16,10 +16,15 @@ cdef class BoltTask(Task):
     cdef list _input
     cdef Tally _sole_tally
     cdef object _process
-    cdef bint _auto_ack, _auto_anchor
+    cdef bint _auto_ack
+    cdef readonly bint auto_anchor
 
-    @cython.locals(sampled=cython.bint, tally=Tally)
     cpdef execute(self, Tuple tup)
+
+    @cython.locals(tally=Tally)
+    cpdef begin(self, Tuple tup)
+
+    cpdef end(self, Tuple tup)
 
     @cython.locals(route=Route, parents=list, parent=Tuple, child=Tuple, weight=Py_ssize_t)
     cdef list _emit(self, tup, stream, anchors, direct_task)
@@ -32,7 +37,7 @@ cdef class BoltTask(Task):
     @cython.locals(edge=cython.longlong)
     cdef _anchor(self, Tuple child, Tuple parent)
 
-    cpdef tick(self, Tuple tup)
+    cpdef note_tick(self, Tuple tup)
 
     @cython.locals(tally=Tally)
     cpdef ack(self, Tuple tup)

@@ -23,15 +23,16 @@ class BoltTask(Task):
         self.held_untracked = 0  # No spout waits for these, so the end of input must.
         self._executed_at_tick = 0
         self._fail_route = self._make_ack_route(FAIL)
+        self.auto_anchor = False
         self._input: list[Any] = [None]  # Its one item is the input, during `process`.
         inputs = [self._tallies[stream] for stream in self.component.inputs]
         self._sole_tally = inputs[0] if len(inputs) == 1 else None  # Saves looking it up.
 
-    def initialize(self) -> None:
-        super().initialize()
-        self._process: Any = self.instance.process
-        self._auto_ack = bool(self.instance.auto_ack)
-        self._auto_anchor = bool(self.instance.auto_anchor)
+    def use_instance(self, instance: Any) -> None:
+        super().use_instance(instance)
+        self._process: Any = instance.process
+        self._auto_ack = bool(instance.auto_ack)
+        self.auto_anchor = bool(instance.auto_anchor)
 
     def discard_instance(self) -> None:
         super().discard_instance()
@@ -43,22 +44,29 @@ class BoltTask(Task):
             instance.emit = self.emit  # Saves a Python call for each tuple.
 
     def execute(self, tup: Tuple) -> None:
+        self.begin(tup)
+        self._input[0] = tup
+        try:
+            self._process(tup)
+        finally:
+            self._input[0] = None
+        self.end(tup)
+
+    def begin(self, tup: Tuple) -> None:
+        """`process` is about to be called."""
         if self._debug:
             self._trace("processing", tup)
         self.executed += 1
         tally = self._sole_tally if self._sole_tally is not None else self._tallies[tup.origin]
         tally.executed += 1
         self.held_untracked += tup.root == 0
-        sampled = self._sample_due()
-        if sampled:
+        if self._sample_due():
             tup.sampled_at = self._now()
-        self._input[0] = tup
-        try:
-            self._process(tup)
-        finally:
-            self._input[0] = None
-        if sampled:
-            tally.time_execute(self._now() - tup.sampled_at)
+
+    def end(self, tup: Tuple) -> None:
+        """`process` has returned."""
+        if tup.sampled_at:
+            self._tallies[tup.origin].time_execute(self._now() - tup.sampled_at)
         if self._auto_ack:
             self.ack(tup)
 
@@ -66,10 +74,9 @@ class BoltTask(Task):
         """Whether it holds tuples, or has had any since its last tick."""
         return self.executed > min(self.acked + self.failed, self._executed_at_tick)
 
-    def tick(self, tup: Tuple) -> None:
+    def note_tick(self, tup: Tuple) -> None:
         self._executed_at_tick = self.executed
         tup.settled = True  # Nobody waits for a tick, so acking or failing one does nothing.
-        self.instance.process_tick(tup)
 
     def emit(
         self,
@@ -107,7 +114,7 @@ class BoltTask(Task):
         if anchors is not None:
             return list(anchors)
         # Anchors belong to the call: another thread's emit has nothing to do with this input.
-        if self._input[0] is not None and thread_id() == self._thread and self._auto_anchor:
+        if self._input[0] is not None and thread_id() == self._thread and self.auto_anchor:
             return self._input
         return []
 

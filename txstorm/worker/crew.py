@@ -1,6 +1,7 @@
 """A worker's executors, built from its part of the assignment."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from txstorm.topology.streams import OutputStream
 from txstorm.topology.system import ACKER
@@ -8,71 +9,82 @@ from txstorm.worker.acker import Acker
 from txstorm.worker.acker_executor import AckerExecutor
 from txstorm.worker.bolt_executor import BoltExecutor
 from txstorm.worker.bolt_task import BoltTask
+from txstorm.worker.driver import Driver
 from txstorm.worker.executor import Executor
 from txstorm.worker.hangs import HangWatch
 from txstorm.worker.lanes import Doorbell, ReceiveQueue
+from txstorm.worker.on_reactor.bolt import AsyncBoltExecutor, AsyncBoltTask
+from txstorm.worker.on_reactor.driver import ReactorDriver
+from txstorm.worker.on_reactor.spout import AsyncSpoutExecutor
 from txstorm.worker.queues import Queues
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.spout_executor import SpoutExecutor
 from txstorm.worker.spout_task import SpoutTask
 from txstorm.worker.stats import ComponentStats, Stats
 from txstorm.worker.tally import Tally
-from txstorm.worker.threads import ExecutorThread, Waiter
+from txstorm.worker.threads import ExecutorThread
 
 
 class Crew:
     """Starts, directs and stops the executors. Only the reactor calls it."""
 
-    def __init__(self, runtime: Runtime, executors: Sequence[range], workers: int) -> None:
+    def __init__(
+        self, runtime: Runtime, reactor: Any, executors: Sequence[range], workers: int
+    ) -> None:
         self._runtime = runtime
         components = {tasks: runtime.layout.component_of[tasks[0]] for tasks in executors}
-        waiters = {
-            tasks: Waiter(component.settings)
-            for tasks, component in components.items()
-            if component.component_class is not None
+        drivers: dict[range, Any] = {
+            tasks: ReactorDriver(reactor) if part.is_async else ExecutorThread(part.settings)
+            for tasks, part in components.items()
+            if part.component_class is not None
         }
-        bells = {tasks: Doorbell(lambda: None) for tasks in executors}  # The reactor needs none.
-        bells |= {tasks: waiter.bell for tasks, waiter in waiters.items()}
+        bells = {tasks: Doorbell(lambda: None) for tasks in executors}  # An acker needs none.
+        bells |= {tasks: driver.bell for tasks, driver in drivers.items()}
         self.queues = Queues(runtime, bells, workers)
         self.spouts: list[SpoutExecutor] = []
         self.bolts: list[BoltExecutor] = []
         self.ackers: list[AckerExecutor] = []
         for tasks, queue in self.queues.receive_queues.items():
             if components[tasks].is_spout:
-                spouts = {task: SpoutTask(runtime, task, self.queues) for task in tasks}
-                self.spouts.append(SpoutExecutor(runtime, self.queues, queue, spouts))
+                self.spouts.append(self._make_spouts(tasks, queue))
+                drivers[tasks].executor = self.spouts[-1]
             elif components[tasks].is_bolt:
                 self.bolts.append(self._make_bolts(tasks, queue))
+                drivers[tasks].executor = self.bolts[-1]
             elif components[tasks].name == ACKER:
                 ackers = {task: Acker(runtime, task, self.queues) for task in tasks}
                 self.ackers.append(AckerExecutor(runtime, queue, ackers))
-        self._threaded: list[Executor] = [*self.spouts, *self.bolts]
-        self._threads = [
-            ExecutorThread(executor, waiters[self.queues.executor_of[min(executor.tasks)]])
-            for executor in self._threaded
-        ]
-        self._watches = [
-            HangWatch(executor, thread, runtime.now)
-            for executor, thread in zip(self._threaded, self._threads, strict=True)
-        ]
+        self.executors: list[Executor] = [*self.spouts, *self.bolts]
+        """Those of the components."""
+        self._drivers: list[Driver] = list(drivers.values())
+        self._watches = [HangWatch(driver, runtime.now) for driver in self._drivers]
         self.active = True
         """Unset to pause the spouts, whatever `direct` is told."""
         self._orders = (False, False, 0)
         self._bolt_tasks = [task for bolt in self.bolts for task in bolt.tasks.values()]
 
+    def _make_spouts(self, tasks: range, queue: ReceiveQueue) -> SpoutExecutor:
+        is_async = self._runtime.layout.component_of[tasks[0]].is_async
+        spouts = {task: SpoutTask(self._runtime, task, self.queues) for task in tasks}
+        make_executor = AsyncSpoutExecutor if is_async else SpoutExecutor
+        return make_executor(self._runtime, self.queues, queue, spouts)
+
     def _make_bolts(self, tasks: range, queue: ReceiveQueue) -> BoltExecutor:
-        cycle = self.queues.cycles.get(self._runtime.layout.component_of[tasks[0]].cycle)
+        component = self._runtime.layout.component_of[tasks[0]]
+        cycle = self.queues.cycles.get(component.cycle)
         if cycle is not None:
             cycle.join(queue.bell)
-        bolts = {task: BoltTask(self._runtime, task, self.queues) for task in tasks}
-        return BoltExecutor(self._runtime, queue, bolts, cycle)
+        make_task = AsyncBoltTask if component.is_async else BoltTask
+        make_executor = AsyncBoltExecutor if component.is_async else BoltExecutor
+        bolts = {task: make_task(self._runtime, task, self.queues) for task in tasks}
+        return make_executor(self._runtime, queue, bolts, cycle)
 
     def start(self) -> None:
-        for thread in self._threads:
-            thread.start()
+        for driver in self._drivers:
+            driver.start()
 
-    def running_threads(self) -> list[ExecutorThread]:
-        return [thread for thread in self._threads if thread.is_alive()]
+    def still_running(self) -> list[Driver]:
+        return [driver for driver in self._drivers if driver.is_alive()]
 
     def report_hangs(self) -> None:
         for watch in self._watches:
@@ -94,12 +106,12 @@ class Crew:
         for bolt in self.bolts:
             bolt.flushing = flush_bolts
             bolt.input_ended = bolt.component.stage < ended_stages
-        for executor in self._threaded:
+        for executor in self.executors:
             executor.queue.bell.ring()
 
     def stop(self) -> None:
         """Have each executor clean up after the call that it is in."""
-        for executor in self._threaded:
+        for executor in self.executors:
             executor.stopping = True
             executor.queue.bell.ring()
         for lane in self.queues.lanes():
@@ -119,7 +131,7 @@ class Crew:
         """Whether every tuple that was queued here, for this worker or another, is processed."""
         settled = all(lane.done == lane.added for lane in self.queues.lanes())
         # Checked last: an executor that has failed sets `stopping` before it looks idle.
-        return settled and all(one.is_idle() and not one.stopping for one in self._threaded)
+        return settled and all(one.is_idle() and not one.stopping for one in self.executors)
 
     def activity(self) -> int:
         return sum(lane.added + lane.done for lane in self.queues.lanes())
@@ -134,7 +146,7 @@ class Crew:
     def tallies(self) -> dict[range, dict[OutputStream, Tally]]:
         """Each executor's counts so far, by stream."""
         tallies = {}
-        for executor in *self._threaded, *self.ackers:
+        for executor in *self.executors, *self.ackers:
             parts = [task.tallies() for task in executor.tasks.values()]
             tallies[self.queues.executor_of[min(executor.tasks)]] = {
                 stream: Tally.total(part[stream] for part in parts) for stream in parts[0]
@@ -143,7 +155,7 @@ class Crew:
 
     def stats(self) -> Stats:
         by_name: dict[str, list[ComponentStats]] = {}
-        for executor in sorted(self._threaded, key=lambda executor: executor.component.stage):
+        for executor in sorted(self.executors, key=lambda executor: executor.component.stage):
             parts = by_name.setdefault(executor.component.name, [])
             parts += [task.stats() for task in executor.tasks.values()]
         components = {name: ComponentStats.total(parts) for name, parts in by_name.items()}

@@ -7,7 +7,7 @@ from txstorm.worker.task cimport Task
 cdef Py_ssize_t _BATCH
 
 cdef class Executor:
-    cdef readonly object runtime, queue, tasks, component
+    cdef readonly object runtime, queue, tasks, component, name
     cdef public bint initialized, stopping
 
     @cython.locals(count=Py_ssize_t, done=Py_ssize_t, deadline=cython.double, task=Task, tup=Tuple)

@@ -24,6 +24,7 @@ class Executor:
         self.queue = queue
         self.tasks = tasks
         self.component = runtime.layout.component_of[min(tasks)]
+        self.name = f"{self.component.name!r} (task {min(tasks)})"
         self.initialized = False
         self.stopping = False
 
@@ -38,7 +39,7 @@ class Executor:
     def progress(self) -> int:
         """Changes whenever a task takes, emits, acks or fails a tuple."""
         taken = sum([lane.taken for lane in self.queue.lanes])
-        return taken + sum([int(task.progress()) for task in self.tasks.values()])
+        return taken + sum([int(t.emitted() + t.acked + t.failed) for t in self.tasks.values()])
 
     def clean_up(self) -> None:
         for task in self.tasks.values():
@@ -50,10 +51,15 @@ class Executor:
     def initialize(self) -> None:
         for task in self.tasks.values():
             try:
-                task.initialize()
+                instance = task.make_instance()
+                instance.initialize(*task.surroundings())
+                task.use_instance(instance)
             except Exception as error:
                 self.report(task, "initialize", error, vital=True)
                 return
+        self.note_initialized()
+
+    def note_initialized(self) -> None:
         self.initialized = True
         self.runtime.reactor_bell.ring()
 
@@ -98,9 +104,9 @@ class Executor:
     def on_execute_error(self, task: Any, tup: Tuple, error: Exception) -> None:
         raise error
 
-    def call(self, task: Task, method: str, vital: bool = False) -> None:
+    def call(self, task: Task, method: str, *arguments: object, vital: bool = False) -> None:
         try:
-            getattr(task.instance, method)()
+            getattr(task.instance, method)(*arguments)
         except Exception as error:
             self.report(task, method, error, vital)
 
@@ -108,7 +114,7 @@ class Executor:
         self,
         task: Task,
         method: str,
-        error: Exception,
+        error: BaseException,
         vital: bool = False,
         tup: Tuple | None = None,
     ) -> None:

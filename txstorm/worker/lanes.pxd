@@ -17,7 +17,8 @@ cdef class Lane:
     cdef public object on_release
     cdef Doorbell _bell
     cdef TupleQueue _tuples
-    cdef object _room
+    cdef object _room, _reactor_thread
+    cdef set _bells_at_room
     cdef bint _closed
 
     cpdef put(self, Tuple tup)

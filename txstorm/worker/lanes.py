@@ -8,13 +8,15 @@ from collections.abc import Callable
 from threading import Condition, get_ident
 from typing import Any
 
-from txstorm.errors import CycleOverflow
+from txstorm.errors import CycleOverflow, EmitError
 from txstorm.topology.streams import OutputStream
 from txstorm.topology.tuples import Tuple
 from txstorm.wire.runs import RECORD, Run
 from txstorm.worker._tuple_queue import TupleQueue
 
 UNLIMITED = 2**60
+# How far past its bounds the reactor, which cannot wait, may fill a lane.
+SPILL_TUPLES, SPILL_BYTES = 250_000, 2**27
 
 threads_awaiting_room: set[int] = set()
 
@@ -56,6 +58,8 @@ class Lane:
         self._tuples = TupleQueue()
         self._room = Condition()
         self._closed = False
+        self._reactor_thread = get_ident()
+        self._bells_at_room: set[Doorbell] = set()
 
     def put(self, tup: Tuple) -> None:
         if not self.is_full() or self._make_room():
@@ -92,6 +96,8 @@ class Lane:
         """Tell the producers of the room that a batch of `take`s has made."""
         with self._room:
             self._room.notify_all()
+        while self._bells_at_room:
+            self._bells_at_room.pop().ring()
         if self.on_release is not None:
             self.on_release()
 
@@ -102,11 +108,20 @@ class Lane:
     def is_full(self) -> bool:
         return self.added - self.taken >= self.capacity or self.weight >= self.max_weight
 
+    def ring_at_room(self, bell: Doorbell) -> bool:
+        """Say whether it is full, and if so ring `bell` when it may no longer be."""
+        if self.in_cycle or not self.is_full():  # Waiting inside a cycle could deadlock it.
+            return False
+        self._bells_at_room.add(bell)
+        return self.is_full()
+
     def _make_room(self) -> bool:
         """Return when the tuple fits, or False if it is to be dropped."""
         return self._wait_for_room(None)
 
     def _wait_for_room(self, timeout: float | None) -> bool:
+        if get_ident() == self._reactor_thread:
+            return self._spill()
         threads_awaiting_room.add(get_ident())
         try:
             with self._room:
@@ -118,6 +133,18 @@ class Lane:
             return True
         finally:
             threads_awaiting_room.discard(get_ident())
+
+    def _spill(self) -> bool:
+        if self.in_cycle:
+            return False
+        if self.waiting() >= self.capacity + SPILL_TUPLES or (
+            self.weight >= self.max_weight + SPILL_BYTES
+        ):
+            raise EmitError(
+                f"{self.waiting():,} tuples wait for task {self.task}, and `emit` cannot wait on "
+                "the reactor: put an `await` in the loop that emits them, such as asyncio.sleep(0)"
+            )
+        return True
 
 
 class CycleLane(Lane):

@@ -100,7 +100,13 @@ class Queues:
 
     def busy_tasks(self) -> set[int]:
         """The tasks that have yet to process something that was queued here."""
-        return {lane.task for lane in self.lanes() if lane.done != lane.added}
+        component_of = self._runtime.layout.component_of
+        return {
+            lane.task
+            for lane in self.lanes()
+            # An async bolt could take more until some have to wait.
+            if lane.added != (lane.taken if component_of[lane.task].is_async else lane.done)
+        }
 
     def queue_of(self, task: int) -> ReceiveQueue:
         return self.receive_queues[self.executor_of[task]]

@@ -111,6 +111,9 @@ class Route:
         lane.put(tup)
         self.transferred += 1
 
+    def lanes(self) -> Collection[Lane]:
+        return self._lanes.values()
+
     def _refuse(self, what: str) -> EmitError:
         return EmitError(
             f"{self.stream.component!r} emitted, on stream {self.stream.name!r}, {what}"

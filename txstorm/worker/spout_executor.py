@@ -32,7 +32,7 @@ class SpoutExecutor(Executor):
             for task in tasks.values()
             if self._max_pending is None
         }
-        self._active = False
+        self.active = False
         self._pause = MIN_PAUSE
         self._next_expiry = inf
 
@@ -41,7 +41,6 @@ class SpoutExecutor(Executor):
             if not self.wanted:
                 return inf
             self.initialize()
-            self._schedule_expiry()
             return 0
         for lane in self.queue.lanes:
             self.drain(lane)
@@ -49,16 +48,41 @@ class SpoutExecutor(Executor):
             return 0  # An ack that is here beats a timeout, however long the spout was blocked.
         if self.runtime.now() >= self._next_expiry:
             self._expire()
-        if self.wanted != self._active:
+        if self.wanted != self.active:
             self._switch(self.wanted)
         delay = min(map(self._run, self.tasks.values()))
-        if not self.exhausted and all(task.finished for task in self.tasks.values()):
+        if not self.exhausted and all(map(self.has_finished, self.tasks.values())):
             self.exhausted = True
             self.runtime.reactor_bell.ring()
         return max(0, min(delay, self._next_expiry - self.runtime.now()))
 
+    def note_initialized(self) -> None:
+        self._schedule_expiry()
+        super().note_initialized()
+
+    def has_finished(self, task: SpoutTask) -> bool:
+        return task.finished
+
+    def max_pending(self, task: SpoutTask) -> int:
+        return self._max_pending or self._windows[task].size
+
+    def update_window(self, task: SpoutTask) -> None:
+        if self._windows:
+            self._windows[task].update()
+
+    def feed(self, task: SpoutTask, max_pending: int) -> float:
+        """Call `next_tuple`, and return how many seconds may pass before the next time."""
+        emits = task.emits
+        dry = self.pump(task, max_pending)
+        pause = self.next_pause(emitted=task.emits != emits)
+        return pause if dry else 0
+
+    def next_pause(self, *, emitted: bool) -> float:
+        self._pause = MIN_PAUSE if emitted else min(2 * self._pause, MAX_PAUSE)
+        return self._pause
+
     def is_idle(self) -> bool:
-        paused = not self.wanted and not self._active
+        paused = not self.wanted and not self.active
         pending = any(task.pending for task in self.tasks.values())
         return (self.exhausted or paused) and not pending and super().is_idle()
 
@@ -66,29 +90,22 @@ class SpoutExecutor(Executor):
         self.report(task, "ack" if tup.stream == ACK else "fail", error)
 
     def _switch(self, active: bool) -> None:
-        self._active = True  # Either callback may emit.
+        self.active = True  # Either callback may emit.
         for task in self.tasks.values():
             self.call(task, "activate" if active else "deactivate")
-        self._active = active
+        self.active = active
 
     def _run(self, task: SpoutTask) -> float:
-        max_pending = self._update_window(task)
+        self.update_window(task)
+        max_pending = self.max_pending(task)
         self._fail_expired(task, max_pending if self._windows else inf)
-        if not self._active or task.finished or self.stopping:
+        if not self.active or task.finished or self.stopping:
             return inf
         if task.pending >= max_pending:
             return LOOK_INTERVAL if self._windows else inf
-        emits = task.emits
-        dry = self.pump(task, max_pending)
-        self._update_window(task)
-        self._pause = MIN_PAUSE if task.emits != emits else min(2 * self._pause, MAX_PAUSE)
-        return self._pause if dry else 0
-
-    def _update_window(self, task: SpoutTask) -> int:
-        if self._max_pending is not None:
-            return self._max_pending
-        self._windows[task].update()
-        return self._windows[task].size
+        delay = self.feed(task, max_pending)
+        self.update_window(task)
+        return delay
 
     def _schedule_expiry(self) -> None:
         self._next_expiry = self.runtime.now() + self.component.settings.tuple_timeout

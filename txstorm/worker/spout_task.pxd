@@ -25,6 +25,7 @@ cdef class SpoutTask(Task):
     cdef ValueRules _rules
     cdef dict _young, _old
     cdef readonly object expired
+    cdef public object on_ack, on_fail
     cdef object _unreplayed
     cdef long long _cohort, _timed_out, _lost
 

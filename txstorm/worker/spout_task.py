@@ -1,6 +1,7 @@
 """A spout's task: routes its tuples, and tracks each until it is acked, fails or times out."""
 
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 from txstorm.errors import EmitError
@@ -55,6 +56,15 @@ class SpoutTask(Task):
         self._unreplayed = Failures()
         self._timed_out = 0
         self._lost = 0
+
+    def use_instance(self, instance: Any) -> None:
+        super().use_instance(instance)
+        self.on_ack: Callable[[object], object] = instance.ack
+        self.on_fail: Callable[[object], object] = instance.fail
+
+    def discard_instance(self) -> None:
+        super().discard_instance()
+        self.on_ack = self.on_fail = None  # type: ignore[assignment]
 
     def _attach(self, instance: Any) -> None:
         instance._output = self
@@ -174,7 +184,7 @@ class SpoutTask(Task):
         if self._debug:
             self._trace("acked", entry.tup_id)
         try:
-            self.instance.ack(entry.tup_id)
+            self.on_ack(entry.tup_id)
         finally:
             self.pending -= 1
 
@@ -187,7 +197,7 @@ class SpoutTask(Task):
         if self._unreplayed.count > MAX_UNREPLAYED:
             self._give_up(self._unreplayed.oldest_id())
         try:
-            self.instance.fail(entry.tup_id)
+            self.on_fail(entry.tup_id)
         finally:
             self.pending -= 1
 

@@ -5,14 +5,15 @@ from txstorm.worker.lanes cimport Doorbell
 from txstorm.worker.routing cimport Route
 
 cdef class Task:
-    cdef readonly object component, task_id, instance
+    cdef readonly object component, task_id, instance, outbound_lanes
     cdef readonly long long acked, failed
     cdef dict _routes, _tallies
     cdef Route _default_route
     cdef Doorbell _reactor_bell
     cdef object _runtime, _queues, _now
     cdef unsigned long _thread
-    cdef bint _debug, _closed
+    cdef readonly bint closed
+    cdef bint _debug
     cdef double _sample_rate, _sample_credit
 
     cpdef execute(self, Tuple tup)

@@ -38,29 +38,36 @@ class Task:
             if not name.startswith("__")
         }
         self._default_route = self._routes.get(DEFAULT_STREAM)
+        self.outbound_lanes = {lane for route in self._routes.values() for lane in route.lanes()}
         self._runtime = runtime
         self._now = runtime.now
         self._reactor_bell = runtime.reactor_bell
         self._debug = component.settings.debug
-        self._closed = False
+        self.closed = False
         self._thread = 0
         self._sample_rate = component.settings.sample_rate
         self._sample_credit = 1.0 if self._sample_rate else 0.0
         streams = [*component.inputs, *component.streams.values()]
         self._tallies = {stream: Tally() for stream in streams if not stream.name.startswith("__")}
 
-    def initialize(self) -> None:
+    def make_instance(self) -> Any:
         """Make the component, on the thread that will call it."""
         assert self.component.component_class is not None
         self._thread = thread_id()
-        name = self.component.name
         instance = self.component.component_class()
         instance.task_id = self.task_id
-        instance.component_name = name
-        instance.logger = logging.getLogger(f"topology.{name}.{self.task_id}")
+        instance.component_name = self.component.name
+        instance.logger = logging.getLogger(f"topology.{self.component.name}.{self.task_id}")
         self._attach(instance)
+        return instance
+
+    def surroundings(self) -> tuple[dict[str, Any], TopologyContext]:
+        """The arguments of the component's `initialize`."""
         tasks = {other.name: other.tasks for other in self._runtime.layout.components.values()}
-        instance.initialize(dict(self.component.conf), TopologyContext(name, self.task_id, tasks))
+        return dict(self.component.conf), TopologyContext(self.component.name, self.task_id, tasks)
+
+    def use_instance(self, instance: Any) -> None:
+        """It has initialized."""
         self.instance = instance
 
     def _attach(self, instance: Any) -> None:
@@ -70,7 +77,7 @@ class Task:
         raise NotImplementedError
 
     def close(self) -> None:
-        self._closed = True
+        self.closed = True
 
     def discard_instance(self) -> None:
         """Let the component be finalised, so that any file it left open is flushed."""
@@ -81,8 +88,8 @@ class Task:
             faults = self._runtime.faults
             faults.report(self.component.name, self.task_id, "a thread", error, None, False)
 
-    def progress(self) -> int:
-        return self.acked + self.failed + sum([route.emitted for route in self._routes.values()])
+    def emitted(self) -> int:
+        return sum([route.emitted for route in self._routes.values()])
 
     def tallies(self) -> dict[OutputStream, Tally]:
         """A copy of its counts so far, for each stream that it reads or writes."""
@@ -110,7 +117,7 @@ class Task:
         return AckRoute(stream, self.task_id, lanes)
 
     def _find_route(self, stream: str | None) -> Route:
-        if self._closed:
+        if self.closed:
             if thread_id() != self._thread:
                 self._runtime.drops.record(1, "a thread emitted it after its component's end")
                 raise WorkerStopped

@@ -1,13 +1,18 @@
 """Drives an executor on a thread of its own, so that its components may block."""
 
 import select
+import sys
 import time
 from collections.abc import Callable
+from itertools import dropwhile
 from threading import Event, Thread
+from traceback import StackSummary, walk_stack
+from types import FrameType
 
 from txstorm.config import WAIT_STRATEGIES, Settings
 from txstorm.worker.executor import Executor
-from txstorm.worker.lanes import Doorbell, WorkerStopped
+from txstorm.worker.faults import is_ours
+from txstorm.worker.lanes import Doorbell, WorkerStopped, threads_awaiting_room
 
 # What each polling strategy does between looks. All release the GIL; os.sched_yield would not.
 _PAUSES: dict[str, Callable[[], object]] = {
@@ -41,32 +46,50 @@ class Waiter:
             self._pause()
 
 
-class ExecutorThread(Thread):
-    def __init__(self, executor: Executor, waiter: Waiter) -> None:
-        # A daemon, so that a component that never returns cannot keep the process alive.
-        super().__init__(
-            name=f"{executor.component.name!r} (task {min(executor.tasks)})", daemon=True
-        )
-        self.steps = 0
-        self.resting = False
-        self._executor = executor
-        self._waiter = waiter
+class ExecutorThread:
+    executor: Executor
 
-    def run(self) -> None:
+    def __init__(self, settings: Settings) -> None:
+        self._waiter = Waiter(settings)
+        self.bell = self._waiter.bell
+        # A daemon, so that a component that never returns cannot keep the process alive.
+        self._thread = Thread(target=self._run, daemon=True)
+        self._steps = 0
+        self._resting = False
+
+    def start(self) -> None:
+        self._thread.name = self.executor.name
+        self._thread.start()
+
+    def is_alive(self) -> bool:
+        return self._thread.is_alive()
+
+    def progress(self) -> object:
+        if self._resting or self._thread.ident in threads_awaiting_room:
+            return None
+        return self._steps + self.executor.progress()
+
+    def stack(self) -> str:
+        innermost = sys._current_frames().get(self._thread.ident or 0)
+        frames = reversed(list(walk_stack(innermost))) if innermost else ()
+        users = dropwhile(lambda entry: _leads_to_the_user(entry[0]), frames)
+        return "".join(StackSummary.extract(users).format()).rstrip()
+
+    def _run(self) -> None:
         self._guard(self._work)
-        self._guard(self._executor.clean_up)
+        self._guard(self.executor.clean_up)
 
     def _work(self) -> None:
         while True:
             self._waiter.arm()
-            if self._executor.stopping:
+            if self.executor.stopping:
                 return
-            delay = self._executor.step()
-            self.steps += 1
+            delay = self.executor.step()
+            self._steps += 1
             if delay > 0:
-                self.resting = True
+                self._resting = True
                 self._waiter.wait(delay)
-                self.resting = False
+                self._resting = False
 
     def _guard(self, work: Callable[[], None]) -> None:
         try:
@@ -74,7 +97,9 @@ class ExecutorThread(Thread):
         except WorkerStopped:
             pass
         except BaseException as error:  # Such as SystemExit, which would end the thread silently.
-            executor = self._executor
-            executor.runtime.faults.report(
-                executor.component.name, min(executor.tasks), "its thread", error, None, True
-            )
+            executor = self.executor
+            executor.report(executor.tasks[min(executor.tasks)], "its thread", error, vital=True)
+
+
+def _leads_to_the_user(frame: FrameType) -> bool:
+    return is_ours(frame) or frame.f_globals.get("__name__") == "threading"

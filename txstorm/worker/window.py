@@ -44,7 +44,9 @@ class Window:
         self._task = task
         self._queues = queues
         self._now = now
-        self._bolts = {each for bolt in layout.downstream_of(task.component) for each in bolt.tasks}
+        bolts = layout.downstream_of(task.component)
+        self._bolts = {each for bolt in bolts for each in bolt.tasks}
+        self._places = sum(len(bolt.tasks) * bolt.concurrency for bolt in bolts)
         self._timeout = task.component.settings.message_timeout
         self._patience = HOLDING_SECONDS
         self._round: _Round | None = None
@@ -93,12 +95,12 @@ class Window:
             self._patience = GREATEST_SHARE * self._timeout
         in_a_timeout = ended.acked * self._timeout / max(ended.duration, 1e-6)
         most = GREATEST_SHARE * in_a_timeout
-        needed = most if ended.held else min(most, 2 * len(self._bolts))
+        needed = most if ended.held else min(most, 2 * self._places)
         fits = max(1, int(max(USUAL_SHARE * in_a_timeout, needed)))
         if fits < ended.acked:
             self.size = min(self.size, fits)
         elif ended.full:
-            limit = HELD_LIMIT if ended.held else BUSY_LIMIT
+            limit = HELD_LIMIT if ended.held else max(BUSY_LIMIT, 2 * self._places)
             self.size = max(self.size, min(fits, 2 * self.size, limit))
 
     def _bolts_have_work(self) -> bool:

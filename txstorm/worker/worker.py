@@ -19,7 +19,6 @@ from txstorm.worker.assignment import Address, Assignment
 from txstorm.worker.crew import Crew
 from txstorm.worker.faults import Faults
 from txstorm.worker.form import Form
-from txstorm.worker.hangs import stack_of
 from txstorm.worker.lanes import Doorbell
 from txstorm.worker.python_form.form import PythonForm
 from txstorm.worker.receiver import Receiver
@@ -65,7 +64,9 @@ class Worker:
         rules = JavaValueRules(layout) if with_jvms else ValueRules(settings.always_serialize)
         loads: dict[int, float] | None = {} if with_jvms and not settings.ignore_load else None
         runtime = Runtime(layout, now, self._bell, self._drops, self._faults, rules, loads)
-        self._crew = Crew(runtime, assignment.executors[address], len(assignment.executors))
+        self._crew = Crew(
+            runtime, reactor, assignment.executors[address], len(assignment.executors)
+        )
         form = StormForm if with_jvms else PythonForm
         self._form: Form = form(runtime, reactor, self._crew, self._context, address)
         self._heartbeat = LoopingCall(self._beat)
@@ -170,10 +171,12 @@ class Worker:
     async def _clean_up(self) -> None:
         self._crew.stop()
         await deferLater(self._reactor, 0, self._turn)  # Tells the peers.
-        await self._wait(lambda: not self._crew.running_threads(), CLEANED_UP_BY)
-        for stuck in self._crew.running_threads():
-            cause = f"{stuck.name} did not return within {KEYS['drain_timeout']}, to clean up"
-            log.warn("{cause}\n{stack}", cause=cause, stack=stack_of(stuck))
+        await self._wait(lambda: not self._crew.still_running(), CLEANED_UP_BY)
+        for stuck in self._crew.still_running():
+            cause = (
+                f"{stuck.executor.name} did not return within {KEYS['drain_timeout']}, to clean up"
+            )
+            log.warn("{cause}\n{stack}", cause=cause, stack=stuck.stack())
             if self.phase is Phase.FINISHED:  # Otherwise nobody takes its results for whole.
                 self.fail(cause)
         await self._wait(self._form.may_leave, CLEANED_UP_BY)

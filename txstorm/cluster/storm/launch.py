@@ -46,7 +46,7 @@ def launch(slot: Slot, java_command: Sequence[str]) -> None:
             return report_error(slot, python[0], complaint, placement.address.host)
     if manifest.java_tasks and not python:
         os.execvp(java_command[0], list(java_command))
-    _become_python_worker(slot)
+    _become_python_worker(slot, manifest)
 
 
 def _complain_of_both(placement: Placement, python: Sequence[str], java: Sequence[str]) -> str:
@@ -59,7 +59,7 @@ def _complain_of_both(placement: Placement, python: Sequence[str], java: Sequenc
     )
 
 
-def _become_python_worker(slot: Slot) -> None:
+def _become_python_worker(slot: Slot, manifest: Manifest) -> None:
     slot.beat()
     slot.capture_output()
     description = slot.path("slot.json")
@@ -72,7 +72,7 @@ def _become_python_worker(slot: Slot) -> None:
     os.chdir(slot.path("resources", "app"))
     os.execve(
         sys.executable,
-        [*twistd, "storm-worker", "--slot", str(description)],
+        [*twistd, *manifest.reactor_options, "storm-worker", "--slot", str(description)],
         environment | {"PYTHONPATH": search_path},
     )
 

@@ -23,6 +23,7 @@ def make_manifest(topology: str, layout: Layout, python: str) -> Manifest:
     return Manifest(
         topology=topology,
         python=python,
+        reactor_options=layout.reactor_options,
         fingerprint=layout.fingerprint,
         python_tasks=tasks_of(layout.python_components),
         java_tasks=tasks_of(layout.java_components),

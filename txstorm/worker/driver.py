@@ -1,0 +1,25 @@
+"""What steps a component's executor: a thread of its own, or the reactor."""
+
+from typing import Protocol
+
+from txstorm.worker.executor import Executor
+from txstorm.worker.lanes import Doorbell
+
+
+class Driver(Protocol):
+    bell: Doorbell
+    """Wakes it. It is made first, since the executor's queue needs this."""
+
+    @property
+    def executor(self) -> Executor: ...
+
+    def start(self) -> None: ...
+
+    def is_alive(self) -> bool:
+        """Whether it has started, and has yet to clean up."""
+
+    def progress(self) -> object:
+        """Stays equal while the component is stuck. None if it is idle, or held up by another."""
+
+    def stack(self) -> str:
+        """Where the component is, from the first frame that is the user's."""

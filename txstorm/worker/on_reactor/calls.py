@@ -1,0 +1,170 @@
+"""An executor's coroutines in flight.
+
+Where asyncio's loop is running each is a task, and may await Deferreds as well as futures.
+Elsewhere Twisted runs them, and they may await only Deferreds.
+"""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Generator
+from contextlib import suppress
+from types import coroutine
+from typing import Any
+
+from twisted.internet import defer
+from twisted.internet.defer import Deferred
+from twisted.python.failure import Failure
+
+from txstorm.worker.executor import Executor
+from txstorm.worker.lanes import WorkerStopped
+from txstorm.worker.task import Task
+
+_Steps = Generator[Any, Any, Any]
+
+
+class Call:
+    """One run of one of a component's methods."""
+
+    __slots__ = ("awaited", "cancelled", "handle", "method", "task")
+
+    handle: asyncio.Task[None] | Deferred[None]
+
+    def __init__(self, task: Task, method: str) -> None:
+        self.task = task
+        self.method = method
+        self.awaited: Any = None  # The user's coroutine, for its stack.
+        self.cancelled = False
+
+
+class Calls:
+    def __init__(self, executor: Executor, must_wait: Callable[[Call], bool]) -> None:
+        """`must_wait` says whether a call has emitted all that it may for now."""
+        self.running: dict[Call, None] = {}  # Oldest first.
+        self._executor = executor
+        self._must_wait = must_wait
+        self._counts: dict[tuple[Task, str], int] = {}
+        self._held: list[tuple[Call, Deferred[None]]] = []
+
+    def count(self, task: Task, method: str) -> int:
+        return self._counts.get((task, method), 0)
+
+    def start(
+        self, task: Task, method: str, body: Callable[..., Awaitable[None]], *arguments: object
+    ) -> None:
+        """Run `body(call, *arguments)`, which handles the exceptions of the user's code."""
+        call = Call(task, method)
+        self.running[call] = None
+        self._counts[task, method] = self.count(task, method) + 1
+        if loop := _running_loop():
+            call.handle = loop.create_task(self._run(call, body, arguments))
+        else:
+            call.handle = Deferred.fromCoroutine(self._run(call, body, arguments))
+
+    def start_method(self, task: Task, method: str, *arguments: object, vital: bool) -> None:
+        async def body(call: Call) -> None:
+            try:
+                await self.finish(call, getattr(task.instance, method)(*arguments))
+            except Exception as error:
+                self._executor.report(task, method, error, vital)
+
+        self.start(task, method, body)
+
+    def release(self) -> None:
+        """Let the calls go on that were held back, if they now may."""
+        held, self._held = self._held, []
+        for call, gate in held:
+            if gate.called:  # It was cancelled.
+                continue
+            if self._must_wait(call):
+                self._held.append((call, gate))
+            else:
+                gate.callback(None)
+
+    @property
+    def holds_any(self) -> bool:
+        return bool(self._held)
+
+    def cancel(self) -> None:
+        for call in [call for call in self.running if not call.cancelled]:
+            call.cancelled = True
+            if isinstance(call.handle, Deferred):
+                call.handle.cancel()
+            else:  # A task that is cancelled before its first step would never tell us of its end.
+                call.handle.get_loop().call_soon(call.handle.cancel)
+
+    async def _run(
+        self, call: Call, body: Callable[..., Awaitable[None]], arguments: tuple[object, ...]
+    ) -> None:
+        try:
+            with suppress(WorkerStopped):
+                if not call.cancelled:
+                    await body(call, *arguments)
+        except BaseException as error:  # Such as SystemExit, or a cancellation that is not ours.
+            if isinstance(error, GeneratorExit):
+                raise
+            self._executor.report(call.task, call.method, error, vital=True)
+        del self.running[call]
+        self._counts[call.task, call.method] -= 1
+        self._executor.queue.bell.ring()
+
+    async def finish(self, call: Call, result: object) -> None:
+        """Wait for what one of the user's methods returned, if it is awaitable."""
+        if not inspect.isawaitable(result):
+            return
+        call.awaited = result
+        try:
+            await self._pace(call, result.__await__())
+        except (asyncio.CancelledError, defer.CancelledError):
+            if call.cancelled:
+                raise WorkerStopped from None
+            raise
+        except RuntimeError as error:
+            if "no running event loop" in str(error):
+                error.add_note("asyncio needs its reactor: run `twistd --reactor=asyncio ...`")
+            raise
+
+    @coroutine
+    def _pace(self, call: Call, steps: _Steps) -> _Steps:
+        """`emit` cannot wait on the reactor, so a call that emits waits at its next `await`."""
+        error: BaseException | None = None
+        while True:
+            emitted = call.task.emitted()
+            try:
+                awaited = steps.send(None) if error is None else steps.throw(error)
+            except StopIteration:
+                return
+            has_emitted, error = call.task.emitted() != emitted, None
+            try:
+                if isinstance(awaited, Deferred):
+                    yield from _wait_for(awaited)
+                else:
+                    yield awaited
+                if has_emitted and self._must_wait(call):
+                    gate: Deferred[None] = Deferred()
+                    self._held.append((call, gate))
+                    self._executor.queue.bell.ring()
+                    yield from _wait_for(gate)
+            except BaseException as thrown:
+                error = thrown
+
+
+def _wait_for(awaited: Deferred[Any]) -> _Steps:
+    """Raise its failure, or leave its result where the `await` that yielded it will look."""
+    loop = _running_loop()
+    fired: Deferred[None] = Deferred(lambda _: awaited.cancel())
+
+    def signal(result: object) -> object:
+        if not fired.called:
+            fired.callback(result if isinstance(result, Failure) else None)
+        return None if isinstance(result, Failure) else result
+
+    waiter = fired if loop is None else fired.asFuture(loop)
+    awaited.addBoth(signal)
+    yield from waiter.__await__()
+
+
+def _running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None

@@ -1,0 +1,60 @@
+"""What the executors of async spouts and async bolts share."""
+
+from math import inf
+
+from txstorm.worker.executor import Executor
+from txstorm.worker.on_reactor.calls import Call, Calls
+from txstorm.worker.task import Task
+
+
+class AsyncExecutor(Executor):
+    """Starts each call where a thread's executor would make it. Its bell rings as each ends."""
+
+    calls: Calls
+    cleaned_up = False
+    _initializing = False
+
+    def is_backed_up(self, task: Task) -> bool:
+        """Whether a lane that `task` emits into is full. If so, the bell will ring at its room."""
+        return any(lane.ring_at_room(self.queue.bell) for lane in task.outbound_lanes)
+
+    def initialize(self) -> None:
+        if not self._initializing:
+            self._initializing = True
+            self.calls.start(self.tasks[min(self.tasks)], "initialize", self._initialize)
+
+    async def _initialize(self, call: Call) -> None:
+        for task in self.tasks.values():
+            try:
+                instance = task.make_instance()
+                await self.calls.finish(call, instance.initialize(*task.surroundings()))
+                task.use_instance(instance)
+            except Exception as error:
+                self.report(task, "initialize", error, vital=True)
+                return
+        self.note_initialized()
+
+    def call(self, task: Task, method: str, *arguments: object, vital: bool = False) -> None:
+        self.calls.start_method(task, method, *arguments, vital=vital)
+
+    def step(self) -> float:
+        self.calls.release()
+        if not self.initialized and self._initializing:
+            return inf
+        return super().step()
+
+    def clean_up(self) -> None:
+        """Call this until it is `cleaned_up`: cancelled calls end first, and then `cleanup`."""
+        instances = [task for task in self.tasks.values() if task.instance is not None]
+        if not all(task.closed for task in self.tasks.values()):
+            self.calls.cancel()
+            if self.calls.running:
+                return
+            for task in self.tasks.values():
+                task.close()
+            for task in instances:
+                self.call(task, "cleanup", vital=True)
+        if not self.calls.running:
+            for task in instances:
+                task.discard_instance()
+            self.cleaned_up = True
