@@ -107,13 +107,14 @@ class Rig:
 
     def add_worker(self, port, layout=None):
         address = Address("127.0.0.1", port)
-        worker = Worker(
-            self.clock, layout or self.layout, address, self.assignment, self.clock.seconds
-        )
+        worker = Worker(self.clock, layout or self.layout, address, self.assignment, self._now)
         worker._crew.start = lambda: None
         self.workers.append(worker)
         self.runs[worker] = Deferred.fromCoroutine(worker.run())
         return worker
+
+    def _now(self):
+        return 1024 + self.clock.seconds()  # Like the steady clock, it is never 0.
 
     def kill(self, worker):
         """End a worker with no word to its peers."""
