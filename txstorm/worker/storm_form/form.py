@@ -19,7 +19,7 @@ from txstorm.worker.storm_form.codec import TupleCodec
 from txstorm.worker.storm_form.intake import Intake
 from txstorm.worker.storm_form.peer import Peer
 
-LOAD_INTERVAL = 5.0
+REPORT_INTERVAL = 5.0
 DRAIN_POLL_INTERVAL = 0.05
 DRAIN_STILLNESS = 1.0
 # Peers cannot say what they still hold, so a drain takes their tuples for as long as it can. For
@@ -42,7 +42,7 @@ class StormForm(Form):
         self._peers = self._connections.by_name.values()
         self._server: IReportingServer | None = None
         self._reported: frozenset[int] | None = None
-        self._next_load_report = 0.0
+        self._next_report = 0.0
         self._draining = LoopingCall(self._poll_drain)
         self._draining.clock = clock
         self._still_since = 0.0
@@ -86,11 +86,15 @@ class StormForm(Form):
             self._server.report_backpressure(sorted(full), sorted(tasks - full))
 
     def beat(self) -> None:
+        is_due = self._runtime.now() >= self._next_report
+        if is_due:
+            self._next_report = self._runtime.now() + REPORT_INTERVAL
+            self._reported = None  # A peer that missed a flag's end would hold back for ever.
+            self._report_backpressure()
         if self._runtime.loads is None:
             return
         ours = self._intake.loads()
-        if self._server is not None and self._runtime.now() >= self._next_load_report:
-            self._next_load_report = self._runtime.now() + LOAD_INTERVAL
+        if is_due and self._server is not None:
             self._server.report_load(ours)
         self._runtime.loads.update(ours)
         for peer in self._peers:
