@@ -46,6 +46,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         "txstorm.messaging.max.frame.bytes", 64 * MIB
     )
     handshake_timeout: Seconds = _key("txstorm.messaging.handshake.timeout.secs", 10.0)
+    stall_timeout: Seconds = _key("txstorm.messaging.stall.timeout.secs", 120.0)
+    close_idle: bool = _key("txstorm.messaging.close.idle", False)
+    max_unproven: Size = _key("txstorm.messaging.max.unproven.links", 128)
     receivers: Annotated[int, Meta(ge=1, le=256)] = _key("topology.worker.receiver.thread.count", 1)
 
     authentication: bool = _key("storm.messaging.netty.authentication", False)

@@ -10,7 +10,6 @@ from twisted.internet.endpoints import HostnameEndpoint, TCP4ClientEndpoint
 from twisted.internet.interfaces import IHalfCloseableProtocol, IPushProducer
 from twisted.internet.protocol import connectionDone
 from twisted.internet.task import deferLater
-from twisted.logger import Logger
 from twisted.python.failure import Failure
 from zope.interface import implementer
 
@@ -19,9 +18,10 @@ from txstorm.errors import TransportError
 from txstorm.interfaces import ConnectionStatus, IReportedClient
 from txstorm.plugins.netty import diagnosis
 from txstorm.plugins.netty.diagnosis import TlsError
+from txstorm.plugins.netty.kernel import TcpState, tcp_state
 from txstorm.plugins.netty.link import Link, quiet_factory
 from txstorm.plugins.netty.reports import LOAD_TASK, UnreadableReport, flags_after, read_loads
-from txstorm.plugins.netty.retry import OutageLog, backoff
+from txstorm.plugins.netty.retry import PeerLog, backoff
 from txstorm.transport import BaseClient
 from txstorm.transport.waiters import Waiters
 from txstorm.wire.frames import Backpressure, Frame, MessageBatch
@@ -29,8 +29,6 @@ from txstorm.wire.sasl import AuthenticationError, SaslClient
 
 if TYPE_CHECKING:
     from txstorm.plugins.netty.tls import TlsSide
-
-_log = Logger()
 
 # Twisted would spread a full batch over several turns of the reactor.
 _SEND_LIMIT = MIB
@@ -41,15 +39,22 @@ _AT_ONCE = 1.0
 @implementer(IReportedClient)
 class Client(BaseClient):
     def __init__(
-        self, settings: Settings, reactor: Any, host: str, port: int, tls: "TlsSide | None"
+        self,
+        settings: Settings,
+        reactor: Any,
+        host: str,
+        port: int,
+        tls: "TlsSide | None",
+        log: PeerLog,
     ) -> None:
         super().__init__(settings, reactor, host, port)
         self.tls = tls
+        self.peer_log = log
+        log.client_made()
         self.backpressured: Set[int] = frozenset()
         self.loads: Mapping[int, float] = {}
         self._awaiting_report: Waiters[None] = Waiters()
         self._awaiting_fault: Waiters[str] = Waiters()
-        self._warned_of_reports = False
         self.link: ClientLink | None = None
         # A name is looked up at each attempt, on a thread that a plain address can do without.
         endpoint = TCP4ClientEndpoint if isIPAddress(host) else HostnameEndpoint
@@ -76,12 +81,7 @@ class Client(BaseClient):
             else:
                 return
         except UnreadableReport as fault:
-            if not self._warned_of_reports:
-                self._warned_of_reports = True
-                peer = f"{self.host}:{self.port}"
-                _log.warn(
-                    "Ignoring unreadable reports from {peer}: {fault}", peer=peer, fault=fault
-                )
+            self.peer_log.report_unreadable(fault)
             self._awaiting_fault.fire_all(str(fault))
         else:
             self._awaiting_report.fire_all(None)
@@ -111,9 +111,7 @@ class Client(BaseClient):
             self.link.abort()
 
     async def _stay_connected(self) -> None:
-        outage = OutageLog(self.reactor, f"{self.host}:{self.port}")
         failures = 0
-        was_linked = False
         while not self.closed:
             cause, urgent, uptime = await self._attempt()
             if self.closed:
@@ -121,13 +119,12 @@ class Client(BaseClient):
             # A server that accepts and then closes is backed off from, like one that refuses.
             healthy = uptime is not None and uptime * 1000 >= self.settings.max_wait_ms
             failures = 0 if healthy else failures + 1
-            if healthy or (uptime is not None and not was_linked):
-                outage.restart()
-            was_linked = uptime is not None
             if self.settings.max_retries is not None and failures > self.settings.max_retries:
                 self.give_up(f"{cause} ({KEYS['max_retries']} is {self.settings.max_retries})")
                 return
-            outage.failed(cause, urgent=urgent)
+            self.peer_log.failed(
+                cause, urgent=urgent, was_linked=uptime is not None, was_healthy=healthy
+            )
             self._awaiting_fault.fire_all(cause)
             if failures and not self.closed:
                 self._waiting = deferLater(self.reactor, backoff(self.settings, failures))
@@ -156,13 +153,14 @@ class ClientLink(Link):
         super().__init__(settings, client.reactor, self._sasl, client.tls)
         self.cause = ""
         self.closed_in_order = False
-        """Whether the server closed its half only after we had written everything."""
+        """Whether the server closed its half only after we had written everything, if anything."""
         self.uptime: float | None = None
         self._client = client
         self._established_at: float | None = None
         self._writable = False
         self._stuck = 0
-        self._has_written = False
+        self._messages_written = self._bytes_written = 0
+        self._last_state = TcpState()
         self._all_written = False
 
     def connectionMade(self) -> None:
@@ -175,7 +173,8 @@ class ClientLink(Link):
             super().connectionMade()
 
     def established(self) -> None:
-        _log.info("Linked to {host}:{port}", host=self._client.host, port=self._client.port)
+        self._client.peer_log.linked()
+        self._set_deadline(self._stalled, self._settings.stall_timeout, self._is_moving)
         self._established_at = self._reactor.seconds()
         self._writable = True
         self.transport.SEND_LIMIT = _SEND_LIMIT
@@ -192,7 +191,8 @@ class ClientLink(Link):
         while self._writable and self._client.pending:
             batch = self._client.take()
             self.write(batch.serialize())
-            self._has_written = True
+            self._messages_written += len(batch)
+            self._bytes_written += len(batch.frames)
             self._stuck = 0 if self._writable else len(batch)
         if self._writable and self._client.closed:
             # Closing with the server's reports unread would reset the link and lose what is in
@@ -205,8 +205,13 @@ class ClientLink(Link):
     def finish(self) -> None:
         if self._established_at is None:
             self.transport.abortConnection()
-        else:
+        elif self._messages_written or self._client.pending:
             self.flush()
+        else:  # With nothing to lose, there is no need to wait for the server.
+            self.closed_in_order = True
+            self.transport.unregisterProducer()
+            self.finish_tls()
+            self.transport.loseConnection()
 
     def abort(self) -> None:
         if self._all_written:
@@ -247,9 +252,9 @@ class ClientLink(Link):
         if self._established_at is not None:
             self.uptime = self._reactor.seconds() - self._established_at
             if (
-                self._has_written
+                self._messages_written
                 and self.uptime < _AT_ONCE
-                and not (self._heard or self._client.closed)
+                and not (self.heard or self._client.closed)
             ):
                 self.cause += f" at once: {diagnosis.TLS_SUSPECTED}"
         elif self._sasl and self._sasl.awaiting_verdict:
@@ -261,12 +266,32 @@ class ClientLink(Link):
         self._client.link_down(self._stuck)
         super().connectionLost(reason)
 
+    def _is_moving(self) -> bool:
+        """A server that has merely stopped reading still says something: see `ServerLink`."""
+        before, now = self._last_state, tcp_state(self.transport.getHandle())
+        self._last_state = now
+        return (
+            not (now.undelivered and self._messages_written)
+            or now.acknowledged != before.acknowledged
+            or now.received != before.received
+        )
+
+    def _stalled(self) -> None:
+        in_kernel = self._last_state.undelivered * self._messages_written // self._bytes_written
+        lost = min(in_kernel + self._stuck, self._messages_written)
+        self.refuse(
+            TransportError(
+                f"the server took nothing and said nothing in {KEYS['stall_timeout']}: about "
+                f"{lost} messages are lost, and any that it holds unread may be"
+            )
+        )
+
     def _suspect(self) -> str:
         """Name the likely cause of a handshake that the server left without a word."""
         if self.securing:
             return diagnosis.TLS_UNANSWERED
         if self._sasl is None:
             return diagnosis.CERTIFICATE_UNANSWERED
-        if self._tls or self._heard:
+        if self._tls or self.heard:
             return diagnosis.SASL_UNANSWERED
         return f"{diagnosis.SASL_UNANSWERED}, or {diagnosis.TLS_SUSPECTED}"

@@ -3,18 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from socket import SOL_SOCKET
+from socket import SO_RCVBUF, SOL_SOCKET
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from twisted.internet.defer import Deferred
-from twisted.internet.interfaces import IDelayedCall, IReactorTime
+from twisted.internet.interfaces import IReactorTime
 from twisted.internet.protocol import Factory, Protocol, connectionDone
 from twisted.python.failure import Failure
 
 from txstorm.config import KIB, Settings
 from txstorm.errors import TransportError
 from txstorm.plugins.netty import diagnosis
+from txstorm.plugins.netty.deadline import Deadline
 from txstorm.plugins.netty.diagnosis import TlsError
+from txstorm.plugins.netty.kernel import watch_for_vanishing
 from txstorm.wire.frames import Frame, FrameError, MessageDecoder
 from txstorm.wire.sasl import AuthenticationError, Handshake
 
@@ -41,13 +43,13 @@ class Link(Protocol, ABC):
         self.ended: Deferred[None] = Deferred()
         self.fault: TransportError | None = None
         self.decoder = MessageDecoder(settings.max_frame_bytes, authenticated=handshake is None)
+        self.heard = False
         self.is_established = False
         self._settings = settings
         self._reactor = reactor
         self._handshake = handshake
         self._tls = tls.start() if tls else None
-        self._heard = False
-        self._deadline: IDelayedCall | None = None
+        self._deadline: Deadline | None = None
 
     @abstractmethod
     def established(self) -> None:
@@ -96,8 +98,11 @@ class Link(Protocol, ABC):
         with suppress(OSError):
             self.transport.setTcpNoDelay(True)
             self.transport.setTcpKeepAlive(True)
-            size = self._settings.socket_buffer_bytes
-            self.transport.getHandle().setsockopt(SOL_SOCKET, self.socket_buffer, size)
+            handle = self.transport.getHandle()
+            handle.setsockopt(SOL_SOCKET, self.socket_buffer, self._settings.socket_buffer_bytes)
+            # A server may rightly leave a client's messages unread for any length of time.
+            is_server = self.socket_buffer == SO_RCVBUF
+            watch_for_vanishing(handle, self._settings.stall_timeout, while_writing=is_server)
         if self._tls or self._handshake:
             self._set_deadline(self.handshake_timed_out, self._settings.handshake_timeout)
         if self._tls:
@@ -109,8 +114,8 @@ class Link(Protocol, ABC):
         # Large reads are cheaper for each message in bulk, but slow a lone small one.
         self.transport.bufferSize = _LARGE_READ if len(data) >= _SMALL_READ else _SMALL_READ
         try:
-            if not self._heard:
-                self._heard = True
+            if not self.heard:
+                self.heard = True
                 self._check_opening(data)
             if self._tls is None:
                 self.decode(data)
@@ -166,10 +171,15 @@ class Link(Protocol, ABC):
         self.is_established = True
         self.established()
 
-    def _set_deadline(self, action: Callable[[], object] | None, seconds: float = 0) -> None:
-        if self._deadline is not None and self._deadline.active():
+    def _set_deadline(
+        self,
+        action: Callable[[], object] | None,
+        seconds: float = 0,
+        excused: Callable[[], bool] | None = None,
+    ) -> None:
+        if self._deadline is not None:
             self._deadline.cancel()
-        self._deadline = self._reactor.callLater(seconds, action) if action else None
+        self._deadline = Deadline(self._reactor, seconds, action, excused) if action else None
 
 
 def quiet_factory(make_link: Callable[[], Protocol]) -> Factory[Any]:

@@ -58,7 +58,7 @@ class _ProbeLink(Link):
 
     def connectionLost(self, reason: Failure = connectionDone) -> None:
         # From 2.3 on, a plain Storm server ignores the question, and one with TLS just closes.
-        if not (self._heard or self._outlasted) and self._settings.storm_release >= (2, 3):
+        if not (self.heard or self._outlasted) and self._settings.storm_release >= (2, 3):
             self.fault = TransportError(
                 f"the server closes without a word: {diagnosis.TLS_SUSPECTED}, or its Storm is "
                 f"older than {KEYS['storm_version']}"

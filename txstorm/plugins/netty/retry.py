@@ -7,10 +7,12 @@ from twisted.internet.interfaces import IReactorTime
 from twisted.logger import Logger
 
 from txstorm.config import Settings
-from txstorm.plugins.netty.throttle import Throttle
+from txstorm.plugins.netty.throttle import REPEAT_SECONDS, Throttle
 
 # Peers start and stop a few seconds apart when all is well.
 GRACE_SECONDS = 5.0
+# Enough for a peer to be late, and then to restart.
+_NEWS_BURST = 4
 
 _log = Logger()
 
@@ -35,29 +37,64 @@ def backoff(
     return draw(least, most) / 1000
 
 
-class OutageLog:
-    """Reports each new cause of failure as news, and warns when the failures go on."""
+class PeerLog:
+    """Speaks for all of a context's clients of one address, so that many say no more than one.
 
-    def __init__(self, clock: IReactorTime, peer: str) -> None:
+    It reports each new cause of failure as news, and warns when the failures go on.
+    """
+
+    def __init__(self, clock: IReactorTime, host: str, port: int) -> None:
         self._clock = clock
-        self._peer = peer
-        self._throttle = Throttle(clock)
-        self.restart()
+        self._peer = f"{host}:{port}"
+        self._warnings = Throttle(clock)
+        self._news = Throttle(clock, _NEWS_BURST)
+        self._link_is_news = True
+        self._warned_of_reports = False
+        self._restart()
 
-    def restart(self) -> None:
-        self._since = self._clock.seconds()
-        self._cause = ""
+    def client_made(self) -> None:
+        if self._clock.seconds() - self._last_failure > REPEAT_SECONDS:
+            self._restart()
 
-    def failed(self, cause: str, *, urgent: bool) -> None:
+    def linked(self) -> None:
+        if self._link_is_news:
+            self._link_is_news = False
+            _log.info("Linked to {peer}", peer=self._peer)
+
+    def failed(self, cause: str, *, urgent: bool, was_linked: bool, was_healthy: bool) -> None:
         """`urgent` marks a fault that waiting will not cure."""
-        seconds = self._clock.seconds() - self._since
-        if (urgent or seconds >= GRACE_SECONDS) and self._throttle.allows(urgent):
+        if was_healthy or (was_linked and not self._was_linked):
+            self._restart()
+        self._was_linked = was_linked
+        self._last_failure = self._clock.seconds()
+        seconds = self._last_failure - self._since
+        if (urgent or seconds >= GRACE_SECONDS) and self._warnings.allows(urgent):
+            self._link_is_news = True
             _log.warn(
-                "No link to {peer} for {seconds:.0f} s: {cause}",
+                "No link to {peer} for {seconds:.0f} s: {cause}{repeats}",
                 peer=self._peer,
                 seconds=seconds,
                 cause=cause,
+                repeats=self._warnings.repeats(urgent),
             )
-        elif cause != self._cause:
-            _log.info("No link to {peer}: {cause}", peer=self._peer, cause=cause)
+        elif cause != self._cause and self._news.allows(None):
+            self._link_is_news = True
+            _log.info(
+                "No link to {peer}: {cause}{repeats}",
+                peer=self._peer,
+                cause=cause,
+                repeats=self._news.repeats(None),
+            )
         self._cause = cause
+
+    def report_unreadable(self, fault: Exception) -> None:
+        if not self._warned_of_reports:
+            self._warned_of_reports = True
+            _log.warn(
+                "Ignoring unreadable reports from {peer}: {fault}", peer=self._peer, fault=fault
+            )
+
+    def _restart(self) -> None:
+        self._since = self._last_failure = self._clock.seconds()
+        self._cause = ""
+        self._was_linked = False

@@ -1,0 +1,71 @@
+"""Bounds on what all of a server's links hold together: descriptors, and unfinished frames."""
+
+from collections import Counter
+from itertools import islice
+from resource import RLIMIT_NOFILE, getrlimit
+from typing import TYPE_CHECKING
+
+from txstorm.config import KIB, Settings
+
+if TYPE_CHECKING:
+    from txstorm.plugins.netty.server_link import ServerLink
+
+FREE_FRAME_BYTES = 256 * KIB
+"""What any link may hold of an unfinished frame, outside every budget."""
+
+
+def most_links() -> int:
+    """Half of the process's descriptors. The rest are for its clients and its components."""
+    return getrlimit(RLIMIT_NOFILE)[0] // 2
+
+
+class Lobby:
+    """The links that have yet to prove themselves, by a handshake or else by a whole message."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._places = min(settings.max_unproven + settings.workers, most_links() // 4)
+        self._newcomers: dict[ServerLink, None] = {}
+        self._seated: set[ServerLink] = set()
+
+    def enter(self, link: "ServerLink") -> "ServerLink | None":
+        """Admit `link`, and return any that must make way for it."""
+        self._newcomers[link] = None
+        if len(self._newcomers) <= self._places:
+            return None
+        # The newer half may not have been read yet. Of the rest, these are likeliest a flood's.
+        crowds = Counter(each.host for each in self._newcomers)
+        older = islice(self._newcomers, len(self._newcomers) // 2)
+        loser = min(older, key=lambda each: (-crowds[each.host], each.heard))
+        self.leave(loser)
+        return loser
+
+    def seat(self, link: "ServerLink") -> bool:
+        """Let a silent link stay, where no newcomer can displace it, if a seat is free."""
+        if len(self._seated) >= self._places:
+            return False
+        self.leave(link)
+        self._seated.add(link)
+        return True
+
+    def leave(self, link: "ServerLink") -> None:
+        self._newcomers.pop(link, None)
+        self._seated.discard(link)
+
+
+class FrameBudget:
+    """The bytes of large, unfinished frames. Past the limit, only the oldest frame may grow."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._held: dict[ServerLink, int] = {}
+
+    def hold(self, link: "ServerLink", size: int) -> None:
+        self._held[link] = size
+
+    def allows(self, link: "ServerLink") -> bool:
+        return link is next(iter(self._held)) or sum(self._held.values()) <= self._limit
+
+    def release(self, link: "ServerLink") -> None:
+        del self._held[link]
+        for other in self._held:
+            other.read_if_allowed()

@@ -1,0 +1,227 @@
+"""A server's end of one link: it reads messages, sends reports, and gives up on a bad peer."""
+
+from socket import SO_RCVBUF
+from typing import TYPE_CHECKING, Any
+
+from twisted.internet.interfaces import IPushProducer
+from twisted.internet.protocol import connectionDone
+from twisted.python.failure import Failure
+from zope.interface import implementer
+
+from txstorm.config import KEYS, KIB
+from txstorm.errors import TransportError
+from txstorm.plugins.netty import diagnosis
+from txstorm.plugins.netty.deadline import STEPS
+from txstorm.plugins.netty.diagnosis import TlsError
+from txstorm.plugins.netty.kernel import tcp_state
+from txstorm.plugins.netty.limits import FREE_FRAME_BYTES, FrameBudget
+from txstorm.plugins.netty.link import Link
+from txstorm.wire.frames import Control, Frame, MessageBatch, SaslToken
+from txstorm.wire.sasl import AuthenticationError, SaslServer
+
+if TYPE_CHECKING:
+    from txstorm.plugins.netty.server import Server
+
+# How long a link that is closing may wait for its client to take the last reports.
+LINGER_SECONDS = 1.0
+# This much more of a frame, like a whole message, starts a link's deadline afresh.
+PROGRESS_BYTES = 4 * KIB
+
+
+@implementer(IPushProducer)
+class ServerLink(Link):
+    """Being idle is no fault by default: a JVM drops the batch that finds its link closed."""
+
+    socket_buffer = SO_RCVBUF
+
+    def __init__(self, server: "Server", reactor: Any) -> None:
+        settings = server.settings
+        self._sasl = SaslServer(settings.secret) if settings.authentication else None
+        super().__init__(settings, reactor, self._sasl, server.tls)
+        self._server = server
+        self._decoded_any = False
+        self._finishing = False
+        self._writable = False
+        self._status = self._load = b""
+        self._proven = False
+        self._may_idle = False
+        self._progress = 0
+        self._paused = False
+        self._steps_paused = 0
+        self._budget: FrameBudget | None = None
+
+    def connectionMade(self) -> None:
+        address = self.transport.getPeer()
+        self.host: str = address.host
+        self.peer = f"{address.host}:{address.port}"
+        super().connectionMade()
+        self._server.admit(self)
+
+    def established(self) -> None:
+        if self._sasl or self._tls:
+            self._prove()
+        else:
+            self._set_deadline(self._unproven, self._settings.handshake_timeout, self._keeps_up)
+        self._writable = True
+        self.transport.registerProducer(self, True)
+        self.tell(status=self._server.latest_status)
+        if self.decoder.skipped:
+            self._server.note_skipped(self.peer, self.decoder.skipped)
+
+    def read_if_allowed(self) -> None:
+        if self._paused and not (self.fault or self._must_wait()):
+            self._paused = False
+            self._progress = PROGRESS_BYTES
+            self.transport.resumeProducing()
+
+    def drop_if_reset(self) -> None:
+        """What is left of a link that was reset must not come after what its successor brings."""
+        if tcp_state(self.transport.getHandle()).is_reset:
+            self.transport.abortConnection()
+
+    def tell(self, status: bytes = b"", load: bytes = b"") -> None:
+        """Send reports, or while the client is not reading, keep only the latest of each kind."""
+        if not self.is_established:
+            return
+        self._status, self._load = status or self._status, load or self._load
+        if self._writable and (self._status or self._load):
+            # In this order, because a JVM drops a load report that a status follows in one read.
+            reports, self._status, self._load = self._status + self._load, b"", b""
+            self.write(reports)
+
+    def finish(self) -> None:
+        if not (self._finishing or self.fault):
+            self._finishing = True
+            self._writable = False
+            self._set_deadline(self.transport.abortConnection, LINGER_SECONDS)
+            self.transport.unregisterProducer()
+            self.finish_tls()
+            self.transport.loseConnection()
+
+    def decode(self, data: bytes) -> None:
+        is_first, self._decoded_any = not self._decoded_any, True
+        if is_first and data == diagnosis.PROBE:
+            self._answer_probe()
+            return
+        self._progress += len(data)
+        before = self.decoder.skipped
+        try:
+            super().decode(data)
+        finally:
+            self._server.skipped += self.decoder.skipped - before
+        if self._sasl and not self._sasl.challenged and not before and self.decoder.skipped:
+            fault = AuthenticationError(diagnosis.SASL_HERE_ONLY)
+            self._server.complain(self.peer, "is skipping the messages of", fault)
+        if self.decoder.buffered > FREE_FRAME_BYTES:
+            self._hold_large_frame()
+
+    def frame_received(self, frame: Frame) -> None:
+        if self._budget is not None:
+            self._release_frame()
+        if isinstance(frame, MessageBatch):
+            self._progress = PROGRESS_BYTES
+            if not self._proven:
+                self._prove()
+            self._server.deliver(frame)
+            if self._server.full:
+                self._pause()
+        elif frame is Control.SASL_START and self._sasl is None:
+            raise AuthenticationError(diagnosis.SASL_THERE_ONLY)
+        elif frame is Control.SASL_START or isinstance(frame, SaslToken):
+            raise AuthenticationError("a SASL frame came outside the exchange")
+
+    def peer_finished(self) -> None:
+        self.finish()
+
+    def handshake_timed_out(self) -> None:
+        limit = KEYS["handshake_timeout"]
+        if self.securing:
+            self.refuse(TlsError(f"no TLS handshake in {limit}: {diagnosis.TLS_UNANSWERED}"))
+        else:
+            self.refuse(AuthenticationError(f"it did not authenticate in {limit}"))
+
+    def refuse(self, fault: TransportError) -> None:
+        self._writable = False
+        super().refuse(fault)
+        self._server.lobby.leave(self)
+        self._server.complain(self.peer, "closed the link from", fault)
+
+    def pauseProducing(self) -> None:
+        self._writable = False
+
+    def resumeProducing(self) -> None:
+        self._writable = True
+        self.tell()
+
+    def stopProducing(self) -> None:
+        self._writable = False
+
+    def connectionLost(self, reason: Failure = connectionDone) -> None:
+        del self._server.links[self]
+        self._server.lobby.leave(self)
+        self._release_frame()
+        super().connectionLost(reason)
+
+    def _prove(self) -> None:
+        self._proven = True
+        self._server.welcome(self)
+        self._settle()
+
+    def _settle(self) -> None:
+        self._may_idle = not self._settings.close_idle
+        self._set_deadline(self._stalled, self._settings.stall_timeout, self._keeps_up)
+
+    def _unproven(self) -> None:
+        # With no handshake, nothing tells a JVM that has nothing to send yet from a stranger.
+        if not (self.heard or self._settings.close_idle) and self._server.lobby.seat(self):
+            self._settle()
+        else:
+            self.refuse(TransportError(f"it sent no whole message in {KEYS['handshake_timeout']}"))
+
+    def _stalled(self) -> None:
+        what = "left a frame unfinished" if self.decoder.buffered else "was idle"
+        self.refuse(TransportError(f"it {what} for {KEYS['stall_timeout']}"))
+
+    def _keeps_up(self) -> bool:
+        if self._paused:
+            self._show_life()
+        elif self._progress < PROGRESS_BYTES and (self.decoder.buffered or not self._may_idle):
+            return False
+        self._progress = 0
+        return True
+
+    def _show_life(self) -> None:
+        """Send an empty batch now and then, so that a client that we hold up does not give up."""
+        self._steps_paused += 1
+        due = self._steps_paused % (STEPS // 2) == 0
+        # A client that has closed would answer with a reset, and cost us what is still unread.
+        if due and self._writable and not tcp_state(self.transport.getHandle()).peer_has_closed:
+            self.write(Control.END_OF_BATCH.serialize())
+
+    def _hold_large_frame(self) -> None:
+        server = self._server
+        self._budget = server.proven_frames if self._proven else server.unproven_frames
+        self._budget.hold(self, self.decoder.buffered)
+        if self._must_wait():
+            self._pause()
+
+    def _release_frame(self) -> None:
+        budget, self._budget = self._budget, None
+        if budget is not None:
+            budget.release(self)
+
+    def _must_wait(self) -> bool:
+        return self._server.full or not (self._budget is None or self._budget.allows(self))
+
+    def _pause(self) -> None:
+        self._paused = True
+        self.transport.pauseProducing()
+
+    def _answer_probe(self) -> None:
+        if self._sasl:
+            self.write(self._sasl.receive(Control.SASL_START))
+            fault = AuthenticationError(diagnosis.SASL_HERE_ONLY)
+            self._server.complain(self.peer, "closed the link from", fault)
+        else:
+            self.write(Control.OK.serialize())
+        self.finish()
