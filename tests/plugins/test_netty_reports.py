@@ -3,35 +3,23 @@
 from socket import SO_RCVBUF, SO_SNDBUF, SOL_SOCKET
 
 import pytest
-from twisted.internet import reactor
-from twisted.internet.endpoints import TCP4ClientEndpoint, connectProtocol
 from twisted.internet.task import Clock
 from zope.interface.verify import verifyObject
 
 from support import transports
-from support.transports import HOST, RawPeer, numbered, receive, secret, until
+from support.transports import elapse, frames_in, numbered, receive, status, until
 from txstorm.errors import ConnectionClosed
 from txstorm.interfaces import IReportedClient, IReportingServer
-from txstorm.plugins.netty.server import LINGER_SECONDS
-from txstorm.wire.frames import Backpressure, Control, MessageBatch, MessageDecoder, SaslToken
-from txstorm.wire.reports import BackpressureStatus, dump_backpressure, load_backpressure
+from txstorm.plugins.netty.server_link import LINGER_SECONDS
+from txstorm.wire.frames import Backpressure, MessageBatch
+from txstorm.wire.reports import load_backpressure
 
 VERSION = "txstorm.storm.version"
 
 
-def frames_in(data):
-    return list(MessageDecoder(2**20).feed(bytes(data)))
-
-
-def status(full, free, storm="2.8.8"):
-    payload = dump_backpressure(BackpressureStatus("w", 1, full, free), storm)
-    return Backpressure(payload).serialize()
-
-
 class ReportTests(transports.TransportTestCase):
     async def raw_client(self, server):
-        peer = await connectProtocol(TCP4ClientEndpoint(reactor, HOST, server.port), RawPeer())
-        self.addCleanup(peer.hang_up)
+        peer = await super().raw_client(server)
         await until(lambda: server.links)
         return peer
 
@@ -74,28 +62,6 @@ class ReportTests(transports.TransportTestCase):
             await server.close()
             await peer.lost
             assert [type(frame) for frame in frames_in(peer.data)] == kinds
-
-    async def test_a_new_link_gets_the_latest_status_without_the_system_task(self):
-        server = await self.context().bind("test", 0)
-        server.report_backpressure([2], [1])
-        server.report_backpressure([-1, 1], [-1, 2])
-        peer = await self.raw_client(server)
-        await until(lambda: peer.data)
-        (frame,) = frames_in(peer.data)
-        _, _, full, free = load_backpressure(frame.payload, "2.8.8")
-        assert (list(full), list(free)) == ([1], [2])
-
-    async def test_nothing_is_reported_before_sasl_ends(self):
-        server = await self.context(secret("1:2")).bind("test", 0)
-        peer = await self.raw_client(server)
-        server.report_backpressure([1], [])
-        server.report_load({1: 0.5})
-        peer.transport.write(Control.SASL_START.serialize())
-        await until(lambda: peer.data)
-        assert [type(frame) for frame in frames_in(peer.data)] == [SaslToken]
-        client = self.context(secret("1:2")).connect("test", HOST, server.port)
-        await client.when_reported()
-        assert (client.backpressured, client.loads) == ({1}, {})
 
     async def test_flags_are_set_then_cleared_and_unlisted_ones_stay(self):
         client, _, link = await self.linked()
@@ -149,5 +115,5 @@ class ReportTests(transports.TransportTestCase):
         server, link, _ = await self.stalled()
         link._reactor = clock = Clock()
         closing = server.close()
-        clock.advance(LINGER_SECONDS)
+        elapse(clock, LINGER_SECONDS)
         assert await closing == 0

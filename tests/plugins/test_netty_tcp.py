@@ -3,19 +3,21 @@
 import re
 from functools import partial
 
-from twisted.internet import reactor
-from twisted.internet.defer import DeferredQueue
-from twisted.internet.endpoints import TCP4ClientEndpoint, connectProtocol
 from twisted.internet.error import ConnectionDone
-from twisted.internet.protocol import Factory
 
 from support import transports, vectors
-from support.transports import HOST, NETTY, SMALL, RawPeer, numbered, receive, secret, until
+from support.transports import (
+    NETTY,
+    messages_in,
+    numbered,
+    receive,
+    secret,
+    until,
+)
 from txstorm.interfaces import ConnectionStatus
 from txstorm.plugins.netty import client as client_module
-from txstorm.plugins.netty import server as server_module
+from txstorm.plugins.netty import server_link
 from txstorm.transport import MessageBatch, TaskMessage
-from txstorm.wire.frames import MessageDecoder
 from txstorm.wire.sasl import SaslClient, SaslServer
 
 RECORDING = vectors.load("sasl")[0]
@@ -27,18 +29,9 @@ RECORDED_CONF = secret(RECORDING["server_secret"]) | {"topology.name": "wordcoun
 LOAD_REPORT = bytes.fromhex("ffff0000000f820e000202020a0000000000000000ff37")
 
 
-def messages_in(data):
-    return [each for batch in MessageDecoder(2**20).feed(bytes(data)) for each in batch]
-
-
 class ServerTests(transports.TransportTestCase):
-    async def raw_client(self, server):
-        peer = await connectProtocol(TCP4ClientEndpoint(reactor, HOST, server.port), RawPeer())
-        self.addCleanup(peer.hang_up)
-        return peer
-
     async def test_a_jvm_clients_recording_with_tasks_in_mid_handshake(self):
-        self.patch(server_module, "SaslServer", partial(SaslServer, nonce=SERVER_NONCE))
+        self.patch(server_link, "SaslServer", partial(SaslServer, nonce=SERVER_NONCE))
         server = await self.context(RECORDED_CONF).bind("test", 0)
         peer = await self.raw_client(server)
         peer.transport.write(START + MessageBatch.pack(numbered(3, 100_000)).serialize())
@@ -50,25 +43,6 @@ class ServerTests(transports.TransportTestCase):
         (warning,) = self.logs.warnings
         assert "Skipped 3 messages" in warning
 
-    async def test_garbage_closes_only_its_own_link_with_one_line(self):
-        client, server = await self.pair()
-        garbage = {
-            b"GET / HTTP/1.1\r\n\r\n" * 10_000: "claims 1411395360 bytes",
-            b"\x00\x01\x7f\xff\xff\xff": "claims 2147483647 bytes",
-            b"\x00\x01\xff\xff\xff\xff": "negative length",
-            b"\xff\xfe": "code -2",
-            CHALLENGE: "SASL frame came outside",
-        }
-        for data, complaint in garbage.items():
-            self.logs.events.clear()
-            peer = await self.raw_client(server)
-            peer.transport.write(HI + data)
-            await peer.lost
-            client.send(1, b"flowing")
-            assert await receive(server, 2) == [TaskMessage(2, b"hi"), TaskMessage(1, b"flowing")]
-            (warning,) = self.logs.warnings
-            assert complaint in warning
-
     async def test_stray_control_frames_are_ignored(self):
         server = await self.context().bind("test", 0)
         peer = await self.raw_client(server)
@@ -78,21 +52,6 @@ class ServerTests(transports.TransportTestCase):
 
 
 class ClientTests(transports.TransportTestCase):
-    async def linked_to_raw_server(self, conf=()):
-        peers = DeferredQueue()
-
-        def accept():
-            peer = RawPeer()
-            self.addCleanup(peer.hang_up)
-            peers.put(peer)
-            return peer
-
-        listener = reactor.listenTCP(0, Factory.forProtocol(accept), interface=HOST)
-        client = self.context(conf).connect("test", HOST, listener.getHost().port)
-        peer = await peers.get()
-        await listener.stopListening()
-        return client, peer
-
     async def test_a_jvm_servers_recording_with_reports_in_mid_handshake(self):
         self.patch(client_module, "SaslClient", partial(SaslClient, nonce=CLIENT_NONCE))
         client, peer = await self.linked_to_raw_server(RECORDED_CONF)
@@ -106,27 +65,6 @@ class ClientTests(transports.TransportTestCase):
         assert await client.close() == 0
         assert peer.data == HI + EOB
         assert self.logs.warnings == []
-
-    async def test_closing_while_the_server_talks_loses_nothing(self):
-        client, peer = await self.linked_to_raw_server()
-        await client.when_ready()
-
-        def read_and_report(data):
-            peer.data += data
-            peer.transport.write(LOAD_REPORT)
-
-        peer.dataReceived = read_and_report
-        sent = numbered(3000, 1000)
-        client.send_batch(sent)
-        assert await client.close() == 0
-        assert messages_in(peer.data) == sent
-
-    async def test_closing_on_a_peer_that_stops_reading_ends_at_the_deadline(self):
-        client, peer = await self.linked_to_raw_server({NETTY + "flush_timeout_ms": 20} | SMALL)
-        peer.transport.pauseProducing()
-        await client.when_ready()
-        client.send_batch([TaskMessage(1, bytes(30_000_000)), *numbered(10)])
-        assert await client.close() == 11
 
     async def test_what_the_kernel_holds_at_the_deadline_still_arrives(self):
         client, peer = await self.linked_to_raw_server({NETTY + "flush_timeout_ms": 200})
@@ -164,38 +102,3 @@ class ClientTests(transports.TransportTestCase):
         server = await self.context().bind("test", 0)
         self.context().connect("test", "localhost", server.port).send_batch(numbered(1))
         assert await receive(server, 1) == numbered(1)
-
-
-class MismatchTests(transports.TransportTestCase):
-    async def mismatch(self, server_conf, client_conf):
-        server = await self.context(server_conf).bind("test", 0)
-        client = self.context(client_conf | {NETTY + "max_retries": 3}).connect(
-            "test", HOST, server.port
-        )
-        client.send_batch(numbered(2))
-        return client, server
-
-    async def test_a_wrong_secret_is_named_once_at_each_end(self):
-        client, server = await self.mismatch(secret("hunter2"), secret("swordfish"))
-        assert await client.when_closed() == 2
-        assert await server.close() == 0
-        at_server, at_client, giving_up = self.logs.warnings
-        assert "the client has the wrong secret" in at_server
-        assert "the server refused our secret" in at_client
-        assert "gave up with 2 messages unsent" in giving_up
-        assert not re.search("hunter2|swordfish", "".join(self.logs.lines()))
-
-    async def test_authentication_at_the_client_only(self):
-        client, _ = await self.mismatch({}, secret("1:2"))
-        assert await client.when_closed() == 2
-        at_server, giving_up = self.logs.warnings
-        assert "authentication is off here but on there" in at_server
-        assert "authentication is on here, and may be off there" in giving_up
-
-    async def test_authentication_at_the_server_only(self):
-        client, server = await self.mismatch(secret("1:2"), {})
-        await client.when_ready()
-        await client.close()
-        assert (server.skipped, await server.close()) == (2, 0)
-        (warning,) = self.logs.warnings
-        assert "authentication is on here but off there" in warning

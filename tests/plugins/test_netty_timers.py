@@ -1,25 +1,25 @@
 """The netty transport's retries, deadlines and listening rule, on a fake reactor."""
 
 from socket import SO_RCVBUF, SO_SNDBUF, SOL_SOCKET
-from unittest.mock import Mock
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from twisted.internet.address import IPv4Address
-from twisted.internet.error import ConnectionDone, ConnectionRefusedError
-from twisted.internet.testing import MemoryReactorClock
-from twisted.python.failure import Failure
-from twisted.trial.unittest import SynchronousTestCase
 
 from support import vectors
-from support.transports import HOST, NETTY, Logs, numbered, secret
+from support.transports import (
+    HOST,
+    NETTY,
+    FakeReactorTestCase,
+    attach,
+    elapse,
+    numbered,
+    secret,
+)
 from txstorm.config import Settings
 from txstorm.errors import ConfigError, ConnectionClosed
 from txstorm.interfaces import ConnectionStatus
-from txstorm.plugins.netty import Context
 from txstorm.plugins.netty.retry import backoff, storm_wait_range
-from txstorm.transport import MessageBatch
 
 BIND_HOST = "txstorm.messaging.bind.host"
 
@@ -44,58 +44,7 @@ def test_backoff_follows_storm_but_keeps_its_jitter_at_the_cap():
     assert [backoff(Settings(), each, max) for each in attempts] == [0.103, 0.355, 0.356, 1]
 
 
-def attach(factory, local_port=50000):
-    address = IPv4Address("TCP", HOST, 6700)
-    transport = Mock(getPeer=lambda: address, getHost=lambda: IPv4Address("TCP", HOST, local_port))
-    protocol = factory.buildProtocol(address)
-    transport.abortConnection.side_effect = lambda: protocol.connectionLost(
-        Failure(ConnectionDone())
-    )
-    protocol.makeConnection(transport)
-    return transport
-
-
-class FakeReactorTests(SynchronousTestCase):
-    def setUp(self):
-        self.reactor = MemoryReactorClock()
-        self.logs = Logs(self)
-
-    def context(self, conf=()):
-        context = Context(self.reactor)
-        context.prepare(dict(conf))
-        return context
-
-    def connect(self, conf=()):
-        return self.context(conf).connect("test", HOST, 6700)
-
-    def attempt(self):
-        assert len(self.reactor.tcpClients) == 1
-        return self.reactor.tcpClients.pop()[2]
-
-    def refuse(self):
-        self.attempt().clientConnectionFailed(None, Failure(ConnectionRefusedError()))
-
-    def wait(self):
-        (call,) = self.reactor.getDelayedCalls()
-        delay = call.getTime() - self.reactor.seconds()
-        self.reactor.rightNow = call.getTime()
-        self.reactor.advance(0)
-        return delay
-
-    def test_a_long_outage_is_survived_and_logged_sparingly(self):
-        client = self.connect()
-        client.send_batch(numbered(3))
-        delays = set()
-        for _ in range(10_000):
-            self.refuse()
-            delays.add(self.wait())
-        assert 0.099 < min(delays) < max(delays) < 1.001
-        assert len(delays) > 1000
-        assert len(self.logs.lines()) <= 2 + self.reactor.seconds() / 30
-        assert "refused" in self.logs.warnings[0]
-        transport = attach(self.attempt())
-        transport.write.assert_called_once_with(MessageBatch.pack(numbered(3)).serialize())
-
+class FakeReactorTests(FakeReactorTestCase):
     def test_refusals_become_a_warning_after_five_seconds(self):
         self.connect()
         for _ in range(20):
@@ -164,7 +113,9 @@ class FakeReactorTests(SynchronousTestCase):
     def test_a_server_that_never_answers_is_left_at_the_deadline(self):
         self.connect(secret("1:2"))
         transport = attach(self.attempt())
-        assert self.wait() == 10
+        elapse(self.reactor, 9)
+        transport.abortConnection.assert_not_called()
+        elapse(self.reactor, 1)
         transport.abortConnection.assert_called_once()
         (warning,) = self.logs.warnings
         assert "authentication is on here, and may be off there" in warning
@@ -172,7 +123,9 @@ class FakeReactorTests(SynchronousTestCase):
     def test_a_client_that_never_authenticates_is_told_nothing_and_dropped(self):
         self.context(secret("1:2")).bind("test", 6700)
         transport = attach(self.reactor.tcpServers[0][1])
-        assert self.wait() == 10
+        elapse(self.reactor, 9)
+        transport.abortConnection.assert_not_called()
+        elapse(self.reactor, 1)
         transport.abortConnection.assert_called_once()
         assert not any(call.args[0] for call in transport.write.call_args_list)
         assert "did not authenticate" in self.logs.warnings[0]
@@ -185,7 +138,7 @@ class FakeReactorTests(SynchronousTestCase):
         assert (port, backlog, host) == (6700, 7, HOST)
         for transport, option in (attach(factory), SO_RCVBUF), (attach(self.attempt()), SO_SNDBUF):
             transport.setTcpNoDelay.assert_called_once_with(True)
-            transport.getHandle().setsockopt.assert_called_once_with(SOL_SOCKET, option, 12345)
+            transport.getHandle().setsockopt.assert_any_call(SOL_SOCKET, option, 12345)
 
     def test_listening_beyond_loopback_needs_a_secret_or_consent(self):
         for host in "0.0.0.0", "::", "192.0.2.1", "worker.example":

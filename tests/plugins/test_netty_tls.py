@@ -111,7 +111,7 @@ class LinkTests(transports.TransportTestCase):
         link.dataReceived = lambda data: receive_data(data) if link.securing else None
         await until(lambda: not link.securing)
         assert client.status is ConnectionStatus.CONNECTING
-        clock.advance(VERDICT_SECONDS)
+        transports.elapse(clock, VERDICT_SECONDS)
         assert client.status is ConnectionStatus.READY
 
     async def test_an_untrusted_client_is_never_ready(self):

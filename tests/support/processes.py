@@ -101,5 +101,10 @@ def is_running(pid):
     return state.stdout.strip()[:1] not in ("", "Z")
 
 
+def children_of(pid):
+    listing = subprocess.check_output(["ps", "-o", "pid=", "--ppid", str(pid)])
+    return set(map(int, listing.split()))
+
+
 def parse_counts(output):
     return {word: int(count) for word, count in map(str.split, output.splitlines())}

@@ -1,13 +1,23 @@
-"""Helpers for testing transports on the real reactor."""
+"""Helpers for testing transports."""
+
+from unittest.mock import Mock
 
 from twisted.internet import reactor
-from twisted.internet.defer import Deferred
-from twisted.internet.protocol import Protocol
-from twisted.internet.task import deferLater
+from twisted.internet.address import IPv4Address
+from twisted.internet.defer import Deferred, DeferredQueue
+from twisted.internet.endpoints import TCP4ClientEndpoint, connectProtocol
+from twisted.internet.error import ConnectionDone, ConnectionRefusedError
+from twisted.internet.protocol import Factory, Protocol
+from twisted.internet.task import Clock, deferLater
+from twisted.internet.testing import MemoryReactorClock
 from twisted.logger import LogLevel, formatEvent, globalLogPublisher
-from twisted.trial.unittest import TestCase
+from twisted.python.failure import Failure
+from twisted.trial.unittest import SynchronousTestCase, TestCase
 
+from txstorm.plugins.netty import Context
 from txstorm.transport import TaskMessage, TransportFactory
+from txstorm.wire.frames import Backpressure, MessageDecoder
+from txstorm.wire.reports import BackpressureStatus, dump_backpressure
 
 NETTY = "storm.messaging.netty."
 HOST = "127.0.0.1"
@@ -26,6 +36,28 @@ def secret(text):
 
 def numbered(count, size=8, start=0, task=1):
     return [TaskMessage(task, b"%0*d" % (size, each)) for each in range(start, start + count)]
+
+
+def frames_in(data):
+    return list(MessageDecoder(2**20).feed(bytes(data)))
+
+
+def messages_in(data):
+    return [each for batch in frames_in(data) for each in batch]
+
+
+def status(full, free, storm="2.8.8"):
+    payload = dump_backpressure(BackpressureStatus("w", 1, full, free), storm)
+    return Backpressure(payload).serialize()
+
+
+def elapse(clock, seconds):
+    """Let time pass with every timer on time. To `advance` alone is to stop the process."""
+    end = clock.seconds() + seconds + 1e-9
+    while (due := min((call.getTime() for call in clock.calls), default=end)) < end:
+        clock.rightNow = max(due, clock.rightNow)
+        clock.advance(0)
+    clock.rightNow = end
 
 
 async def until(condition):
@@ -88,6 +120,112 @@ class TransportTestCase(TestCase):
         server = await self.context().bind("test", 0)
         await server.close()
         return server.port
+
+    async def raw_client(self, server):
+        peer = await connectProtocol(TCP4ClientEndpoint(reactor, HOST, server.port), RawPeer())
+        self.addCleanup(peer.hang_up)
+        return peer
+
+    async def linked_to_raw_server(self, conf=(), keep_listening=False):
+        peers = DeferredQueue()
+
+        def accept():
+            peer = RawPeer()
+            self.addCleanup(peer.hang_up)
+            peers.put(peer)
+            return peer
+
+        listener = reactor.listenTCP(0, Factory.forProtocol(accept), interface=HOST)
+        client = self.context(conf).connect("test", HOST, listener.getHost().port)
+        peer = await peers.get()
+        await until(lambda: peer.transport)
+        self.later_peers = peers
+        self.addCleanup(listener.stopListening)
+        if not keep_listening:
+            await listener.stopListening()
+        return client, peer
+
+
+class _SocketsOnAClock(Clock):
+    listenTCP = reactor.listenTCP
+    connectTCP = reactor.connectTCP
+
+    def callLater(self, delay, *call):
+        return super().callLater(delay, *call) if delay else reactor.callLater(0, *call)
+
+
+class ClockedTestCase(TransportTestCase):
+    """The netty transport on real sockets, with time that passes only when the test says."""
+
+    def setUp(self):
+        super().setUp()
+        self.clock = _SocketsOnAClock()
+
+    def context(self, conf=()):
+        context = Context(self.clock)
+        context.prepare(QUICK | self.conf | dict(conf))
+        self.addCleanup(self._term, context)
+        return context
+
+    async def elapse(self, seconds, step=1):
+        """Between steps the reactor turns, to write and then to read."""
+        for _ in range(round(seconds / step)):
+            elapse(self.clock, step)
+            for _ in range(3):
+                await deferLater(reactor, 0)
+
+    async def _term(self, context):
+        closed = context.term()
+        while not closed.called:
+            await self.elapse(1)
+
+
+def refuse(factory):
+    factory.clientConnectionFailed(None, Failure(ConnectionRefusedError()))
+
+
+def attach(factory, local_port=50000, host=HOST):
+    address = IPv4Address("TCP", host, 6700)
+    transport = Mock(getPeer=lambda: address, getHost=lambda: IPv4Address("TCP", HOST, local_port))
+    transport.getHandle().getsockopt.return_value = b""
+    protocol = factory.buildProtocol(address)
+    transport.abortConnection.side_effect = lambda: protocol.connectionLost(
+        Failure(ConnectionDone())
+    )
+    transport.loseConnection.side_effect = transport.abortConnection.side_effect
+    transport.protocol = protocol
+    protocol.makeConnection(transport)
+    return transport
+
+
+class FakeReactorTestCase(SynchronousTestCase):
+    """The netty transport with no sockets."""
+
+    def setUp(self):
+        self.reactor = MemoryReactorClock()
+        self.logs = Logs(self)
+
+    def context(self, conf=()):
+        context = Context(self.reactor)
+        context.prepare(dict(conf))
+        return context
+
+    def connect(self, conf=()):
+        return self.context(conf).connect("test", HOST, 6700)
+
+    def attempt(self):
+        assert len(self.reactor.tcpClients) == 1
+        return self.reactor.tcpClients.pop()[2]
+
+    def refuse(self):
+        refuse(self.attempt())
+
+    def wait(self):
+        (call,) = self.reactor.getDelayedCalls()
+        delay = call.getTime() - self.reactor.seconds()
+        self.reactor.rightNow = call.getTime()
+        self.reactor.advance(0)
+        return delay
 
 
 class RawPeer(Protocol):

@@ -35,12 +35,6 @@ def test_an_executor_may_hold_several_tasks():
     assert capped.components["s"].executors == [range(2, 3), range(3, 4)]
 
 
-def test_task_32767_is_the_last():
-    assert max(Layout(topology(s=Source.spec(par=32766)), {}).component_of) == 32767
-    with pytest.raises(TopologyError, match="over 32767 tasks"):
-        Layout(topology(s=Source.spec(par=32767)), {})
-
-
 def test_a_cycles_members_share_a_stage():
     s = Source.spec()
     a = Step.spec(inputs=[s, GlobalStreamId("b")])

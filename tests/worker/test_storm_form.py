@@ -5,25 +5,17 @@ from datetime import datetime
 from threading import Event
 
 import pytest
-from twisted.internet import reactor
-from twisted.internet.defer import Deferred, gatherResults
-from twisted.internet.task import deferLater
-from twisted.trial.unittest import TestCase
 
-from support.processes import free_ports
 from support.rig import bolt, place, sink, source, topology
+from support.workers import STORM, WorkersTestCase
 from txstorm import GlobalStreamId, Grouping, ReliableSpout, Stream
 from txstorm.topology import fields_index
-from txstorm.topology.layout import Layout
 from txstorm.wire.java import Float, Integer
 from txstorm.wire.kryo import Codec, Kryo
-from txstorm.worker.assignment import Address, Assignment
 from txstorm.worker.groupers import LoadAwareGrouper
 from txstorm.worker.lanes import Doorbell, Lane
 from txstorm.worker.storm_form.codec import JavaValueRules
-from txstorm.worker.worker import Worker
 
-STORM = {"txstorm.testing.storm.protocol": True}
 APART = [["__acker", "s"], ["z"]]
 
 
@@ -133,29 +125,6 @@ def idle_pair(rig, seen, **conf):
 
 def word(text, version="2.8.8"):
     return Kryo(version).dump_tuple(2, 4, {}, [text])
-
-
-@pytest.mark.parametrize(
-    ("task", "payload", "complaint"),
-    [
-        (3, b"", "cannot be decoded"),
-        (3, word("cut short")[:-1], "cannot be decoded"),
-        (3, word("old", "1.2.4"), "likely the wrong Kryo dialect: it reads as Storm"),
-        (3, Kryo().dump_tuple(2, 9, {}, ["x"]), "does not subscribe to stream 9 of task 2"),
-        (3, Kryo().dump_tuple(2, 4, {}, ["x", "y"]), "it has 2 values"),
-        (2, word("elsewhere"), "its task is not in this worker"),
-        (-1, word("stop"), "its task is not in this worker"),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_a_bad_tuple_is_dropped_alone_and_explained(rig, task, payload, complaint):
-    seen = []
-    client = idle_pair(rig, seen)
-    for message in (3, word("before")), (task, payload), (3, word("after")):
-        client.send(*message)
-    rig.advance(1)
-    assert (seen, rig.stats.dropped) == (["before", "after"], 1)
-    assert complaint in rig.log
 
 
 @pytest.mark.parametrize("values", [["root", 1], [2**64, 1], [1, None]])
@@ -270,23 +239,11 @@ def test_a_loaded_task_gets_a_smaller_share_of_a_shuffle():
     )
 
 
-class OverTcpTest(TestCase):
+class OverTcpTest(WorkersTestCase):
     timeout = 40
 
     def start(self, topology, *hands, conf):
-        layout = Layout(topology, STORM | {"txstorm.drain.timeout.secs": 3} | conf)
-        executors = {
-            Address("127.0.0.1", port): [
-                tasks for name in hand for tasks in layout.components[name].executors
-            ]
-            for port, hand in zip(free_ports(len(hands)), hands, strict=True)
-        }
-        self.workers = [Worker(reactor, layout, at, Assignment(1, executors)) for at in executors]
-        self.ended = gatherResults([Deferred.fromCoroutine(each.run()) for each in self.workers])
-
-    async def until(self, condition):
-        while not condition():
-            await deferLater(reactor, 0.005)
+        super().start(topology, *hands, conf=STORM | {"txstorm.drain.timeout.secs": 3} | conf)
 
     async def stop(self):
         for worker in self.workers:

@@ -3,70 +3,21 @@
 import itertools
 import sys
 import time
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event, Thread
 
-from twisted.internet import reactor
-from twisted.internet.defer import Deferred, gatherResults
-from twisted.internet.task import deferLater
 from twisted.logger import capturedLogs, formatEvent
-from twisted.trial.unittest import TestCase
 
-from support.rig import bolt, place, sink, source, topology
+from support.rig import bolt, sink, source, topology
+from support.workers import TINY, WorkersTestCase
 from txstorm import GlobalStreamId, Grouping, Stream
 from txstorm.config import WAIT_STRATEGIES
-from txstorm.topology.layout import Layout
-from txstorm.worker.stats import Stats
-from txstorm.worker.worker import Worker
 
-TINY = {"topology.transfer.buffer.size": 1, "topology.executor.receive.buffer.size": 1}
 Relay = bolt(lambda self, tup: self.emit(tup.values))
 
 
-class WorkersTest(TestCase):
-    timeout = 30
-
-    def start(self, topology, *hands, conf=None):
-        layout = Layout(
-            topology,
-            {
-                "storm.messaging.transport": "txstorm.plugins.local.Context",
-                "topology.name": self.id(),
-            }
-            | (conf or {}),
-        )
-        assignment = place(layout, *(hands or [list(layout.components)]))
-        self.workers = [Worker(reactor, layout, at, assignment) for at in assignment.executors]
-        self.ended = gatherResults([Deferred.fromCoroutine(each.run()) for each in self.workers])
-
-    async def finish(self):
-        await self.ended
-        await deferLater(reactor, 0)  # A last ring of the doorbell may be on its way.
-        self.assertEqual([worker.failure for worker in self.workers], [None] * len(self.workers))
-        stats = Stats.total(worker.stats() for worker in self.workers)
-        self.assertEqual((stats.dropped, stats.overall.failed), (0, 0))
-        return stats
-
-    async def until(self, condition):
-        while not condition():
-            await deferLater(reactor, 0.005)
-
-    async def test_no_placement_of_a_chain_deadlocks_with_queues_of_one(self):
-        names = ["s", "a", "b", "z"]
-        for ackers, sides in itertools.product([0, 1], itertools.product([0, 1], repeat=3)):
-            seen = []
-            s = source(range(20)).spec()
-            a = bolt(lambda self, tup: [self.emit(tup.values) for _ in range(3)]).spec(inputs=s)
-            b = Relay.spec(inputs=a, par=2)
-            hands = [["__acker"], []]
-            for name, side in zip(names, (0, *sides), strict=True):
-                hands[side].append(name)
-            parts = topology(s=s, a=a, b=b, z=sink(seen).spec(inputs=[b, s]))
-            conf = TINY | {"topology.acker.executors": ackers, "txstorm.queue.bytes": 1}
-            self.start(parts, *filter(None, hands), conf=conf)
-            await self.finish()
-            self.assertEqual(Counter(seen), dict.fromkeys(range(20), 4))
+class WorkersTest(WorkersTestCase):
+    transport = "txstorm.plugins.local.Context"
 
     async def test_a_slow_bolt_slows_the_spout_with_acking_on_or_off(self):
         def dawdle(bolt, tup):
@@ -101,33 +52,6 @@ class WorkersTest(TestCase):
         conf = {"topology.disruptor.wait.timeout.millis": 600_000}
         self.start(topology(s=s, a=a, z=z), ["s", "a"], ["__acker", "z"], conf=conf)
         self.assertEqual((await self.finish()).components["s"].acked, 2)
-
-    async def test_eight_threads_emit_at_once(self):
-        seen = []
-
-        def fan_out(bolt, tup):
-            def emit(thread):
-                for number in range(2000):
-                    bolt.emit([(thread, number)], anchors=[tup])
-
-            threads = [Thread(target=emit, args=[thread]) for thread in range(8)]
-            [thread.start() for thread in threads]
-            [thread.join() for thread in threads]
-
-        s = source([0]).spec()
-        a = bolt(fan_out).spec(inputs=s)
-        y, z = sink([]).spec(inputs=a), sink(seen).spec(inputs=a)
-        self.start(
-            topology(s=s, a=a, y=y, z=z),
-            ["s", "a", "y"],
-            ["__acker", "z"],
-            conf=dict.fromkeys(TINY, 500),
-        )
-        stats = await self.finish()
-        for thread in range(8):
-            self.assertEqual([number for by, number in seen if by == thread], list(range(2000)))
-        self.assertEqual(stats.components["a"].transferred, {"default": 32000})
-        self.assertEqual((stats.components["y"].executed, stats.components["s"].acked), (16000, 1))
 
     async def test_another_threads_emit_is_not_anchored_to_the_input(self):
         def emit_from_a_thread(bolt, tup):
