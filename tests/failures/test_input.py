@@ -1,5 +1,6 @@
 """Bytes and tuples that are split, wrong or misaddressed."""
 
+import re
 import struct
 
 import pytest
@@ -125,7 +126,7 @@ def test_f15_an_executors_second_task_gets_its_tuple_and_a_foreign_task_does_not
     next(client for client in rig.clients if client.port == 2).send(2, payload)
     rig.advance(1)
     assert (len(seen), rig.stats.dropped) == (2, 1)
-    assert "its task is not in this worker" in rig.log
+    assert re.search(r"Dropped 1 tuple: .*its task is not.*task 2", rig.log)
 
 
 def test_f16_task_32767_is_the_last():

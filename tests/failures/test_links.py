@@ -28,6 +28,7 @@ from support.transports import (
 )
 from txstorm.errors import BufferFull
 from txstorm.interfaces import ConnectionStatus
+from txstorm.plugins.netty.kernel import tcp_state
 from txstorm.transport import MessageBatch, TaskMessage
 from txstorm.wire.frames import Control, SaslToken
 from txstorm.wire.reports import load_backpressure
@@ -128,13 +129,15 @@ class StallTests(transports.ClockedTestCase):
         client, peer = await self.linked_to_raw_server(keep_listening=True)
         peer.transport.pauseProducing()
         await client.when_ready()
-        sent = []
+        sent, handle = [], client.link.transport.getHandle()
         while not self.logs.warnings:
             with contextlib.suppress(BufferFull):
                 while True:
                     client.send_batch(batch := numbered(10, 1000, len(sent)))
                     sent += batch
             assert client.pending < 110
+            # The kernel's acknowledgements take real time.
+            await until(lambda: not tcp_state(handle).segments_in_flight)
             await self.elapse(6, step=6)
         assert self.clock.seconds() >= 120
         (warning,) = self.logs.warnings
@@ -146,7 +149,7 @@ class StallTests(transports.ClockedTestCase):
         await peer.lost
         before, after = messages_in(peer.data), messages_in(successor.data)
         assert (before, after) == (sent[: len(before)], sent[-len(after) :])
-        assert estimate == pytest.approx(len(sent) - len(before) - len(after), rel=0.5)
+        assert estimate == pytest.approx(len(sent) - len(before) - len(after), abs=2)
 
     async def test_f07_a_server_that_merely_does_not_receive_is_never_left(self):
         for conf in {}, secret("1:2"):

@@ -21,7 +21,6 @@ from txstorm.transport import TaskMessage
 from txstorm.wire.frames import Backpressure
 from txstorm.wire.kryo import Kryo
 from txstorm.wire.reports import load_backpressure
-from txstorm.worker import worker as worker_module
 from txstorm.worker.storm_form import form as storm_form
 from txstorm.worker.worker import Worker
 
@@ -61,14 +60,14 @@ class Assignments:
         layout = self.layout(fed_line(feed, seen))
         here, there, *dead = addresses(102)
         worker, _ = self.run_worker(layout, here, place_at(layout, [here, there], *APART))
-        descriptors, timers = open_descriptors(), len(reactor.getDelayedCalls())
+        held = []
         for version, address in enumerate(dead, 2):
+            self.logs.events.clear()
             worker.assign(place_at(layout, [here, address], *APART, version=version))
             await until(lambda: any(str(address) in line for line in self.logs.lines()))  # noqa: B023
+            held.append(open_descriptors() + len(reactor.getDelayedCalls()))
         # A client that was left behind would hold a timer or a socket at every moment.
-        await until(
-            lambda: open_descriptors() + len(reactor.getDelayedCalls()) <= descriptors + timers
-        )
+        assert min(held[-20:]) <= max(held[:5]) < held[0] + 5
 
         last = place_at(layout, [here, there], *APART, version=102)
         self.run_worker(layout, there, last)
@@ -148,7 +147,7 @@ def test_f18_flow_resumes_though_word_of_two_tasks_room_is_lost(rig):
 
 class FullQueueTests(WorkersTestCase):
     async def test_f18_flow_resumes_though_the_end_of_two_tasks_flags_is_missed(self):
-        self.patch(worker_module, "HEARTBEAT_INTERVAL", 0.05)
+        self.patch(storm_form.StormForm, "beat_interval", 0.05)
         self.patch(storm_form, "REPORT_INTERVAL", 0.2)
         gate, seen, missed, hear = Event(), [], [], Client.hear
         self.addCleanup(gate.set)

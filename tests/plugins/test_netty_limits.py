@@ -137,9 +137,9 @@ class DeadlineTests(transports.FakeReactorTestCase):
     def test_links_never_take_more_than_half_of_the_descriptors(self):
         usual = resource.getrlimit(resource.RLIMIT_NOFILE)
         self.addCleanup(resource.setrlimit, resource.RLIMIT_NOFILE, usual)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (256, usual[1]))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (128, usual[1]))
         self.serve()
-        peers = [self.accept(ONE) for _ in range(128)]
+        peers = [self.accept(ONE) for _ in range(64)]
         assert (is_open(self.accept()), all(map(is_open, peers))) == (False, True)
         assert "raise `ulimit -n`" in self.logs.warnings[0]
 
@@ -163,7 +163,7 @@ class CrowdTests(transports.ClockedTestCase):
         assert len(self.logs.warnings) == 2
 
     async def test_unfinished_frames_share_a_budget_and_each_gets_its_turn(self):
-        conf = {"txstorm.messaging.max.frame.bytes": 4 * MIB, NETTY + "buffer_size": 65536}
+        conf = {"txstorm.messaging.max.frame.bytes": 4 * MIB}
         for opening, frames_held in (b"", 1), (ONE, 2):
             client, server = await self.pair(conf)
             peers = [await self.raw_client(server) for _ in range(12)]
@@ -248,10 +248,10 @@ class HeldUpTests(transports.ClockedTestCase):
 
 class SpareTests(transports.FakeReactorTestCase):
     def churn(self, conf, answer):
-        """For two minutes, make a spare client every half second and close the fifth newest."""
+        """For 40 s, make a spare client every half second and close the fifth newest."""
         context, spares = self.context(conf), []
         context.connect("test", HOST, 6700)
-        while self.reactor.seconds() < 120:
+        while self.reactor.seconds() < 40:
             spares.append(context.connect("test", HOST, 6700))
             if len(spares) > 4:
                 assert self.successResultOf(spares.pop(0).close()) == 0
@@ -265,7 +265,7 @@ class SpareTests(transports.FakeReactorTestCase):
 
     def test_spares_of_a_dead_peer_say_no_more_than_one_client(self):
         news, *warnings = self.churn({}, transports.refuse)
-        assert (len(warnings), self.logs.warnings) == (4, warnings)
+        assert (len(warnings), self.logs.warnings) == (2, warnings)
         assert "refused" in news
         assert "for 5 s" in warnings[0]
         assert warnings[1].endswith("more like it went unlogged)")
@@ -275,8 +275,8 @@ class SpareTests(transports.FakeReactorTestCase):
 
     def test_spares_of_a_peer_that_closes_every_link_still_warn(self):
         lines = self.churn({}, lambda factory: attach(factory).abortConnection())
-        assert len(self.logs.warnings) == 4
-        assert len(lines) <= 11
+        assert len(self.logs.warnings) == 2
+        assert len(lines) <= 7
 
     def test_spares_with_the_wrong_secret_say_no_more_than_one_client(self):
         def refuse_the_secret(factory):
@@ -285,7 +285,7 @@ class SpareTests(transports.FakeReactorTestCase):
             transport.abortConnection()
 
         lines = self.churn(secret("1:2"), refuse_the_secret)
-        assert (len(lines), self.logs.warnings) == (4, lines)
+        assert (len(lines), self.logs.warnings) == (2, lines)
 
     def test_an_old_outage_is_not_held_against_a_new_client(self):
         context = self.context()

@@ -159,7 +159,7 @@ class ClientLink(Link):
         self._established_at: float | None = None
         self._writable = False
         self._stuck = 0
-        self._messages_written = self._bytes_written = 0
+        self._messages_written = 0
         self._last_state = TcpState()
         self._all_written = False
 
@@ -192,7 +192,6 @@ class ClientLink(Link):
             batch = self._client.take()
             self.write(batch.serialize())
             self._messages_written += len(batch)
-            self._bytes_written += len(batch.frames)
             self._stuck = 0 if self._writable else len(batch)
         if self._writable and self._client.closed:
             # Closing with the server's reports unread would reset the link and lose what is in
@@ -271,14 +270,14 @@ class ClientLink(Link):
         before, now = self._last_state, tcp_state(self.transport.getHandle())
         self._last_state = now
         return (
-            not (now.undelivered and self._messages_written)
+            not (now.has_undelivered and self._messages_written)
             or now.acknowledged != before.acknowledged
             or now.received != before.received
         )
 
     def _stalled(self) -> None:
-        in_kernel = self._last_state.undelivered * self._messages_written // self._bytes_written
-        lost = min(in_kernel + self._stuck, self._messages_written)
+        undelivered = self._bytes_written - self._last_state.acknowledged
+        lost = max(1, self._messages_written * undelivered // self._bytes_written)
         self.refuse(
             TransportError(
                 f"the server took nothing and said nothing in {KEYS['stall_timeout']}: about "

@@ -5,15 +5,16 @@ import sys
 from struct import Struct
 from typing import NamedTuple
 
-_TCP_INFO = Struct("=B15xI4xI92xQQ8xI")
+_TCP_INFO = Struct("=B23xI92xQQ8xI")
 _CLOSE, _CLOSE_WAIT = 7, 8
 _PROBES = 5
 _LONGEST_PROBE_WAIT = 32767
 
 
 class TcpState(NamedTuple):
+    """Part of `struct tcp_info`. The last three count bytes."""
+
     state: int = 0
-    segment_bytes: int = 0
     segments_in_flight: int = 0
     acknowledged: int = 0
     received: int = 0
@@ -28,9 +29,8 @@ class TcpState(NamedTuple):
         return self.state in (_CLOSE, _CLOSE_WAIT)
 
     @property
-    def undelivered(self) -> int:
-        """About how many bytes have yet to reach the peer's kernel."""
-        return self.unsent + self.segments_in_flight * self.segment_bytes
+    def has_undelivered(self) -> bool:
+        return bool(self.unsent or self.segments_in_flight)
 
 
 def tcp_state(handle: socket.socket) -> TcpState:

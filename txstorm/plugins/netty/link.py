@@ -49,6 +49,7 @@ class Link(Protocol, ABC):
         self._reactor = reactor
         self._handshake = handshake
         self._tls = tls.start() if tls else None
+        self._bytes_written = 0
         self._deadline: Deadline | None = None
 
     @abstractmethod
@@ -76,6 +77,7 @@ class Link(Protocol, ABC):
         if self._tls is not None:
             self._tls.encrypt(data)
             data = self._tls.outgoing()
+        self._bytes_written += len(data)
         self.transport.write(data)
 
     def finish_tls(self) -> None:
