@@ -162,6 +162,14 @@ class CrowdTests(transports.ClockedTestCase):
             assert {client.status for client in clients} == {ConnectionStatus.READY}
         assert len(self.logs.warnings) == 2
 
+    async def test_a_link_is_read_before_a_burst_behind_it_can_displace_it(self):
+        server = await self.context().bind("test", 0)
+        burst = [
+            self.enterContext(socket.create_connection((HOST, server.port))) for _ in range(300)
+        ]
+        burst[0].sendall(ONE)
+        assert await receive(server, 1) == numbered(1)
+
     async def test_unfinished_frames_share_a_budget_and_each_gets_its_turn(self):
         conf = {"txstorm.messaging.max.frame.bytes": 4 * MIB}
         for opening, frames_held in (b"", 1), (ONE, 2):

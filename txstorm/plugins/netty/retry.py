@@ -52,6 +52,11 @@ class PeerLog:
         self._warned_of_reports = False
         self._restart()
 
+    def _restart(self) -> None:
+        self._since = self._last_failure = self._clock.seconds()
+        self._cause = ""
+        self._was_linked = False
+
     def client_made(self) -> None:
         if self._clock.seconds() - self._last_failure > REPEAT_SECONDS:
             self._restart()
@@ -93,8 +98,3 @@ class PeerLog:
             _log.warn(
                 "Ignoring unreadable reports from {peer}: {fault}", peer=self._peer, fault=fault
             )
-
-    def _restart(self) -> None:
-        self._since = self._last_failure = self._clock.seconds()
-        self._cause = ""
-        self._was_linked = False
