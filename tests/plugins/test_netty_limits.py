@@ -154,12 +154,12 @@ class CrowdTests(transports.ClockedTestCase):
                 clients[-1].send_batch(numbered(1))
                 flood += [socket.create_connection((HOST, server.port)) for _ in range(120)]
                 await until(lambda: clients[-1].status is ConnectionStatus.READY)  # noqa: B023
-            for each in flood:
-                self.addCleanup(each.close)
             assert await receive(server, 3) == numbered(1) * 3
             await self.elapse(1, step=0.05)
             assert 128 < len(server.links) <= 3 + 129
             assert {client.status for client in clients} == {ConnectionStatus.READY}
+            for each in flood:
+                each.close()
         assert len(self.logs.warnings) == 2
 
     async def test_a_link_is_read_before_a_burst_behind_it_can_displace_it(self):

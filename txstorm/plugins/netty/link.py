@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from socket import SO_RCVBUF, SOL_SOCKET
+from socket import SOL_SOCKET
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from twisted.internet.defer import Deferred
@@ -32,6 +32,7 @@ class Link(Protocol, ABC):
     transport: Any
     socket_buffer: ClassVar[int]
     """The socket option that sizes the buffer in the direction of the messages."""
+    is_server: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -103,8 +104,7 @@ class Link(Protocol, ABC):
             handle = self.transport.getHandle()
             handle.setsockopt(SOL_SOCKET, self.socket_buffer, self._settings.socket_buffer_bytes)
             # A server may rightly leave a client's messages unread for any length of time.
-            is_server = self.socket_buffer == SO_RCVBUF
-            watch_for_vanishing(handle, self._settings.stall_timeout, while_writing=is_server)
+            watch_for_vanishing(handle, self._settings.stall_timeout, while_writing=self.is_server)
         if self._tls or self._handshake:
             self._set_deadline(self.handshake_timed_out, self._settings.handshake_timeout)
         if self._tls:

@@ -33,6 +33,7 @@ class ServerLink(Link):
     """Being idle is no fault by default: a JVM drops the batch that finds its link closed."""
 
     socket_buffer = SO_RCVBUF
+    is_server = True
 
     def __init__(self, server: "Server", reactor: Any) -> None:
         settings = server.settings
