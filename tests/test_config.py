@@ -44,8 +44,8 @@ def test_a_bad_value_names_its_key(key, value):
         Settings.from_conf({key: value})
 
 
-def test_null_means_the_default_which_bounds_pending_tuples():
-    assert Settings.from_conf({"topology.max.spout.pending": None}).max_spout_pending == 1000
+def test_null_means_the_default():
+    assert Settings.from_conf({"topology.message.timeout.secs": None}).message_timeout == 30
 
 
 def test_the_secret_is_never_shown():

@@ -49,6 +49,8 @@ class Worker:
         self._now = now
         self._assignment = assignment
         conf = layout.conf | {KEYS["bind_host"]: address.host}
+        if not layout.settings.storm_protocol:
+            conf[KEYS["close_idle"]] = True  # Our own peers send heartbeats.
         self._context = TransportFactory.make_context(conf)
         self._bell = Doorbell(lambda: reactor.callFromThread(self._turn))
         self._faults = Faults(self._bell)
