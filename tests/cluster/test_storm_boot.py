@@ -72,7 +72,13 @@ def zookeeper():
 
 def fail_to_boot(slot, requests):
     """Returns what the UI would show, having checked the requests against kazoo's own."""
-    command = [sys.executable, "-S", boot.__file__, "-Dx=y", "org.apache.storm.LogWriter", *JAVA]
+    command = [
+        os.path.realpath(sys.executable),
+        boot.__file__,
+        "-Dx=y",
+        "org.apache.storm.LogWriter",
+        *JAVA,
+    ]
     with subprocess.Popen(command, cwd=slot.folder) as process:
         assert process.wait(50) == 1
     assert os.listdir(slot.path("pids")) == [str(process.pid)]
@@ -110,6 +116,16 @@ def test_packages_that_do_not_import_are_reported(tmp_path, zookeeper):
     text = fail_to_boot(slot, requests)
     assert "do not import" in text
     assert "ImportError" in text
+
+
+def test_the_nodes_own_packages_are_not_seen(tmp_path, zookeeper, monkeypatch):
+    conf, requests = zookeeper
+    slot = make_slot(tmp_path, conf, python=THIS_PYTHON)
+    monkeypatch.setenv("PYTHONUSERBASE", str(tmp_path))
+    theirs = tmp_path / "lib" / f"python{THIS_PYTHON}" / "site-packages"
+    theirs.mkdir(parents=True)
+    (theirs / "txstorm.py").write_text("1 / 0")
+    assert "No module named 'txstorm'" in fail_to_boot(slot, requests)
 
 
 class Became(Exception):

@@ -156,6 +156,12 @@ def _require_python(release: str) -> None:
     )
 
 
+def _shun_system_packages() -> None:
+    """Debian's pyOpenSSL, for one, breaks Twisted. A virtual environment's packages are meant."""
+    if sys.prefix == sys.base_prefix and not sys.flags.no_site:
+        os.execv(sys.executable, [sys.executable, "-S", *sys.argv])
+
+
 def _load_launcher(slot: Slot) -> Any:
     packages = str(slot.path("resources", "site-packages"))
     sys.path[0] = packages
@@ -181,6 +187,7 @@ def main() -> None:
         slot.beat()
     try:
         _require_python(manifest["python"])
+        _shun_system_packages()
         java_command = sys.argv[sys.argv.index("org.apache.storm.LogWriter") + 1 :]
         _load_launcher(slot)(slot, java_command)
     except (Exception, SystemExit) as error:

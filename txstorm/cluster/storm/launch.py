@@ -18,7 +18,7 @@ from txstorm.config import Settings
 from txstorm.errors import TxStormError
 
 _TWISTD = (
-    "import site, sys; site.addsitedir(sys.argv.pop(1)); "
+    "import site, sys; site.addsitedir(sys.argv.pop(1)); site.setquit(); "
     "from twisted.scripts.twistd import run; run()"
 )
 
@@ -68,7 +68,8 @@ def _become_python_worker(slot: Slot) -> None:
     # In the environment, so that processes that components start find the packages too.
     search_path = os.pathsep.join(filter(None, [packages, os.environ.get("PYTHONPATH")]))
     environment = {"PYTHONIOENCODING": "utf-8:backslashreplace", **os.environ}
-    twistd = [sys.executable, "-P", "-c", _TWISTD, packages, "-n", "--pidfile="]
+    flags = ["-P", "-S"] if sys.flags.no_site else ["-P"]
+    twistd = [sys.executable, *flags, "-c", _TWISTD, packages, "-n", "--pidfile="]
     os.chdir(slot.path("resources", "app"))
     os.execve(
         sys.executable,
