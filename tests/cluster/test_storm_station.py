@@ -6,7 +6,7 @@ import sys
 import msgspec
 import pytest
 from twisted.internet.defer import Deferred, execute
-from twisted.logger import globalLogPublisher
+from twisted.logger import Logger, globalLogPublisher
 
 from support.rig import bolt, sink, source, topology
 from support.slots import Znodes, make_slot
@@ -238,6 +238,15 @@ def test_a_flood_of_errors_is_thinned_and_the_newest_are_kept(rig, node):
         *range(215, 220),
         *range(415, 420),
     ]
+
+
+def test_only_txstorms_errors_and_its_warnings_of_a_component_are_shown(rig, node):
+    node.start(Tap().job)
+    Logger("topology.b.2").error("its own", component="b")
+    Logger("txstorm.worker").warn("no link")
+    Logger("txstorm.worker").warn("may be hung", component="b")
+    rig.advance(1)
+    assert (node.znodes.errors("s"), node.znodes.errors("b")) == ([], ["may be hung"])
 
 
 def finite():

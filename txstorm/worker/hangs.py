@@ -43,6 +43,7 @@ class HangWatch:
                 log.warn(
                     "{name} may be hung: it has been in one call for {still:.0f} s\n{stack}",
                     name=thread.name,
+                    component=executor.component.name,
                     still=still,
                     stack=stack_of(thread),
                 )

@@ -44,8 +44,9 @@ class UiReports:
         self._headlines: deque[str] = deque(maxlen=100)
 
     def observe(self, event: LogEvent) -> None:
-        """A log observer, for any thread: what txstorm logs as an error is one in the UI."""
-        serious = event.get("log_level") in (LogLevel.error, LogLevel.critical)
+        """A log observer, for any thread. It takes txstorm's errors, and warnings of hangs."""
+        least = LogLevel.warn if "component" in event else LogLevel.error
+        serious = event.get("log_level", LogLevel.info) >= least
         if serious and event.get("log_namespace", "").startswith("txstorm."):
             text = eventAsText(event, includeTimestamp=False, includeSystem=False)
             component = str(event.get("component"))
