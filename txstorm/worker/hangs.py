@@ -30,12 +30,8 @@ class HangWatch:
             elif self._driver.is_alive():
                 log.warn(
                     "{name} may be hung: it has been in one call for {still:.0f} s\n{stack}",
-<<<<<<< HEAD
                     name=executor.name,
-=======
-                    name=thread.name,
                     component=executor.component.name,
->>>>>>> cluster
                     still=still,
                     stack=self._driver.stack(),
                 )
