@@ -6,9 +6,11 @@ from zope.interface import implementer
 
 from txstorm.interfaces import ITaskMessage
 from txstorm.transport.client import BaseClient
-from txstorm.transport.context import BaseContext, check_bind_address
+from txstorm.transport.context import BaseContext, check_bind_address, is_loopback
 from txstorm.transport.factory import TransportFactory
+from txstorm.transport.reconnecting import ReconnectingClient
 from txstorm.transport.server import BaseServer
+from txstorm.transport.stream import StreamClient, StreamServer
 from txstorm.wire import frames
 from txstorm.wire.frames import MessageBatch
 
@@ -17,9 +19,13 @@ __all__ = [
     "BaseContext",
     "BaseServer",
     "MessageBatch",
+    "ReconnectingClient",
+    "StreamClient",
+    "StreamServer",
     "TaskMessage",
     "TransportFactory",
     "check_bind_address",
+    "is_loopback",
 ]
 
 # Declared here because the interfaces import Twisted, which the codecs must not. mypy keeps

@@ -67,7 +67,7 @@ class BaseContext(ABC):
 
 def check_bind_address(settings: Settings, *, authenticated: bool) -> None:
     """Raise `ConfigError` if listening would let anyone on the network send tuples."""
-    if not (authenticated or settings.insecure or _is_loopback(settings.bind_host)):
+    if not (authenticated or settings.insecure or is_loopback(settings.bind_host)):
         raise ConfigError(
             f"{KEYS['bind_host']} is {settings.bind_host!r}, which is not loopback, so anyone who "
             f"reaches it could send tuples: turn on {KEYS['authentication']} and set "
@@ -75,7 +75,8 @@ def check_bind_address(settings: Settings, *, authenticated: bool) -> None:
         )
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
+    """Whether `host` is this machine and no other can reach it. No name is looked up."""
     try:
         return ip_address(host).is_loopback
     except ValueError:

@@ -27,6 +27,7 @@ class BaseServer(BaseConnection):
         super().__init__(port, ConnectionStatus.READY)
         self.settings = settings
         self.full = False
+        self._faults_noted = 0
         self._inboxes = [MessageBuffer(settings.batch_bytes) for _ in range(settings.receivers)]
         self._receivers: list[Waiters[Sequence[Any]]] = [Waiters() for _ in self._inboxes]
 
@@ -50,6 +51,17 @@ class BaseServer(BaseConnection):
                 receivers.fire_next(self._take(inbox))
         if self._size() >= self.settings.high_watermark:
             self.full = True
+
+    def note_fault(self, what: str) -> None:
+        """Warn of a client's fault: the 1st, the 2nd, the 4th and so on, so none floods the log."""
+        self._faults_noted += 1
+        if self._faults_noted.bit_count() == 1:
+            self._log.warn(
+                "Port {port} {what} (fault {count})",
+                port=self.port,
+                what=what,
+                count=self._faults_noted,
+            )
 
     def recv(self, flags: int = 0, client_id: int = 0) -> Deferred[Sequence[ITaskMessage]]:
         if flags not in (0, 1):

@@ -1,0 +1,147 @@
+"""Both ends of a transport over any of Twisted's byte streams. They authenticate nobody."""
+
+from collections.abc import Callable
+from typing import Any
+
+from twisted.internet.defer import Deferred, gatherResults, maybeDeferred
+from twisted.internet.interfaces import IListeningPort, IPushProducer, IStreamClientEndpoint
+from twisted.internet.protocol import Factory, Protocol, connectionDone
+from twisted.python.failure import Failure
+from zope.interface import implementer
+
+from txstorm.config import Settings
+from txstorm.transport.reconnecting import ReconnectingClient
+from txstorm.transport.server import BaseServer
+from txstorm.wire.frames import FrameError, MessageBatch, MessageDecoder
+
+
+class StreamClient(ReconnectingClient):
+    """Keeps a link through `endpoint`, and writes batches as fast as it takes them."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        reactor: Any,
+        host: str,
+        port: int,
+        endpoint: IStreamClientEndpoint,
+    ) -> None:
+        self._endpoint = endpoint
+        self._link: _Writer | None = None
+        super().__init__(settings, reactor, host, port)
+
+    async def attempt(self) -> str:
+        link = self._link = _Writer(self)
+        try:
+            await self._endpoint.connect(_quiet_factory(lambda: link))
+            self.link_up()
+            return await link.ended
+        finally:
+            self._link = None
+            self.link_down(link.stuck)
+
+    def flush(self) -> None:
+        if self._link is not None:
+            self._link.flush()
+
+    def abort(self) -> None:
+        if self._link is not None and self._link.connected:
+            self._link.transport.abortConnection()
+
+
+class StreamServer(BaseServer):
+    """Reads the links that come to the port which `listen(factory)` returns."""
+
+    def __init__(
+        self, settings: Settings, port: int, listen: Callable[[Factory[Any]], IListeningPort]
+    ) -> None:
+        super().__init__(settings, port)
+        self.links: set[_Reader] = set()
+        self.listener = listen(_quiet_factory(lambda: _Reader(self)))
+
+    def resume(self) -> None:
+        for link in self.links:
+            link.transport.resumeProducing()
+
+    def stop(self) -> Deferred[Any]:
+        ending: list[Deferred[Any]] = [maybeDeferred(self.listener.stopListening)]
+        for link in list(self.links):
+            ending.append(link.ended)
+            link.transport.abortConnection()
+        return gatherResults(ending)
+
+
+class _Link(Protocol):
+    transport: Any
+
+    def __init__(self) -> None:
+        self.ended: Deferred[str] = Deferred()
+
+    def connectionLost(self, reason: Failure = connectionDone) -> None:
+        self.ended.callback(reason.getErrorMessage())
+
+
+@implementer(IPushProducer)
+class _Writer(_Link):
+    def __init__(self, client: StreamClient) -> None:
+        super().__init__()
+        self.stuck = 0
+        """The messages of a batch that the stream has yet to take."""
+        self._client = client
+        self._writable = False
+
+    def connectionMade(self) -> None:
+        self._writable = True
+        self.transport.registerProducer(self, True)
+
+    def flush(self) -> None:
+        while self._writable and self._client.pending:
+            batch = self._client.take()
+            self.transport.write(batch.serialize())
+            self.stuck = 0 if self._writable else len(batch)
+        if self._writable and self._client.closed:
+            self._writable = False
+            self.transport.unregisterProducer()
+            self.transport.loseConnection()
+
+    def resumeProducing(self) -> None:
+        self._writable, self.stuck = True, 0
+        self.flush()
+
+    def pauseProducing(self) -> None:
+        self._writable = False
+
+    def stopProducing(self) -> None:
+        self._writable = False
+
+
+class _Reader(_Link):
+    def __init__(self, server: StreamServer) -> None:
+        super().__init__()
+        self._server = server
+        self._decoder = MessageDecoder(server.settings.max_frame_bytes)
+
+    def connectionMade(self) -> None:
+        self._server.links.add(self)
+
+    def dataReceived(self, data: bytes) -> None:
+        try:
+            for frame in self._decoder.feed(data):
+                if not isinstance(frame, MessageBatch):
+                    raise FrameError("a frame is not a task message")
+                self._server.deliver(frame)
+        except FrameError as fault:
+            self._server.note_fault(f"closed a link: {fault}")
+            self.transport.abortConnection()
+        if self._server.full:
+            self.transport.pauseProducing()
+
+    def connectionLost(self, reason: Failure = connectionDone) -> None:
+        self._server.links.remove(self)
+        super().connectionLost(reason)
+
+
+def _quiet_factory(make_link: Callable[[], Protocol]) -> Factory[Any]:
+    factory: Factory[Any] = Factory.forProtocol(make_link)
+    factory.noisy = False
+    return factory
