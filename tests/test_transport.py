@@ -8,7 +8,7 @@ import pytest
 from twisted.internet.task import Clock
 
 from txstorm.errors import ConfigError
-from txstorm.plugins import local, netty
+from txstorm.plugins import local, netty, zeromq
 from txstorm.transport import TransportFactory
 
 KEY = "storm.messaging.transport"
@@ -74,6 +74,11 @@ def test_the_default_is_netty():
 def test_storms_class_names_select_ours(package, name, plugin):
     context = TransportFactory.make_context({KEY: f"{package}.{name}.Context"})
     assert isinstance(context, plugin.Context)
+
+
+def test_storms_name_for_its_zeromq_transport_selects_ours():
+    context = TransportFactory.make_context({KEY: "backtype.storm.messaging.zmq"})
+    assert isinstance(context, zeromq.Context)
 
 
 @pytest.mark.parametrize("name", ["acme.Undeclared", "acme.Maker", "acme.maker", "acme"])

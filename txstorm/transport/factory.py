@@ -15,7 +15,7 @@ _STORM_NAMES = {
     f"{package}.messaging.{plugin}.Context": f"txstorm.plugins.{plugin}.Context"
     for package in ("org.apache.storm", "backtype.storm")
     for plugin in ("netty", "local")
-}
+} | {"backtype.storm.messaging.zmq": "txstorm.plugins.zeromq.Context"}
 
 
 class TransportFactory:

@@ -6,6 +6,7 @@ from typing import Any
 
 from twisted.internet.defer import CancelledError, Deferred
 from twisted.internet.task import deferLater
+from twisted.logger import Logger
 from twisted.python.failure import Failure
 
 from txstorm.config import KEYS, Settings
@@ -14,6 +15,8 @@ from txstorm.transport.client import BaseClient
 # Peers start and stop a few seconds apart when all is well.
 GRACE_SECONDS = 5.0
 REPEAT_SECONDS = 30.0
+
+_log = Logger()
 
 
 class ReconnectingClient(BaseClient):
@@ -76,7 +79,7 @@ class ReconnectingClient(BaseClient):
             if now >= warn_at:
                 warn_at = now + REPEAT_SECONDS
                 peer = f"{self.host}:{self.port}"
-                self._log.warn("No link to {peer}: {cause}", peer=peer, cause=cause)
+                _log.warn("No link to {peer}: {cause}", peer=peer, cause=cause)
             await deferLater(self.reactor, uniform(0.9, 1) * wait_ms / 1000)
             wait_ms = min(2 * wait_ms, settings.max_wait_ms)
 
