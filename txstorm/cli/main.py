@@ -6,7 +6,7 @@ from typing import Any
 
 from twisted.python import usage
 
-from txstorm.cli import assign, run, wire
+from txstorm.cli import assign, conformance, run, wire
 from txstorm.cluster.outcome import FAILURE
 from txstorm.errors import TxStormError
 from txstorm.wire.frames import COMPILED
@@ -21,6 +21,7 @@ class Options(usage.Options):
         ["run", None, run.Options, "Run a topology on this machine."],
         ["assign", None, assign.Options, "Write an assignment for `twistd storm-worker`."],
         ["wire", None, wire.Options, "Read, receive or send the traffic between workers."],
+        ["conformance", None, conformance.Options, "Test a transport against the contract."],
     ]
 
     def opt_version(self) -> None:

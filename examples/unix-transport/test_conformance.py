@@ -1,0 +1,5 @@
+from txstorm.testing import TransportConformance
+
+
+class TestUnix(TransportConformance):
+    transport = "txstorm_unix.Context"

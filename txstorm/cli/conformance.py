@@ -1,0 +1,53 @@
+"""`txstorm conformance`."""
+
+import os
+import signal
+import sys
+from collections import Counter
+from contextlib import closing
+from typing import Any
+
+from twisted.python import usage
+
+from txstorm.cli.options import ConfOptions, whole_number
+from txstorm.cluster.outcome import FAILURE
+from txstorm.config import Settings
+from txstorm.testing.conformance.cases import CASES
+from txstorm.testing.conformance.kit import PATIENCE_SECONDS, Kit
+
+
+class Options(ConfOptions):
+    synopsis = "DOTTED.NAME [CASE]... [--config storm.yaml] [-o KEY=VALUE]..."
+    longdesc = "Tests a transport against txstorm.interfaces. Exits with 0 only if it conforms."
+    optParameters: Any = [
+        ["patience", None, PATIENCE_SECONDS, "Seconds that a case may be stuck.", whole_number]
+    ]
+
+    def parseArgs(self, *arguments: str) -> None:
+        if not arguments:
+            raise usage.UsageError("name a transport, such as txstorm.plugins.netty.Context")
+        self["transport"], *self["cases"] = arguments
+        for name in self["cases"]:
+            if name not in CASES:
+                raise usage.UsageError(f"{name!r} is not a case: use any of {', '.join(CASES)}")
+
+    def execute(self) -> int:
+        conf = self.read_conf()
+        Settings.from_conf(conf)
+        sys.path.append(os.getcwd())  # So that a transport can be tried before it is installed.
+        tally: Counter[str] = Counter()
+        with closing(Kit(self["transport"], conf, self["patience"])) as kit:
+            for name in self["cases"] or CASES:
+                try:
+                    verdict = kit.verdict(name)
+                except KeyboardInterrupt:
+                    return 128 + signal.SIGINT
+                tally[verdict.status] += 1
+                print(f"{verdict.status:4} {name}: {verdict.reason}".removesuffix(": "), flush=True)
+        if tally["FAIL"]:
+            outcome = "does not conform"
+        else:
+            outcome = "passes these cases" if self["cases"] else "conforms"
+        counts = f"{tally['ok']} passed, {tally['FAIL']} failed, {tally['skip']} skipped"
+        print(f"{self['transport']} {outcome}: {counts}")
+        return FAILURE if tally["FAIL"] else 0

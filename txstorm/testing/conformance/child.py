@@ -1,0 +1,132 @@
+"""The process in which cases run, one after another, for as long as they leave it clean."""
+
+import os
+import signal
+import traceback
+from collections.abc import Mapping
+from multiprocessing.connection import Connection
+from types import FrameType
+from typing import Any, NoReturn
+
+from twisted.internet.defer import Deferred
+from twisted.logger import LogEvent, LogLevel, formatEvent, globalLogBeginner
+
+from txstorm.errors import ConfigError
+from txstorm.testing.conformance.bench import Bench, Case
+from txstorm.testing.conformance.cases import CASES
+from txstorm.testing.conformance.resources import Resources
+from txstorm.testing.conformance.rules import NotApplicable, Rule, Violation
+from txstorm.testing.conformance.verdict import Verdict
+
+_TICK_SECONDS = 0.05
+# The reactor also stands still when the machine is busy, so that gets longer than a wait does.
+_MIN_BLOCKED_SECONDS = 2.0
+
+
+class Trial:
+    """One case, with a watch on it for waits that never end and calls that never return."""
+
+    def __init__(self, parent: "Child", case: Case, bench: Bench, patience: float) -> None:
+        self._parent = parent
+        self._case = case
+        self._bench = bench
+        self._patience = patience
+        self._blocked_after = max(patience, _MIN_BLOCKED_SECONDS)
+
+    async def run(self) -> Verdict:
+        signal.signal(signal.SIGALRM, self._blocked)
+        self._tick(-1, 0)
+        verdict = Verdict("ok")
+        try:
+            try:
+                await self._case.run(self._bench)
+            except NotApplicable as reason:
+                verdict = Verdict("skip", str(reason))
+            await self._bench.term()
+        except Violation as violation:
+            self._fail(str(violation), violation.rule)
+        except ConfigError as error:
+            self._fail(str(error), Rule.PREPARE, hopeless=True, stack=traceback.format_exc())
+        except BaseException as error:
+            where = _innermost(traceback.extract_tb(error.__traceback__))
+            seen = f"it raised {type(error).__name__}: {error}{where}"
+            self._fail(seen, None, stack=traceback.format_exc())
+        self._ticker.cancel()
+        signal.alarm(0)
+        return verdict
+
+    def _tick(self, progress: int, idle_ticks: int) -> None:
+        """Patience is counted in ticks, which come more slowly on a busy machine."""
+        signal.setitimer(signal.ITIMER_REAL, self._blocked_after)
+        bench = self._bench
+        idle_ticks = idle_ticks + 1 if bench.progress == progress else 0
+        if bench.waits and idle_ticks * _TICK_SECONDS >= self._patience:
+            # A sender that is stuck explains what its receiver lacks.
+            what, rule = max(bench.waits, key=lambda wait: wait[1] is Rule.WRITABLE)
+            self._fail(f"waited {self._patience:g} s in vain for {what}", rule, hopeless=True)
+        self._ticker = bench.reactor.callLater(
+            _TICK_SECONDS, self._tick, bench.progress, idle_ticks
+        )
+
+    def _blocked(self, number: int, frame: FrameType | None) -> None:
+        stack = traceback.extract_stack(frame)
+        seen = f"it held up the reactor for {self._blocked_after:g} s{_innermost(stack)}"
+        self._fail(seen, Rule.NO_BLOCKING, hopeless=True, stack="".join(stack.format()))
+
+    def _fail(
+        self, seen: str, rule: Rule | None, hopeless: bool = False, stack: str = ""
+    ) -> NoReturn:
+        if self._parent.logged:
+            seen += f" (it logged: {self._parent.logged})"
+        self._parent.leave(Verdict.failure(seen, rule or self._case.rule, hopeless, stack))
+
+
+class Child:
+    def __init__(self, pipe: Connection) -> None:
+        self.logged = ""
+        """The first error that the present case logged."""
+        self._pipe = pipe
+
+    async def serve(self, reactor: Any, transport: str, conf: Mapping[str, Any]) -> None:
+        readers = len(reactor.getReaders())
+        while True:
+            name, patience = self._pipe.recv()
+            self.logged = ""
+            bench = Bench(reactor, transport, conf)
+            verdict = await Trial(self, CASES[name], bench, patience).run()
+            await bench.turn()
+            if Resources.now(reactor).timers or len(reactor.getReaders()) > readers:
+                self.leave(verdict)
+            self._pipe.send((verdict, True))
+
+    def leave(self, verdict: Verdict) -> NoReturn:
+        try:
+            self._pipe.send((verdict, False))
+        finally:
+            os._exit(0)
+
+    def observe(self, event: LogEvent) -> None:
+        if not self.logged and event["log_level"] >= LogLevel.error:
+            failure = event.get("log_failure")
+            self.logged = repr(failure.value) if failure else formatEvent(event)
+
+
+def _innermost(stack: traceback.StackSummary) -> str:
+    return f", at {stack[-1].filename}:{stack[-1].lineno}"
+
+
+def main(pipe: Connection) -> None:
+    from twisted.internet import reactor
+
+    running: Any = reactor
+    child = Child(pipe)
+    observer: Any = child.observe
+    globalLogBeginner.beginLoggingTo([observer], redirectStandardIO=False)
+    transport, conf = pipe.recv()
+
+    def serve() -> None:
+        serving = Deferred.fromCoroutine(child.serve(running, transport, conf))
+        serving.addErrback(lambda _: os._exit(1))  # The parent has gone.
+
+    running.callLater(0, serve)
+    running.run()

@@ -1,0 +1,91 @@
+"""Runs cases in another process, so that no hang, crash or leak outlasts the case that met it."""
+
+import subprocess
+import sys
+from collections.abc import Mapping
+from multiprocessing.connection import Connection, Pipe
+from typing import Any
+
+from txstorm.testing.conformance.cases import CASES
+from txstorm.testing.conformance.verdict import Verdict
+
+PATIENCE_SECONDS = 10.0
+FIRST_CASE = next(iter(CASES))
+
+# The last resort, for a hang that the child cannot report or work that never ends.
+_CASE_LIMIT_IN_PATIENCES = 12
+_START_SECONDS = 30.0
+_CHILD = """
+import sys
+from multiprocessing.connection import Connection
+pipe = Connection(int(sys.argv[1]))
+sys.path[:] = pipe.recv()
+from txstorm.testing.conformance.child import main
+main(pipe)
+"""
+
+
+class Kit:
+    """`patience` is the seconds without progress after which a case fails."""
+
+    def __init__(
+        self, transport: str, conf: Mapping[str, Any], patience: float = PATIENCE_SECONDS
+    ) -> None:
+        self._transport = transport
+        self._conf = dict(conf)
+        self._patience = patience
+        self._child: tuple[subprocess.Popen[bytes], Connection] | None = None
+        self._verdicts: dict[str, Verdict] = {}
+
+    def verdict(self, name: str) -> Verdict:
+        """Run a case, unless the transport will not load, or hangs on one message."""
+        if name != FIRST_CASE and self.verdict(FIRST_CASE).hopeless:
+            return Verdict("FAIL", f"not run, because of how {FIRST_CASE} failed")
+        if name not in self._verdicts:
+            self._verdicts[name] = self.run(name)
+        return self._verdicts[name]
+
+    def run(self, name: str) -> Verdict:
+        patience = self._patience
+        # Once the transport has failed, haste cannot change the outcome.
+        if any(each.status == "FAIL" for each in self._verdicts.values()):
+            patience /= 4
+        limit = _START_SECONDS + _CASE_LIMIT_IN_PATIENCES * patience
+        process, pipe = self._child = self._child or self._start()
+        verdict = Verdict.failure(f"it did not end in {limit:g} s", CASES[name].rule, hopeless=True)
+        reusable = False
+        try:
+            pipe.send((name, patience))
+            if pipe.poll(limit):
+                verdict, reusable = pipe.recv()
+        except (EOFError, OSError):
+            self.close()
+            seen = f"it ended the process, with status {process.returncode}"
+            verdict = Verdict.failure(seen, CASES[name].rule)
+        finally:
+            if not reusable:
+                self.close()
+        return verdict
+
+    def close(self) -> None:
+        if self._child is not None:
+            (process, pipe), self._child = self._child, None
+            pipe.close()
+            try:
+                process.wait(0.2)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+
+    def _start(self) -> tuple[subprocess.Popen[bytes], Connection]:
+        ours, theirs = Pipe()
+        with theirs:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-u", "-c", _CHILD, str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=2,  # What a transport prints is no part of the results.
+                pass_fds=[theirs.fileno()],
+            )
+        ours.send(sys.path)
+        ours.send((self._transport, self._conf))
+        return process, ours
