@@ -9,6 +9,7 @@ import yaml
 
 from support.processes import ROOT, WORDCOUNT, free_ports
 from txstorm.config import Settings
+from txstorm.testing.conformance.cases import CASES
 
 
 def blocks(page, language):
@@ -40,6 +41,27 @@ def test_the_commands_for_running_workers(shell):
     secret, assignment = blocks(page, "yaml")
     assert (shell.folder / "assignment.yaml").read_text() == with_free_ports(assignment)
     assert Settings.from_conf(yaml.safe_load(secret)).authentication
+
+
+def test_the_tutorial_shows_the_whole_of_its_package():
+    page, package = "docs/writing-a-transport.md", ROOT / "examples" / "unix-transport"
+    *module, test = blocks(page, "python")
+    assert "\n\n".join(module) == (package / "txstorm_unix.py").read_text()
+    assert test == (package / "test_conformance.py").read_text()
+    assert blocks(page, "toml") == [(package / "pyproject.toml").read_text()]
+
+
+def test_the_conformance_kit_runs_from_pytest_as_the_manual_says(shell):
+    shell.write("test_mine.py", blocks("docs/transports.md", "python")[1])
+    done = shell.run("pytest", "-q", "-k", "close_twice")
+    assert done.status == 0
+    assert f"1 passed, {len(CASES) - 1} deselected" in done.out
+
+
+def test_every_conformance_case_is_listed():
+    text = (ROOT / "docs/transports.md").read_text(encoding="utf-8")
+    table = text.partition("| Subject | Cases |")[2].partition("\n\n")[0]
+    assert sorted(re.findall(r"`(\w+)`", table)) == sorted(CASES)
 
 
 def test_every_setting_is_listed_with_its_default():
