@@ -43,7 +43,8 @@ class TestATransportWrittenFromScratch(TransportConformance):
     ids=lambda value: value if isinstance(value, str) and value.isidentifier() else "",
 )
 def test_a_fault_is_caught(transport, case, rule, seen):
-    with closing(Kit(f"support.broken.{transport}", {}, patience=0.2)) as kit:
+    hangs = transport in ("drops_empty", "NeverReconnects", "LosesOnClose", "Blocks")
+    with closing(Kit(f"support.broken.{transport}", {}, patience=0.2 if hangs else 10)) as kit:
         verdict = kit.run(case)
     assert verdict.status == "FAIL"
     assert re.search(seen, verdict.reason), verdict.reason

@@ -50,8 +50,8 @@ async def send(
             raise Violation("BufferFull came straight after when_writable()", Rule.ROOM) from None
 
 
-def fill(client: IConnection, start: int = 0) -> list[TaskMessage]:
-    """Send until the client refuses, without letting the reactor turn. Return what it took."""
+async def fill(bench: Bench, client: IConnection, start: int = 0) -> list[TaskMessage]:
+    """Send, never waiting for room, until the client refuses. Return what it took."""
     sent: list[TaskMessage] = []
     while True:
         _require_bounded(sent, "the client, with no BufferFull,")
@@ -61,6 +61,8 @@ def fill(client: IConnection, start: int = 0) -> list[TaskMessage]:
         except BufferFull:
             return sent
         sent += batch
+        if len(sent) * _FILLER_BYTES % (4 * MIB) == 0:
+            await bench.turn()  # Or this loop would be taken for a call that blocks.
 
 
 async def stall(bench: Bench, client: IConnection, seconds: float = 0.02) -> list[TaskMessage]:
@@ -70,7 +72,7 @@ async def stall(bench: Bench, client: IConnection, seconds: float = 0.02) -> lis
         _require_bounded(sent, "with nothing received, the link")
         batch = numbered(_FILLER_BATCH * 4, _FILLER_BYTES, len(sent))
         if not await _offer(bench, client, batch, seconds):
-            return sent + fill(client, len(sent))
+            return sent + await fill(bench, client, len(sent))
         sent += batch
 
 

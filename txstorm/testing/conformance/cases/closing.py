@@ -91,7 +91,7 @@ async def close_twice(bench: Bench) -> None:
 @case(Rule.WAITS_FAIL)
 async def close_fails_those_who_wait(bench: Bench) -> None:
     client = bench.connect(bench.context(), await bench.free_port())
-    fill(client)
+    await fill(bench, client)
     server = await bench.bind(bench.context())
     ready, writable, receiving = client.when_ready(), client.when_writable(), server.recv(0)
     await bench.close(client)

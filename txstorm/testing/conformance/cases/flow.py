@@ -41,7 +41,7 @@ async def a_batch_of_any_length(bench: Bench) -> None:
 async def each_waiting_sender_gets_room(bench: Bench) -> None:
     port = await bench.free_port()
     client = bench.connect(bench.context(), port)
-    sent = fill(client)
+    sent = await fill(bench, client)
     # Each of these is as much as fills the client.
     batches = [numbered(max(len(sent), 1), 2 * KIB, task=task) for task in (2, 3, 4)]
 
@@ -60,7 +60,7 @@ async def each_waiting_sender_gets_room(bench: Bench) -> None:
 async def cancelling_affects_one_call(bench: Bench) -> None:
     port = await bench.free_port()
     client = bench.connect(bench.context(), port)
-    sent = fill(client)
+    sent = await fill(bench, client)
     kept = {}
     for wait in client.when_ready, client.when_writable:
         kept[wait] = Outcome(wait())

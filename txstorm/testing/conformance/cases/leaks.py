@@ -66,7 +66,7 @@ async def _use(bench: Bench, slow: IContext, hasty: IContext) -> list[IConnectio
     retrying, holding = bench.connect(slow, gone.port), bench.connect(hasty, gone.port)
     holding.send_batch(numbered(10))
     await bench.pause(0.01)
-    fill(busy)
+    await fill(bench, busy)
     return [busy, holding, retrying, bereft, bench.connect(hasty, server.port), server, idle]
 
 
