@@ -1,3 +1,5 @@
+"""The word count on the transports other than netty, which test_wordcount.py covers."""
+
 from collections import Counter
 
 import pytest
@@ -8,7 +10,6 @@ from support.processes import ROOT, WORDCOUNT, parse_counts
 @pytest.mark.parametrize(
     ("transport", "workers"),
     [
-        ("txstorm.plugins.netty.Context", 2),
         ("txstorm.plugins.zeromq.Context", 2),
         ("txstorm_unix.Context", 2),
         ("txstorm.plugins.local.Context", 1),

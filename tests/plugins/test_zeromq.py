@@ -117,13 +117,11 @@ class ZeromqTests(transports.TransportTestCase):
             assert tcp.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
             assert tcp.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL) == 2
 
-    async def test_a_slow_receiver_gets_the_very_end_of_what_a_closing_client_held(self):
-        for count in range(1500, 1510):
-            client, server = await self.pair(SMALL)
-            client.send_batch(sent := numbered(count, 1000))
-            closing = client.close()
-            assert await receive(server, count) == sent
-            assert await closing == 0
+    async def test_a_closing_client_finishes_a_message_longer_than_the_kernel_takes(self):
+        client, server = await self.pair(SMALL)
+        client.send_batch(sent := numbered(1, 20_000_000))
+        assert await client.close() == 0
+        assert await receive(server, 1) == sent
 
     async def test_a_host_may_be_a_name(self):
         server = await self.context({"txstorm.messaging.bind.host": "localhost"}).bind("test", 0)

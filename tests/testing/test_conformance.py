@@ -69,10 +69,10 @@ def test_each_rule_is_in_the_words_of_its_docstring(rule):
 def test_the_command_gives_a_line_to_each_case_and_one_failure_spares_the_next(shell):
     shutil.copy(ROOT / "tests/support/broken.py", shell.folder)
     done = shell.run("txstorm", "conformance", "broken.Noisy", "wrong_direction", "bad_arguments")
-    failed, passed, total = done.out.splitlines()
+    _, failed, passed, total = done.out.splitlines()
     assert re.match(r"FAIL wrong_direction: .*KeyError.*IConnection: \"Direction", failed)
     assert passed == "ok   bad_arguments"
-    assert total == "broken.Noisy does not conform: 1 passed, 1 failed, 0 skipped"
+    assert total == "broken.Noisy does not conform: 2 passed, 1 failed, 0 skipped"
     assert (done.status, done.err) == (1, "noise\n")
 
 
@@ -81,7 +81,7 @@ def test_the_command_passes_settings_on_and_needs_no_pytest(shell):
     shutil.copy(ROOT / "examples/unix-transport/txstorm_unix.py", shell.folder)
     command = "txstorm conformance txstorm_unix.Context order -o unix.socket.folder=s"
     done = shell.run("env", "PYTHONPATH=.", *command.split())
-    assert (done.status, done.out.splitlines()[0]) == (0, "ok   order")
+    assert (done.status, done.out.splitlines()[1]) == (0, "ok   order")
     assert (shell.folder / "s").is_dir()
 
 

@@ -13,7 +13,7 @@ from txstorm.cli.options import ConfOptions, whole_number
 from txstorm.cluster.outcome import FAILURE
 from txstorm.config import Settings
 from txstorm.testing.conformance.cases import CASES
-from txstorm.testing.conformance.kit import PATIENCE_SECONDS, Kit
+from txstorm.testing.conformance.kit import FIRST_CASE, PATIENCE_SECONDS, Kit
 
 
 class Options(ConfOptions):
@@ -37,7 +37,7 @@ class Options(ConfOptions):
         sys.path.append(os.getcwd())  # So that a transport can be tried before it is installed.
         tally: Counter[str] = Counter()
         with closing(Kit(self["transport"], conf, self["patience"])) as kit:
-            for name in self["cases"] or CASES:
+            for name in dict.fromkeys([FIRST_CASE, *(self["cases"] or CASES)]):
                 try:
                     verdict = kit.verdict(name)
                 except KeyboardInterrupt:

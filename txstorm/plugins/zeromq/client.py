@@ -1,7 +1,7 @@
 """A PUSH socket for each link, so that what waits for the next link is never ZeroMQ's to lose."""
 
-import select
 from contextlib import suppress
+from math import inf
 
 import zmq
 from twisted.internet.abstract import isIPv6Address
@@ -17,12 +17,12 @@ from txstorm.transport import ReconnectingClient
 _EVENTS = (
     zmq.EVENT_CONNECTED | zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_CLOSED | zmq.EVENT_DISCONNECTED
 )
-_CLOSING_POLL_SECONDS = 0.005
 
 
 class Client(ReconnectingClient):
     def __init__(self, library: Library, host: str, port: int) -> None:
         self.library = library
+        self.closing_deadline = inf
         self._link: Link | None = None
         library.acquire()
         super().__init__(library.settings, library.reactor, host, port)
@@ -78,7 +78,7 @@ class Link:
             socket.close()
             raise
         self._descriptor = Descriptor(client.reactor, socket, self.flush)
-        self._timer: IDelayedCall = client.reactor.callLater(
+        self._handshake_deadline: IDelayedCall = client.reactor.callLater(
             client.settings.handshake_timeout, self.end, f"no answer in {KEYS['handshake_timeout']}"
         )
         try:
@@ -91,7 +91,7 @@ class Link:
         while self._established and self._descriptor.can(zmq.POLLOUT):
             self.stuck = 0
             if not client.pending:
-                if client.closed and not self._timer.active():
+                if client.closed:
                     self._finish()
                 return
             batch = client.take()
@@ -105,22 +105,15 @@ class Link:
             self.ended.callback(cause)
 
     def close(self) -> None:
-        if self._timer.active():
-            self._timer.cancel()
+        if self._handshake_deadline.active():
+            self._handshake_deadline.cancel()
         self._descriptor.close()
 
     def _finish(self) -> None:
-        """Close once TCP has room: however long it lingers, ZeroMQ tries its last write once."""
-        assert self._tcp_fileno is not None
-        reactor = self._client.reactor
-        tcp = select.poll()
-        tcp.register(self._tcp_fileno, select.POLLOUT)
-        if tcp.poll(0):
-            seconds_left = self._client.closing_deadline - reactor.seconds()
-            self._descriptor.close(linger_ms=max(0, int(seconds_left * 1000)))
-            self.end("closed")
-        else:
-            self._timer = reactor.callLater(_CLOSING_POLL_SECONDS, self.flush)
+        """The queue is empty, so ZeroMQ lingers only for the rest of one message."""
+        seconds_left = self._client.closing_deadline - self._client.reactor.seconds()
+        self._descriptor.close(linger_ms=max(0, int(seconds_left * 1000)))
+        self.end("closed")
 
     def _on_event(self, event: int, value: int) -> None:
         if self.ended.called:
@@ -128,7 +121,7 @@ class Link:
         if event == zmq.EVENT_CONNECTED:
             self._tcp_fileno = value
         elif event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
-            self._timer.cancel()
+            self._handshake_deadline.cancel()
             self._established = True
             self._client.link_up()
         elif self._established:

@@ -46,7 +46,7 @@ class Library:
         socket.linger = 0
         socket.ipv6 = isIPv6Address(address)
         socket.handshake_ivl = min(int(self.settings.handshake_timeout * 1000) + 1, _MAX_OPTION)
-        # A closing client counts on there being room for the last of what ZeroMQ holds.
+        # A closing socket tries its last write, of up to 8 KiB, only once.
         socket.sndbuf = socket.rcvbuf = max(self.settings.socket_buffer_bytes, 64 * KIB)
         for option, value in _KEEPALIVE.items():
             socket.set(option, value)

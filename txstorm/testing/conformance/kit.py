@@ -39,8 +39,9 @@ class Kit:
 
     def verdict(self, name: str) -> Verdict:
         """Run a case, unless the transport will not load, or hangs on one message."""
-        if name != FIRST_CASE and self.verdict(FIRST_CASE).hopeless:
-            return Verdict("FAIL", f"not run, because of how {FIRST_CASE} failed")
+        if name != FIRST_CASE and (first := self.verdict(FIRST_CASE)).hopeless:
+            reason = f"not run, because of how {FIRST_CASE} failed"
+            return Verdict("FAIL", reason, detail=first.reason)
         if name not in self._verdicts:
             self._verdicts[name] = self.run(name)
         return self._verdicts[name]

@@ -41,7 +41,7 @@ def _as_test(name: str) -> Callable[[TransportConformance], None]:
         if verdict.status == "skip":
             self.skipTest(verdict.reason)
         if verdict.status == "FAIL":
-            self.fail(f"{verdict.reason}\n{verdict.traceback}".rstrip())
+            self.fail(f"{verdict.reason}\n{verdict.detail}".rstrip())
 
     test.__name__ = f"test_{name}"
     return test

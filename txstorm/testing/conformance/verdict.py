@@ -10,11 +10,9 @@ class Verdict(NamedTuple):
     reason: str = ""
     hopeless: bool = False
     """Whether it hung or would not load, as every other case might."""
-    traceback: str = ""
+    detail: str = ""
 
     @classmethod
-    def failure(
-        cls, seen: str, rule: Rule, hopeless: bool = False, traceback: str = ""
-    ) -> "Verdict":
+    def failure(cls, seen: str, rule: Rule, hopeless: bool = False, detail: str = "") -> "Verdict":
         line = "".join(each if each.isprintable() else " " for each in seen)
-        return cls("FAIL", f"{line}. That breaks {rule}", hopeless, traceback)
+        return cls("FAIL", f"{line}. That breaks {rule}", hopeless, detail)
