@@ -90,7 +90,7 @@ def test_either_form_gives_a_context_prepared_once(name):
 @pytest.mark.parametrize(
     ("name", "complaint"),
     [
-        ("no_such_package.Context", "No module named 'no_such_package'"),
+        ("no_such_package.Context", "does not name an object"),
         ("txstorm.plugins.netty.Contest", "no attribute 'Contest'"),
         ("not a name", "cannot be loaded"),
         ("acme.Demanding", "cannot be loaded.*licence"),
@@ -128,3 +128,11 @@ def test_the_manuals_example_prints_what_it_says(tmp_path):
     ).groups()
     result = run_python(code, tmp_path)
     assert (result.returncode, result.stdout, result.stderr) == (0, output, "")
+
+
+def test_a_plugin_that_lacks_a_dependency_names_it(tmp_path, monkeypatch):
+    (tmp_path / "needy").mkdir()
+    (tmp_path / "needy" / "plugin.py").write_text("import its_dependency")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(ConfigError, match="No module named 'its_dependency'"):
+        TransportFactory.make_context({KEY: "needy.plugin.Context"})

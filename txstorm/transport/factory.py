@@ -1,9 +1,9 @@
 """Finds the transport that a configuration names."""
 
 from collections.abc import Mapping
-from pkgutil import resolve_name
 from typing import Any, cast
 
+from twisted.python.reflect import namedAny
 from zope.interface import Invalid
 from zope.interface.verify import verifyObject
 
@@ -29,7 +29,7 @@ class TransportFactory:
         name = Settings.from_conf(conf).transport
         subject = f"{KEYS['transport']} is {name!r}"
         try:
-            plugin = resolve_name(_STORM_NAMES.get(name, name))
+            plugin = namedAny(_STORM_NAMES.get(name, name))
             if isinstance(plugin, type):
                 plugin = plugin()
         except Exception as error:
