@@ -63,7 +63,7 @@ def said(run, word):
 
 
 def test_an_exception_is_shown_with_its_tuple_and_ends_the_run(job):
-    run = job("code=1/0").wait()
+    run = job("code=1/0", "topology.max.spout.pending=10").wait()
     assert run.status == 1
     assert "values=Values(n=3)" in run.err
     assert 'job.py", line 25, in process' in run.err

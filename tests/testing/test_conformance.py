@@ -88,4 +88,4 @@ def test_the_command_passes_settings_on_and_needs_no_pytest(shell):
 def test_the_command_names_a_transport_that_will_not_load(shell):
     done = shell.run("txstorm", "conformance", "no_such.Context")
     assert done.status == 1
-    assert done.out.count("No module named 'no_such'") == 1
+    assert done.out.count("does not name an object") == 1
