@@ -8,8 +8,9 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 SOURCES := setup.cfg setup.py $(shell find txstorm twisted -name '*.py' -o -name '*.pxd' -o -name '*.pyx')
 PEERS := $(patsubst %,build/interop/%/classpath,$(shell cat tests/interop/peer/versions.txt))
+CHAOS = PYTHONPATH=tests $(BIN)/python -m chaos $(if $(SEED),--seed $(SEED)) $(ARGS)
 
-.PHONY: run test test-interop lint bench clean
+.PHONY: run test test-interop chaos chaos-short lint bench clean
 
 run: $(VENV)/.txstorm
 	@$(BIN)/txstorm run examples/wordcount.py --workers $(WORKERS) -o input='$(INPUT)'
@@ -20,6 +21,13 @@ test: $(VENV)/.extra-test $(VENV)/.txstorm
 # Needs a JDK and Maven. ARGS go to pytest, as in ARGS='-k 2.4.0'.
 test-interop: $(VENV)/.extra-test $(VENV)/.txstorm $(PEERS)
 	tests/interop/isolated.sh $(BIN)/pytest -q tests/interop $(ARGS)
+
+# SEED repeats a run's faults. ARGS='--only untracked' picks runs.
+chaos: $(VENV)/.txstorm
+	@$(CHAOS)
+
+chaos-short: $(VENV)/.txstorm
+	@$(CHAOS) --short
 
 lint: $(VENV)/.extra-lint
 	$(BIN)/ruff check

@@ -1,0 +1,64 @@
+"""Runs three workers through seeded faults, and judges what arrived: see docs/chaos.md."""
+
+import argparse
+import secrets
+import shutil
+import tempfile
+from pathlib import Path
+
+from chaos import report
+from chaos.run import Plan, Run
+from twisted.internet.task import react
+
+# What a killed worker held is replayed only when it times out.
+QUICK_REPLAY = {"topology.message.timeout.secs": 2}
+
+FULL = [
+    Plan("untracked", 10_000_000, faults=200, longest_fault=3),
+    Plan("tracked", 1_000_000, faults=100, longest_fault=3, acking=True),
+    Plan("signals", 1_000_000, 100, signals=20, longest_fault=3, acking=True, conf=QUICK_REPLAY),
+    Plan("stalled", 300_000, stalled=True),
+    Plan("stalled-x10", 3_000_000, stalled=True),
+]
+SHORT = [
+    Plan("untracked", 300_000, faults=18, longest_fault=1),
+    Plan("tracked", 50_000, faults=10, longest_fault=1, acking=True),
+    Plan("signals", 50_000, 6, signals=2, longest_fault=1, acking=True, conf=QUICK_REPLAY),
+    Plan("stalled", 50_000, stalled=True),
+    Plan("stalled-x10", 500_000, stalled=True),
+]
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser("python -m chaos", description=__doc__)
+    parser.add_argument("--short", action="store_true", help="the form for CI")
+    parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
+    names = [plan.name for plan in FULL]
+    parser.add_argument("--only", nargs="+", choices=names, default=names, help="these runs")
+    parser.add_argument("--keep", action="store_true", help="keep the logs of a pass too")
+    return parser.parse_args()
+
+
+async def main(reactor, arguments):
+    folder = Path(tempfile.mkdtemp(prefix="txstorm-chaos-"))
+    print(f"SEED={arguments.seed}\n{report.HEADING}", flush=True)
+    runs, misses = {}, []
+    for plan in SHORT if arguments.short else FULL:
+        if plan.name in arguments.only:
+            (folder / plan.name).mkdir()
+            run = Run(reactor, folder / plan.name, plan, f"{arguments.seed} {plan.name}")
+            await run.perform()
+            print(report.row(run), flush=True)
+            runs[plan.name] = run
+            misses += [f"{plan.name}: {m}" for m in report.misses(run, timed=not arguments.short)]
+    if {"stalled", "stalled-x10"} <= runs.keys():
+        misses += report.growth_misses(runs["stalled"], runs["stalled-x10"])
+    print(*[f"MISSED {miss}" for miss in misses] or ["Passed."], sep="\n")
+    if misses or arguments.keep:
+        print(f"The logs and ledgers are in {folder}")
+    else:
+        shutil.rmtree(folder)
+    raise SystemExit(bool(misses))
+
+
+react(main, [parse_arguments()])

@@ -1,0 +1,144 @@
+"""Seeded series of faults: one for each pair of workers, and one for the processes."""
+
+import signal
+import time
+from collections import Counter, defaultdict
+from itertools import combinations
+from random import Random
+
+from chaos.ledger import PATHS, WORKERS
+from twisted.internet.task import deferLater
+
+POLL_INTERVAL = 0.01
+BURSTS = [1, 1, 2, 3]  # A burst's later faults strike a link that is still recovering.
+
+
+def deal(random, cards):
+    """Shuffle again and again, so that even a short run sees every card."""
+    while True:
+        yield from random.sample(cards, len(cards))
+
+
+class Faults:
+    def __init__(self, reactor, cluster, ledger, seed, longest):
+        self.hits = Counter()
+        """The faults that struck a live connection, by kind."""
+        self.signals = Counter()
+        self.recoveries = defaultdict(list)
+        """Seconds from the end of a burst to a fresh pulse both ways, by its faults' kinds."""
+        self._reactor = reactor
+        self._cluster = cluster
+        self._ledger = ledger
+        self._seed = seed
+        self._longest = longest
+        self._began = time.monotonic()
+
+    def on_network(self):
+        return [self._harass_pair(pair) for pair in combinations(WORKERS, 2)]
+
+    async def on_processes(self, count):
+        random = Random(f"{self._seed} processes")
+        victims, kinds = deal(random, WORKERS), deal(random, [self._kill, self._freeze])
+        for _ in range(count):
+            await self._flow(PATHS, time.monotonic())
+            await self._sleep(random.uniform(0.2, 1))
+            victim, kind = next(victims), next(kinds)
+            self._note(f"{kind.__name__[1:]} {victim}")
+            await kind(self._cluster.workers[victim], random.uniform(0, self._longest))
+        await self._flow(PATHS, time.monotonic())
+
+    async def _kill(self, worker, seconds):
+        worker.kill()
+        await self._sleep(seconds / 2)
+        worker.start()
+        self.signals["SIGKILL"] += 1
+
+    async def _freeze(self, worker, seconds):
+        worker.process.send_signal(signal.SIGSTOP)
+        await self._sleep(seconds)
+        worker.process.send_signal(signal.SIGCONT)
+        self.signals["SIGSTOP"] += 1
+
+    async def _harass_pair(self, pair):
+        """From before the workers start until it is cancelled, after they have ended."""
+        random = Random(f"{self._seed} {pair}")
+        paths = [pair, pair[::-1]]
+        kinds = deal(
+            random,
+            [self._reset, self._cut, self._stall, self._half_open, self._refusal, self._silence],
+        )
+        while True:
+            struck = []
+            for _ in range(random.choice(BURSTS)):
+                await self._sleep(random.uniform(0, 0.15))
+                path, fault, share = random.choice(paths), next(kinds), random.random()
+                struck.append(await self._strike(path, fault, share))
+            returned = time.monotonic()
+            started = all(map(self._ledger.last_pulse, PATHS))
+            if started and await self._flow(paths, returned):
+                self.recoveries[", ".join(struck)].append(time.monotonic() - returned)
+                self._note(f"{pair} flows after {time.monotonic() - returned:.2f} s")
+            else:
+                await self._sleep(1)  # No pulse says when a starting or ending link is back.
+
+    async def _strike(self, path, fault, share):
+        """Wait for a live connection on `path`, and return once the path is whole again."""
+        proxy, kind = self._cluster.proxies[path], fault.__name__[1:].replace("_", "-")
+        while not proxy.live():
+            await self._sleep(POLL_INTERVAL)
+        self._note(f"{path} {kind} {share:.2f}")
+        if await fault(proxy, proxy.live()[-1], share):
+            self.hits[kind] += 1
+        return kind
+
+    async def _reset(self, proxy, connection, share):
+        connection.reset()
+        return True
+
+    async def _cut(self, proxy, connection, share):
+        connection.cut(share)
+        while connection.is_live:
+            await self._sleep(POLL_INTERVAL)
+        return connection.client.swallowing
+
+    async def _stall(self, proxy, connection, share):
+        connection.stall()
+        await self._last(share)
+        connection.resume()
+        return True
+
+    async def _half_open(self, proxy, connection, share):
+        choices = [connection.ends, connection.ends, [connection.client], [connection.server]]
+        connection.swallow(*choices[int(share * len(choices))])
+        return True
+
+    async def _refusal(self, proxy, connection, share):
+        await proxy.refuse()
+        await self._last(share)
+        proxy.restore()
+        return True
+
+    async def _silence(self, proxy, connection, share):
+        proxy.silence()
+        await self._last(share)
+        proxy.restore()
+        return True
+
+    async def _flow(self, paths, since):
+        """Wait for pulses emitted after `since`. Return False if the pulses have ended first."""
+        while min(map(self._ledger.last_pulse, paths)) < since:
+            _, final = self._ledger.orders()
+            if final:
+                return False
+            await self._sleep(POLL_INTERVAL)
+        return True
+
+    def _last(self, share):
+        return self._sleep(0.05 + share**2 * self._longest)  # Most are short.
+
+    def _sleep(self, seconds):
+        return deferLater(self._reactor, seconds)
+
+    def _note(self, event):
+        with (self._ledger.folder / "faults.log").open("a") as log:
+            print(f"{time.strftime('%T')} {time.monotonic() - self._began:.3f} {event}", file=log)
