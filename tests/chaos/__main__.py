@@ -8,6 +8,7 @@ from pathlib import Path
 
 from chaos import report
 from chaos.run import Plan, Run
+from twisted.internet.defer import Deferred
 from twisted.internet.task import react
 
 # What a killed worker held is replayed only when it times out.
@@ -61,4 +62,11 @@ async def main(reactor, arguments):
     raise SystemExit(bool(misses))
 
 
-react(main, [parse_arguments()])
+def interruptibly(reactor):
+    """A signal would stop the reactor with status 0, and leave the workers running."""
+    running = Deferred.fromCoroutine(main(reactor, parse_arguments()))
+    reactor.addSystemEventTrigger("before", "shutdown", lambda: running.cancel() or running)
+    return running
+
+
+react(interruptibly)

@@ -31,7 +31,7 @@ class Faults:
         self._ledger = ledger
         self._seed = seed
         self._longest = longest
-        self._began = time.monotonic()
+        self._began = self.struck_at = time.monotonic()
 
     def on_network(self):
         return [self._harass_pair(pair) for pair in combinations(WORKERS, 2)]
@@ -71,8 +71,8 @@ class Faults:
             struck = []
             for _ in range(random.choice(BURSTS)):
                 await self._sleep(random.uniform(0, 0.15))
-                path, fault, share = random.choice(paths), next(kinds), random.random()
-                struck.append(await self._strike(path, fault, share))
+                chosen = random.sample(paths, random.choice([1, 2]))
+                struck.append(await self._strike(chosen, next(kinds), random.random()))
             returned = time.monotonic()
             started = all(map(self._ledger.last_pulse, PATHS))
             if started and await self._flow(paths, returned):
@@ -81,47 +81,56 @@ class Faults:
             else:
                 await self._sleep(1)  # No pulse says when a starting or ending link is back.
 
-    async def _strike(self, path, fault, share):
-        """Wait for a live connection on `path`, and return once the path is whole again."""
-        proxy, kind = self._cluster.proxies[path], fault.__name__[1:].replace("_", "-")
-        while not proxy.live():
+    async def _strike(self, paths, fault, share):
+        """Strike a live connection on the first path, or for an outage, all of `paths`.
+
+        Return once they are whole again.
+        """
+        proxies = [self._cluster.proxies[path] for path in paths]
+        while not (live := proxies[0].live()):
             await self._sleep(POLL_INTERVAL)
-        self._note(f"{path} {kind} {share:.2f}")
-        if await fault(proxy, proxy.live()[-1], share):
+        kind = fault.__name__[1:].replace("_", "-")
+        self._note(f"{kind} {paths} {share:.2f}")
+        if await fault(proxies, live[-1], share):
             self.hits[kind] += 1
+            self.struck_at = time.monotonic()
         return kind
 
-    async def _reset(self, proxy, connection, share):
+    async def _reset(self, proxies, connection, share):
         connection.reset()
         return True
 
-    async def _cut(self, proxy, connection, share):
+    async def _cut(self, proxies, connection, share):
         connection.cut(share)
         while connection.is_live:
             await self._sleep(POLL_INTERVAL)
         return connection.client.swallowing
 
-    async def _stall(self, proxy, connection, share):
+    async def _stall(self, proxies, connection, share):
         connection.stall()
         await self._last(share)
         connection.resume()
         return True
 
-    async def _half_open(self, proxy, connection, share):
+    async def _half_open(self, proxies, connection, share):
         choices = [connection.ends, connection.ends, [connection.client], [connection.server]]
         connection.swallow(*choices[int(share * len(choices))])
         return True
 
-    async def _refusal(self, proxy, connection, share):
-        await proxy.refuse()
+    async def _refusal(self, proxies, connection, share):
+        for proxy in proxies:
+            await proxy.refuse()
         await self._last(share)
-        proxy.restore()
+        for proxy in proxies:
+            proxy.restore()
         return True
 
-    async def _silence(self, proxy, connection, share):
-        proxy.silence()
+    async def _silence(self, proxies, connection, share):
+        for proxy in proxies:
+            proxy.silence()
         await self._last(share)
-        proxy.restore()
+        for proxy in proxies:
+            proxy.restore()
         return True
 
     async def _flow(self, paths, since):

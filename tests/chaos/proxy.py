@@ -1,6 +1,7 @@
 """A TCP proxy for the path from one worker to another, and what can go wrong on it."""
 
 import socket
+import time
 
 from twisted.internet.defer import maybeDeferred
 from twisted.internet.protocol import ClientFactory, Factory, Protocol
@@ -25,7 +26,7 @@ class End(Protocol):
         self.swallowing = False
         self.held = None  # A list, during a stall.
         self.cut_at = None  # The share of the next read to pass on before closing.
-        self.heard = False
+        self.heard_at = None
         self.lost = False
 
     def connectionMade(self):
@@ -33,7 +34,7 @@ class End(Protocol):
         self.connection.end_made(self)
 
     def dataReceived(self, data):
-        self.heard = True
+        self.heard_at = time.monotonic()
         if self.swallowing:
             return
         if self.held is not None:
@@ -75,16 +76,14 @@ class Connection(ClientFactory):
         self._proxy = proxy
         self.client, self.server = self.ends = End(self), End(self)
         self.client.other, self.server.other = self.server, self.client
-        self.doomed = False
 
     @property
     def is_live(self):
-        """Both workers hold it, the client has spoken, and no fault has struck it for good."""
-        lost = self.client.lost or self.server.lost
-        return bool(self.server.connected) and self.client.heard and not (lost or self.doomed)
+        """Both workers hold it, the client has spoken, and its bytes still reach the server."""
+        broken = self.client.lost or self.server.lost or self.client.swallowing
+        return self.client.heard_at is not None and not broken
 
     def reset(self):
-        self.doomed = True
         for end in self.ends:
             end.swallowing = True
             if end.connected and not end.lost:
@@ -96,7 +95,6 @@ class Connection(ClientFactory):
 
     def swallow(self, *ends):
         """From now on, neither what these ends send nor their closing reaches the other."""
-        self.doomed = True
         for end in ends:
             end.swallowing = True
 
@@ -118,10 +116,10 @@ class Connection(ClientFactory):
     def end_made(self, end):
         if end is self.client:
             self._proxy.connections.append(self)
-            if not self.doomed:
+            if not self.client.swallowing:
                 end.transport.pauseProducing()
                 self._proxy.reactor.connectTCP(HOST, self._proxy.target, self)
-        elif self.doomed:
+        elif self.client.swallowing:
             self.reset()
         else:
             self.client.transport.resumeProducing()
@@ -146,7 +144,9 @@ class Proxy(Factory):
         self.restore()
 
     def live(self):
-        return [connection for connection in self.connections if connection.is_live]
+        """The live connections, with the one that was last used last."""
+        live = [connection for connection in self.connections if connection.is_live]
+        return sorted(live, key=lambda connection: connection.client.heard_at)
 
     def refuse(self):
         """Reset the live connections, and refuse new ones until `restore`."""

@@ -75,6 +75,8 @@ class Run:
             self._ledger.order(counts, final=final)
             if final:
                 return
+            if time.monotonic() - self.faults.struck_at > PATIENCE:
+                raise Hung(f"no link recovered, to be struck again, for {PATIENCE} s")
 
     async def _stall_sinks(self):
         counts = [-(-self.plan.tuples // len(ROUTES))] * len(ROUTES)

@@ -101,6 +101,15 @@ class ProxyTests(TestCase):
         await self.link()
         assert (self.server.received, self.server.ending) == (b"", None)
 
+    async def test_a_connection_that_still_reaches_the_server_can_be_struck_again(self):
+        self.connection.swallow(self.connection.server)
+        self.server.transport.write(b"gone")
+        self.client.transport.write(b"on")
+        await until(lambda: self.server.received == b"on")
+        assert self.proxy.live() == [self.connection]
+        await self.link()
+        assert self.client.received == b""
+
     async def test_refusal(self):
         await self.proxy.refuse()
         await until(lambda: self.client.ending)
