@@ -10,6 +10,7 @@ from chaos.ledger import PATHS, WORKERS
 from twisted.internet.task import deferLater
 
 POLL_INTERVAL = 0.01
+LONGEST_CALM = 3
 BURSTS = [1, 1, 2, 3]  # A burst's later faults strike a link that is still recovering.
 
 
@@ -20,7 +21,7 @@ def deal(random, cards):
 
 
 class Faults:
-    def __init__(self, reactor, cluster, ledger, seed, longest):
+    def __init__(self, reactor, cluster, ledger, plan, seed):
         self.hits = Counter()
         """The faults that struck a live connection, by kind."""
         self.signals = Counter()
@@ -30,21 +31,21 @@ class Faults:
         self._cluster = cluster
         self._ledger = ledger
         self._seed = seed
-        self._longest = longest
+        self._plan = plan
         self._began = self.struck_at = time.monotonic()
 
     def on_network(self):
         return [self._harass_pair(pair) for pair in combinations(WORKERS, 2)]
 
-    async def on_processes(self, count):
+    async def on_processes(self):
         random = Random(f"{self._seed} processes")
         victims, kinds = deal(random, WORKERS), deal(random, [self._kill, self._freeze])
-        for _ in range(count):
+        for _ in range(self._plan.signals):
             await self._flow(PATHS, time.monotonic())
             await self._sleep(random.uniform(0.2, 1))
             victim, kind = next(victims), next(kinds)
             self._note(f"{kind.__name__[1:]} {victim}")
-            await kind(self._cluster.workers[victim], random.uniform(0, self._longest))
+            await kind(self._cluster.workers[victim], random.uniform(0, self._plan.longest_fault))
         await self._flow(PATHS, time.monotonic())
 
     async def _kill(self, worker, seconds):
@@ -78,6 +79,7 @@ class Faults:
             if started and await self._flow(paths, returned):
                 self.recoveries[", ".join(struck)].append(time.monotonic() - returned)
                 self._note(f"{pair} flows after {time.monotonic() - returned:.2f} s")
+                await self._calm(len(struck))
             else:
                 await self._sleep(1)  # No pulse says when a starting or ending link is back.
 
@@ -142,8 +144,18 @@ class Faults:
             await self._sleep(POLL_INTERVAL)
         return True
 
+    async def _calm(self, faults):
+        """Let tuples by, so that the faults are spread over the input and do not just block it."""
+        tuples = 2 * faults * self._plan.tuples / self._plan.faults
+        goal, deadline = sum(self._ledger.arrivals()) + tuples, time.monotonic() + LONGEST_CALM
+        while sum(self._ledger.arrivals()) < goal and time.monotonic() < deadline:
+            await self._sleep(5 * POLL_INTERVAL)
+            _, final = self._ledger.orders()
+            if final:
+                return
+
     def _last(self, share):
-        return self._sleep(0.05 + share**2 * self._longest)  # Most are short.
+        return self._sleep(0.05 + share**2 * self._plan.longest_fault)  # Most are short.
 
     def _sleep(self, seconds):
         return deferLater(self._reactor, seconds)

@@ -39,7 +39,7 @@ class Run:
         self._ledger = Ledger(folder)
         conf = {"chaos.padding": 1000 if plan.stalled else 0} | plan.conf
         self._cluster = Cluster(reactor, folder, "Tracked" if plan.acking else "Untracked", conf)
-        self.faults = Faults(reactor, self._cluster, self._ledger, seed, plan.longest_fault)
+        self.faults = Faults(reactor, self._cluster, self._ledger, plan, seed)
         self._series = []
 
     async def perform(self):
@@ -66,7 +66,7 @@ class Run:
         lead = 5_000 if plan.acking else 20_000  # Enough to keep the links full.
         self._ledger.order([lead] * len(ROUTES), final=False)
         self._cluster.start()
-        signalling = Deferred.fromCoroutine(self.faults.on_processes(plan.signals))
+        signalling = Deferred.fromCoroutine(self.faults.on_processes())
         self._series += [signalling, *map(Deferred.fromCoroutine, self.faults.on_network())]
         async for arrivals in self._watch():
             counts = [arrived + lead for arrived in arrivals]
