@@ -8,7 +8,7 @@ from pathlib import Path
 
 from chaos import report
 from chaos.run import Plan, Run
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import CancelledError, Deferred
 from twisted.internet.task import react
 
 # What a killed worker held is replayed only when it times out.
@@ -48,7 +48,10 @@ async def main(reactor, arguments):
         if plan.name in arguments.only:
             (folder / plan.name).mkdir()
             run = Run(reactor, folder / plan.name, plan, f"{arguments.seed} {plan.name}")
-            await run.perform()
+            try:
+                await run.perform()
+            except CancelledError:
+                raise SystemExit(f"Interrupted. The logs so far are in {folder}") from None
             print(report.row(run), flush=True)
             runs[plan.name] = run
             misses += [f"{plan.name}: {m}" for m in report.misses(run, timed=not arguments.short)]

@@ -11,6 +11,7 @@ from twisted.internet.task import deferLater
 
 POLL_INTERVAL = 0.01
 LONGEST_CALM = 3
+UNMEASURED_CALM = 2  # While workers start or end, no pulse says when a link is back.
 BURSTS = [1, 1, 2, 3]  # A burst's later faults strike a link that is still recovering.
 
 
@@ -81,7 +82,7 @@ class Faults:
                 self._note(f"{pair} flows after {time.monotonic() - returned:.2f} s")
                 await self._calm(len(struck))
             else:
-                await self._sleep(1)  # No pulse says when a starting or ending link is back.
+                await self._sleep(UNMEASURED_CALM)
 
     async def _strike(self, paths, fault, share):
         """Strike a live connection on the first path, or for an outage, all of `paths`.
