@@ -26,6 +26,7 @@ class Faults:
         self.hits = Counter()
         """The faults that struck a live connection, by kind."""
         self.signals = Counter()
+        self.killed_at = 0
         self.recoveries = defaultdict(list)
         """Seconds from the end of a burst to a fresh pulse both ways, by its faults' kinds."""
         self._reactor = reactor
@@ -51,6 +52,7 @@ class Faults:
 
     async def _kill(self, worker, seconds):
         worker.kill()
+        self.killed_at = time.monotonic()
         await self._sleep(seconds / 2)
         worker.start()
         self.signals["SIGKILL"] += 1
