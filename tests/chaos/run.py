@@ -52,10 +52,10 @@ class Run:
         finally:
             self.statuses = self._poll()
             for series in self._series:
-                series.cancel()
+                series.addErrback(lambda failure: failure.trap(CancelledError)).cancel()
             await self._cluster.close()
         for series in self._series:
-            await series.addErrback(lambda failure: failure.trap(CancelledError))
+            await series  # Raises if it had a fault of its own.
         self.seconds = time.monotonic() - began
         self.verdict = self._ledger.verdict()
         self.peak_rss = [worker.peak_rss for worker in self._cluster.workers]
