@@ -169,3 +169,22 @@ def test_a_bolt_that_hands_tuples_to_a_slow_thread_settles_down(rig):
         holder, tup = queued.pop(0)
         holder.ack(tup)
     assert spout(rig).failed == 0
+
+
+def test_the_window_opens_while_it_replays(rig):
+    class Burst(ReliableSpout):
+        outputs = ["n"]
+
+        def next_tuple(self):
+            for number in range(500):
+                self.emit([number], tup_id=number)
+            self.finish()
+
+    s = Burst.spec()
+    rig.paused = {"z"}
+    rig.start(topology(s=s, z=Plain.spec(inputs=s)), conf={"topology.message.timeout.secs": 5})
+    initialize(rig)
+    while not spout(rig).failed:
+        rig.advance(0.1, 0.1)
+    run(rig, 2, period=0.1, per_period=10_000)
+    assert spout(rig).acked == 500

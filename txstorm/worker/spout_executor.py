@@ -73,7 +73,9 @@ class SpoutExecutor(Executor):
 
     def _run(self, task: SpoutTask) -> float:
         max_pending = self._update_window(task)
-        self._fail_expired(task, max_pending if self._windows else inf)
+        if task.expired:
+            self._fail_expired(task, max_pending if self._windows else inf)
+            self._update_window(task)  # The replays begin a round.
         if not self._active or task.finished or self.stopping:
             return inf
         if task.pending >= max_pending:

@@ -61,7 +61,8 @@ class Window:
                 self._resize(current)
                 self._round = current = None
         full = task.pending >= self.size
-        if task.pending and (current is None or (full and not current.full)):
+        in_flight = task.pending - len(task.expired)
+        if in_flight and (current is None or (full and not current.full)):
             task.begin_cohort()
             self._round = current = _Round(now, full)
         if not full or self._verdicts != task.acked + task.failed:
