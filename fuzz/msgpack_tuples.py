@@ -50,10 +50,13 @@ messages: list[control.Message] = [
     control.Positions([((1, False), 2)]),
     control.Credits([control.Credit((1, False), 2, 3, 4, 5)]),
     control.State(control.Phase.RUNNING, (1,)),
+    control.Backlog({1: (3, 2)}),
     control.Probe(1, 2),
     control.Report(1, True, 2),
 ]
-envelope = control.encode(control.Envelope(SENDER, 1, control.Receipt(2, 3), True, False, messages))
+envelope = control.encode(
+    control.Envelope(SENDER, 1, 0, control.Receipt(2, 3, 0, True), True, False, messages)
+)
 # No coverage leads the fuzzer through the two libraries, so it is given depth to start from.
-deep = [b"\x97" + envelope[1:] + b"\x91" * 5000, b"\xdc\x1f\x00" * 1000 + bytes(5000)]
+deep = [b"\x98" + envelope[1:] + b"\x91" * 5000, b"\xdc\x1f\x00" * 1000 + bytes(5000)]
 harness.run(check, [*map(run_of, values), envelope, *deep])

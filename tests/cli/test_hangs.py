@@ -19,6 +19,7 @@ JOB = """
             time.sleep(0.01)
 
     def hold_the_gil():
+        time.sleep(0.2)  # It is watched from the first look after the worker has started.
         ctypes.PyDLL(None).sleep(2)
 
     class Stuck(Bolt):

@@ -40,7 +40,13 @@ def decode(shell, data, *options):
 def test_every_kind_of_frame(shell):
     sender = control.Sender("h:1", 7, 8)
     state = control.Envelope(
-        sender, 5, control.Receipt(9, 4), True, False, [control.State(control.Phase.RUNNING)]
+        sender,
+        5,
+        0,
+        control.Receipt(9, 4, 0, False),
+        True,
+        False,
+        [control.State(control.Phase.RUNNING)],
     )
     run = Run(sender, False, 40, RECORD.pack(1, 4, 2, 5, 6), ["a", b"\xff"])
     data = [

@@ -15,6 +15,8 @@ class Paths:
         """The ports to which a new connection looks well, but never delivers."""
         self.rate = inf
         """Bytes a second, for each connection."""
+        self.round_trip = 0
+        self.handshake_trips = 0
 
     @property
     def conf(self):
@@ -40,8 +42,22 @@ class Client(local.Client):
         self._paths = paths
         self._in_flight = deque()
         self._free_at = 0
+        self._ready_at = paths.clock.seconds() + paths.round_trip * paths.handshake_trips
         super().__init__(settings, paths.clock, host, address)
         paths.clients.append(self)
+
+    def link_up(self):
+        if (wait := self._ready_at - self.reactor.seconds()) > 1e-9:
+            self.reactor.callLater(wait, self.link_up)
+        elif self.address in local._servers:
+            super().link_up()
+
+    def drop(self, seconds):
+        """Lose the link in plain sight, and get another after so long."""
+        self._in_flight.clear()
+        self._ready_at = self.reactor.seconds() + seconds
+        self.link_down()
+        self.link_up()
 
     def flush(self):
         while self.pending:
@@ -49,8 +65,9 @@ class Client(local.Client):
                 self.carried += len(message.message)
                 now = self.reactor.seconds()
                 self._free_at = max(self._free_at, now) + len(message.message) / self._paths.rate
-                self._in_flight.append((self._free_at, message))
-                self.reactor.callLater(self._free_at - now, self.arrive)
+                arrival = self._free_at + self._paths.round_trip / 2
+                self._in_flight.append((arrival, message))
+                self.reactor.callLater(arrival - now, self.arrive)
         if self.closed:
             self.abort()
             if not self.stalled:

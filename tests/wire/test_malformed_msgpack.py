@@ -29,7 +29,7 @@ def test_a_zone_name_of_many_parts_is_refused():
 
 
 def test_a_control_message_with_a_deep_surplus_item_is_refused():
-    sender, receipt = control.Sender("a", 1, 2), control.Receipt(3, 4)
-    envelope = control.encode(control.Envelope(sender, 1, receipt, False, False, []))
+    sender, receipt = control.Sender("a", 1, 2), control.Receipt(3, 4, 0, False)
+    envelope = control.encode(control.Envelope(sender, 1, 0, receipt, False, False, []))
     with pytest.raises(msgspec.DecodeError):
-        control.decode(b"\x97" + envelope[1:] + b"\x91" * 100_000)
+        control.decode(b"\x98" + envelope[1:] + b"\x91" * 100_000)

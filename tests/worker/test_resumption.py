@@ -64,12 +64,60 @@ def test_a_half_open_link_flows_within_a_second_of_the_paths_return(rig, ports, 
     relay.paths.cut_off(*ports)
     relay.feed(10)
     rig.advance(outage, STEP)
-    assert len(relay.paths.to(1, 2)) <= 10
+    assert len(relay.paths.to(1, 2)) <= 14
     relay.paths.restore()
     rig.advance(1, STEP)
     relay.assert_whole()
     assert len(relay.paths.to(1, 2)) == 2
     assert ("No answer from 127.0.0.1:2 for 10 s" in rig.log) == (outage > 10)
+
+
+@pytest.mark.parametrize("round_trip", [0.002, 0.1])
+@pytest.mark.parametrize("skew", [0.1, 0.2])
+@pytest.mark.parametrize("outage", [2.6, 2.7, 2.8])
+def test_the_two_directions_may_return_a_moment_apart(rig, round_trip, skew, outage):
+    relay = Relay(rig)
+    relay.paths.round_trip, relay.paths.handshake_trips = round_trip, 1
+    relay.paths.cut_off(1, 2)
+    relay.feed(3)
+    rig.advance(outage, STEP)
+    relay.paths.black_holes.remove(1)
+    rig.advance(skew, STEP)
+    relay.paths.restore()
+    rig.advance(1 + 4 * round_trip, STEP)
+    relay.assert_whole()
+
+
+@pytest.mark.parametrize(("round_trip", "trips"), [(0.3, 3), (0.2, 5), (0.6, 1), (1, 6)])
+def test_a_half_open_link_is_replaced_across_a_long_round_trip(rig, round_trip, trips):
+    relay = Relay(rig)
+    relay.paths.round_trip, relay.paths.handshake_trips = round_trip, trips
+    relay.paths.to(2)[0].half_open = True
+    relay.feed(10)
+    rig.advance(1 + (trips + 4) * round_trip, STEP)
+    relay.assert_whole()
+
+
+@pytest.mark.parametrize("outage", [0.05, 2])
+def test_a_drain_waits_out_a_short_outage(rig, outage):
+    relay = Relay(rig)
+    relay.paths.to(2)[0].drop(outage)
+    relay.feed(10)
+    rig.workers[0].stop()
+    rig.advance(outage + 1, STEP)
+    relay.assert_whole()
+    assert rig.runs[rig.workers[0]].called
+
+
+def test_a_link_that_is_busy_both_ways_carries_nothing_twice(rig):
+    paths, seen, rows = Paths(rig.clock), [], [bytes(10_000)] * 700
+    paths.rate = 1_000_000
+    a, b = (source(rows, tracked=False, finish=False).spec() for _ in "ab")
+    parts = topology(a=a, b=b, x=sink(seen).spec(inputs=a), y=sink(seen).spec(inputs=b))
+    rig.start(parts, ["__acker", "a", "y"], ["b", "x"], conf=paths.conf)
+    rig.advance(15, STEP)
+    assert len(seen) == 1400
+    assert sum(client.carried for client in paths.clients) < 1.05 * 1400 * 10_000
 
 
 def test_a_sender_that_waits_for_credit_on_a_half_open_link_gets_it(rig):
@@ -186,6 +234,7 @@ def test_any_faults_up_to_the_end_of_input_change_nothing(rig, seed):
         "topology.worker.receiver.thread.count": draw.choice([1, 2]),
     }
     relay = Relay(rig, conf, tracked=seed % 2)
+    relay.paths.round_trip, relay.paths.handshake_trips = draw.choice([0, 0.01, 0.1]), 1
     for turn in range(4000):
         if all(run.called for run in rig.runs.values()):
             break

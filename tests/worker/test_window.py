@@ -188,3 +188,26 @@ def test_the_window_opens_while_it_replays(rig):
         rig.advance(0.1, 0.1)
     run(rig, 2, period=0.1, per_period=10_000)
     assert spout(rig).acked == 500
+
+
+@pytest.mark.parametrize("tick", [None, 5])
+def test_a_batcher_is_fed_while_another_spout_keeps_a_shared_bolt_busy(rig, tick):
+    s, other = source(itertools.count()).spec(), source(itertools.count()).spec()
+    holder = batcher(size=None if tick else 100, config={"topology.tick.tuple.freq.secs": tick})
+    other.config["topology.max.spout.pending"] = 50
+    rig.paused = {"z"}
+    rig.start(topology(s=s, t=other, a=holder.spec(inputs=s), z=Plain.spec(inputs=[s, other])))
+    initialize(rig)
+    run(rig, 21, period=0.1, per_period=30)
+    assert (spout(rig).acked > 1500, spout(rig).failed) == (True, 0)
+
+
+def test_a_batcher_is_back_to_full_speed_after_a_stall(rig):
+    start(rig, batcher(size=200))
+    initialize(rig)
+    run(rig, 10, period=0.1, per_period=5)
+    rig.advance(25, 0.5)
+    run(rig, 20, period=0.1, per_period=5)
+    before = spout(rig).acked
+    run(rig, 40, period=0.1, per_period=5)
+    assert spout(rig).acked - before >= 1800

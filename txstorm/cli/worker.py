@@ -149,7 +149,9 @@ class WorkerService(Service):
 
     def _watch_reactor(self) -> None:
         """A call that never releases the GIL stops the reactor too, so only C can say where."""
-        faulthandler.dump_traceback_later(1.25 * self._worker.layout.settings.hang_timeout, file=2)
+        if self._worker.phase is not Phase.STARTING:
+            timeout = self._worker.layout.settings.hang_timeout
+            faulthandler.dump_traceback_later(1.25 * timeout, file=2)
 
     def _on_thread_exception(self, hook: threading.ExceptHookArgs) -> None:
         if hook.exc_value is not None and not isinstance(hook.exc_value, SystemExit):

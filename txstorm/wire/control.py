@@ -65,9 +65,9 @@ class Report(_Record, tag="report", frozen=True):
 
 
 class Backlog(_Record, tag="backlog", frozen=True):
-    """The tasks that have yet to process something that this worker has queued."""
+    """For each task that has work from this worker: the tuples ever queued, and those done."""
 
-    tasks: frozenset[int]
+    tasks: dict[int, tuple[int, int]]
 
 
 Message = Positions | Credits | Backlog | State | Probe | Report
@@ -86,11 +86,14 @@ class Receipt(_Record, frozen=True):
 
     incarnation: int
     number: int
+    link: int
+    getting_runs: bool  # They have been arriving, so the connection that carries them works.
 
 
 class Envelope(_Record, frozen=True):
     sender: Sender
     number: int
+    link: int  # Which of the sender's connections it went on.
     receipt: Receipt
     wants_receipt: bool
     in_doubt: bool  # Its sender has lost a connection, or has long gone unanswered.

@@ -17,6 +17,8 @@ CYCLE_BYTES = 128 * MIB
 
 Sources = dict[int, dict[int, OutputStream]]
 """The streams that a task subscribes to, by source task and stream number."""
+Backlogs = dict[int, tuple[int, int]]
+"""For each task that has work: the tuples ever queued for it in one worker, and those done."""
 
 
 class Queues:
@@ -28,8 +30,8 @@ class Queues:
         members = sorted({part.cycle for part in runtime.layout.components.values() if part.cycle})
         self.cycles = {cycle: Cycle(number) for number, cycle in enumerate(members)}
         self.executor_of = {task: tasks for tasks in bells for task in tasks}
-        self.busy_elsewhere: set[int] = set()
-        """The `busy_tasks` of the other workers, if they can say."""
+        self.backlogs_elsewhere: Mapping[object, Backlogs] = {}
+        """The `backlogs` of each other worker, if they can say."""
         self._runtime = runtime
         self._workers = workers
         self._lanes: dict[LaneId, Lane] = {}
@@ -98,9 +100,12 @@ class Queues:
         inbound = [lane for queue in self.receive_queues.values() for lane in queue.lanes]
         return inbound + self.transfer_queue
 
-    def busy_tasks(self) -> set[int]:
-        """The tasks that have yet to process something that was queued here."""
-        return {lane.task for lane in self.lanes() if lane.done != lane.added}
+    def backlogs(self) -> Backlogs:
+        totals: Backlogs = {}
+        for lane in self.lanes():
+            added, done = totals.get(lane.task, (0, 0))
+            totals[lane.task] = (added + lane.added, done + lane.done)
+        return {task: (added, done) for task, (added, done) in totals.items() if added != done}
 
     def queue_of(self, task: int) -> ReceiveQueue:
         return self.receive_queues[self.executor_of[task]]

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from txstorm.topology.layout import Layout
 from txstorm.worker.queues import Queues
 from txstorm.worker.spout_task import SpoutTask
+from txstorm.worker.sweep import Sweep
 
 LOOK_INTERVAL = 0.1
 BUSY_LIMIT = 4096  # While bolts have work, more would only lengthen their queues.
@@ -28,7 +29,7 @@ class _Round:
     full: bool
     acked: int = 0
     duration: float = 0  # Until the last of those acks.
-    held: bool = False  # At some time no bolt had work, and yet nothing was acked.
+    held: bool = False  # At some time its tuples were all processed, and yet none was acked.
 
     def is_over(self, left: int, now: float) -> bool:
         """It does not wait for a few stragglers, which may never be acked."""
@@ -42,9 +43,10 @@ class Window:
     ) -> None:
         self.size = 1
         self._task = task
-        self._queues = queues
+        self._sweep = Sweep(task.component, layout, queues)
         self._now = now
-        self._bolts = {each for bolt in layout.downstream_of(task.component) for each in bolt.tasks}
+        self._places = sum(len(bolt.tasks) for bolt in layout.downstream_of(task.component))
+        self._batch = 0  # The size that it last had to open to, for a bolt that held tuples.
         self._timeout = task.component.settings.message_timeout
         self._patience = HOLDING_SECONDS
         self._round: _Round | None = None
@@ -68,18 +70,19 @@ class Window:
         if not full or self._verdicts != task.acked + task.failed:
             self._verdicts = task.acked + task.failed
             self._stirred_at = self._looked_at = now
+            self._sweep.restart()
         elif current is not None and now >= self._looked_at + LOOK_INTERVAL / 2:
             self._look_for_holding(current, now)
 
     def _look_for_holding(self, current: _Round, now: float) -> None:
         """A bolt that waits for a tick, or for a full batch, acks nothing until it gets more."""
         self._looked_at = now
-        if self._bolts_have_work():
+        if not self._sweep.is_through():
             self._stirred_at = now
             return
         current.held |= now >= self._stirred_at + HOLDING_SECONDS
         if now >= self._stirred_at + self._patience and self.size < TRIAL_LIMIT:
-            self.size = min(4 * self.size, TRIAL_LIMIT)
+            self.size = self._batch = min(4 * self.size, TRIAL_LIMIT)
             current.full = False  # So the round begins again, with all of them.
 
     def _resize(self, ended: _Round) -> None:
@@ -89,18 +92,17 @@ class Window:
             else:
                 self.size = max(1, self.size // 2)
             return
-        if ended.duration > GREATEST_SHARE * self._timeout and ended.full:
+        if ended.duration > GREATEST_SHARE * self._timeout and ended.held:
             # A bolt that holds tuples may be slow as well, so its silence is no call for more.
             self._patience = GREATEST_SHARE * self._timeout
+        elif ended.duration < USUAL_SHARE * self._timeout:
+            self._patience = HOLDING_SECONDS
         in_a_timeout = ended.acked * self._timeout / max(ended.duration, 1e-6)
         most = GREATEST_SHARE * in_a_timeout
-        needed = most if ended.held else min(most, 2 * len(self._bolts))
+        needed = most if ended.held else min(most, max(2 * self._places, self._batch))
         fits = max(1, int(max(USUAL_SHARE * in_a_timeout, needed)))
         if fits < ended.acked:
             self.size = min(self.size, fits)
         elif ended.full:
             limit = HELD_LIMIT if ended.held else BUSY_LIMIT
             self.size = max(self.size, min(fits, 2 * self.size, limit))
-
-    def _bolts_have_work(self) -> bool:
-        return not self._bolts.isdisjoint(self._queues.busy_tasks() | self._queues.busy_elsewhere)

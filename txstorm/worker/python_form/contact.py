@@ -5,7 +5,9 @@ Silence is counted in beats and not in seconds, so a pause of our own is not hel
 
 BEAT_INTERVAL = 0.1
 PATIENCE = 5  # Beats without an answer, after which the connection may be half-open.
-REDIAL_BEATS = 3  # Between spares, for as long as that lasts.
+HURRIED_PATIENCE = 2  # If the other direction is known to be in trouble.
+MAX_DOUBLINGS = 7
+REDIAL_BEATS = 3  # Between spares, for as long as the silence lasts.
 IDLE_BEATS = 20  # Between heartbeats, when there is nothing else to say.
 
 
@@ -13,13 +15,16 @@ class Contact:
     def __init__(self) -> None:
         self.sent = 0
         """The number of the last envelope."""
+        self.heard = 0
+        """That of the last one that the peer has heard, on any connection."""
         self.receipt = 0
-        """The number of the last one that the peer has heard."""
+        """That of the last one that it has heard on the connection in use."""
         self.silence = 0
-        """For how many beats an answer has been owed."""
+        """For how many beats that connection has owed an answer."""
         self._awaited = 1
         self._doubted = 0
         self._idle = 0
+        self._next_spare = PATIENCE
         self._switched_at = 0
         self._fruitless_switches = 0
 
@@ -30,13 +35,7 @@ class Contact:
     @property
     def is_in_doubt(self) -> bool:
         """Whether the process that last answered may be gone."""
-        return self.receipt < self._doubted
-
-    @property
-    def needs_spare(self) -> bool:
-        # A spare overtakes one huge run on a slow path too, so each switch in a row waits longer.
-        patience: int = PATIENCE * 2 ** max(0, self._fruitless_switches - 1)
-        return self.silence >= patience and (self.silence - patience) % REDIAL_BEATS == 0
+        return self.heard < self._doubted
 
     def next_number(self) -> int:
         self.sent += 1
@@ -55,25 +54,33 @@ class Contact:
     def hurry(self) -> None:
         """The peer has gone unanswered, and an outage often breaks both directions."""
         self.await_receipt()
-        self.silence = max(self.silence, PATIENCE - 2)
+        if self.silence < HURRIED_PATIENCE and not self._fruitless_switches:
+            self._next_spare = HURRIED_PATIENCE
 
-    def beat(self) -> None:
+    def beat(self) -> bool:
+        """Say whether it is time to dial a spare."""
         self._idle += 1
         if self.awaits_receipt:
             self.silence += 1
         elif self._idle >= IDLE_BEATS:
             self.await_receipt()
+        if self.silence < self._next_spare:
+            return False
+        self._next_spare = self.silence + REDIAL_BEATS
+        return True
 
-    def note_receipt(self, number: int, *, switching: bool) -> None:
-        """Take a later receipt. If it is for a spare's envelope, that spare is taking over."""
+    def note_receipt(self, number: int, *, switched: bool) -> None:
+        """Take a receipt on the connection in use, which may have only now `switched` in."""
         self.receipt = number
-        self.silence = 0
-        if switching:
+        if switched:
             self._switched_at = self.sent
             self._fruitless_switches += 1
-        elif number > self._switched_at:
+        elif number > self._switched_at:  # So what was sent again has arrived.
             self._fruitless_switches = 0
+        self.note_progress()
 
     def note_progress(self) -> None:
-        """Runs are arriving, so the link is only busy if envelopes wait behind them."""
+        """The connection works, though it may be too busy to answer."""
         self.silence = 0
+        # A spare overtakes one huge run on a slow path too, so each switch in a row waits longer.
+        self._next_spare = PATIENCE << min(max(0, self._fruitless_switches - 1), MAX_DOUBLINGS)

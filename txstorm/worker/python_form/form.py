@@ -22,6 +22,7 @@ from txstorm.worker.runtime import Runtime
 POLL_INTERVAL = 0.01
 # With a worker out of reach the topology may never go quiet, so a drain ends once it is this still.
 STALLED_DRAIN = 1.0
+OUTAGE_SHARE = 0.35  # Or for this part of the drain timeout, if tuples wait and it may come back.
 
 
 class PythonForm(Form):
@@ -65,8 +66,8 @@ class PythonForm(Form):
     def beat(self) -> None:
         queues = self._crew.queues
         queues.prune()
-        queues.busy_elsewhere = {task for peer in self._peers for task in peer.backlog.tasks}
-        backlog = Backlog(frozenset(queues.busy_tasks()))
+        queues.backlogs_elsewhere = {peer.address: peer.backlog.tasks for peer in self._peers}
+        backlog = Backlog(queues.backlogs())
         for peer in self._peers:
             peer.tell(backlog)
             peer.beat()
@@ -149,13 +150,18 @@ class PythonForm(Form):
         self._runtime.reactor_bell.ring()
 
     def _poll_drain(self) -> None:
-        present = [p for p in self._peers if p.is_connected and p.state.phase < Phase.STOPPED]
+        running = [peer for peer in self._peers if peer.state.phase < Phase.STOPPED]
+        present = [peer for peer in running if peer.is_connected]
         self._survey.poll(present, 0, self._report)
-        stalled = len(present) < len(self._peers) and self._survey.still_for >= STALLED_DRAIN
+        patience = STALLED_DRAIN
+        if len(present) < len(running) and not self._crew.is_idle():
+            patience = OUTAGE_SHARE * self._runtime.layout.settings.drain_timeout
+        stalled = len(present) < len(self._peers) and self._survey.still_for >= patience
+        quiet = self._survey.quiet and len(present) == len(running)
         overdue = self._runtime.now() >= self._drain_deadline
         if overdue:
             self._warn_of_deadline()
-        if self._survey.quiet or stalled or overdue:
+        if quiet or stalled or overdue:
             self.end(Phase.STOPPED)
 
     def _poll_end_of_input(self) -> None:

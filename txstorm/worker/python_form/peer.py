@@ -30,6 +30,7 @@ from txstorm.worker.runtime import Runtime
 from txstorm.worker.stats import log
 
 WARN_AT_SILENCE = 100  # Beats.
+RECENT_BEATS = 4
 
 
 class Peer(Destination):
@@ -40,7 +41,7 @@ class Peer(Destination):
     ) -> None:
         super().__init__(runtime, address, dial)
         self.state = State(Phase.STARTING)
-        self.backlog = Backlog(frozenset())
+        self.backlog = Backlog({})
         self.report: Report | None = None
         self.probe: Probe | None = None  # Until it is answered.
         self._queues = queues
@@ -49,8 +50,10 @@ class Peer(Destination):
         self._inlets: dict[LaneId, Inlet] = {}
         self._contact = Contact()
         self._spares = Spares()
-        self._heard = 0  # The number of its latest envelope.
-        self._receipt = Receipt(0, 0)  # Ours, for its envelopes.
+        self._link = 0  # The number of the connection in use.
+        self._heard = (0, 0)  # The number of its latest envelope, and that one's link.
+        self._receipt = Receipt(0, 0, 0, False)  # Ours, for its envelopes.
+        self._beats_since_run = self._beats_since_envelope = RECENT_BEATS
         self._owes_receipt = False
         self._last_probe: Probe | None = None
         self._told: dict[type, Message] = {}  # Only the latest of each kind matters.
@@ -91,6 +94,9 @@ class Peer(Destination):
         inlet = self._inlets.get((task, run.in_cycle))
         if inlet is not None and run.sender.incarnation == self._receipt.incarnation:
             inlet.accept(run, size)
+            self._beats_since_run = 0
+            if self._beats_since_envelope >= RECENT_BEATS:  # Its receipts wait behind its runs.
+                self._contact.note_progress()
 
     def hear(self, envelope: Envelope) -> None:
         knows_us = envelope.receipt.incarnation == self._us.incarnation
@@ -99,15 +105,16 @@ class Peer(Destination):
         if envelope.sender.incarnation != self._receipt.incarnation:
             # A stalled link may deliver a dead process's envelopes, but only its successor can
             # have heard more of ours.
-            if 0 < self._contact.receipt >= receipt:
+            if 0 < self._contact.heard >= receipt:
                 self._note_no_link()
                 return
             self._meet(envelope)
-        elif envelope.number <= self._heard:
+        elif envelope.number <= self._heard[0]:
             return
-        self._heard = envelope.number
+        self._heard = (envelope.number, envelope.link)
+        self._beats_since_envelope = 0
         if knows_us:
-            self._hear_receipt(receipt)
+            self._hear_receipt(envelope.receipt)
             for message in envelope.messages:
                 self._hear_message(message)
             if envelope.in_doubt:
@@ -115,7 +122,7 @@ class Peer(Destination):
 
     def _meet(self, envelope: Envelope) -> None:
         """Start afresh with a process that we have not heard before."""
-        self._receipt = Receipt(envelope.sender.incarnation, envelope.number)
+        self._receipt = Receipt(envelope.sender.incarnation, envelope.number, envelope.link, False)
         self.state, self.report, self._last_probe = State(Phase.STARTING), None, None
         for inlet in self._inlets.values():
             inlet.restart()
@@ -123,15 +130,23 @@ class Peer(Destination):
         self._contact.await_receipt()
         self._envelope_due = True
 
-    def _hear_receipt(self, number: int) -> None:
-        if number <= self._contact.receipt:
+    def _hear_receipt(self, receipt: Receipt) -> None:
+        contact = self._contact
+        if receipt.number <= contact.heard:
             return
-        spare = self._spares.take(number)
-        self._contact.note_receipt(number, switching=spare is not None)
-        if spare is not None:
+        contact.heard = receipt.number
+        if receipt.link == self._link:
+            contact.note_receipt(receipt.number, switched=False)
+        elif receipt.getting_runs:
+            contact.note_progress()
+        elif spare := self._spares.take(receipt.link):
             log.info("Resuming the link to {peer} on a new connection", peer=self.address)
             self.hang_up()
             self.use(spare)
+            self._link = receipt.link
+            contact.note_receipt(receipt.number, switched=True)
+        else:
+            return  # A spare that is closed by now says nothing of the others.
         self._spares.close()
 
     def _hear_message(self, message: Message) -> None:
@@ -179,15 +194,17 @@ class Peer(Destination):
 
     def beat(self) -> None:
         contact = self._contact
-        contact.beat()
+        if contact.beat():
+            contact.doubt()
+            self._spares.add(self.dial())
         # Only now, when every receiver has passed on the runs that came before that envelope.
-        self._receipt = Receipt(self._receipt.incarnation, self._heard)
+        getting_runs = self._beats_since_run < RECENT_BEATS
+        self._receipt = Receipt(self._receipt.incarnation, *self._heard, getting_runs)
+        self._beats_since_run += 1
+        self._beats_since_envelope += 1
         self._envelope_due |= self._owes_receipt or contact.awaits_receipt
         self._owes_receipt = False
         self.confirm()
-        if contact.needs_spare:
-            contact.doubt()
-            self._spares.add(self.dial())
         self._spares.send(self._make_envelope)
         if contact.silence == WARN_AT_SILENCE and self.is_connected:
             log.warn(
@@ -209,21 +226,19 @@ class Peer(Destination):
             self._contact.await_receipt()
         if self._envelope_due or any(inlet.owes_credit() for inlet in self._inlets.values()):
             self._envelope_due = False
-            batch.append(TaskMessage(control.CONTROL_TASK, self._make_envelope()[1]))
+            batch.append(TaskMessage(control.CONTROL_TASK, self._make_envelope(self._link)))
         return batch
 
-    def _make_envelope(self) -> tuple[int, bytes]:
+    def _make_envelope(self, link: int) -> bytes:
         for inlet in self._inlets.values():
             inlet.note_granted()
         contact, messages = self._contact, self._messages()
         if messages != self._last_said:
             self._last_said = messages
             contact.await_receipt()
-        number = contact.next_number()
-        envelope = Envelope(
-            self._us, number, self._receipt, contact.awaits_receipt, contact.is_in_doubt, messages
-        )
-        return number, control.encode(envelope)
+        wishes = contact.awaits_receipt, contact.is_in_doubt
+        envelope = Envelope(self._us, contact.next_number(), link, self._receipt, *wishes, messages)
+        return control.encode(envelope)
 
     def _messages(self) -> list[Message]:
         return [
