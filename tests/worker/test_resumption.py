@@ -120,6 +120,16 @@ def test_a_link_that_is_busy_both_ways_carries_nothing_twice(rig):
     assert sum(client.carried for client in paths.clients) < 1.05 * 1400 * 10_000
 
 
+@pytest.mark.parametrize("idle", range(20))
+def test_recovery_does_not_depend_on_when_the_last_heartbeat_was(rig, idle):
+    relay = Relay(rig)
+    rig.advance(idle / 10, STEP)
+    relay.paths.to(2)[0].half_open = True
+    relay.feed(1)
+    rig.advance(0.85, STEP)
+    relay.assert_whole()
+
+
 def test_a_sender_that_waits_for_credit_on_a_half_open_link_gets_it(rig):
     relay = Relay(rig, {"topology.executor.receive.buffer.size": 20})
     rig.paused = {"relay"}

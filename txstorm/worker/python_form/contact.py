@@ -21,6 +21,8 @@ class Contact:
         """That of the last one that it has heard on the connection in use."""
         self.silence = 0
         """For how many beats that connection has owed an answer."""
+        self.asked_from = 1
+        """A receipt for an envelope before this one is no answer, however late it comes."""
         self._awaited = 1
         self._doubted = 0
         self._idle = 0
@@ -43,6 +45,8 @@ class Contact:
 
     def await_receipt(self) -> None:
         """Keep sending envelopes until the next one, or a later one, is heard."""
+        if not self.awaits_receipt:
+            self.asked_from = self.sent + 1
         self._awaited = self.sent + 1
         self._idle = 0
 

@@ -135,6 +135,8 @@ class Peer(Destination):
         if receipt.number <= contact.heard:
             return
         contact.heard = receipt.number
+        if receipt.number < contact.asked_from:
+            return
         if receipt.link == self._link:
             contact.note_receipt(receipt.number, switched=False)
         elif receipt.getting_runs:
