@@ -14,7 +14,7 @@ from txstorm.cluster.files import load_topology
 from txstorm.cluster.storm.client import archive, packages
 from txstorm.cluster.storm.client.nimbus import Nimbus
 from txstorm.cluster.storm.client.project import Project
-from txstorm.cluster.storm.client.submission import Submission
+from txstorm.cluster.storm.client.submission import STATS_INTERVAL, Submission
 from txstorm.cluster.storm.client.watch import wait_until_up
 from txstorm.config import KEYS, MIB
 from txstorm.errors import ConfigError
@@ -52,6 +52,8 @@ def submit(options: Submit) -> None:
         say(f"submitted {submission.name}; {_describe_links(submission.layout)}")
         if not options["timeout"]:
             return
+        if submission.layout.java_components:  # They go by the cluster's setting, never ours.
+            say(f"its JVM workers first report {nimbus_conf[STATS_INTERVAL]} s after they start")
         show = console.show_progress if console.is_live else lambda line: None
         workers = wait_until_up(nimbus, submission.name, options["timeout"], show)
     finally:

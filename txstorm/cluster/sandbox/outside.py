@@ -31,7 +31,9 @@ def run_sandbox(
     """Run `command` beside a new cluster, and return its exit status."""
     _check_namespaces()
     with ExitStack() as stack:
-        folder = stack.enter_context(TemporaryDirectory(prefix="txstorm-sandbox-"))
+        folder = stack.enter_context(
+            TemporaryDirectory(prefix="txstorm-sandbox-", ignore_cleanup_errors=True)
+        )
         ports = [ui_port, ui_port + 1] if ui_port else []
         doors = {stack.enter_context(_listen(port)).fileno(): port for port in ports}
         plan = Plan(command, str(home), folder, ui_port or 8080, doors)

@@ -29,7 +29,7 @@ _JVM_OPTIONS = "topology.worker.childopts"
 _NO_HOST_CHECK = (
     "-Dorg.apache.storm.shade.io.netty.handler.ssl.defaultEndpointVerificationAlgorithm"
 )
-_STATS_INTERVAL = "executor.metrics.frequency.secs"
+STATS_INTERVAL = "executor.metrics.frequency.secs"
 _NEVER_SENT = {SEEDS, PORT, KEYS["authentication"], KEYS["secret"]}
 
 
@@ -61,8 +61,8 @@ class Submission:
 
         ours[KEYS["ackers"]] = len(self.layout.components["__acker"].tasks)
         ours |= slots.place(self.layout, own, nimbus_conf)
-        if _STATS_INTERVAL not in own:  # Storm's minute is long to look at an empty UI.
-            ours[_STATS_INTERVAL] = min(nimbus_conf.get(_STATS_INTERVAL, 60), 10)
+        if STATS_INTERVAL not in own:  # Storm's minute is long to look at an empty UI.
+            ours[STATS_INTERVAL] = min(nimbus_conf.get(STATS_INTERVAL, 60), 10)
         if self.layout.java_components and self.layout.settings.tls:
             ours[_JVM_OPTIONS] = [
                 f"{_NO_HOST_CHECK}=NONE",

@@ -17,10 +17,10 @@ def wait_until_up(nimbus: Nimbus, name: str, timeout: float, show: Callable[[str
         info = nimbus.call("getTopologyInfoByName", name)
         workers = {(one.host, one.port) for one in info.executors}
         silent = {(one.host, one.port) for one in info.executors if one.stats is None}
-        if workers and not silent:
-            return len(workers)
         if errors := _describe_errors(info):
             raise ClusterError(f"{errors}\n{left}")
+        if workers and not silent:
+            return len(workers)
         if not workers and info.sched_status and not info.sched_status.startswith("Running"):
             raise ClusterError(f"Nimbus cannot schedule it: {info.sched_status}\n{left}")
         show(f"{len(workers - silent)} of {len(workers)} workers up" if workers else "scheduling")
