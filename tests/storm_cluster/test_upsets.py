@@ -76,6 +76,16 @@ def test_a_killed_worker_is_restarted_and_every_tuple_is_acked(cluster, flow):
     assert victim not in after
 
 
+def test_workers_beat_to_nimbus_while_the_supervisor_is_away(cluster, flow):
+    workers, supervisor = flow.send(), cluster.pid_of("supervisor")
+    os.kill(supervisor, signal.SIGSTOP)
+    try:
+        until(lambda: "beating to Nimbus instead" in cluster.logs("steady"))
+    finally:
+        os.kill(supervisor, signal.SIGCONT)
+    assert flow.send() == workers
+
+
 def test_tuples_flow_while_zookeeper_is_away_and_nimbus_restarts(cluster, flow):
     workers = flow.send()
     session = cluster.nimbus.conf()["storm.zookeeper.session.timeout"] / 1000

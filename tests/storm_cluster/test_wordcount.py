@@ -58,7 +58,11 @@ def test_the_counts_are_exact(cluster, submitted):
         return sorted((word, int(count)) for word, count in pairs)
 
     assert "wordcount is up, on 2 workers" in submitted.err
-    until(lambda: len(printed()) >= len(COUNTS), lambda: cluster.logs("wordcount"))
+    # The Supervisor starts both slots again, and neither may count a second time.
+    until(
+        lambda: cluster.logs("wordcount").count("this slot is idle") == 2,
+        lambda: cluster.logs("wordcount"),
+    )
     assert printed() == sorted(COUNTS.items())
     assert re.search(r"\nwordcount +ACTIVE +2 +8 ", cluster.txstorm("list").out)
 

@@ -30,6 +30,8 @@ _NO_HOST_CHECK = (
     "-Dorg.apache.storm.shade.io.netty.handler.ssl.defaultEndpointVerificationAlgorithm"
 )
 STATS_INTERVAL = "executor.metrics.frequency.secs"
+# Workers get Nimbus's files, which lack whatever it was told on its command line.
+_ZOOKEEPER = {"storm.zookeeper.servers", "storm.zookeeper.port", "storm.zookeeper.root"}
 _NEVER_SENT = {SEEDS, PORT, KEYS["authentication"], KEYS["secret"]}
 
 
@@ -61,6 +63,7 @@ class Submission:
 
         ours[KEYS["ackers"]] = len(self.layout.components["__acker"].tasks)
         ours |= slots.place(self.layout, own, nimbus_conf)
+        ours |= {key: self.layout.conf[key] for key in _ZOOKEEPER & nimbus_conf.keys()}
         if STATS_INTERVAL not in own:  # Storm's minute is long to look at an empty UI.
             ours[STATS_INTERVAL] = min(nimbus_conf.get(STATS_INTERVAL, 60), 10)
         if self.layout.java_components and self.layout.settings.tls:
