@@ -121,6 +121,7 @@ def test_packages_that_do_not_import_are_reported(tmp_path, zookeeper):
 def test_the_nodes_own_packages_are_not_seen(tmp_path, zookeeper, monkeypatch):
     conf, requests = zookeeper
     slot = make_slot(tmp_path, conf, python=THIS_PYTHON)
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     monkeypatch.setenv("PYTHONUSERBASE", str(tmp_path))
     theirs = tmp_path / "lib" / f"python{THIS_PYTHON}" / "site-packages"
     theirs.mkdir(parents=True)
