@@ -10,7 +10,8 @@ SOURCES := setup.cfg setup.py $(shell find txstorm twisted -name '*.py' -o -name
 	-o -name '*.thrift' -o -name '*.xml')
 PEERS := $(patsubst %,build/interop/%/classpath,$(shell cat tests/interop/peer/versions.txt))
 
-.PHONY: run test test-interop test-cluster lint bench clean
+.PHONY: run test test-interop lint bench clean
+.PHONY: test-cluster test-cluster-default test-cluster-resource-aware
 
 run: $(VENV)/.txstorm
 	@$(BIN)/txstorm run examples/wordcount.py --workers $(WORKERS) -o input='$(INPUT)'
@@ -22,15 +23,17 @@ test: $(VENV)/.extra-test $(VENV)/.txstorm
 test-interop: $(VENV)/.extra-test $(VENV)/.txstorm $(PEERS)
 	tests/interop/isolated.sh $(BIN)/pytest -q tests/interop $(ARGS)
 
-# Needs those and ZooKeeper. The cluster's logs are left in build/cluster.
-SANDBOX := $(BIN)/txstorm sandbox --config tests/storm_cluster/cluster.yaml
-CLUSTER_TESTS := $(BIN)/pytest -q --timeout 300
-test-cluster: $(VENV)/.extra-test $(VENV)/.txstorm build/interop/1.2.4/classpath
-	rm -rf build/cluster
-	$(SANDBOX) --logs build/cluster/default \
-		$(CLUSTER_TESTS) tests/storm_cluster -k "not manual"
-	$(SANDBOX) --logs build/cluster/resource-aware --resource-aware \
-		$(CLUSTER_TESTS) tests/storm_cluster -k "manual or mixed"
+# Needs those and ZooKeeper. Each half has a cluster of its own, so -j2 runs them side by side.
+# Their logs are left in build/.
+test-cluster: test-cluster-default test-cluster-resource-aware
+test-cluster-default: TESTS = not manual
+test-cluster-default: build/interop/1.2.4/classpath
+test-cluster-resource-aware: TESTS = manual or mixed
+test-cluster-resource-aware: SCHEDULER = --resource-aware
+test-cluster-default test-cluster-resource-aware: $(VENV)/.extra-test $(VENV)/.txstorm
+	rm -rf build/$@
+	$(BIN)/txstorm sandbox --config tests/storm_cluster/cluster.yaml --logs build/$@ $(SCHEDULER) \
+		$(BIN)/pytest -q --timeout 300 tests/storm_cluster -k '$(TESTS)'
 
 lint: $(VENV)/.extra-lint
 	$(BIN)/ruff check

@@ -40,6 +40,7 @@ class Daemons:
         self._running: dict[int, tuple[str, subprocess.Popen[bytes]]] = {}
         self._environment = os.environ | {
             "STORM_CONF_DIR": str(plan.path("conf")),
+            "PYTHONDONTWRITEBYTECODE": "",  # Or every worker would compile Twisted afresh.
             # As on a real node, `python3` is a plain interpreter, with none of our packages.
             "PATH": os.pathsep.join([str(Path(sys.base_prefix, "bin")), *os.get_exec_path()]),
         }
