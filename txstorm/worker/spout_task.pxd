@@ -4,6 +4,7 @@ from txstorm.topology.tuples cimport Tuple
 from txstorm.worker.lanes cimport Doorbell
 from txstorm.worker.ack_route cimport AckRoute
 from txstorm.worker.routing cimport Route
+from txstorm.worker.tally cimport Tally
 from txstorm.worker.task cimport Task
 from txstorm.worker.value_rules cimport ValueRules
 
@@ -44,7 +45,9 @@ cdef class SpoutTask(Task):
     @cython.locals(entry=_Pending)
     cpdef expire(self)
 
+    @cython.locals(tally=Tally)
     cdef _ack(self, _Pending entry)
+
     cdef _fail(self, _Pending entry)
 
     @cython.locals(entry=_Pending)

@@ -167,8 +167,10 @@ class SpoutTask(Task):
         if entry.cohort != self._cohort:
             self.cohort_pending -= 1
             self.cohort_acked += 1
+        tally = self._tallies[entry.route.stream]
+        tally.acked += 1
         if entry.sampled_at is not None:
-            self._sample(entry.sampled_at)
+            tally.time_ack(self._now() - entry.sampled_at)
         if self._debug:
             self._trace("acked", entry.tup_id)
         try:
@@ -178,6 +180,7 @@ class SpoutTask(Task):
 
     def _fail(self, entry: _Pending) -> None:
         self.failed += 1
+        self._tallies[entry.route.stream].failed += 1
         if self._debug:
             self._trace("failed", entry.tup_id)
         self._unreplayed.add(entry.tup_id, entry)
