@@ -24,6 +24,7 @@ from txstorm.cli.summary import summarise
 from txstorm.cluster.outcome import FAILURE, SUCCESS, judge
 from txstorm.cluster.station import FileStation, Station
 from txstorm.errors import TxStormError
+from txstorm.wire.control import Phase
 from txstorm.wire.frames import COMPILED
 from txstorm.worker.faults import format_user_error
 
