@@ -1,9 +1,9 @@
 """Finds the transport that a configuration names."""
 
 from collections.abc import Mapping
-from pkgutil import resolve_name
 from typing import Any, cast
 
+from twisted.python.reflect import namedAny
 from zope.interface import Invalid
 from zope.interface.verify import verifyObject
 
@@ -15,7 +15,7 @@ _STORM_NAMES = {
     f"{package}.messaging.{plugin}.Context": f"txstorm.plugins.{plugin}.Context"
     for package in ("org.apache.storm", "backtype.storm")
     for plugin in ("netty", "local")
-}
+} | {"backtype.storm.messaging.zmq": "txstorm.plugins.zeromq.Context"}
 
 
 class TransportFactory:
@@ -29,7 +29,7 @@ class TransportFactory:
         name = Settings.from_conf(conf).transport
         subject = f"{KEYS['transport']} is {name!r}"
         try:
-            plugin = resolve_name(_STORM_NAMES.get(name, name))
+            plugin = namedAny(_STORM_NAMES.get(name, name))
             if isinstance(plugin, type):
                 plugin = plugin()
         except Exception as error:

@@ -98,7 +98,9 @@ class SpoutExecutor(Executor):
     def _run(self, task: SpoutTask) -> float:
         self.update_window(task)
         max_pending = self.max_pending(task)
-        self._fail_expired(task, max_pending if self._windows else inf)
+        if task.expired:
+            self._fail_expired(task, max_pending if self._windows else inf)
+            self.update_window(task)  # The replays begin a round.
         if not self.active or task.finished or self.stopping:
             return inf
         if task.pending >= max_pending:
