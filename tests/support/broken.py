@@ -90,6 +90,20 @@ class BoundlessServer(local.Server):
 
 
 @faulty
+class ResumesOne(local.Server):
+    def resume(self):
+        for client in local._clients_of(self._address)[:1]:
+            client.flush()
+
+
+@faulty
+class Hoards(local.Client):
+    def take(self):
+        leaked.append(super().take())
+        return leaked[-1]
+
+
+@faulty
 class LeaksTimer(local.Client):
     def disconnect(self):
         self.reactor.callLater(self.settings.flush_timeout_ms / 1000, int)

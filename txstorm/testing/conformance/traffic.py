@@ -50,12 +50,14 @@ async def send(
             raise Violation("BufferFull came straight after when_writable()", Rule.ROOM) from None
 
 
-async def fill(bench: Bench, client: IConnection, start: int = 0) -> list[TaskMessage]:
+async def fill(
+    bench: Bench, client: IConnection, start: int = 0, task: int = 1
+) -> list[TaskMessage]:
     """Send, never waiting for room, until the client refuses. Return what it took."""
     sent: list[TaskMessage] = []
     while True:
         _require_bounded(sent, "the client, with no BufferFull,")
-        batch = numbered(_FILLER_BATCH, _FILLER_BYTES, start + len(sent))
+        batch = numbered(_FILLER_BATCH, _FILLER_BYTES, start + len(sent), task)
         try:
             client.send_batch(batch)
         except BufferFull:
@@ -65,14 +67,16 @@ async def fill(bench: Bench, client: IConnection, start: int = 0) -> list[TaskMe
             await bench.turn()  # Or this loop would be taken for a call that blocks.
 
 
-async def stall(bench: Bench, client: IConnection, seconds: float = 0.02) -> list[TaskMessage]:
+async def stall(
+    bench: Bench, client: IConnection, seconds: float = 0.02, task: int = 1
+) -> list[TaskMessage]:
     """Send, while nothing is received, until the client is full for `seconds`. Return all sent."""
     sent: list[TaskMessage] = []
     while True:
         _require_bounded(sent, "with nothing received, the link")
-        batch = numbered(_FILLER_BATCH * 4, _FILLER_BYTES, len(sent))
+        batch = numbered(_FILLER_BATCH * 4, _FILLER_BYTES, len(sent), task)
         if not await _offer(bench, client, batch, seconds):
-            return sent + await fill(bench, client, len(sent))
+            return sent + await fill(bench, client, len(sent), task)
         sent += batch
 
 

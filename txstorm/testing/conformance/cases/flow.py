@@ -1,12 +1,25 @@
 """Both ends are bounded, and those who wait for room or messages are served."""
 
+import gc
+import tracemalloc
+
 from twisted.internet.defer import CancelledError
 
-from txstorm.config import KIB
+from txstorm.config import KIB, MIB
 from txstorm.errors import BufferFull
 from txstorm.testing.conformance.bench import Bench, Outcome, at_once, case
 from txstorm.testing.conformance.rules import Rule, Violation
-from txstorm.testing.conformance.traffic import carry, fill, numbered, receive, stall
+from txstorm.testing.conformance.traffic import (
+    UNBOUNDED_BYTES,
+    carry,
+    fill,
+    numbered,
+    receive,
+    stall,
+)
+
+_ROUND_BYTES = 2 * MIB
+_PAYLOAD_BYTES = 16 * KIB
 
 
 @case(Rule.BOUNDS)
@@ -15,6 +28,39 @@ async def bounded_under_a_stalled_receiver(bench: Bench) -> None:
     sent = await stall(bench, client, 0.25)  # Longer than TCP takes to find that there is room.
     await receive(bench, server, sent, Rule.BOUNDS)
     await carry(bench, client, server, numbered(100, task=2))
+
+
+@case(Rule.BOUNDS)
+async def every_stalled_sender_flows_again(bench: Bench) -> None:
+    server = await bench.bind(bench.context())
+    sent = []
+    for task in 1, 2, 3:
+        sent += await stall(bench, await bench.link(bench.context(), server.port), task=task)
+    await receive(bench, server, sent, Rule.BOUNDS)
+
+
+@case(Rule.BOUNDS)
+async def memory_stays_flat(bench: Bench) -> None:
+    """Buffers may grow at first, so it ends at the first round of traffic that leaves no more."""
+    client, server = await bench.pair()
+    gc.freeze()  # So that each collection is quick.
+    tracemalloc.start()
+    try:
+        held = 0
+        for _ in range(UNBOUNDED_BYTES // _ROUND_BYTES):
+            count = _ROUND_BYTES // _PAYLOAD_BYTES
+            await carry(bench, client, server, numbered(count, _PAYLOAD_BYTES))
+            gc.collect()
+            before, (held, _) = held, tracemalloc.get_traced_memory()
+            if held - before < _ROUND_BYTES // 32:
+                return
+    finally:
+        tracemalloc.stop()
+        gc.unfreeze()
+    raise Violation(
+        f"memory grew all the while that {UNBOUNDED_BYTES // MIB} MiB were sent and received, by "
+        f"{held // MIB} MiB: it keeps what it has delivered"
+    )
 
 
 @case(Rule.BOUNDS)
