@@ -39,15 +39,21 @@ class ReconnectingTests(SynchronousTestCase):
         for _ in range(attempts):
             self.clock.advance(self.clock.calls[0].getTime() - self.clock.seconds())
 
-    def test_waits_double_up_to_the_longest_and_warnings_are_rare(self):
+    def test_waits_follow_storms_curve_and_warnings_are_rare(self):
         client = Client(self.clock, {})
         self.run_for(50)
         waits = [after - before for before, after in pairwise(client.attempts)]
-        for wait, most in zip(waits, [0.1, 0.2, 0.4, 0.8, *[1] * 46], strict=True):
-            assert 0.89 * most < wait <= 1.001 * most
-        assert self.logs.warnings == ["No link to peer:6700: refused"] * 2
+        assert 0.1 < waits[0] < 0.11 < 0.3 < waits[-1] < 0.4
+        assert self.logs.warnings == ["No link to peer:6700 for 5 s: refused"]
         assert self.successResultOf(client.close()) == 0
         assert self.clock.calls == []
+
+    def test_short_lived_clients_of_one_address_say_no_more_than_one(self):
+        for _ in range(100):
+            client = Client(self.clock, {})
+            self.clock.advance(0.3)
+            client.close()
+        assert (len(self.logs.lines()), len(self.logs.warnings)) == (2, 1)
 
     def test_only_a_link_that_lasted_is_followed_by_an_attempt_at_once(self):
         client = Client(self.clock, {})

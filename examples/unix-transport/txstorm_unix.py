@@ -43,7 +43,7 @@ class Context(BaseContext):
                 if is_stale(path):
                     path.unlink()
                 listen = partial(self.reactor.listenUNIX, str(path), backlog=self.settings.backlog)
-                return StreamServer(self.settings, port, listen)
+                return StreamServer(self.settings, port, listen, self.reactor)
         except (OSError, CannotListenError) as error:
             raise BindError(f"cannot listen on port {port}: {error}") from error
 

@@ -64,7 +64,7 @@ def test_what_listen_prints_is_what_send_read_over_sasl_and_the_manuals_tls(shel
 @pytest.mark.parametrize(
     ("server", "client", "at_server", "at_client"),
     [
-        ("secret", "other secret", "has the wrong secret", diagnosis.SECRET_REFUSED),
+        ("secret", "other secret", "has the wrong secret", diagnosis.SECRET_UNANSWERED),
         ("secret", "plain", diagnosis.SASL_HERE_ONLY, diagnosis.SASL_THERE_ONLY),
         ("tls", "plain", diagnosis.TLS_HERE_ONLY, diagnosis.TLS_THERE_ONLY),
     ],

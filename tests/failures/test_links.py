@@ -141,7 +141,7 @@ class StallTests(transports.ClockedTestCase):
             await self.elapse(6, step=6)
         assert self.clock.seconds() >= 120
         (warning,) = self.logs.warnings
-        estimate = int(re.search(r"stall.timeout.secs: about (\d+) messages are lost", warning)[1])
+        estimate = int(re.search(r"stall.timeout.secs: about (\d+) messages did not", warning)[1])
 
         successor = await self.later_peers.get()
         await until(lambda: messages_in(successor.data)[-1:] == sent[-1:])

@@ -3,6 +3,7 @@
 import resource
 import socket
 import struct
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,6 +19,8 @@ from txstorm.transport import MessageBatch, TaskMessage
 from txstorm.wire.frames import Control, SaslToken
 
 FEW = {"txstorm.messaging.max.unproven.links": 3}  # And one for the topology's one worker.
+TIGHT = {"txstorm.messaging.max.frame.bytes": MIB}
+CLOSE_IDLE = {"txstorm.messaging.close.idle": True}
 ONE = MessageBatch.pack(numbered(1)).serialize()
 START = Control.SASL_START.serialize()
 
@@ -28,6 +31,10 @@ def header(length):
 
 def is_open(transport):
     return not transport.abortConnection.called
+
+
+def is_read(transport):
+    return transport.pauseProducing.call_count == transport.resumeProducing.call_count
 
 
 class DeadlineTests(transports.FakeReactorTestCase):
@@ -56,7 +63,7 @@ class DeadlineTests(transports.FakeReactorTestCase):
         assert (len(self.successResultOf(self.server.recv(1))), self.logs.lines()) == (3, [])
 
     def test_where_peers_never_idle_an_idle_link_is_closed(self):
-        self.serve({"txstorm.messaging.close.idle": True})
+        self.serve(CLOSE_IDLE)
         silent, idle, beating = self.accept(), self.accept(ONE), self.accept(ONE)
         self.drip(beating, ONE, every=2, times=5)
         assert list(map(is_open, [silent, idle, beating])) == [False, True, True]
@@ -142,6 +149,31 @@ class DeadlineTests(transports.FakeReactorTestCase):
         peers = [self.accept(ONE) for _ in range(64)]
         assert (is_open(self.accept()), all(map(is_open, peers))) == (False, True)
         assert "raise `ulimit -n`" in self.logs.warnings[0]
+
+    def large_frame(self, opening, size):
+        return self.accept(opening + header(MIB) + bytes(size))
+
+    def test_an_abandoned_frame_makes_way_for_one_that_waits(self):
+        for opening, silence in product((b"", ONE), (0, 5)):
+            self.serve(TIGHT | CLOSE_IDLE)
+            old = self.large_frame(opening, 900 * KIB)
+            elapse(self.reactor, silence)
+            assert is_open(old)
+            new = self.large_frame(opening, 900 * KIB)
+            elapse(self.reactor, 0 if silence else 0.5)
+            assert (is_open(old), is_open(new), is_read(new)) == (False, True, True)
+            assert "another link needs the room" in self.logs.warnings[-1]
+
+    def test_a_frame_that_grows_or_is_held_up_or_may_be_a_jvms_keeps_its_place(self):
+        for conf, growth in (CLOSE_IDLE, b"x"), ({}, b""):
+            self.serve(TIGHT | conf)
+            old = self.large_frame(ONE, 900 * KIB)
+            elapse(self.reactor, 5)
+            old.protocol.dataReceived(b"x")
+            new = self.large_frame(ONE, 900 * KIB)
+            self.reactor.advance(60)
+            self.drip(old, growth, every=0.3, times=20)
+            assert (is_open(old), is_open(new), is_read(new)) == (True, True, False)
 
 
 class CrowdTests(transports.ClockedTestCase):
@@ -293,7 +325,8 @@ class SpareTests(transports.FakeReactorTestCase):
             transport.abortConnection()
 
         lines = self.churn(secret("1:2"), refuse_the_secret)
-        assert (len(lines), self.logs.warnings) == (2, lines)
+        assert "for 0 s: the server refused our secret" in self.logs.warnings[0]
+        assert len(lines) <= 12
 
     def test_an_old_outage_is_not_held_against_a_new_client(self):
         context = self.context()

@@ -14,12 +14,14 @@ from support.transports import (
     attach,
     elapse,
     numbered,
+    refuse,
     secret,
 )
 from txstorm.config import Settings
 from txstorm.errors import ConfigError, ConnectionClosed
 from txstorm.interfaces import ConnectionStatus
-from txstorm.plugins.netty.retry import backoff, storm_wait_range
+from txstorm.transport.retry import backoff, storm_wait_range
+from txstorm.wire.frames import SaslToken
 
 BIND_HOST = "txstorm.messaging.bind.host"
 
@@ -119,6 +121,24 @@ class FakeReactorTests(FakeReactorTestCase):
         transport.abortConnection.assert_called_once()
         (warning,) = self.logs.warnings
         assert "authentication is on here, and may be off there" in warning
+
+    def test_only_two_unanswered_secrets_in_a_row_are_taken_for_a_refusal(self):
+        def break_after_the_secret():
+            transport = attach(self.attempt())
+            transport.protocol.dataReceived(SaslToken(b'nonce="1"').serialize())
+            transport.abortConnection()
+            self.wait()
+
+        self.connect(secret("1:2"))
+        for other_end in refuse, lambda factory: attach(factory).abortConnection():
+            break_after_the_secret()
+            other_end(self.attempt())
+            self.wait()
+        break_after_the_secret()
+        assert self.logs.warnings == []
+        break_after_the_secret()
+        (warning,) = self.logs.warnings
+        assert "the server refused our secret" in warning
 
     def test_a_client_that_never_authenticates_is_told_nothing_and_dropped(self):
         self.context(secret("1:2")).bind("test", 6700)

@@ -146,7 +146,7 @@ class LinkTests(transports.TransportTestCase):
     async def test_a_wrong_secret_inside_tls(self):
         at_server, at_client = await self.causes(self.good | secret("a"), self.good | secret("b"))
         assert "the client has the wrong secret" in at_server
-        assert at_client == diagnosis.SECRET_REFUSED
+        assert at_client == diagnosis.SECRET_UNANSWERED
 
     async def test_tls_at_the_server_only(self):
         for extra in {}, secret("1:2"):

@@ -74,4 +74,4 @@ class UnixTests(transports.TransportTestCase):
             await peer.lost
         client.send_batch(numbered(1))
         assert await receive(server, 1) == numbered(1)
-        assert len(self.logs.warnings) == 2
+        assert len(self.logs.warnings) == 1

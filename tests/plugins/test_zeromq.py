@@ -55,7 +55,7 @@ class ZeromqTests(transports.TransportTestCase):
         for frame in b"\x00\x01a", *[b"", b"\x00", b"\xff\xfe"] * 30, b"\x00\x02b":
             push.send(frame)
         assert await receive(server, 2) == [TaskMessage(1, b"a"), TaskMessage(2, b"b")]
-        assert len(self.logs.warnings) == 7
+        assert len(self.logs.warnings) == 1
 
     async def test_a_server_ends_the_link_at_one_byte_over_its_own_limit(self):
         for conf in {}, secret("1:2"):

@@ -16,6 +16,7 @@ from twisted.trial.unittest import SynchronousTestCase, TestCase
 
 from txstorm.plugins.netty import Context
 from txstorm.transport import TaskMessage, TransportFactory
+from txstorm.transport.retry import log_of
 from txstorm.wire.frames import Backpressure, MessageDecoder
 from txstorm.wire.reports import BackpressureStatus, dump_backpressure
 
@@ -84,6 +85,7 @@ class Logs:
 
     def __init__(self, test):
         self.events = []
+        log_of.cache_clear()  # An earlier test may have used the same port.
         globalLogPublisher.addObserver(self.events.append)
         test.addCleanup(globalLogPublisher.removeObserver, self.events.append)
 
@@ -94,6 +96,16 @@ class Logs:
     @property
     def warnings(self):
         return self.lines(LogLevel.warn)
+
+
+class NoReports:
+    """Leaves out of a `TransportConformance` the cases that it would skip."""
+
+    test_backpressure_reports = test_load_reports = test_reports_end_with_their_link = None
+
+
+class NoAddresses:
+    test_listens_only_on_its_host = test_strangers_are_kept_out = None
 
 
 class TransportTestCase(TestCase):

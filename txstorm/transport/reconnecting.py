@@ -1,22 +1,17 @@
 """A client that makes one link after another."""
 
 from abc import abstractmethod
-from random import uniform
 from typing import Any
 
 from twisted.internet.defer import CancelledError, Deferred
 from twisted.internet.task import deferLater
-from twisted.logger import Logger
 from twisted.python.failure import Failure
 
 from txstorm.config import KEYS, Settings
+from txstorm.errors import TransportError
 from txstorm.transport.client import BaseClient
-
-# Peers start and stop a few seconds apart when all is well.
-GRACE_SECONDS = 5.0
-REPEAT_SECONDS = 30.0
-
-_log = Logger()
+from txstorm.transport.retry import backoff, log_of
+from txstorm.transport.waiters import Waiters
 
 
 class ReconnectingClient(BaseClient):
@@ -28,6 +23,9 @@ class ReconnectingClient(BaseClient):
 
     def __init__(self, settings: Settings, reactor: Any, host: str, port: int) -> None:
         super().__init__(settings, reactor, host, port)
+        self._peer_log = log_of(reactor, host, port)
+        self._peer_log.client_made()
+        self._awaiting_fault: Waiters[str] = Waiters()
         self._linked = False
         self._linked_at: float | None = None
         self._stopped: Deferred[None] = Deferred()
@@ -38,11 +36,17 @@ class ReconnectingClient(BaseClient):
     async def attempt(self) -> str:
         """Connect, call `link_up`, and once the link has ended call `link_down` and return why.
 
-        It may raise if it cannot connect. Closing cancels it, unless the link is up.
+        It may raise in place of returning: a `TransportError` is warned of at once, as a fault
+        that waiting will not cure. Closing cancels it, unless the link is up.
         """
+
+    def when_faulted(self) -> Deferred[str]:
+        """Fire with the cause of the next retry or other fault, as the log gives it."""
+        return self._awaiting_fault.wait()
 
     def link_up(self) -> None:
         self._linked, self._linked_at = True, self.reactor.seconds()
+        self._peer_log.linked()
         super().link_up()
 
     def link_down(self, unwritten: int = 0) -> None:
@@ -56,32 +60,33 @@ class ReconnectingClient(BaseClient):
             self._trying.cancel()
         return self._stopped
 
-    async def _keep_trying(self) -> str:
-        settings = self.settings
-        failures, wait_ms = 0, settings.min_wait_ms
-        warn_at = self.reactor.seconds() + GRACE_SECONDS
-        while True:
+    async def _keep_trying(self) -> str | None:
+        """Return why it gave up, unless it was closed."""
+        settings, failures = self.settings, 0
+        while not self.closed:
             self._linked_at = None
             try:
-                cause = await self.attempt()
+                cause, urgent = await self.attempt(), False
             except Exception as error:
-                cause = str(error)
+                cause, urgent = str(error), isinstance(error, TransportError)
             if self.closed:
-                return cause
-            now = self.reactor.seconds()
-            # A server that accepts and then closes is backed off from, like one that refuses.
-            if self._linked_at is not None and now - self._linked_at >= settings.max_wait_ms / 1000:
-                failures, wait_ms, warn_at = 0, settings.min_wait_ms, now + GRACE_SECONDS
-                continue
-            failures += 1
+                break
+            healthy = self._link_lasted()
+            failures = 0 if healthy else failures + 1
             if settings.max_retries is not None and failures > settings.max_retries:
                 return f"{cause} ({KEYS['max_retries']} is {settings.max_retries})"
-            if now >= warn_at:
-                warn_at = now + REPEAT_SECONDS
-                peer = f"{self.host}:{self.port}"
-                _log.warn("No link to {peer}: {cause}", peer=peer, cause=cause)
-            await deferLater(self.reactor, uniform(0.9, 1) * wait_ms / 1000)
-            wait_ms = min(2 * wait_ms, settings.max_wait_ms)
+            self._peer_log.failed(
+                cause, urgent=urgent, was_linked=self._linked_at is not None, was_healthy=healthy
+            )
+            self._awaiting_fault.fire_all(cause)
+            if failures and not self.closed:
+                await deferLater(self.reactor, backoff(settings, failures))
+        return None
+
+    def _link_lasted(self) -> bool:
+        """A server that accepts and then closes is backed off from, like one that refuses."""
+        since, enough = self._linked_at, self.settings.max_wait_ms / 1000
+        return since is not None and self.reactor.seconds() - since >= enough
 
     def _stop(self, cause: object) -> None:
         self._stopped.callback(None)

@@ -11,6 +11,7 @@ from txstorm.config import KEYS, Settings
 from txstorm.errors import WrongDirection
 from txstorm.interfaces import ConnectionStatus, IConnection, ITaskMessage
 from txstorm.transport.connection import BaseConnection
+from txstorm.transport.throttle import Throttle
 from txstorm.transport.waiters import Waiters
 from txstorm.wire.frames import MessageBatch, MessageBuffer, TaskMessage
 
@@ -23,11 +24,14 @@ class BaseServer(BaseConnection):
     and provides `resume` and `stop`.
     """
 
-    def __init__(self, settings: Settings, port: int) -> None:
+    def __init__(self, settings: Settings, port: int, reactor: Any = None) -> None:
         super().__init__(port, ConnectionStatus.READY)
+        if reactor is None:
+            from twisted.internet import reactor
+        self.reactor: Any = reactor
         self.settings = settings
         self.full = False
-        self._faults_noted = 0
+        self._throttle = Throttle(reactor)
         self._inboxes = [MessageBuffer(settings.batch_bytes) for _ in range(settings.receivers)]
         self._receivers: list[Waiters[Sequence[Any]]] = [Waiters() for _ in self._inboxes]
 
@@ -52,16 +56,11 @@ class BaseServer(BaseConnection):
         if self._size() >= self.settings.high_watermark:
             self.full = True
 
-    def note_fault(self, what: str) -> None:
-        """Warn of a client's fault: the 1st, the 2nd, the 4th and so on, so none floods the log."""
-        self._faults_noted += 1
-        if self._faults_noted.bit_count() == 1:
-            self._log.warn(
-                "Port {port} {what} (fault {count})",
-                port=self.port,
-                what=what,
-                count=self._faults_noted,
-            )
+    def note_fault(self, what: str, kind: object = None) -> None:
+        """Warn of a client's fault, unless one of its `kind` is recent. There must be few kinds."""
+        if self._throttle.allows(kind):
+            repeats = self._throttle.repeats(kind)
+            self._log.warn("Port {port} {what}{more}", port=self.port, what=what, more=repeats)
 
     def recv(self, flags: int = 0, client_id: int = 0) -> Deferred[Sequence[ITaskMessage]]:
         if flags not in (0, 1):
@@ -112,6 +111,10 @@ class BaseServer(BaseConnection):
         for receivers in self._receivers:
             receivers.fail_all(self._closed_error())
         await self.stop()
+        if count := self._throttle.suppressed.total():
+            self._log.info(
+                "Port {port} left {count} more faults unlogged", port=self.port, count=count
+            )
 
     def _discard(self) -> int:
         return sum(inbox.clear() for inbox in self._inboxes)

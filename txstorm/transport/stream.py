@@ -1,15 +1,29 @@
 """Both ends of a transport over any of Twisted's byte streams. They authenticate nobody."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from twisted.internet.defer import Deferred, gatherResults, maybeDeferred
-from twisted.internet.interfaces import IListeningPort, IPushProducer, IStreamClientEndpoint
+from twisted.internet.interfaces import (
+    IListeningPort,
+    IPushProducer,
+    IStreamClientEndpoint,
+    ITCPTransport,
+)
 from twisted.internet.protocol import Factory, Protocol, connectionDone
 from twisted.python.failure import Failure
 from zope.interface import implementer
 
 from txstorm.config import Settings
+from txstorm.transport.deadline import Deadline
+from txstorm.transport.links import (
+    PROGRESS_BYTES,
+    TOO_MANY_LINKS,
+    explain_stall,
+    most_links,
+    quiet_factory,
+)
 from txstorm.transport.reconnecting import ReconnectingClient
 from txstorm.transport.server import BaseServer
 from txstorm.wire.frames import FrameError, MessageBatch, MessageDecoder
@@ -33,7 +47,7 @@ class StreamClient(ReconnectingClient):
     async def attempt(self) -> str:
         link = self._link = _Writer(self)
         try:
-            await self._endpoint.connect(_quiet_factory(lambda: link))
+            await self._endpoint.connect(quiet_factory(lambda: link))
             self.link_up()
             return await link.ended
         finally:
@@ -53,15 +67,19 @@ class StreamServer(BaseServer):
     """Reads the links that come to the port which `listen(factory)` returns."""
 
     def __init__(
-        self, settings: Settings, port: int, listen: Callable[[Factory[Any]], IListeningPort]
+        self,
+        settings: Settings,
+        port: int,
+        listen: Callable[[Factory[Any]], IListeningPort],
+        reactor: Any = None,
     ) -> None:
-        super().__init__(settings, port)
+        super().__init__(settings, port, reactor)
         self.links: set[_Reader] = set()
-        self.listener = listen(_quiet_factory(lambda: _Reader(self)))
+        self.listener = listen(quiet_factory(lambda: _Reader(self)))
 
     def resume(self) -> None:
         for link in self.links:
-            link.transport.resumeProducing()
+            link.resume()
 
     def stop(self) -> Deferred[Any]:
         ending: list[Deferred[Any]] = [maybeDeferred(self.listener.stopListening)]
@@ -120,28 +138,54 @@ class _Reader(_Link):
         super().__init__()
         self._server = server
         self._decoder = MessageDecoder(server.settings.max_frame_bytes)
+        self._progress = 0
+        self._paused = False
 
     def connectionMade(self) -> None:
-        self._server.links.add(self)
+        server = self._server
+        server.links.add(self)
+        self._deadline = Deadline(
+            server.reactor, server.settings.stall_timeout, self._stalled, self._keeps_up
+        )
+        if len(server.links) > most_links():
+            self._refuse(TOO_MANY_LINKS)
+        elif ITCPTransport.providedBy(self.transport):
+            with suppress(OSError):  # The peer has already reset it.
+                self.transport.setTcpKeepAlive(True)
 
     def dataReceived(self, data: bytes) -> None:
+        self._progress += len(data)
         try:
             for frame in self._decoder.feed(data):
                 if not isinstance(frame, MessageBatch):
                     raise FrameError("a frame is not a task message")
+                self._progress = PROGRESS_BYTES
                 self._server.deliver(frame)
         except FrameError as fault:
-            self._server.note_fault(f"closed a link: {fault}")
-            self.transport.abortConnection()
+            self._refuse(str(fault), kind=FrameError)
         if self._server.full:
+            self._paused = True
             self.transport.pauseProducing()
 
+    def resume(self) -> None:
+        self._paused = False
+        self.transport.resumeProducing()
+
     def connectionLost(self, reason: Failure = connectionDone) -> None:
+        self._deadline.cancel()
         self._server.links.remove(self)
         super().connectionLost(reason)
 
+    def _keeps_up(self) -> bool:
+        may_rest = not (self._decoder.buffered or self._server.settings.close_idle)
+        if self._paused or may_rest or self._progress >= PROGRESS_BYTES:
+            self._progress = 0
+            return True
+        return False
 
-def _quiet_factory(make_link: Callable[[], Protocol]) -> Factory[Any]:
-    factory: Factory[Any] = Factory.forProtocol(make_link)
-    factory.noisy = False
-    return factory
+    def _stalled(self) -> None:
+        self._refuse(explain_stall(in_frame=self._decoder.buffered > 0))
+
+    def _refuse(self, cause: str, kind: object = None) -> None:
+        self._server.note_fault(f"closed a link: {cause}", kind or cause)
+        self.transport.abortConnection()

@@ -1,13 +1,11 @@
 """The TCP protocol of Storm's own Netty transport."""
 
 from collections.abc import Mapping
-from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from txstorm.config import KEYS, MIB, Settings
 from txstorm.errors import ConfigError
 from txstorm.plugins.netty.client import Client
-from txstorm.plugins.netty.retry import PeerLog
 from txstorm.plugins.netty.server import Server
 from txstorm.transport import BaseClient, BaseContext, BaseServer, check_bind_address
 
@@ -15,8 +13,6 @@ if TYPE_CHECKING:
     from txstorm.plugins.netty.tls import TlsSide
 
 __all__ = ["Context"]
-
-_ADDRESSES_REMEMBERED = 1024
 
 
 class Context(BaseContext):
@@ -27,7 +23,6 @@ class Context(BaseContext):
 
     def prepare(self, conf: Mapping[str, Any]) -> None:
         super().prepare(conf)
-        self._log_of = lru_cache(_ADDRESSES_REMEMBERED)(partial(PeerLog, self.reactor))
         # glibc keeps freed blocks up to the largest it has seen freed. Without this it would hand
         # each read's and batch's memory back to the kernel, and fault it in again for the next.
         bytes(4 * MIB)
@@ -41,8 +36,7 @@ class Context(BaseContext):
         return Server(settings, self.reactor, port, self.server_tls)
 
     def make_client(self, topology_id: str, host: str, port: int) -> BaseClient:
-        log = self._log_of(host, port)
-        return Client(self.settings, self.reactor, host, port, self.client_tls, log)
+        return Client(self.settings, self.reactor, host, port, self.client_tls)
 
 
 def _load_tls(settings: Settings, *, is_client: bool) -> "TlsSide":

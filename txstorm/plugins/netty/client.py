@@ -5,11 +5,10 @@ from socket import SO_SNDBUF
 from typing import TYPE_CHECKING, Any, cast
 
 from twisted.internet.abstract import isIPAddress
-from twisted.internet.defer import CancelledError, Deferred, fail
+from twisted.internet.defer import Deferred, fail
 from twisted.internet.endpoints import HostnameEndpoint, TCP4ClientEndpoint
 from twisted.internet.interfaces import IHalfCloseableProtocol, IPushProducer
 from twisted.internet.protocol import connectionDone
-from twisted.internet.task import deferLater
 from twisted.python.failure import Failure
 from zope.interface import implementer
 
@@ -19,10 +18,10 @@ from txstorm.interfaces import ConnectionStatus, IReportedClient
 from txstorm.plugins.netty import diagnosis
 from txstorm.plugins.netty.diagnosis import TlsError
 from txstorm.plugins.netty.kernel import TcpState, tcp_state
-from txstorm.plugins.netty.link import Link, quiet_factory
+from txstorm.plugins.netty.link import Link
 from txstorm.plugins.netty.reports import LOAD_TASK, UnreadableReport, flags_after, read_loads
-from txstorm.plugins.netty.retry import PeerLog, backoff
-from txstorm.transport import BaseClient
+from txstorm.transport import ReconnectingClient
+from txstorm.transport.links import quiet_factory
 from txstorm.transport.waiters import Waiters
 from txstorm.wire.frames import Backpressure, Frame, MessageBatch
 from txstorm.wire.sasl import AuthenticationError, SaslClient
@@ -37,38 +36,39 @@ _AT_ONCE = 1.0
 
 
 @implementer(IReportedClient)
-class Client(BaseClient):
+class Client(ReconnectingClient):
     def __init__(
-        self,
-        settings: Settings,
-        reactor: Any,
-        host: str,
-        port: int,
-        tls: "TlsSide | None",
-        log: PeerLog,
+        self, settings: Settings, reactor: Any, host: str, port: int, tls: "TlsSide | None"
     ) -> None:
-        super().__init__(settings, reactor, host, port)
         self.tls = tls
-        self.peer_log = log
-        log.client_made()
         self.backpressured: Set[int] = frozenset()
         self.loads: Mapping[int, float] = {}
         self._awaiting_report: Waiters[None] = Waiters()
-        self._awaiting_fault: Waiters[str] = Waiters()
+        self._secret_was_unanswered = False
         self.link: ClientLink | None = None
         # A name is looked up at each attempt, on a thread that a plain address can do without.
         endpoint = TCP4ClientEndpoint if isIPAddress(host) else HostnameEndpoint
         self.endpoint = endpoint(reactor, host, port, settings.handshake_timeout)
-        self._waiting: Deferred[Any] | None = None
-        self._stopped: Deferred[None] = Deferred()
-        Deferred.fromCoroutine(self._stay_connected()).chainDeferred(self._stopped)
+        super().__init__(settings, reactor, host, port)
+
+    async def attempt(self) -> str:
+        was_unanswered, self._secret_was_unanswered = self._secret_was_unanswered, False
+        try:
+            connecting = self.endpoint.connect(quiet_factory(lambda: ClientLink(self)))
+            link = cast(ClientLink, await connecting)
+        except Exception as error:
+            return diagnosis.explain_connect_error(error)
+        await link.ended
+        if link.fault is not None:
+            raise link.fault
+        # A server refuses a secret by closing, which only repetition tells from a broken link.
+        self._secret_was_unanswered = link.cause == diagnosis.SECRET_UNANSWERED
+        if was_unanswered and self._secret_was_unanswered:
+            raise AuthenticationError(diagnosis.SECRET_REFUSED)
+        return link.cause
 
     def when_reported(self) -> Deferred[None]:
         return fail(self._closed_error()) if self.closed else self._awaiting_report.wait()
-
-    def when_faulted(self) -> Deferred[str]:
-        """Fire with the cause of the next retry or unreadable report, as the log gives it."""
-        return self._awaiting_fault.wait()
 
     def hear(self, frame: Frame) -> None:
         """Take a frame from the server, in which only reports mean anything."""
@@ -81,7 +81,7 @@ class Client(BaseClient):
             else:
                 return
         except UnreadableReport as fault:
-            self.peer_log.report_unreadable(fault)
+            self._peer_log.report_unreadable(fault)
             self._awaiting_fault.fire_all(str(fault))
         else:
             self._awaiting_report.fire_all(None)
@@ -99,46 +99,15 @@ class Client(BaseClient):
 
     def disconnect(self) -> Deferred[None]:
         self._awaiting_report.fail_all(self._closed_error())
-        if self.link is not None:
-            self.link.finish()
-        elif self._waiting is not None:
-            self._waiting.cancel()
+        if self.link is None:
+            return super().disconnect()
+        self.link.finish()
         return self._stopped
 
     def abort(self) -> None:
         if self.link is not None:
             self.link.cause = f"the server did not take everything in {KEYS['flush_timeout_ms']}"
             self.link.abort()
-
-    async def _stay_connected(self) -> None:
-        failures = 0
-        while not self.closed:
-            cause, urgent, uptime = await self._attempt()
-            if self.closed:
-                return
-            # A server that accepts and then closes is backed off from, like one that refuses.
-            healthy = uptime is not None and uptime * 1000 >= self.settings.max_wait_ms
-            failures = 0 if healthy else failures + 1
-            if self.settings.max_retries is not None and failures > self.settings.max_retries:
-                self.give_up(f"{cause} ({KEYS['max_retries']} is {self.settings.max_retries})")
-                return
-            self.peer_log.failed(
-                cause, urgent=urgent, was_linked=uptime is not None, was_healthy=healthy
-            )
-            self._awaiting_fault.fire_all(cause)
-            if failures and not self.closed:
-                self._waiting = deferLater(self.reactor, backoff(self.settings, failures))
-                await self._waiting.addErrback(Failure.trap, CancelledError)
-
-    async def _attempt(self) -> tuple[str, bool, float | None]:
-        """Connect, and wait for the end. Return why, if that is urgent, and the time linked."""
-        try:
-            self._waiting = self.endpoint.connect(quiet_factory(lambda: ClientLink(self)))
-            link = cast(ClientLink, await self._waiting)
-        except Exception as error:
-            return diagnosis.explain_connect_error(error), False, None
-        await link.ended
-        return link.cause, link.fault is not None, link.uptime
 
 
 @implementer(IPushProducer, IHalfCloseableProtocol)
@@ -154,7 +123,6 @@ class ClientLink(Link):
         self.cause = ""
         self.closed_in_order = False
         """Whether the server closed its half only after we had written everything, if anything."""
-        self.uptime: float | None = None
         self._client = client
         self._established_at: float | None = None
         self._writable = False
@@ -173,7 +141,6 @@ class ClientLink(Link):
             super().connectionMade()
 
     def established(self) -> None:
-        self._client.peer_log.linked()
         self._set_deadline(self._stalled, self._settings.stall_timeout, self._is_moving)
         self._established_at = self._reactor.seconds()
         self._writable = True
@@ -249,15 +216,15 @@ class ClientLink(Link):
     def connectionLost(self, reason: Failure = connectionDone) -> None:
         self.cause = self.cause or "the link broke"
         if self._established_at is not None:
-            self.uptime = self._reactor.seconds() - self._established_at
+            uptime = self._reactor.seconds() - self._established_at
             if (
                 self._messages_written
-                and self.uptime < _AT_ONCE
+                and uptime < _AT_ONCE
                 and not (self.heard or self._client.closed)
             ):
                 self.cause += f" at once: {diagnosis.TLS_SUSPECTED}"
         elif self._sasl and self._sasl.awaiting_verdict:
-            self.fault = self.fault or AuthenticationError(diagnosis.SECRET_REFUSED)
+            self.cause = diagnosis.SECRET_UNANSWERED
         elif self._sasl or self._tls:
             self.cause += f" during the handshake: {self._suspect()}"
         self.cause = str(self.fault or self.cause)
@@ -277,11 +244,12 @@ class ClientLink(Link):
 
     def _stalled(self) -> None:
         undelivered = self._bytes_written - self._last_state.acknowledged
-        lost = max(1, self._messages_written * undelivered // self._bytes_written)
+        count = max(1, self._messages_written * undelivered // self._bytes_written)
         self.refuse(
             TransportError(
                 f"the server took nothing and said nothing in {KEYS['stall_timeout']}: about "
-                f"{lost} messages are lost, and any that it holds unread may be"
+                f"{count} messages did not reach it, and it may hold more unread (workers of an "
+                "all-Python topology send them again)"
             )
         )
 

@@ -13,7 +13,9 @@ from txstorm.errors import TransportError
 from txstorm.wire.frames import Control
 
 REFUSED = "the connection was refused: nothing listens there"
-SECRET_REFUSED = f"the server refused our secret: {KEYS['secret']} must be the same at both ends"
+_SAME_SECRET = f"{KEYS['secret']} must be the same at both ends"
+SECRET_REFUSED = f"the server refused our secret: {_SAME_SECRET}"
+SECRET_UNANSWERED = f"the link broke, or the server did not accept our secret: {_SAME_SECRET}"
 SASL_HERE_ONLY = f"{KEYS['authentication']} is on here but off there"
 SASL_THERE_ONLY = f"{KEYS['authentication']} is off here but on there"
 SASL_UNANSWERED = f"{KEYS['authentication']} is on here, and may be off there"

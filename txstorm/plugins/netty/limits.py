@@ -2,21 +2,17 @@
 
 from collections import Counter
 from itertools import islice
-from resource import RLIMIT_NOFILE, getrlimit
 from typing import TYPE_CHECKING
 
 from txstorm.config import KIB, Settings
+from txstorm.errors import TransportError
+from txstorm.transport.links import most_links
 
 if TYPE_CHECKING:
     from txstorm.plugins.netty.server_link import ServerLink
 
 FREE_FRAME_BYTES = 256 * KIB
 """What any link may hold of an unfinished frame, outside every budget."""
-
-
-def most_links() -> int:
-    """Half of the process's descriptors. The rest are for its clients and its components."""
-    return getrlimit(RLIMIT_NOFILE)[0] // 2
 
 
 class Lobby:
@@ -53,19 +49,36 @@ class Lobby:
 
 
 class FrameBudget:
-    """The bytes of large, unfinished frames. Past the limit, only the oldest frame may grow."""
+    """The bytes of large, unfinished frames. Past the limit, only the oldest frame may grow.
+
+    A frame that is `abandoned` keeps its place only until another needs it.
+    """
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._held: dict[ServerLink, int] = {}
+        self._abandoned: set[ServerLink] = set()
 
     def hold(self, link: "ServerLink", size: int) -> None:
         self._held[link] = size
+        self._abandoned.discard(link)
+        self._make_room()
+
+    def abandoned(self, link: "ServerLink") -> None:
+        self._abandoned.add(link)
+        self._make_room()
 
     def allows(self, link: "ServerLink") -> bool:
         return link is next(iter(self._held)) or sum(self._held.values()) <= self._limit
 
     def release(self, link: "ServerLink") -> None:
         del self._held[link]
+        self._abandoned.discard(link)
         for other in self._held:
             other.read_if_allowed()
+
+    def _make_room(self) -> None:
+        while self._abandoned and not self.allows(next(reversed(self._held))):
+            self._abandoned.pop().refuse(
+                TransportError("it left a frame unfinished, and another link needs the room")
+            )

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from twisted.internet.defer import Deferred
 from twisted.internet.interfaces import IReactorTime
-from twisted.internet.protocol import Factory, Protocol, connectionDone
+from twisted.internet.protocol import Protocol, connectionDone
 from twisted.python.failure import Failure
 
 from txstorm.config import KIB, Settings
 from txstorm.errors import TransportError
 from txstorm.plugins.netty import diagnosis
-from txstorm.plugins.netty.deadline import Deadline
 from txstorm.plugins.netty.diagnosis import TlsError
 from txstorm.plugins.netty.kernel import watch_for_vanishing
+from txstorm.transport.deadline import Deadline
 from txstorm.wire.frames import Frame, FrameError, MessageDecoder
 from txstorm.wire.sasl import AuthenticationError, Handshake
 
@@ -182,9 +182,3 @@ class Link(Protocol, ABC):
         if self._deadline is not None:
             self._deadline.cancel()
         self._deadline = Deadline(self._reactor, seconds, action, excused) if action else None
-
-
-def quiet_factory(make_link: Callable[[], Protocol]) -> Factory[Any]:
-    factory: Factory[Any] = Factory.forProtocol(make_link)
-    factory.noisy = False
-    return factory

@@ -14,7 +14,8 @@ from txstorm.config import KEYS
 from txstorm.errors import TransportError
 from txstorm.plugins.netty import diagnosis
 from txstorm.plugins.netty.client import Client
-from txstorm.plugins.netty.link import Link, quiet_factory
+from txstorm.plugins.netty.link import Link
+from txstorm.transport.links import quiet_factory
 from txstorm.wire.frames import Frame, SaslToken
 from txstorm.wire.sasl import AuthenticationError
 

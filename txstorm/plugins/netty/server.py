@@ -12,12 +12,11 @@ from zope.interface import implementer
 from txstorm.config import KEYS, Settings
 from txstorm.errors import BindError, TransportError
 from txstorm.interfaces import IReportingServer
-from txstorm.plugins.netty.limits import FrameBudget, Lobby, most_links
-from txstorm.plugins.netty.link import quiet_factory
+from txstorm.plugins.netty.limits import FrameBudget, Lobby
 from txstorm.plugins.netty.reports import ReportWriter
 from txstorm.plugins.netty.server_link import ServerLink
-from txstorm.plugins.netty.throttle import Throttle
 from txstorm.transport import BaseServer
+from txstorm.transport.links import TOO_MANY_LINKS, most_links, quiet_factory
 from txstorm.transport.waiters import Waiters
 from txstorm.wire.frames import FrameError
 
@@ -42,7 +41,6 @@ class Server(BaseServer):
         self.unproven_frames = FrameBudget(0)
         self.skipped = 0
         """The task messages that came before their sender had authenticated."""
-        self._throttle = Throttle(reactor)
         factory = quiet_factory(lambda: ServerLink(self, reactor))
         try:
             self._listener = reactor.listenTCP(port, factory, settings.backlog, settings.bind_host)
@@ -51,7 +49,7 @@ class Server(BaseServer):
                 f"cannot listen on {settings.bind_host}:{port}: {error.socketError}"
             ) from error
         self._accept_few_at_once()
-        super().__init__(settings, self._listener.getHost().port)
+        super().__init__(settings, self._listener.getHost().port, reactor)
 
     def report_backpressure(self, full: Collection[int], free: Collection[int]) -> None:
         self.latest_status = self._reports.backpressure(full, free)
@@ -76,15 +74,13 @@ class Server(BaseServer):
         for link in list(self.links):
             ending.append(link.ended)
             link.finish()
-        if count := self._throttle.suppressed.total():
-            _log.info("Port {port} left {count} more faults unlogged", port=self.port, count=count)
         return gatherResults(ending)
 
     def admit(self, link: ServerLink) -> None:
         self._accept_few_at_once()
         self.links[link] = None
         if len(self.links) > most_links():
-            link.refuse(TransportError("links hold half of our descriptors: raise `ulimit -n`"))
+            link.refuse(TransportError(TOO_MANY_LINKS))
         elif loser := self.lobby.enter(link):
             loser.refuse(TransportError(f"it is one of more than {KEYS['max_unproven']}"))
 
@@ -98,15 +94,7 @@ class Server(BaseServer):
     def complain(self, peer: str, action: str, fault: TransportError) -> None:
         # Only a `FrameError` quotes the peer, so the other texts are few.
         kind = FrameError if isinstance(fault, FrameError) else str(fault)
-        if self._throttle.allows(kind):
-            _log.warn(
-                "Port {port} {action} {peer}: {fault}{repeats}",
-                port=self.port,
-                action=action,
-                peer=peer,
-                fault=fault,
-                repeats=self._throttle.repeats(kind),
-            )
+        self.note_fault(f"{action} {peer}: {fault}", kind)
         self._awaiting_fault.fire_all(f"port {self.port} {action} {peer}: {fault}")
 
     def note_skipped(self, peer: str, count: int) -> None:

@@ -1,5 +1,6 @@
 """A server's end of one link: it reads messages, sends reports, and gives up on a bad peer."""
 
+from functools import partial
 from socket import SO_RCVBUF
 from typing import TYPE_CHECKING, Any
 
@@ -8,14 +9,15 @@ from twisted.internet.protocol import connectionDone
 from twisted.python.failure import Failure
 from zope.interface import implementer
 
-from txstorm.config import KEYS, KIB
+from txstorm.config import KEYS
 from txstorm.errors import TransportError
 from txstorm.plugins.netty import diagnosis
-from txstorm.plugins.netty.deadline import STEPS
 from txstorm.plugins.netty.diagnosis import TlsError
 from txstorm.plugins.netty.kernel import tcp_state
 from txstorm.plugins.netty.limits import FREE_FRAME_BYTES, FrameBudget
 from txstorm.plugins.netty.link import Link
+from txstorm.transport.deadline import STEPS, Deadline
+from txstorm.transport.links import PROGRESS_BYTES, explain_stall
 from txstorm.wire.frames import Control, Frame, MessageBatch, SaslToken
 from txstorm.wire.sasl import AuthenticationError, SaslServer
 
@@ -24,8 +26,8 @@ if TYPE_CHECKING:
 
 # How long a link that is closing may wait for its client to take the last reports.
 LINGER_SECONDS = 1.0
-# This much more of a frame, like a whole message, starts a link's deadline afresh.
-PROGRESS_BYTES = 4 * KIB
+# A large frame that has not grown for this long makes way, where peers are never silent.
+ABANDONED_SECONDS = 0.5
 
 
 @implementer(IPushProducer)
@@ -50,6 +52,7 @@ class ServerLink(Link):
         self._paused = False
         self._steps_paused = 0
         self._budget: FrameBudget | None = None
+        self._frame_deadline: Deadline | None = None
 
     def connectionMade(self) -> None:
         address = self.transport.getPeer()
@@ -180,8 +183,7 @@ class ServerLink(Link):
             self.refuse(TransportError(f"it sent no whole message in {KEYS['handshake_timeout']}"))
 
     def _stalled(self) -> None:
-        what = "left a frame unfinished" if self.decoder.buffered else "was idle"
-        self.refuse(TransportError(f"it {what} for {KEYS['stall_timeout']}"))
+        self.refuse(TransportError(explain_stall(in_frame=self.decoder.buffered > 0)))
 
     def _keeps_up(self) -> bool:
         if self._paused:
@@ -203,13 +205,24 @@ class ServerLink(Link):
         server = self._server
         self._budget = server.proven_frames if self._proven else server.unproven_frames
         self._budget.hold(self, self.decoder.buffered)
+        if self._settings.close_idle:
+            self._stop_watching_frame()
+            abandon = partial(self._budget.abandoned, self)
+            self._frame_deadline = Deadline(
+                self._reactor, ABANDONED_SECONDS, abandon, lambda: self._paused
+            )
         if self._must_wait():
             self._pause()
 
     def _release_frame(self) -> None:
         budget, self._budget = self._budget, None
         if budget is not None:
+            self._stop_watching_frame()
             budget.release(self)
+
+    def _stop_watching_frame(self) -> None:
+        if self._frame_deadline is not None:
+            self._frame_deadline.cancel()
 
     def _must_wait(self) -> bool:
         return self._server.full or not (self._budget is None or self._budget.allows(self))

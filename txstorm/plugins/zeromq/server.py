@@ -29,7 +29,7 @@ _FRAME_COST = 32
 
 class Server(BaseServer):
     def __init__(self, library: Library, port: int) -> None:
-        super().__init__(library.settings, port)
+        super().__init__(library.settings, port, library.reactor)
         self._library = library
         self._next_turn: IDelayedCall | None = None
         library.acquire()
@@ -45,7 +45,7 @@ class Server(BaseServer):
 
     def resume(self) -> None:
         if self._next_turn is None and not self.closed:
-            self._next_turn = self._library.reactor.callLater(0, self._read_again)
+            self._next_turn = self.reactor.callLater(0, self._read_again)
 
     def stop(self) -> Deferred[Any]:
         if self._next_turn is not None:
@@ -76,7 +76,8 @@ class Server(BaseServer):
         if event != zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL or value == zmq.EAGAIN:
             self.note_fault(
                 "refused a client that did not finish ZeroMQ's handshake: check that both ends "
-                f"have the same transport, {KEYS['authentication']} and secret"
+                f"have the same transport, {KEYS['authentication']} and secret",
+                kind="handshake",
             )
 
     def _read_again(self) -> None:

@@ -1,18 +1,20 @@
 """When a client tries again, and when its failures are worth a warning."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from random import uniform
 
 from twisted.internet.interfaces import IReactorTime
 from twisted.logger import Logger
 
 from txstorm.config import Settings
-from txstorm.plugins.netty.throttle import REPEAT_SECONDS, Throttle
+from txstorm.transport.throttle import REPEAT_SECONDS, Throttle
 
 # Peers start and stop a few seconds apart when all is well.
 GRACE_SECONDS = 5.0
 # Enough for a peer to be late, and then to restart.
 _NEWS_BURST = 4
+_ADDRESSES_REMEMBERED = 1024
 
 _log = Logger()
 
@@ -38,7 +40,7 @@ def backoff(
 
 
 class PeerLog:
-    """Speaks for all of a context's clients of one address, so that many say no more than one.
+    """Speaks for all the clients of one address, so that many say no more than one.
 
     It reports each new cause of failure as news, and warns when the failures go on.
     """
@@ -98,3 +100,7 @@ class PeerLog:
             _log.warn(
                 "Ignoring unreadable reports from {peer}: {fault}", peer=self._peer, fault=fault
             )
+
+
+log_of = lru_cache(_ADDRESSES_REMEMBERED)(PeerLog)
+"""The process's one log for an address."""
