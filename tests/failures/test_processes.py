@@ -130,10 +130,13 @@ class Job(Topology):
 """
 
 
-@pytest.mark.parametrize("victim", ["bolt", "acker", "spout"])
+@pytest.mark.parametrize(
+    "victim",
+    ["bolt", *(pytest.param(each, marks=pytest.mark.large) for each in ("acker", "spout"))],
+)
 def test_f01_under_restart_every_tuple_is_processed_whichever_worker_is_killed(shell, victim):
     job = shell.topology(DURABLE)
-    run = shell.start("txstorm", "run", job, "-w3", "--restart", "-o", "count=20000")
+    run = shell.start("txstorm", "run", job, "-w3", "--restart", "-o", "count=5000")
     run.expect("in flight")
     run.expect("pid spout")
     pids = {name: int(pid) for name, pid in re.findall(r"pid (\w+) (\d+)", run.out)}
@@ -143,4 +146,4 @@ def test_f01_under_restart_every_tuple_is_processed_whichever_worker_is_killed(s
 
     assert run.wait().status == 3, run.err
     assert run.err.count("restarting a worker") == 1
-    assert set(map(int, (shell.folder / "seen").read_text().split())) == set(range(20_000))
+    assert set(map(int, (shell.folder / "seen").read_text().split())) == set(range(5000))

@@ -8,13 +8,13 @@ from twisted.internet import reactor
 
 from support import transports
 from support.certificates import pem_conf
-from support.transports import HOST, NETTY, SMALL, numbered, secret, until
+from support.transports import HOST, NETTY, SMALL, NoAddresses, NoReports, numbered, secret, until
 from txstorm.errors import BindError
 from txstorm.interfaces import ConnectionStatus
 from txstorm.testing import TransportConformance
 
 
-class TestLocal(TransportConformance):
+class TestLocal(NoReports, NoAddresses, TransportConformance):
     transport = "txstorm.plugins.local.Context"
 
 
@@ -22,6 +22,7 @@ class TestNetty(TransportConformance):
     transport = "txstorm.plugins.netty.Context"
 
 
+@pytest.mark.large
 class TestNettyWithSaslInTls(TestNetty):
     @classmethod
     def setUpClass(cls):
@@ -29,12 +30,12 @@ class TestNettyWithSaslInTls(TestNetty):
         super().setUpClass()
 
 
-class TestZeromq(TransportConformance):
+class TestZeromq(NoReports, TransportConformance):
     transport = "txstorm.plugins.zeromq.Context"
     conf = secret("1:2")
 
 
-class TestUnix(TransportConformance):
+class TestUnix(NoReports, NoAddresses, TransportConformance):
     transport = "txstorm_unix.Context"
 
     @classmethod

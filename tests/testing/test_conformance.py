@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from support.processes import ROOT
+from support.transports import NoReports
 from txstorm import interfaces
 from txstorm.testing import TransportConformance
 from txstorm.testing.conformance.cases import CASES
@@ -14,36 +15,43 @@ from txstorm.testing.conformance.kit import Kit
 from txstorm.testing.conformance.rules import Rule
 
 
-class TestATransportWrittenFromScratch(TransportConformance):
+@pytest.mark.large
+class TestATransportWrittenFromScratch(NoReports, TransportConformance):
     transport = "support.scratch.Context"
+
+
+def large(*values):
+    return pytest.param(*values, marks=pytest.mark.large)
 
 
 @pytest.mark.parametrize(
     ("transport", "case", "rule", "seen"),
     [
         ("drops_rarely", "order", Rule.LOSS, "did not arrive, though a later one did"),
-        ("drops_empty", "empty_payloads", Rule.EMPTY, r"message 1 for task 1 \(0 bytes\)"),
-        ("drops_large", "large_payloads", Rule.LOSS, r"\(17825809 bytes\)"),
-        ("duplicates", "order", Rule.ORDER, "arrived twice"),
-        ("corrupts", "order", Rule.ORDER, "that it was not sent"),
         ("Reorders", "order", Rule.ORDER, "arrived after a later one"),
-        ("BoundlessClient", "bounded_without_a_link", Rule.BOUNDS, "without bound"),
         ("BoundlessServer", "bounded_under_a_stalled_receiver", Rule.BOUNDS, "without bound"),
         ("LeaksTimer", "close_leaves_nothing", Rule.NOTHING_LEFT, "a timer for builtins.int"),
-        ("LeaksListener", "close_leaves_nothing", Rule.NOTHING_LEFT, "a listening socket"),
-        ("LeaksThread", "term_leaves_nothing", Rule.NOTHING_LEFT, "the thread 'pump'"),
-        ("NeverReconnects", "restarted_server", Rule.STATUS, "its restarted server"),
-        ("ForgetsItsCount", "close_twice", Rule.CLOSE_AGAIN, r"\[7, 0, 0\]"),
-        ("LosesOnClose", "close_with_data_pending", Rule.FLUSH, "3 of 3 messages"),
-        ("ListensElsewhere", "listens_only_on_its_host", Rule.BIND_HOST, "on 127.0.0.2"),
-        ("IgnoresTheSecret", "strangers_are_kept_out", Rule.STRANGERS, "without it delivered"),
-        ("Blocks", "one_message", Rule.NO_BLOCKING, r"broken\.py:\d+"),
-        ("Exits", "one_message", Rule.ENDS, "ended the process, with status 0"),
+        large("drops_empty", "empty_payloads", Rule.EMPTY, r"message 1 for task 1 \(0 bytes\)"),
+        large("drops_large", "large_payloads", Rule.LOSS, r"\(17825809 bytes\)"),
+        large("duplicates", "order", Rule.ORDER, "arrived twice"),
+        large("corrupts", "order", Rule.ORDER, "that it was not sent"),
+        large("BoundlessClient", "bounded_without_a_link", Rule.BOUNDS, "without bound"),
+        large("ResumesOne", "every_stalled_sender_flows_again", Rule.BOUNDS, "for task 2"),
+        large("Hoards", "memory_stays_flat", Rule.BOUNDS, "keeps what it has delivered"),
+        large("LeaksListener", "close_leaves_nothing", Rule.NOTHING_LEFT, "a listening socket"),
+        large("LeaksThread", "term_leaves_nothing", Rule.NOTHING_LEFT, "the thread 'pump'"),
+        large("NeverReconnects", "restarted_server", Rule.STATUS, "its restarted server"),
+        large("ForgetsItsCount", "close_twice", Rule.CLOSE_AGAIN, r"\[7, 0, 0\]"),
+        large("LosesOnClose", "close_with_data_pending", Rule.FLUSH, "3 of 3 messages"),
+        large("ListensElsewhere", "listens_only_on_its_host", Rule.BIND_HOST, "on 127.0.0.2"),
+        large("IgnoresTheSecret", "strangers_are_kept_out", Rule.STRANGERS, "without it delivered"),
+        large("Blocks", "one_message", Rule.NO_BLOCKING, r"broken\.py:\d+"),
+        large("Exits", "one_message", Rule.ENDS, "ended the process, with status 0"),
     ],
     ids=lambda value: value if isinstance(value, str) and value.isidentifier() else "",
 )
 def test_a_fault_is_caught(transport, case, rule, seen):
-    hangs = transport in ("drops_empty", "NeverReconnects", "LosesOnClose", "Blocks")
+    hangs = transport in ("drops_empty", "ResumesOne", "NeverReconnects", "LosesOnClose", "Blocks")
     with closing(Kit(f"support.broken.{transport}", {}, patience=0.2 if hangs else 10)) as kit:
         verdict = kit.run(case)
     assert verdict.status == "FAIL"
