@@ -1,6 +1,7 @@
 """Apache Storm's worker, in Python, on Twisted."""
 
 from txstorm.topology import (
+    BatchingBolt,
     Bolt,
     GlobalStreamId,
     Grouping,
@@ -9,6 +10,7 @@ from txstorm.topology import (
     ReliableSpout,
     Spout,
     Stream,
+    TicklessBatchingBolt,
     Topology,
     TopologyContext,
     Tuple,
@@ -16,6 +18,7 @@ from txstorm.topology import (
 from txstorm.transport import TaskMessage, TransportFactory
 
 __all__ = [
+    "BatchingBolt",
     "Bolt",
     "GlobalStreamId",
     "Grouping",
@@ -25,6 +28,7 @@ __all__ = [
     "Spout",
     "Stream",
     "TaskMessage",
+    "TicklessBatchingBolt",
     "Topology",
     "TopologyContext",
     "TransportFactory",

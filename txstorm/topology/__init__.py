@@ -1,5 +1,6 @@
 """What topology authors write, and how Storm numbers it. Nothing here does I/O."""
 
+from txstorm.topology.batching import BatchingBolt, TicklessBatchingBolt
 from txstorm.topology.components import Bolt, ReliableSpout, Spout
 from txstorm.topology.context import TopologyContext
 from txstorm.topology.groupings import Grouping
@@ -9,6 +10,7 @@ from txstorm.topology.specs import GlobalStreamId, Stream, Topology
 from txstorm.topology.tuples import Tuple
 
 __all__ = [
+    "BatchingBolt",
     "Bolt",
     "GlobalStreamId",
     "Grouping",
@@ -17,6 +19,7 @@ __all__ = [
     "ReliableSpout",
     "Spout",
     "Stream",
+    "TicklessBatchingBolt",
     "Topology",
     "TopologyContext",
     "Tuple",

@@ -10,6 +10,7 @@ from typing import Any
 from txstorm.config import COMPONENT_KEYS, KEYS, Settings
 from txstorm.errors import ConfigError, TopologyError
 from txstorm.topology import system
+from txstorm.topology.batching import BatchingBolt
 from txstorm.topology.components import Bolt, Spout
 from txstorm.topology.graph import find_cycles, find_stages
 from txstorm.topology.groupings import Grouping
@@ -41,6 +42,10 @@ class ComponentLayout:
     @property
     def is_bolt(self) -> bool:
         return self.component_class is not None and not self.is_spout
+
+    @property
+    def is_batching(self) -> bool:
+        return self.component_class is not None and issubclass(self.component_class, BatchingBolt)
 
     @cached_property
     def is_async(self) -> bool:
@@ -244,13 +249,18 @@ def _is_async(cls: type[Any]) -> bool:
 
 
 def _main_method(cls: type[Any]) -> str:
+    if issubclass(cls, BatchingBolt):
+        return "process_batch"
     return "next_tuple" if issubclass(cls, Spout) else "process"
 
 
 def _check_methods(cls: type[Any]) -> None:
     """Merely calling a coroutine or a generator would run none of it, and lose its work unseen."""
-    for name in {*dir(Spout), *dir(Bolt)}:
+    batches = issubclass(cls, BatchingBolt)
+    for name in {*dir(Spout), *dir(BatchingBolt if batches else Bolt)}:
         method = getattr(cls, name, None)
+        if batches and name in ("process", "group_key") and inspect.iscoroutinefunction(method):
+            raise TopologyError(f"{cls.__name__}.{name} cannot be async: await in process_batch")
         if inspect.isgeneratorfunction(method) or inspect.isasyncgenfunction(method):
             raise TopologyError(f"{cls.__name__}.{name} uses `yield`: call self.emit instead")
         if inspect.iscoroutinefunction(method) and not _is_async(cls):

@@ -16,7 +16,7 @@ cdef class BoltTask(Task):
     cdef list _input
     cdef Tally _sole_tally
     cdef object _process
-    cdef bint _auto_ack
+    cdef public bint auto_ack
     cdef readonly bint auto_anchor
 
     cpdef execute(self, Tuple tup)

@@ -31,7 +31,7 @@ class BoltTask(Task):
     def use_instance(self, instance: Any) -> None:
         super().use_instance(instance)
         self._process: Any = instance.process
-        self._auto_ack = bool(instance.auto_ack)
+        self.auto_ack = bool(instance.auto_ack)
         self.auto_anchor = bool(instance.auto_anchor)
 
     def discard_instance(self) -> None:
@@ -67,7 +67,7 @@ class BoltTask(Task):
         """`process` has returned."""
         if tup.sampled_at:
             self._tallies[tup.origin].time_execute(self._now() - tup.sampled_at)
-        if self._auto_ack:
+        if self.auto_ack:
             self.ack(tup)
 
     def needs_tick(self) -> bool:

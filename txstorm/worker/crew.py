@@ -7,12 +7,14 @@ from txstorm.topology.streams import OutputStream
 from txstorm.topology.system import ACKER
 from txstorm.worker.acker import Acker
 from txstorm.worker.acker_executor import AckerExecutor
+from txstorm.worker.batches import BatchingExecutor, BatchingTask
 from txstorm.worker.bolt_executor import BoltExecutor
 from txstorm.worker.bolt_task import BoltTask
 from txstorm.worker.driver import Driver
 from txstorm.worker.executor import Executor
 from txstorm.worker.hangs import HangWatch
 from txstorm.worker.lanes import Doorbell, ReceiveQueue
+from txstorm.worker.on_reactor.batches import AsyncBatchingExecutor
 from txstorm.worker.on_reactor.bolt import AsyncBoltExecutor, AsyncBoltTask
 from txstorm.worker.on_reactor.driver import ReactorDriver
 from txstorm.worker.on_reactor.spout import AsyncSpoutExecutor
@@ -23,6 +25,14 @@ from txstorm.worker.spout_task import SpoutTask
 from txstorm.worker.stats import ComponentStats, Stats
 from txstorm.worker.tally import Tally
 from txstorm.worker.threads import ExecutorThread
+
+# By whether the bolt batches, and whether it is async.
+_BOLT_KINDS: dict[tuple[bool, bool], tuple[type[BoltTask], type[BoltExecutor]]] = {
+    (False, False): (BoltTask, BoltExecutor),
+    (False, True): (AsyncBoltTask, AsyncBoltExecutor),
+    (True, False): (BatchingTask, BatchingExecutor),
+    (True, True): (BatchingTask, AsyncBatchingExecutor),
+}
 
 
 class Crew:
@@ -74,8 +84,7 @@ class Crew:
         cycle = self.queues.cycles.get(component.cycle)
         if cycle is not None:
             cycle.join(queue.bell)
-        make_task = AsyncBoltTask if component.is_async else BoltTask
-        make_executor = AsyncBoltExecutor if component.is_async else BoltExecutor
+        make_task, make_executor = _BOLT_KINDS[component.is_batching, component.is_async]
         bolts = {task: make_task(self._runtime, task, self.queues) for task in tasks}
         return make_executor(self._runtime, queue, bolts, cycle)
 

@@ -2,7 +2,7 @@
 
 It works in rounds. A round times the tuples that are pending as it begins, which gives the rate at
 which they are acked. The window then becomes what would clear well within the message timeout, but
-at most doubles. Tuples that are never acked say nothing of that rate, and are left out.
+grows by steps. Tuples that are never acked say nothing of that rate, and are left out.
 """
 
 from collections.abc import Callable
@@ -100,8 +100,9 @@ class Window:
         if fits < ended.acked:
             self.size = min(self.size, fits)
         elif ended.full:
+            growth = 8 if ended.held else 2  # A round that waits for a tick is a long one.
             limit = HELD_LIMIT if ended.held else max(BUSY_LIMIT, 2 * self._places)
-            self.size = max(self.size, min(fits, 2 * self.size, limit))
+            self.size = max(self.size, min(fits, growth * self.size, limit))
 
     def _bolts_have_work(self) -> bool:
         return not self._bolts.isdisjoint(self._queues.busy_tasks() | self._queues.busy_elsewhere)

@@ -1,0 +1,174 @@
+"""The task and executor of a `BatchingBolt`."""
+
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from math import inf
+from typing import Any, NamedTuple
+
+from txstorm.config import KEYS
+from txstorm.errors import TopologyError
+from txstorm.topology.batching import TicklessBatchingBolt
+from txstorm.topology.tuples import Tuple
+from txstorm.worker.bolt_executor import BoltExecutor
+from txstorm.worker.bolt_task import BoltTask
+from txstorm.worker.queues import Queues
+from txstorm.worker.runtime import Runtime
+from txstorm.worker.stats import log
+
+# The batch of the call that this code is part of. Tasks that it starts inherit the same mapping.
+_batches: ContextVar[Mapping[BoltTask, list[Tuple]]] = ContextVar("batches")
+
+
+class Batch(NamedTuple):
+    key: Hashable
+    tups: list[Tuple]
+
+    def weight(self) -> int:
+        return sum([tup.weight for tup in self.tups])
+
+
+class BatchingTask(BoltTask):
+    """A batch is open while it takes tuples, and then closed until it has been processed."""
+
+    on_close: Callable[["BatchingTask"], None]
+
+    def __init__(self, runtime: Runtime, task_id: int, queues: Queues) -> None:
+        super().__init__(runtime, task_id, queues)
+        self.waiting: deque[Batch] = deque()
+        """Closed batches whose call has yet to start."""
+        self.due_at = inf
+        self._clock = runtime.now
+        self._open: dict[Hashable, list[Tuple]] = {}
+        self._open_count = self._open_weight = self._closed_count = self._closed_weight = 0
+        self._last_held: Tuple | None = None
+        self._outlasts_timeout = False
+
+    def use_instance(self, instance: Any) -> None:
+        settings = self.component.settings
+        for name in "max_batch_size", "max_held", "ticks_between_batches", "secs_between_batches":
+            value = getattr(instance, name, 0)
+            if not isinstance(value, int | float) or not 0 <= value < inf:
+                raise TopologyError(f"{name} must be a number from 0, not {value!r}")
+        if isinstance(instance, TicklessBatchingBolt):
+            self._wait = longest = instance.secs_between_batches
+        else:
+            longest = (instance.ticks_between_batches + 1) * (settings.tick_interval or 1)
+            self._wait = inf if settings.tick_interval else longest
+        self._outlasts_timeout = longest >= settings.tuple_timeout
+        super().use_instance(instance)
+
+    def hold(self, key: Hashable, tup: Tuple) -> None:
+        tups = self._open.setdefault(key, [])
+        tups.append(tup)
+        self._last_held = tup
+        if not self._open_count:
+            self.due_at = self._clock() + self._wait
+        self._open_count += 1
+        self._open_weight += tup.weight
+        if self._outlasts_timeout and tup.root:
+            self._warn_of_timeouts()
+        if self._is_too_much(self._open_count, self._open_weight):
+            self.close_batches()
+        elif len(tups) >= self.instance.max_batch_size:
+            self._close([key])
+
+    def _warn_of_timeouts(self) -> None:
+        self._outlasts_timeout = False
+        log.warn(
+            "{name!r} holds tuples until they may time out: batch more often, or raise {key}",
+            name=self.component.name,
+            key=KEYS["message_timeout"],
+        )
+
+    def end(self, tup: Tuple) -> None:
+        """A tuple that an overriding `process` did not pass on is acked as usual."""
+        self.auto_ack = self.instance.auto_ack and tup is not self._last_held
+        super().end(tup)
+
+    def close_batches(self) -> None:
+        self._close(list(self._open))
+
+    def _close(self, keys: list[Hashable]) -> None:
+        for key in keys:
+            batch = Batch(key, self._open.pop(key))
+            self.waiting.append(batch)
+            count, weight = len(batch.tups), batch.weight()
+            self._open_count -= count
+            self._open_weight -= weight
+            self._closed_count += count
+            self._closed_weight += weight
+        if not self._open:
+            self.due_at = inf
+        self.on_close(self)
+
+    def is_behind(self) -> bool:
+        """Whether so much awaits the end of its call that no more should be taken."""
+        return bool(self.waiting) or self._is_too_much(self._closed_count, self._closed_weight)
+
+    def _is_too_much(self, count: int, weight: int) -> bool:
+        limit = self.component.settings.queue_bytes
+        return count > 0 and (count >= self.instance.max_held or weight >= limit)
+
+    @contextmanager
+    def anchoring(self, batch: Batch) -> Iterator[None]:
+        anchors: dict[BoltTask, list[Tuple]] = {self: batch.tups}
+        token = _batches.set(anchors)
+        try:
+            yield
+        finally:
+            anchors.clear()  # A task that outlives the call has nothing to do with its batch.
+            _batches.reset(token)
+            self._closed_count -= len(batch.tups)
+            self._closed_weight -= batch.weight()
+
+    def emit(
+        self,
+        tup: Any,
+        stream: str | None = None,
+        anchors: Iterable[Tuple] | None = None,
+        direct_task: int | None = None,
+        need_task_ids: bool = False,
+    ) -> list[int] | None:
+        if anchors is None and self.auto_anchor and self in (batches := _batches.get({})):
+            anchors = [parent for parent in batches[self] if parent.root and not parent.settled]
+        return super().emit(tup, stream, anchors, direct_task, need_task_ids)
+
+
+class BatchingExecutor(BoltExecutor):
+    def note_initialized(self) -> None:
+        for task in self.tasks.values():
+            task.on_close = self.process_waiting
+        super().note_initialized()
+
+    def step(self) -> float:
+        delay = super().step()
+        for task in self.tasks.values():
+            if self.runtime.now() >= task.due_at and not self.stopping:
+                task.close_batches()
+            delay = min(delay, max(0, task.due_at - self.runtime.now()))
+        return delay
+
+    def process_waiting(self, task: BatchingTask) -> None:
+        while task.waiting and not self.stopping:
+            batch = task.waiting.popleft()
+            with self.settling(task, batch):
+                task.instance.process_batch(batch.key, list(batch.tups))
+
+    @contextmanager
+    def settling(self, task: BatchingTask, batch: Batch) -> Iterator[None]:
+        """Anchor to `batch` what is emitted inside, and then ack or fail it."""
+        try:
+            with task.anchoring(batch):
+                yield
+        except Exception as error:
+            culprit = next((tup for tup in batch.tups if not tup.settled), batch.tups[0])
+            self.report(task, "process_batch", error, tup=culprit)
+            if task.instance.auto_fail and not self.stopping:
+                for tup in batch.tups:
+                    task.fail(tup)
+        else:
+            if task.instance.auto_ack:
+                for tup in batch.tups:
+                    task.ack(tup)
