@@ -44,6 +44,26 @@ def test_a_bad_value_names_its_key(key, value):
         Settings.from_conf({key: value})
 
 
+@pytest.mark.parametrize(
+    ("key", "value", "advice"),
+    [
+        ("topology.debug", "false", "did you mean false, without quotes?"),
+        ("topology.debug", "maybe", "use true or false"),
+        ("topology.workers", 2.0, "did you mean 2?"),
+        ("topology.tasks", 0, "use a whole number from 1 to 2147483647"),
+        ("topology.worker.receiver.thread.count", 0, "use a whole number from 1 to 256"),
+        ("topology.stats.sample.rate", 2, "use a number from 0 to 1"),
+        ("topology.message.timeout.secs", "30s", "use a number above 0 and below 2147483648"),
+        ("storm.messaging.netty.tls.ciphers", [1], "use text, in quotes or a list of texts"),
+        ("topology.disruptor.wait.strategy", "yeild", "did you mean yield?"),
+    ],
+)
+def test_a_bad_value_gets_advice(key, value, advice):
+    with pytest.raises(ConfigError) as raised:
+        Settings.from_conf({key: value})
+    assert str(raised.value) == f"{key} is {value!r}: {advice}"
+
+
 def test_null_means_the_default():
     assert Settings.from_conf({"topology.message.timeout.secs": None}).message_timeout == 30
 

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from math import inf
 from typing import Annotated, Any, Self
 
 import msgspec
-from msgspec import Meta
+from msgspec import Meta, inspect
 
 from txstorm.errors import ConfigError
+from txstorm.mistakes import Mistakes, closest
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -115,17 +117,18 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     @classmethod
     def from_conf(cls, conf: Mapping[str, Any]) -> Self:
         """Check `conf`. A null value means the default, and keys that are not ours pass."""
-        for key in conf.keys() - KEYS.values() - _STORM_LOOKALIKES:
-            _refuse_near_miss(key)
+        mistakes = Mistakes()
+        for key in sorted(conf.keys() - KEYS.values() - _STORM_LOOKALIKES, key=str):
+            with mistakes.noting():
+                _refuse_near_miss(key)
         given = {key: conf[key] for key in KEYS.values() if conf.get(key) is not None}
-        try:
-            settings = msgspec.convert(given, cls)
-        except msgspec.ValidationError as error:
-            problem, _, path = str(error).rpartition(" - at `$.")
-            key = path.rstrip("`")
-            key = key.partition("[")[0]
-            found = "must be quoted text" if is_secret(key) else f"is {given[key]!r}"
-            raise ConfigError(f"{key} {found}: {problem}") from None
+        for key, value in given.items():
+            try:
+                msgspec.convert({key: value}, cls)
+            except msgspec.ValidationError:
+                mistakes.add(ConfigError(_explain_value(key, value)))
+        mistakes.raise_any()
+        settings = msgspec.convert(given, cls)
         settings._check_together()
         return settings
 
@@ -155,10 +158,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
                 f"{KEYS['authentication']} is on, so set {KEYS['secret']} to the shared secret"
             )
         if self.wait_strategy not in WAIT_STRATEGIES:
-            raise ConfigError(
-                f"{KEYS['wait_strategy']} is {self.wait_strategy!r}: "
-                f"use one of {', '.join(WAIT_STRATEGIES)}"
-            )
+            near = closest(self.wait_strategy, WAIT_STRATEGIES)
+            advice = f"did you mean {near}?" if near else f"use one of {', '.join(WAIT_STRATEGIES)}"
+            raise ConfigError(f"{KEYS['wait_strategy']} is {self.wait_strategy!r}: {advice}")
 
     def __repr__(self) -> str:
         return f"<Settings of {self.topology_name!r}>"  # Keeps the secret out of logs.
@@ -180,6 +182,36 @@ COMPONENT_KEYS = {
 
 def is_secret(key: str) -> bool:
     return key == KEYS["secret"] or key.endswith(".password")
+
+
+def _explain_value(key: str, value: object) -> str:
+    if is_secret(key):
+        return f"{key} must be quoted text"
+    kind = next(one.type for one in msgspec.structs.fields(Settings) if one.encode_name == key)
+    advice = f"use {_describe(inspect.type_info(kind))}"
+    with suppress(msgspec.ValidationError):
+        meant = msgspec.json.encode(msgspec.convert(value, kind, strict=False)).decode()
+        advice = f"did you mean {meant}{', without quotes' * isinstance(value, str)}?"
+    return f"{key} is {value!r}: {advice}"
+
+
+def _describe(kind: inspect.Type) -> str:
+    match kind:
+        case inspect.UnionType(types=kinds):
+            return " or ".join(_describe(one) for one in kinds if one != inspect.NoneType())
+        case inspect.IntType(ge=int(least), lt=int(limit)):
+            return f"a whole number from {least} to {limit - 1}"
+        case inspect.IntType(ge=least, le=most):
+            return f"a whole number from {least} to {most}"
+        case inspect.FloatType(gt=None, ge=least, le=most):
+            return f"a number from {least} to {most}"
+        case inspect.FloatType(gt=least, lt=limit):
+            return f"a number above {least} and below {limit}"
+        case inspect.BoolType():
+            return "true or false"
+        case inspect.ListType():
+            return "a list of texts"
+    return "text, in quotes"
 
 
 def _words(key: str) -> str:

@@ -1,9 +1,11 @@
 """Reads what users write: topology files and YAML."""
 
+import os
 import sys
 from collections.abc import Mapping
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
+from traceback import walk_tb
 from types import ModuleType
 from typing import Any
 
@@ -11,9 +13,10 @@ import yaml
 
 from txstorm.config import KEYS
 from txstorm.errors import ConfigError, TopologyError
+from txstorm.mistakes import closest
 from txstorm.topology import Topology
 from txstorm.topology.layout import Layout
-from txstorm.worker.faults import format_user_error
+from txstorm.worker.faults import format_user_error, is_ours
 
 
 def read_yaml(path: Path) -> Any:
@@ -37,7 +40,10 @@ def read_conf(path: Path) -> dict[str, Any]:
 
 
 def load_layout(name: str, conf: Mapping[str, Any]) -> Layout:
-    path, topology = load_topology(name)
+    return lay_out(*load_topology(name), conf)
+
+
+def lay_out(path: Path, topology: type[Topology], conf: Mapping[str, Any]) -> Layout:
     return Layout(topology, {KEYS["topology_name"]: path.stem, **topology.config, **conf})
 
 
@@ -58,8 +64,21 @@ def _import_file(path: Path) -> ModuleType:
     try:
         SourceFileLoader(name, module.__file__).exec_module(module)
     except (Exception, SystemExit) as error:
-        raise TopologyError(f"{path} will not import:\n{format_user_error(error)}") from None
+        raise TopologyError(_explain_import(path, error)) from None
     return module
+
+
+def _explain_import(path: Path, error: BaseException) -> str:
+    frames = [(frame, line) for frame, line in walk_tb(error.__traceback__) if not is_ours(frame)]
+    if isinstance(error, TopologyError) and frames:
+        frame, line = frames[-1]
+        return f"{os.path.relpath(frame.f_code.co_filename)}, line {line}: {error}"
+    # Before 3.12, Python suggests a name only for an error that ends the program.
+    if isinstance(error, AttributeError) and error.name and sys.version_info < (3, 12):
+        public = [name for name in dir(error.obj) if not name.startswith("_")]
+        if near := closest(error.name, public):
+            error.add_note(f"Did you mean: {near!r}?")
+    return f"{path} will not import:\n{format_user_error(error)}"
 
 
 def _find_topology(module: ModuleType, class_name: str) -> type[Topology]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 from txstorm.errors import TopologyError
+from txstorm.mistakes import closest
 
 Choose = Callable[[Any, Sequence[int]], Iterable[int] | int]
 
@@ -54,6 +55,18 @@ class Grouping:
         if not callable(choose):
             raise TopologyError(f"Grouping.custom needs a choose(values, tasks), not {choose!r}")
         return cls("custom", choose=choose)
+
+
+def spell_grouping(meant: object) -> str:
+    """The code for the grouping that someone who wrote `meant` may have wanted."""
+    constants = [name for name in vars(Grouping) if name.isupper()]
+    if isinstance(meant, str) and (constant := closest(meant, constants, cutoff=0.8)):
+        return f"Grouping.{constant}"
+    if isinstance(meant, str | list | tuple):
+        return f"Grouping.fields({meant!r})"
+    if getattr(meant, "__self__", None) is Grouping:
+        return f"Grouping.{getattr(meant, '__name__', '')}(...)"
+    return "Grouping.custom(...)" if callable(meant) else "Grouping.SHUFFLE"
 
 
 def _flatten(fields: Iterable[str | Sequence[str]]) -> tuple[str, ...]:

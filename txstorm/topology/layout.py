@@ -9,6 +9,7 @@ from typing import Any
 
 from txstorm.config import COMPONENT_KEYS, KEYS, Settings
 from txstorm.errors import ConfigError, TopologyError
+from txstorm.mistakes import Mistakes, suggest
 from txstorm.topology import system
 from txstorm.topology.batching import BatchingBolt
 from txstorm.topology.components import Bolt, Spout
@@ -66,7 +67,11 @@ class Layout:
 
     def __init__(self, topology: type[Topology], conf: Mapping[str, Any]) -> None:
         self.conf = {**topology.config, **conf}
-        self.settings = Settings.from_conf(self.conf)
+        self._mistakes = Mistakes()
+        # Defaults stand in for settings that are wrong, so that the rest can be checked.
+        self.settings, self._sound_conf = Settings(), dict[str, Any]()
+        with self._mistakes.noting():
+            self.settings, self._sound_conf = Settings.from_conf(self.conf), self.conf
         self.kryo_codecs = topology.kryo_codecs
         self._bolt_streams, self._acker_streams = system.ack_streams(self.settings.storm_release)
         self.components: dict[str, ComponentLayout] = {}
@@ -78,9 +83,11 @@ class Layout:
             else:
                 self._add_system_component(name)
         if not any(component.is_spout for component in self.components.values()):
-            raise TopologyError(f"{topology.__name__} has no spout: add `name = MySpout.spec()`")
+            self._note(f"{topology.__name__} has no spout: add `name = MySpout.spec()`")
         for name, spec in specs.items():
             self._subscribe(self.components[name], spec)
+        self._check_direct_streams()
+        self._mistakes.raise_any()
         self._order(specs)
         self._subscribe_to_acks()
 
@@ -138,6 +145,9 @@ class Layout:
             found |= frontier
         return found
 
+    def _note(self, mistake: str) -> None:
+        self._mistakes.add(TopologyError(mistake))
+
     def _system_components(self) -> dict[str, tuple[int, system.Streams]]:
         settings = self.settings
         ackers = settings.workers if settings.ackers is None else settings.ackers
@@ -162,13 +172,15 @@ class Layout:
 
     def _add_user_component(self, name: str, spec: ComponentSpec) -> None:
         cls = spec.component_class
-        _check_methods(cls)
-        _check_component_keys(name, spec.config)
-        conf = {**self.conf, **spec.config}
-        try:
-            settings = Settings.from_conf(conf)
-        except ConfigError as error:
-            raise ConfigError(f"in the config of {name!r}, {error}") from None
+        with self._mistakes.noting():
+            _check_methods(cls)
+        for key in sorted((spec.config.keys() & KEYS.values()) - COMPONENT_KEYS):
+            self._mistakes.add(
+                ConfigError(f"{key} applies to the whole topology: move it out of {name!r}")
+            )
+        conf, settings = {**self.conf, **spec.config}, self.settings
+        with self._mistakes.noting(f"in the config of {name!r}, "):
+            settings = Settings.from_conf(self._sound_conf | spec.config)
         count = settings.tasks or spec.par
         tasks = self._next_tasks(min(count, settings.max_task_parallelism or count))
         fields = {stream.name: stream.fields for stream in spec.streams.values()}
@@ -190,38 +202,68 @@ class Layout:
 
     def _subscribe(self, bolt: ComponentLayout, spec: ComponentSpec) -> None:
         if bolt.is_bolt and not spec.inputs:
-            raise TopologyError(f"the bolt {bolt.name!r} has no input: give its spec inputs=[...]")
+            self._note(f"the bolt {bolt.name!r} has no input: give its spec inputs=[...]")
         for source, grouping in spec.inputs.items():
-            stream = self._find_stream(bolt, source)
-            grouping = grouping or (Grouping.DIRECT if stream.direct else Grouping.SHUFFLE)
-            for key in grouping.key_fields:
-                if key not in stream.fields:
-                    raise TopologyError(
-                        f"{bolt.name!r} groups by {key!r}, but {stream} has {list(stream.fields)}"
-                    )
-            if grouping.kind == "partial_key" and not stream.fields:
-                raise TopologyError(f"{bolt.name!r} groups by key, but {stream} has no fields")
-            if self.components[stream.component].is_java and _needs_python(grouping):
-                raise TopologyError(
-                    f"{bolt.name!r} groups {stream} in a way that its Java sender cannot: "
-                    "use a built-in grouping, and partial_key only with no fields"
-                )
-            bolt.inputs[stream] = grouping
+            with self._mistakes.noting():
+                stream = self._find_stream(bolt, source)
+                grouping = grouping or (Grouping.DIRECT if stream.direct else Grouping.SHUFFLE)
+                self._check_grouping(bolt, stream, grouping)
+                bolt.inputs[stream] = grouping
 
     def _find_stream(self, bolt: ComponentLayout, source: GlobalStreamId) -> OutputStream:
         name = source.component if isinstance(source.component, str) else source.component.name
         if name not in self.components:
+            known = [other for other in self.components if not other.startswith("__")]
+            advice = suggest(name, known, f"use one of {known}") if name else "make it an attribute"
             raise TopologyError(
-                f"{bolt.name!r} reads from {source.component!r}, which is not in the topology"
+                f"{bolt.name!r} reads from {source.component!r}, which is not in the topology: "
+                + advice
             )
         streams = self.components[name].streams
         declared = [stream for stream in streams if not stream.startswith("__")]
+        if not declared:
+            raise TopologyError(
+                f"{bolt.name!r} reads from {name!r}, which declares no outputs: "
+                "give its class outputs = [...], with the names of its fields"
+            )
         if source.stream not in declared:
+            advice = suggest(source.stream, declared, f"name one, as in {name}[{declared[0]!r}]")
             raise TopologyError(
                 f"{bolt.name!r} reads stream {source.stream!r} of {name!r}, "
-                f"whose outputs declare only {declared}"
+                f"whose outputs declare only {declared}: {advice}"
             )
         return streams[source.stream]
+
+    def _check_grouping(
+        self, bolt: ComponentLayout, stream: OutputStream, grouping: Grouping
+    ) -> None:
+        if not stream.fields and grouping.kind in ("fields", "partial_key"):
+            raise TopologyError(
+                f"{bolt.name!r} groups by key, but {stream} has no fields: use Grouping.SHUFFLE"
+            )
+        for key in grouping.key_fields:
+            if key not in stream.fields:
+                self._note(
+                    f"{bolt.name!r} groups by {key!r}, but {stream} has {list(stream.fields)}: "
+                    + suggest(key, stream.fields)
+                )
+        if self.components[stream.component].is_java and _needs_python(grouping):
+            self._note(
+                f"{bolt.name!r} groups {stream} in a way that its Java sender cannot: "
+                "use a built-in grouping, and partial_key only with no fields"
+            )
+
+    def _check_direct_streams(self) -> None:
+        """Every emit on one must name a task that reads it directly, so no other would get any."""
+        reads = [(bolt, *read) for bolt in self.components.values() for read in bolt.inputs.items()]
+        aimed = {stream for _, stream, how in reads if stream.direct or how.kind == "direct"}
+        for bolt, stream, grouping in reads:
+            has_choice = self.components[stream.component].is_java and not stream.direct
+            if stream in aimed and grouping.kind != "direct" and not has_choice:
+                self._note(
+                    f"{bolt.name!r} would get nothing from {stream}, which is direct: "
+                    "use Grouping.DIRECT, or another stream"
+                )
 
     def _order(self, names: Iterable[str]) -> None:
         sources = {
@@ -279,11 +321,6 @@ def _needs_python(grouping: Grouping) -> bool:
     return grouping.kind == "custom" or (
         grouping.kind == "partial_key" and bool(grouping.key_fields)
     )
-
-
-def _check_component_keys(name: str, config: Mapping[str, Any]) -> None:
-    for key in set(config).intersection(KEYS.values()) - COMPONENT_KEYS:
-        raise ConfigError(f"{key} applies to the whole topology: move it out of {name!r}")
 
 
 def _java_sorted(names: Iterable[str]) -> list[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Union
 
 from txstorm.errors import TopologyError
-from txstorm.topology.groupings import Grouping
+from txstorm.topology.groupings import Grouping, spell_grouping
 from txstorm.wire.kryo import Codec
 
 DEFAULT_STREAM = "default"
@@ -68,8 +68,8 @@ class ComponentSpec:
         self.name = self.name or attribute
 
     def __getitem__(self, stream: str) -> GlobalStreamId:
-        if stream not in self.streams:
-            raise TopologyError(f"{self} has no stream {stream!r}, only {list(self.streams)}")
+        if not isinstance(stream, str):  # A wrong name is reported with the other mistakes.
+            raise TopologyError(f"{self} has no stream {stream!r}: give the name of one")
         return GlobalStreamId(self, stream)
 
     def __repr__(self) -> str:
@@ -89,8 +89,12 @@ class ComponentSpec:
     def _read_inputs(self, inputs: Inputs) -> dict[GlobalStreamId, Grouping | None]:
         """A grouping of None is chosen later, to suit the stream."""
         if isinstance(inputs, Mapping):
-            if not all(isinstance(grouping, Grouping) for grouping in inputs.values()):
-                raise TopologyError(f"{self}: each value of inputs must be a Grouping")
+            for grouping in inputs.values():
+                if not isinstance(grouping, Grouping):
+                    raise TopologyError(
+                        f"{self}: each value of inputs must be a Grouping, not {grouping!r}: "
+                        f"did you mean {spell_grouping(grouping)}?"
+                    )
             return {self._stream_id(source): grouping for source, grouping in inputs.items()}
         sources = inputs if isinstance(inputs, list | tuple) else [inputs]
         return {self._stream_id(source): None for source in sources}

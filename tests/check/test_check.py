@@ -1,0 +1,142 @@
+import re
+
+import pytest
+
+from support.processes import ROOT
+from support.rig import bolt, sink, source, topology
+from txstorm import BatchingBolt, Bolt, GlobalStreamId, JavaSpout, Spout, Stream
+from txstorm.check.drawing import draw_mermaid, draw_tree
+from txstorm.check.slips import find_slips
+from txstorm.topology.layout import Layout
+
+PAGE = (ROOT / "docs/checking.md").read_text(encoding="utf-8")
+SOURCE, TREE, MERMAID, ERRORS = re.findall(r"^```\w+\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)
+
+
+def test_the_manuals_drawings(shell):
+    shell.write("crawl.py", SOURCE + "print('noise')")
+    runs = [shell.start("txstorm", "check", "crawl.py", *how) for how in ([], ["--mermaid"])]
+    assert [(run.wait().status, run.out) for run in runs] == [(0, TREE), (0, MERMAID)]
+
+
+def test_the_manuals_mistakes(shell):
+    slips = {'fields("url")': 'fields("urls")', '["broken"]': '["borken"]', "100": '"100"'}
+    text = SOURCE.replace(', "<p>"', "")
+    for right, wrong in slips.items():
+        text = text.replace(right, wrong)
+    shell.write("crawl.py", text)
+    check, run = (shell.start("txstorm", command, "crawl.py") for command in ("check", "run"))
+    assert (check.wait().status, check.out, check.err) == (1, "", ERRORS)
+    assert (run.wait().status, run.err.splitlines()[1:]) == (1, ERRORS.splitlines()[1:-1])
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("Bolt.spec(par=0)", "txstorm: job.py, line 3: Bolt.spec(): par must be"),
+        ("Grouping.shuffle", "'SHUFFLE'?"),
+    ],
+)
+def test_a_mistake_while_importing(shell, line, complaint):
+    run = shell.run("txstorm", "check", shell.topology(line))
+    assert run.status == 1
+    assert complaint in run.err
+
+
+def test_java_executors_and_a_cycle_that_no_spout_feeds():
+    s = JavaSpout.spec(full_class_name="a.B", outputs=["n"], config={"topology.tasks": 3})
+    loop = bolt(None).spec(inputs=GlobalStreamId("loop"))
+    layout = Layout(topology(s=s, z=sink([]).spec(inputs=s), loop=loop), {})
+    assert draw_tree(layout, ascii_only=True).splitlines() == [
+        "s         Java spout a.B, 3 tasks on 1 executor",
+        "`-> z     bolt Step, 1 task                      [n] shuffle",
+        "loop      bolt Step, 1 task",
+        "`-> loop  back, in a cycle                       [n] shuffle",
+    ]
+
+
+def test_names_stay_text():
+    name = '_a_ "]|<b>#9;`\n\x1b[2J'
+    s = source([], outputs=[Stream([name], name)]).spec(name)
+    layout = Layout(topology(s=s, z=sink([]).spec(inputs=s[name])), {})
+    assert [line.isprintable() for line in draw_tree(layout).split("\n")] == [True, True]
+    labels = re.findall('"(.*?)"', draw_mermaid(layout).replace("<br>", " "))
+    assert len(labels) == 3
+    assert all(re.fullmatch(r"([a-zA-Z\d ,]|#\d+;)+", label) for label in labels)
+    assert re.sub(r"#(\d+);", lambda code: chr(int(code[1])), labels[0]).startswith(repr(name))
+
+
+class Misspelt(Bolt):
+    output = ["n"]
+    autoack = False
+
+    def initialise(self, conf, context): ...
+    def proces(self, tup):
+        self.emit([1])
+
+
+class Empty(BatchingBolt):
+    pass
+
+
+class Careless(Spout):
+    outputs = ["a", "b", Stream(["a"], "other")]
+
+    def next_tuple(self):
+        self.emit("ab")
+        self.emit([1, 2], 7, "other")
+        self.emit([1], stream="othre")
+
+
+@pytest.mark.parametrize(
+    ("cls", "endings"),
+    [
+        (Misspelt, ["rename proces", "auto_ack?", "initialize?", "outputs?", "outputs = [...]"]),
+        (Empty, ["has no process_batch method: write one"]),
+        (Careless, ["in a list", "are ['a']: give one for each", "did you mean 'other'?"]),
+    ],
+)
+def test_slips(cls, endings):
+    slips = list(find_slips(cls.spec()))
+    assert len(slips) == len(endings), slips
+    assert all(map(str.endswith, slips, endings)), slips
+
+
+class Computed(Bolt):
+    outputs = ["a", "b"]
+    auto_acks = 3
+
+    def initialize(self, conf, context):
+        self.process = self.process_ticks
+
+    def process_ticks(self, tup):
+        self.emit([*tup.values])
+        self.emit([self.auto_acks], stream=tup.stream)
+        self.emit([1], **self.options)
+        self.emit(tup.values)
+        self.socket.emit("event")
+
+
+class Narrower(Computed):
+    outputs = ["a"]
+
+
+class Stamping(Bolt):
+    outputs = ["a", "stamp"]
+
+    def emit(self, values):
+        super().emit([*values, 0])
+
+    def process(self, tup):
+        self.emit([1])
+
+
+class Adaptable(Bolt):
+    def process(self, tup):
+        if self.outputs:
+            self.emit([1])
+
+
+@pytest.mark.parametrize("cls", [Computed, Narrower, Stamping, Adaptable, sink([]), source([])])
+def test_code_that_may_be_right_raises_no_alarm(cls):
+    assert list(find_slips(cls.spec())) == []

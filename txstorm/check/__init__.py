@@ -1,0 +1,1 @@
+"""What `txstorm check` adds to laying a topology out: finding slips, and drawing."""

@@ -1,0 +1,44 @@
+"""`txstorm check`."""
+
+import sys
+from contextlib import redirect_stdout
+
+from twisted.python import usage
+
+from txstorm.check.drawing import draw_mermaid, draw_tree
+from txstorm.check.slips import find_slips
+from txstorm.cli.options import ConfOptions
+from txstorm.cluster.files import lay_out, load_topology
+from txstorm.errors import TopologyError
+from txstorm.mistakes import Mistakes
+from txstorm.topology.specs import specs_of
+
+
+class Options(ConfOptions):
+    synopsis = "FILE.py [--mermaid] [--config storm.yaml] [-o KEY=VALUE]..."
+    longdesc = "Imports the file, and names its topology's mistakes or draws its graph."
+    optFlags = [["mermaid", None, "Draw the graph as a Mermaid flowchart."]]
+
+    def parseArgs(self, *files: str) -> None:
+        if len(files) != 1:
+            raise usage.UsageError("name one topology file")
+        self["topology"] = files[0]
+
+    def execute(self) -> int:
+        conf, mistakes = self.read_conf(), Mistakes()
+        with redirect_stdout(sys.stderr):  # What the file prints is no part of the drawing.
+            path, topology = load_topology(self["topology"])
+        with mistakes.noting():
+            layout = lay_out(path, topology, conf)
+        for spec in specs_of(topology).values():
+            for slip in find_slips(spec):
+                mistakes.add(TopologyError(slip))
+        mistakes.raise_any()
+
+        encoding = sys.stdout.encoding
+        drawing = (
+            draw_mermaid(layout) if self["mermaid"] else draw_tree(layout, encoding != "utf-8")
+        )
+        print(drawing.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+        print(f"txstorm: found no mistakes in {path}", file=sys.stderr)
+        return 0
