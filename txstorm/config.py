@@ -87,6 +87,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     ignore_load: bool = _key("topology.disable.loadaware.messaging", False)
 
     topology_name: str = _key("topology.name", "topology")
+    streamparse_env: str | None = _key("txstorm.streamparse.env", None)
     workers: Size = _key("topology.workers", 1)
     ackers: Count | None = _key("topology.acker.executors", None)
     event_loggers: Count = _key("topology.eventlogger.executors", 0)

@@ -29,7 +29,8 @@ def find_slips(spec: ComponentSpec) -> Iterator[str]:
     if code.is_readable:
         yield from _missing_method(code)
         yield from _misspelt_names(code)
-        yield from _bad_emits(code, spec)
+        if spec.streams or cls is spec.component_class:  # A streamparse bolt may emit to nobody.
+            yield from _bad_emits(code, spec)
 
 
 class _Code:

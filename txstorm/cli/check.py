@@ -27,7 +27,7 @@ class Options(ConfOptions):
     def execute(self) -> int:
         conf, mistakes = self.read_conf(), Mistakes()
         with redirect_stdout(sys.stderr):  # What the file prints is no part of the drawing.
-            path, topology = load_topology(self["topology"])
+            path, topology = load_topology(self["topology"], conf)
         with mistakes.noting():
             layout = lay_out(path, topology, conf)
         for spec in specs_of(topology).values():

@@ -14,6 +14,7 @@ import yaml
 from txstorm.config import KEYS
 from txstorm.errors import ConfigError, TopologyError
 from txstorm.mistakes import closest
+from txstorm.streamparse.project import INSTALL, StreamparseProject
 from txstorm.topology import Topology
 from txstorm.topology.layout import Layout
 from txstorm.worker.faults import format_user_error, is_ours
@@ -40,24 +41,35 @@ def read_conf(path: Path) -> dict[str, Any]:
 
 
 def load_layout(name: str, conf: Mapping[str, Any]) -> Layout:
-    return lay_out(*load_topology(name), conf)
+    return lay_out(*load_topology(name, conf), conf)
 
 
 def lay_out(path: Path, topology: type[Topology], conf: Mapping[str, Any]) -> Layout:
     return Layout(topology, {KEYS["topology_name"]: path.stem, **topology.config, **conf})
 
 
-def load_topology(name: str) -> tuple[Path, type[Topology]]:
+def load_topology(name: str, conf: Mapping[str, Any]) -> tuple[Path, type[Topology]]:
     """Load `FILE.py`, or `FILE.py:Class` if it has several topologies."""
     file, _, class_name = name.rpartition(":") if ".py:" in name else (name, "", "")
     path = Path(file)
-    return path, _find_topology(_import_file(path), class_name)
-
-
-def _import_file(path: Path) -> ModuleType:
     if not path.is_file():
         raise TopologyError(f"there is no topology file {path}")
     sys.path.insert(0, str(path.parent.resolve()))  # As for a script: its neighbours import.
+    if project := StreamparseProject.find(path, conf):
+        project.add_to_path()
+    topology = _find_topology(_import_file(path), class_name)
+    if not issubclass(topology, Topology):
+        from txstorm.streamparse.translation import translate  # It needs the `streamparse` extra.
+
+        env = project.env if project else conf.get(KEYS["streamparse_env"])
+        topology = translate(topology, path, project, env)
+    if project:
+        config = {**project.options, **topology.config}
+        topology = type(topology.__name__, (topology,), {"config": config})
+    return path, topology
+
+
+def _import_file(path: Path) -> ModuleType:
     name = path.stem if path.stem not in sys.modules else f"{path.stem}_topology"
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path.resolve())
@@ -69,6 +81,8 @@ def _import_file(path: Path) -> ModuleType:
 
 
 def _explain_import(path: Path, error: BaseException) -> str:
+    if isinstance(error, ModuleNotFoundError) and error.name in ("streamparse", "pystorm"):
+        return f"{path} uses streamparse, which needs an extra: {INSTALL}"
     frames = [(frame, line) for frame, line in walk_tb(error.__traceback__) if not is_ours(frame)]
     if isinstance(error, TopologyError) and frames:
         frame, line = frames[-1]
@@ -81,11 +95,12 @@ def _explain_import(path: Path, error: BaseException) -> str:
     return f"{path} will not import:\n{format_user_error(error)}"
 
 
-def _find_topology(module: ModuleType, class_name: str) -> type[Topology]:
+def _find_topology(module: ModuleType, class_name: str) -> type[Any]:
+    bases = Topology, getattr(sys.modules.get("streamparse"), "Topology", Topology)
     found = {
         name: value
         for name, value in vars(module).items()
-        if isinstance(value, type) and issubclass(value, Topology) and value is not Topology
+        if isinstance(value, type) and issubclass(value, bases) and value not in bases
     }
     if class_name:
         choices = {found[class_name]} if class_name in found else set()

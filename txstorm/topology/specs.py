@@ -133,6 +133,8 @@ def specs_of(topology: type[Topology]) -> dict[str, ComponentSpec]:
                 f"{attribute} is a {type(spec).__name__} of specs: give each an attribute of its "
                 "own, with no comma after it"
             )
+        elif type(spec).__module__.startswith("streamparse.dsl."):
+            raise TopologyError(f"{attribute} is streamparse's: import its base class from txstorm")
         elif isinstance(spec, type) and hasattr(spec, "spec") and attribute != spec.__name__:
             raise TopologyError(f"{attribute} is a class: write {spec.__name__}.spec(...)")
     return specs

@@ -18,6 +18,7 @@ from txstorm.cluster.storm.client.submission import STATS_INTERVAL, Submission
 from txstorm.cluster.storm.client.watch import wait_until_up
 from txstorm.config import KEYS, MIB
 from txstorm.errors import ConfigError
+from txstorm.streamparse.project import CONFIG, StreamparseProject
 from txstorm.topology.layout import Layout
 
 _THIS_PYTHON = "{}.{}".format(*sys.version_info)
@@ -25,8 +26,11 @@ _MOST_NAMED = 10
 
 
 def submit(options: Submit) -> None:
-    path, topology = load_topology(options["topology"])
     given = options.read_conf()
+    path, topology = load_topology(options["topology"], given)
+    legacy = StreamparseProject.find(path, given)
+    if legacy and legacy.node_count and KEYS["workers"] not in topology.config:
+        given.setdefault(KEYS["workers"], legacy.node_count)
     chosen = {"topology_name": "name", "workers": "workers"}
     given |= {KEYS[key]: options[option] for key, option in chosen.items() if options[option]}
     given.setdefault(KEYS["topology_name"], topology.config.get(KEYS["topology_name"], path.stem))
@@ -45,7 +49,7 @@ def submit(options: Submit) -> None:
     console = Console()
     try:
         with TemporaryDirectory(prefix="txstorm-") as folder:
-            packed = _pack(options, path, submission.layout, Path(folder))
+            packed = _pack(options, path, legacy, submission.layout, Path(folder))
             location = _upload(nimbus, packed, console)
         arguments = json.dumps(submission.conf), submission.structure, submission.options()
         nimbus.call("submitTopologyWithOpts", submission.name, location, *arguments)
@@ -61,15 +65,24 @@ def submit(options: Submit) -> None:
     say(f"{submission.name} is up, on {workers} worker{'s' * (workers > 1)}")
 
 
-def _pack(options: Submit, path: Path, layout: Layout, folder: Path) -> Path:
+def _pack(
+    options: Submit, path: Path, legacy: StreamparseProject | None, layout: Layout, folder: Path
+) -> Path:
     private = [Path(options[name]) for name in ("config", "jar") if options[name]]
-    project = Project(path, options["include"], options["exclude"], private)
+    project = Project(path, options["include"], options["exclude"], private, legacy)
+    if legacy:
+        project.files[CONFIG] = folder / CONFIG
+        project.files[CONFIG].write_text(legacy.config_for_nodes())
     _report_left_out(project.left_out)
 
     requirements = [Requirement(f"txstorm[cluster{',tls' * layout.settings.tls}]")]
-    beside = path.with_name("requirements.txt")
+    if "streamparse" in sys.modules:
+        requirements.append(Requirement("streamparse"))
+    beside = legacy.requirements if legacy else path.with_name("requirements.txt")
     if options["requirements"] or beside.exists():
-        requirements += packages.read_requirements(options["requirements"] or beside)
+        listed = packages.read_requirements(options["requirements"] or beside)
+        # txstorm decides which releases of these it needs.
+        requirements += [one for one in listed if one.name not in ("pystorm", "streamparse")]
     distributions = packages.resolve(requirements)
 
     python = options["python-version"] or _THIS_PYTHON
@@ -84,7 +97,9 @@ def _pack(options: Submit, path: Path, layout: Layout, folder: Path) -> Path:
         files |= packages.fetch_files(distributions, target, folder / "wheels")
 
     class_name = options["topology"].partition(".py:")[2]
-    manifest = archive.make_manifest(f"{path.name}:{class_name}".rstrip(":"), layout, python)
+    manifest = archive.make_manifest(
+        f"{project.topology_name}:{class_name}".rstrip(":"), layout, python
+    )
     packed = folder / "topology.jar"
     archive.write_archive(packed, options["jar"], manifest, project.files, files)
     count = len(project.files)

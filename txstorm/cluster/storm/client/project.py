@@ -9,6 +9,7 @@ from pathlib import Path
 
 from txstorm.config import KIB, MIB
 from txstorm.errors import ClusterError
+from txstorm.streamparse.project import StreamparseProject
 
 MAX_BYTES = 256 * MIB
 MAX_FILES = 20_000
@@ -24,16 +25,27 @@ class Project:
     """The topology's folder, less whatever is clutter or may be secret."""
 
     def __init__(
-        self, topology: Path, include: Sequence[str], exclude: Sequence[str], private: list[Path]
+        self,
+        topology: Path,
+        include: Sequence[str],
+        exclude: Sequence[str],
+        private: list[Path],
+        legacy: StreamparseProject | None = None,
     ) -> None:
-        """The patterns match a name or a path in the folder. `private` files are left out."""
-        self._folder = topology.parent.resolve()
+        """The patterns match a name or a path in the folder. `private` files are left out.
+
+        A `legacy` project's folder is its root, of which only the topologies and `src` go.
+        """
+        beside = topology.parent.resolve()
+        self._folder = legacy.root if legacy else beside
+        self._wanted = [legacy.source, beside] if legacy else [beside]
         self._include = [os.path.normpath(pattern) for pattern in include]
         self._exclude = [os.path.normpath(pattern) for pattern in exclude]
         self._private = {path.resolve() for path in private}
         self._ignored = _ignored_by_git(self._folder)
         self._bytes = 0
-        self.files = {topology.name: topology}
+        self.topology_name = (beside / topology.name).relative_to(self._folder).as_posix()
+        self.files = {self.topology_name: topology}
         #: What the user may have wanted, each with why it stays behind.
         self.left_out: dict[str, str] = {}
         self._add_folder(self._folder, within=frozenset())
@@ -57,7 +69,7 @@ class Project:
             if name in self.files or _matches(name, self._exclude):
                 continue
             if not _matches(name, self._include):
-                if _matches(path.name, _CLUTTER) or _is_environment(path):
+                if _matches(path.name, _CLUTTER) or _is_environment(path) or self._is_aside(path):
                     continue
                 if reason := self._why_not(name, path):
                     self.left_out[name] = reason
@@ -66,6 +78,9 @@ class Project:
                 self._add_folder(path, within | {folder.resolve()})
             elif path.is_file():
                 self._add_file(name, path)
+
+    def _is_aside(self, path: Path) -> bool:
+        return not any(path.is_relative_to(one) or one.is_relative_to(path) for one in self._wanted)
 
     def _why_not(self, name: str, path: Path) -> str | None:
         if name in self._ignored:
