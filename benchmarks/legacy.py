@@ -1,4 +1,4 @@
-"""The CPU time for each tuple of a trivial bolt: native, adapted from streamparse, and on a pipe."""
+"""CPU time for each tuple of a trivial bolt: native, adapted from streamparse, and on a pipe."""
 
 import io
 import json

@@ -42,9 +42,8 @@ def load(tmp_path, monkeypatch):
         return load_topology(str(tmp_path / "job.py"), {})[1]
 
     yield load
-    for name, module in list(sys.modules.items()):
-        if str(tmp_path) in repr(module):
-            del sys.modules[name]
+    for name in [name for name in sys.modules if name.partition(".")[0] in ("job", "lib")]:
+        del sys.modules[name]
 
 
 @pytest.fixture

@@ -1,6 +1,12 @@
 """What a process for each task used to hide."""
 
+import json
 import logging
+
+import pytest
+
+from txstorm.topology.layout import Layout
+from txstorm.worker.assignment import Address, Assignment
 
 THREE_TASKS = """
         class Job(Topology):
@@ -46,8 +52,17 @@ def test_a_module_that_cannot_be_imported_twice_gets_advice(load, rig):
     try:
         rig.start(load(step + THREE_TASKS)).finish()
     finally:
-        del __import__("json").registered
+        del json.registered
     assert "run at least as many --workers as there are tasks" in rig.log
+
+
+@pytest.mark.parametrize("ackers", [None, 0, 1])
+def test_as_many_workers_as_tasks_gives_each_a_process(load, ackers):
+    job = load("\n        Step = Show" + THREE_TASKS)
+    layout = Layout(job, {"topology.workers": 4, "topology.acker.executors": ackers})
+    hands = Assignment.deal(layout, [Address("127.0.0.1", port) for port in range(1, 5)]).executors
+    for hand in hands.values():
+        assert sum(layout.component_of[tasks[0]].name != "__acker" for tasks in hand) == 1
 
 
 def test_bolts_share_no_values(load, rig, printed):

@@ -78,7 +78,9 @@ def _pack(
     requirements = [Requirement(f"txstorm[cluster{',tls' * layout.settings.tls}]")]
     if "streamparse" in sys.modules:
         requirements.append(Requirement("streamparse"))
-    beside = legacy.requirements if legacy else path.with_name("requirements.txt")
+    beside = path.with_name("requirements.txt")
+    if legacy and legacy.requirements.exists():
+        beside = legacy.requirements
     if options["requirements"] or beside.exists():
         listed = packages.read_requirements(options["requirements"] or beside)
         # txstorm decides which releases of these it needs.
