@@ -1,9 +1,11 @@
 """Reads what users write: topology files and YAML."""
 
+import os
 import sys
 from collections.abc import Mapping
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
+from traceback import walk_tb
 from types import ModuleType
 from typing import Any
 
@@ -11,9 +13,11 @@ import yaml
 
 from txstorm.config import KEYS
 from txstorm.errors import ConfigError, TopologyError
+from txstorm.mistakes import closest
+from txstorm.streamparse.project import INSTALL, StreamparseProject
 from txstorm.topology import Topology
 from txstorm.topology.layout import Layout
-from txstorm.worker.faults import format_user_error
+from txstorm.worker.faults import format_user_error, is_ours
 
 
 def read_yaml(path: Path) -> Any:
@@ -37,36 +41,66 @@ def read_conf(path: Path) -> dict[str, Any]:
 
 
 def load_layout(name: str, conf: Mapping[str, Any]) -> Layout:
-    path, topology = load_topology(name)
+    return lay_out(*load_topology(name, conf), conf)
+
+
+def lay_out(path: Path, topology: type[Topology], conf: Mapping[str, Any]) -> Layout:
     return Layout(topology, {KEYS["topology_name"]: path.stem, **topology.config, **conf})
 
 
-def load_topology(name: str) -> tuple[Path, type[Topology]]:
+def load_topology(name: str, conf: Mapping[str, Any]) -> tuple[Path, type[Topology]]:
     """Load `FILE.py`, or `FILE.py:Class` if it has several topologies."""
     file, _, class_name = name.rpartition(":") if ".py:" in name else (name, "", "")
     path = Path(file)
-    return path, _find_topology(_import_file(path), class_name)
-
-
-def _import_file(path: Path) -> ModuleType:
     if not path.is_file():
         raise TopologyError(f"there is no topology file {path}")
     sys.path.insert(0, str(path.parent.resolve()))  # As for a script: its neighbours import.
+    if project := StreamparseProject.find(path, conf):
+        project.add_to_path()
+    topology = _find_topology(_import_file(path), class_name)
+    if not issubclass(topology, Topology):
+        from txstorm.streamparse.translation import translate  # It needs the `streamparse` extra.
+
+        env = project.env if project else conf.get(KEYS["streamparse_env"])
+        topology = translate(topology, path, project, env)
+    if project:
+        config = {**project.options, **topology.config}
+        topology = type(topology.__name__, (topology,), {"config": config})
+    return path, topology
+
+
+def _import_file(path: Path) -> ModuleType:
     name = path.stem if path.stem not in sys.modules else f"{path.stem}_topology"
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path.resolve())
     try:
         SourceFileLoader(name, module.__file__).exec_module(module)
     except (Exception, SystemExit) as error:
-        raise TopologyError(f"{path} will not import:\n{format_user_error(error)}") from None
+        raise TopologyError(_explain_import(path, error)) from None
     return module
 
 
-def _find_topology(module: ModuleType, class_name: str) -> type[Topology]:
+def _explain_import(path: Path, error: BaseException) -> str:
+    if isinstance(error, ModuleNotFoundError) and error.name in ("streamparse", "pystorm"):
+        return f"{path} uses streamparse, which needs an extra: {INSTALL}"
+    frames = [(frame, line) for frame, line in walk_tb(error.__traceback__) if not is_ours(frame)]
+    if isinstance(error, TopologyError) and frames:
+        frame, line = frames[-1]
+        return f"{os.path.relpath(frame.f_code.co_filename)}, line {line}: {error}"
+    # Before 3.12, Python suggests a name only for an error that ends the program.
+    if isinstance(error, AttributeError) and error.name and sys.version_info < (3, 12):
+        public = [name for name in dir(error.obj) if not name.startswith("_")]
+        if near := closest(error.name, public):
+            error.add_note(f"Did you mean: {near!r}?")
+    return f"{path} will not import:\n{format_user_error(error)}"
+
+
+def _find_topology(module: ModuleType, class_name: str) -> type[Any]:
+    bases = Topology, getattr(sys.modules.get("streamparse"), "Topology", Topology)
     found = {
         name: value
         for name, value in vars(module).items()
-        if isinstance(value, type) and issubclass(value, Topology) and value is not Topology
+        if isinstance(value, type) and issubclass(value, bases) and value not in bases
     }
     if class_name:
         choices = {found[class_name]} if class_name in found else set()
