@@ -7,7 +7,7 @@ WORKERS ?= 2
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 SOURCES := setup.cfg setup.py $(shell find txstorm twisted -name '*.py' -o -name '*.pxd' -o -name '*.pyx' \
-	-o -name '*.thrift' -o -name '*.xml')
+	-o -name '*.thrift' -o -name '*.xml' -o -name '*.html' -o -name '*.css' -o -name '*.js')
 PEERS := $(patsubst %,build/interop/%/classpath,$(shell cat tests/interop/peer/versions.txt))
 
 .PHONY: run test test-interop test-cluster lint bench clean

@@ -16,6 +16,7 @@ MIB = 1024 * KIB
 
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
 Size = Annotated[int, Meta(ge=1, lt=2**31)]
+Port = Annotated[int, Meta(ge=0, lt=2**16)]
 Seconds = Annotated[float, Meta(gt=0, lt=2**31)]
 
 WAIT_STRATEGIES = {
@@ -111,6 +112,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     sample_rate: Annotated[float, Meta(ge=0, le=1)] = _key("topology.stats.sample.rate", 0.05)
     debug: bool = _key("topology.debug", False)
     always_serialize: bool = _key("topology.testing.always.try.serialize", False)
+
+    watch_host: Annotated[str, Meta(min_length=1)] = _key("txstorm.watch.host", "127.0.0.1")
+    watch_port: Port | None = _key("txstorm.watch.port", None)
+    watch_offset: Port | None = _key("txstorm.watch.port.offset", None)
 
     @classmethod
     def from_conf(cls, conf: Mapping[str, Any]) -> Self:

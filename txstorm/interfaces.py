@@ -7,7 +7,7 @@ are in `txstorm.errors`.
 
 from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 
 from twisted.internet.defer import Deferred
 from zope.interface import Attribute, Interface
@@ -162,3 +162,17 @@ class IReportedClient(Interface):
 
         Fails with `ConnectionClosed` if the connection is closed, or closes first.
         """
+
+
+class LinkFailure(NamedTuple):
+    time: float  # By the reactor's clock.
+    cause: str
+
+
+class IExplainingClient(Interface):
+    """Optional: a client that can tell people what last went wrong with its link."""
+
+    last_failure: LinkFailure | None = Attribute(
+        """The latest loss of a link, or failure to make one. Those from before the first link are
+        forgotten once it is up. The cause is shown to anyone who watches, so it holds no secret."""
+    )

@@ -6,7 +6,7 @@ from typing import Any
 
 from twisted.python import usage
 
-from txstorm.cli import assign, cluster, conformance, run, wire
+from txstorm.cli import assign, cluster, conformance, run, top, wire
 from txstorm.cluster.outcome import FAILURE
 from txstorm.errors import TxStormError
 from txstorm.wire.frames import COMPILED
@@ -19,6 +19,7 @@ class Options(usage.Options):
     longdesc = "Runs Storm topologies that are written in Python."
     subCommands = [
         ["run", None, run.Options, "Run a topology on this machine."],
+        ["top", None, top.Options, "Watch a running topology, and see what holds it up."],
         ["assign", None, assign.Options, "Write an assignment for `twistd storm-worker`."],
         *cluster.COMMANDS,
         ["wire", None, wire.Options, "Read, receive or send the traffic between workers."],

@@ -18,7 +18,26 @@ def whole_number(text: str) -> int:
     return int(text)
 
 
-class ConfOptions(usage.Options):
+def port_number(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 2**16:
+        raise ValueError(f"{text!r} is not a port from 0 to 65535")
+    return int(text)
+
+
+class FlexibleOptions(usage.Options):
+    def parseOptions(self, options: Sequence[str] | None = None) -> None:
+        """Take options on either side of the arguments, where `usage` stops at the first."""
+        try:
+            pairs, arguments = gnu_getopt(list(options or ()), self.shortOpt, self.longOpt)
+        except GetoptError as error:
+            raise usage.UsageError(str(error)) from None
+        takes_value = {f"--{name[:-1]}" for name in self.longOpt if name.endswith("=")}
+        takes_value |= {f"-{letter}" for letter in re.findall("(.):", self.shortOpt)}
+        words = [word for pair in pairs for word in pair[: 1 + (pair[0] in takes_value)]]
+        usage.Options.parseOptions(self, [*words, "--", *arguments])
+
+
+class ConfOptions(FlexibleOptions):
     optParameters: Any = [["config", "c", None, "A YAML file of settings, such as storm.yaml."]]
 
     def __init__(self) -> None:
@@ -38,17 +57,6 @@ class ConfOptions(usage.Options):
             ) from None
 
     opt_o = opt_option
-
-    def parseOptions(self, options: Sequence[str] | None = None) -> None:
-        """Take options on either side of the arguments, where `usage` stops at the first."""
-        try:
-            pairs, arguments = gnu_getopt(list(options or ()), self.shortOpt, self.longOpt)
-        except GetoptError as error:
-            raise usage.UsageError(str(error)) from None
-        takes_value = {f"--{name[:-1]}" for name in self.longOpt if name.endswith("=")}
-        takes_value |= {f"-{letter}" for letter in re.findall("(.):", self.shortOpt)}
-        words = [word for pair in pairs for word in pair[: 1 + (pair[0] in takes_value)]]
-        usage.Options.parseOptions(self, [*words, "--", *arguments])
 
     def read_conf(self) -> dict[str, Any]:
         return (read_conf(Path(self["config"])) if self["config"] else {}) | self._overrides

@@ -17,7 +17,8 @@ from twisted.internet.task import LoopingCall
 from twisted.python import usage
 
 from txstorm.cli.console import Console
-from txstorm.cli.options import ConfOptions, whole_number
+from txstorm.cli.options import ConfOptions, port_number, whole_number
+from txstorm.cli.run_watch import RunWatch
 from txstorm.cli.summary import progress_line, summarise
 from txstorm.cluster.assignment_file import format_assignment
 from txstorm.cluster.files import load_layout
@@ -40,12 +41,16 @@ _TWISTD = (
 
 
 class Options(ConfOptions):
-    synopsis = "FILE.py [--workers N] [--config storm.yaml] [-o KEY=VALUE]... [--restart]"
+    synopsis = "FILE.py [--workers N] [--config storm.yaml] [-o KEY=VALUE]... [--restart] [--ui]"
     longdesc = "Runs the file's topology on worker processes of this machine."
     optParameters: Any = [
-        ["workers", "w", None, "How many; by default topology.workers, or 1.", whole_number]
+        ["workers", "w", None, "How many; by default topology.workers, or 1.", whole_number],
+        ["ui-port", None, None, "The live page's port. Implies --ui.", port_number],
     ]
-    optFlags = [["restart", None, "Restart a worker that dies, instead of ending the run."]]
+    optFlags = [
+        ["restart", None, "Restart a worker that dies, instead of ending the run."],
+        ["ui", None, "Serve a live page of the topology on a free port, and print its URL."],
+    ]
 
     def parseArgs(self, *files: str) -> None:
         if len(files) != 1:
@@ -72,8 +77,13 @@ class Options(ConfOptions):
             assignment = Assignment.deal(layout, [_reserve_port(stack) for _ in range(count)])
             (folder / "assignment.yaml").write_text(format_assignment(assignment, layout))
             (folder / "storm.yaml").write_text(yaml.safe_dump(conf, sort_keys=False))
-            commands = {at: self._command(folder, at, layout) for at in assignment.executors}
-            return _Run(commands, layout, self["restart"]).execute()
+            watch = RunWatch(layout, folder, assignment, lambda: _reserve_port(stack).port)
+            commands = {
+                at: self._command(folder, at, layout) + watch.options_for(at)
+                for at in assignment.executors
+            }
+            watch.start(self["ui-port"] or 0 if self["ui"] else self["ui-port"])
+            return _Run(commands, layout, self["restart"], watch).execute()
 
     def _command(self, folder: Path, address: Address, layout: Layout) -> list[str]:
         return [
@@ -109,11 +119,14 @@ def _reserve_port(stack: ExitStack) -> Address:
 class _Run:
     """The launcher with a terminal round it: output, progress, signals and the summary."""
 
-    def __init__(self, commands: dict[Address, list[str]], layout: Layout, restart: bool) -> None:
+    def __init__(
+        self, commands: dict[Address, list[str]], layout: Layout, restart: bool, watch: RunWatch
+    ) -> None:
         from twisted.internet import reactor
 
         self._reactor: Any = reactor
         self._layout = layout
+        self._watch = watch
         self._console = Console()
         self._launcher = Launcher(
             reactor, commands, layout.settings.drain_timeout, restart, self._pass_on
@@ -142,6 +155,7 @@ class _Run:
         except Exception as error:
             self._launcher.kill()
             self._outcome = Outcome(FAILURE, f"failed: cannot run the workers: {error}")
+        await self._watch.conclude(self._outcome)
         self._reactor.stop()
 
     def _on_signal(self, number: int, frame: object) -> None:

@@ -24,6 +24,7 @@ from txstorm.cli.summary import summarise
 from txstorm.cluster.outcome import FAILURE, SUCCESS, judge
 from txstorm.cluster.station import FileStation, Station
 from txstorm.errors import TxStormError
+from txstorm.watch.exposure import expose
 from txstorm.wire.frames import COMPILED
 from txstorm.worker.faults import format_user_error
 
@@ -41,6 +42,7 @@ class Options(ConfOptions):
         ["port", "p", None, "This worker's port in the assignment.", whole_number],
         ["host", None, None, "Its host there, if several workers have that port."],
         ["report-fd", None, None, "For `txstorm run`: the pipe to report on.", whole_number],
+        ["watch-socket", None, None, "For `txstorm run`: where `txstorm top` will ask."],
         ["slot", None, None, "For a Storm Supervisor, in place of all the above: its slot."],
     ]
 
@@ -59,7 +61,7 @@ def makeService(options: Options) -> Service:
     except TxStormError as error:
         sys.exit(f"storm-worker: {error}")
     in_foreground = options.parent is None or options.parent.get("nodaemon", True)
-    return WorkerService(reactor, station, exit_status, in_foreground)
+    return WorkerService(reactor, station, exit_status, in_foreground, options["watch-socket"])
 
 
 def _make_station(reactor: Any, options: Options) -> Station:
@@ -99,12 +101,14 @@ class WorkerService(Service):
         station: Station,
         exit_status: _ExitStatus,
         in_foreground: bool,
+        watch_socket: str | None,
     ) -> None:
         self._reactor = reactor
         self._station = station
         self._worker = station.worker
         self._exit_status = exit_status
         self._in_foreground = in_foreground
+        self._watch_socket = watch_socket
         self._prints: list[LineWriter] = []
         self._done: Deferred[None] = Deferred()
 
@@ -152,6 +156,7 @@ class WorkerService(Service):
 
     async def _run(self) -> None:
         try:
+            expose(self._reactor, self._worker, self._watch_socket)
             await self._worker.run()
         except Exception as error:
             if not isinstance(error, TxStormError):

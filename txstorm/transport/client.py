@@ -10,18 +10,24 @@ from zope.interface import implementer
 
 from txstorm.config import Settings
 from txstorm.errors import BufferFull, WrongDirection
-from txstorm.interfaces import ConnectionStatus, IConnection, ITaskMessage
+from txstorm.interfaces import (
+    ConnectionStatus,
+    IConnection,
+    IExplainingClient,
+    ITaskMessage,
+    LinkFailure,
+)
 from txstorm.transport.connection import BaseConnection
 from txstorm.transport.waiters import Waiters
 from txstorm.wire.frames import MessageBatch, MessageBuffer, TaskMessage
 
 
-@implementer(IConnection)
+@implementer(IConnection, IExplainingClient)
 class BaseClient(BaseConnection):
     """A bounded buffer that keeps a client's side of the contract.
 
     A subclass provides `flush`, `disconnect` and `abort`, and reports on its link with `link_up`,
-    `link_down` and `give_up`.
+    `link_down`, `note_failure` and `give_up`.
     """
 
     _log = Logger()
@@ -31,6 +37,8 @@ class BaseClient(BaseConnection):
         self.settings = settings
         self.reactor = reactor
         self.host = host
+        self.last_failure: LinkFailure | None = None
+        self._has_linked = False
         self._buffer = MessageBuffer(settings.batch_bytes)
         self._full = False
         self._awaiting_room: Waiters[None] = Waiters()
@@ -66,6 +74,8 @@ class BaseClient(BaseConnection):
         return batch
 
     def link_up(self) -> None:
+        if not self._has_linked:  # Until now the server may only have been starting.
+            self._has_linked, self.last_failure = True, None
         if not self.closed:
             self.status = ConnectionStatus.READY
             self.flush()
@@ -79,8 +89,13 @@ class BaseClient(BaseConnection):
         else:
             self.status = ConnectionStatus.CONNECTING
 
+    def note_failure(self, cause: str) -> None:
+        """Keep why a link ended, or could not be made."""
+        self.last_failure = LinkFailure(self.reactor.seconds(), cause)
+
     def give_up(self, cause: str) -> None:
         """Close for good, because no link can be had."""
+        self.note_failure(cause)
         self._unsent = self._buffer.clear()
         reason = f"{self} gave up with {self._unsent} messages unsent: {cause}"
         self._log.error("{reason}", reason=reason, unsent=self._unsent)

@@ -68,6 +68,7 @@ class ReconnectingClient(BaseClient):
                 cause = str(error)
             if self.closed:
                 return cause
+            self.note_failure(cause)
             now = self.reactor.seconds()
             # A server that accepts and then closes is backed off from, like one that refuses.
             if self._linked_at is not None and now - self._linked_at >= settings.max_wait_ms / 1000:

@@ -9,7 +9,13 @@ from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
 from txstorm.errors import ConnectionClosed
-from txstorm.interfaces import ConnectionStatus, IConnection, IContext
+from txstorm.interfaces import (
+    ConnectionStatus,
+    IConnection,
+    IContext,
+    IExplainingClient,
+    LinkFailure,
+)
 from txstorm.transport import TaskMessage
 from txstorm.worker.assignment import Address, Assignment
 from txstorm.worker.lanes import Lane
@@ -30,12 +36,26 @@ class Destination(ABC):
         self.lanes: list[Lane] = []
         self._runtime = runtime
         self._blocked = False
+        self._explainer: IExplainingClient | None = None
+        self._earlier_failure: LinkFailure | None = None
 
     @property
     def is_connected(self) -> bool:
         return self.connection.status is ConnectionStatus.READY
 
+    @property
+    def is_answering(self) -> bool:
+        return self.is_connected
+
+    @property
+    def last_failure(self) -> LinkFailure | None:
+        """That of this connection, or else of one that it replaced."""
+        failure = None if self._explainer is None else self._explainer.last_failure
+        return failure or self._earlier_failure
+
     def use(self, connection: IConnection) -> None:
+        self._earlier_failure = self.last_failure
+        self._explainer = IExplainingClient(connection, None)
         self.connection = connection
         self._blocked = False
 
@@ -107,8 +127,9 @@ class Connections(Generic[D]):
         wanted = {str(other): other for other in assignment.executors if other != self._address}
         for name in wanted.keys() - self.by_name.keys():
             dial = partial(self._context.connect, self._topology_name, *wanted[name])
-            self.by_name[name] = self._make_destination(wanted[name], dial)
-            self.by_name[name].use(dial())
+            destination = self._make_destination(wanted[name], dial)
+            destination.use(dial())
+            self.by_name[name] = destination  # Only now, since another thread may look.
         bereft = self._move_lanes(assignment)
         for name, destination in list(self.by_name.items()):
             if name not in wanted:

@@ -57,7 +57,7 @@ class Crew:
         self.executors: list[Executor] = [*self.spouts, *self.bolts]
         """Those of the components."""
         self._drivers: list[Driver] = list(drivers.values())
-        self._watches = [HangWatch(driver, runtime.now) for driver in self._drivers]
+        self.watches = [HangWatch(driver, runtime.now) for driver in self._drivers]
         self.active = True
         """Unset to pause the spouts, whatever `direct` is told."""
         self._orders = (False, False, 0)
@@ -87,7 +87,7 @@ class Crew:
         return [driver for driver in self._drivers if driver.is_alive()]
 
     def report_hangs(self) -> None:
-        for watch in self._watches:
+        for watch in self.watches:
             watch.check()
 
     def move_acks(self) -> None:

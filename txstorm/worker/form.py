@@ -6,7 +6,7 @@ Nothing on Storm's wire negotiates, so the topology decides. Where every worker 
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from twisted.internet.defer import Deferred
 
@@ -14,6 +14,7 @@ from txstorm.config import KEYS
 from txstorm.interfaces import IConnection, ITaskMessage
 from txstorm.wire.control import Phase
 from txstorm.worker.assignment import Assignment
+from txstorm.worker.connections import Connections, Destination
 from txstorm.worker.crew import Crew
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.stats import log
@@ -23,6 +24,7 @@ class Form(ABC):
     """Moves tuples to and from other workers, and tells the crew when its spouts may run."""
 
     beat_interval: ClassVar[float] = 1.0
+    _connections: Connections[Any]
 
     def __init__(self, runtime: Runtime, crew: Crew) -> None:
         self.phase = Phase.STARTING
@@ -31,6 +33,9 @@ class Form(ABC):
         self._runtime = runtime
         self._crew = crew
         self._drain_deadline = 0.0
+
+    def destinations(self) -> list[Destination]:
+        return list(self._connections.by_name.values())
 
     def start(self, server: IConnection) -> None:  # noqa: B027
         """The worker is listening."""

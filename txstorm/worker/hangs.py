@@ -10,28 +10,31 @@ class HangWatch:
     """It only reports: a call may have good reason to block."""
 
     def __init__(self, driver: Driver, now: Callable[[], float]) -> None:
-        self._driver = driver
+        self.driver = driver
+        self.still = 0.0
+        """For how many seconds it had not moved, at the last check."""
         self._now = now
         self._progress: object = None
         self._moved_at = now()
         self._reported = False
 
     def check(self) -> None:
-        executor, progress = self._driver.executor, self._driver.progress()
-        still = self._now() - self._moved_at
+        executor, progress = self.driver.executor, self.driver.progress()
+        self.still = still = self._now() - self._moved_at
         if progress is None or progress != self._progress:
             if self._reported and executor.initialized:
                 log.info("{name} moves again", name=executor.name)
             self._progress, self._moved_at, self._reported = progress, self._now(), False
+            self.still = 0.0
         elif not self._reported and still >= executor.component.settings.hang_timeout:
             self._reported = True
             if not executor.initialized:
                 log.info("{name} is still initializing", name=executor.name)
-            elif self._driver.is_alive():
+            elif self.driver.is_alive():
                 log.warn(
                     "{name} may be hung: it has been in one call for {still:.0f} s\n{stack}",
                     name=executor.name,
                     component=executor.component.name,
                     still=still,
-                    stack=self._driver.stack(),
+                    stack=self.driver.stack(),
                 )

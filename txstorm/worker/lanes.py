@@ -18,7 +18,7 @@ UNLIMITED = 2**60
 # How far past its bounds the reactor, which cannot wait, may fill a lane.
 SPILL_TUPLES, SPILL_BYTES = 250_000, 2**27
 
-threads_awaiting_room: set[int] = set()
+threads_awaiting_room: dict[int, int] = {}  # The task whose lane each waits at.
 
 
 class WorkerStopped(SystemExit):
@@ -122,7 +122,7 @@ class Lane:
     def _wait_for_room(self, timeout: float | None) -> bool:
         if get_ident() == self._reactor_thread:
             return self._spill()
-        threads_awaiting_room.add(get_ident())
+        threads_awaiting_room[get_ident()] = self.task
         try:
             with self._room:
                 while self.is_full():
@@ -132,7 +132,7 @@ class Lane:
                         return False
             return True
         finally:
-            threads_awaiting_room.discard(get_ident())
+            del threads_awaiting_room[get_ident()]
 
     def _spill(self) -> bool:
         if self.in_cycle:

@@ -64,6 +64,15 @@ class ExecutorThread:
     def is_alive(self) -> bool:
         return self._thread.is_alive()
 
+    @property
+    def is_resting(self) -> bool:
+        return self._resting
+
+    @property
+    def awaited_task(self) -> int | None:
+        """The task whose full lane holds it up."""
+        return threads_awaiting_room.get(self._thread.ident or 0)
+
     def progress(self) -> object:
         if self._resting or self._thread.ident in threads_awaiting_room:
             return None

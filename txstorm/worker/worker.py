@@ -16,6 +16,7 @@ from txstorm.topology.streams import OutputStream
 from txstorm.transport import TransportFactory
 from txstorm.wire.control import Phase
 from txstorm.worker.assignment import Address, Assignment
+from txstorm.worker.connections import Destination
 from txstorm.worker.crew import Crew
 from txstorm.worker.faults import Faults
 from txstorm.worker.form import Form
@@ -73,6 +74,7 @@ class Worker:
         self._form: Form = form(runtime, reactor, self._crew, self._context, address)
         self._heartbeat = LoopingCall(self._beat)
         self._heartbeat.clock = reactor
+        self._next_beat = inf
         self._stop_time = inf
         self._patience = settings.drain_timeout
 
@@ -90,6 +92,22 @@ class Worker:
         """Whether every component that should be running has been initialized."""
         return self._crew.is_initialized() and self._crew.has_started() and self._heartbeat.running
 
+    @property
+    def crew(self) -> Crew:
+        return self._crew
+
+    @property
+    def assignment(self) -> Assignment:
+        return self._assignment
+
+    @property
+    def stall(self) -> float:
+        """By how many seconds the reactor is late. Only another thread can see it stuck."""
+        return max(0, self._now() - self._next_beat) if self._heartbeat.running else 0
+
+    def destinations(self) -> list[Destination]:
+        return self._form.destinations()
+
     def stats(self) -> Stats:
         return self._crew.stats()
 
@@ -103,6 +121,7 @@ class Worker:
             server = await self._context.bind(settings.topology_name, self.address.port)
             self._form.start(server)
             self._heartbeat.start(self._form.beat_interval, now=False)
+            self._next_beat = self._now() + self._form.beat_interval
             self.assign(self._assignment)
             receivers = [
                 Receiver(server, client_id, self._form.receive, self._turn)
@@ -157,6 +176,7 @@ class Worker:
             self._crash(Failure())
 
     def _beat(self) -> None:
+        self._next_beat = self._now() + self._form.beat_interval
         try:
             self._form.beat()
             self._crew.report_hangs()

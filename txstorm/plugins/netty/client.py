@@ -116,6 +116,7 @@ class Client(BaseClient):
             cause, urgent, uptime = await self._attempt()
             if self.closed:
                 return
+            self.note_failure(cause)
             # A server that accepts and then closes is backed off from, like one that refuses.
             healthy = uptime is not None and uptime * 1000 >= self.settings.max_wait_ms
             failures = 0 if healthy else failures + 1

@@ -39,8 +39,8 @@ class ReactorDriver:
     def _oldest_call(self) -> Call | None:
         """A `next_tuple` that waits for its source is only idle."""
         executor = self.executor
-        calls = (c for c in executor.calls.running if c.method != "next_tuple" or executor.stopping)
-        return next(calls, None)
+        calls = list(executor.calls.running)  # A copy, since another thread may be asking.
+        return next((c for c in calls if c.method != "next_tuple" or executor.stopping), None)
 
     def _turn(self) -> None:
         executor = self.executor

@@ -1,0 +1,61 @@
+"""The whole terminal, for as long as `txstorm top` has it."""
+
+import os
+import select
+import shutil
+import sys
+import termios
+import tty
+from collections.abc import Sequence
+from typing import Any, Self
+
+from txstorm.cli.top_text import Line
+
+# The alternate screen, with no cursor, and with long lines cut off.
+_ENTER, _LEAVE = "\x1b[?1049h\x1b[?25l\x1b[?7l", "\x1b[?7h\x1b[?25h\x1b[?1049l"
+_HOME, _ERASE_LINE, _ERASE_BELOW = "\x1b[H", "\x1b[2K", "\x1b[J"
+_STYLES = {"error": "1;31", "warning": "1;33", "note": "36", "ok": "32", "strong": "1", "weak": "2"}
+
+
+class Screen:
+    def __enter__(self) -> Self:
+        self._modes: Any = termios.tcgetattr(0) if os.isatty(0) else None
+        self._painted: Sequence[Line] = ()
+        self._is_open = True
+        if self._modes:
+            tty.setcbreak(0)
+        _write(_ENTER)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.restore()
+
+    def restore(self) -> None:
+        if self._is_open:
+            self._is_open = False
+            if self._modes:
+                termios.tcsetattr(0, termios.TCSAFLUSH, self._modes)
+            _write(_LEAVE)
+
+    def size(self) -> tuple[int, int]:
+        return shutil.get_terminal_size()
+
+    def wants_to_quit(self) -> bool:
+        typed = self._modes and select.select([0], [], [], 0)[0]
+        return bool(typed) and b"q" in (os.read(0, 64).lower() or b"q")
+
+    def paint(self, lines: Sequence[Line]) -> None:
+        if self._is_open and lines != self._painted:
+            self._painted = lines
+            _write(_HOME + "\n".join(_ERASE_LINE + _styled(line) for line in lines) + _ERASE_BELOW)
+
+
+def _styled(line: Line) -> str:
+    if line.style not in _STYLES or os.environ.get("NO_COLOR"):
+        return line.text
+    return f"\x1b[{_STYLES[line.style]}m{line.text}\x1b[m"
+
+
+def _write(text: str) -> None:
+    sys.stdout.buffer.write(text.encode(sys.stdout.encoding, "replace"))
+    sys.stdout.buffer.flush()

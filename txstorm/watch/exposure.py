@@ -1,0 +1,25 @@
+"""Lets a worker's process be watched, in the ways that it was asked to."""
+
+from typing import Any
+
+from txstorm.watch.local import serve_locally
+from txstorm.watch.observer import Observer
+from txstorm.watch.ports import watch_port
+from txstorm.worker.stats import log
+from txstorm.worker.worker import Worker
+
+
+def expose(reactor: Any, worker: Worker, socket_path: str | None) -> None:
+    settings = worker.layout.settings
+    port = watch_port(settings, worker.address)
+    if port is None and socket_path is None:
+        return
+    observer = Observer(worker)
+    if socket_path is not None:
+        serve_locally(socket_path, observer.status)
+    if port is not None:
+        from txstorm.watch.endpoints import serve_status  # Only now are its libraries needed.
+
+        server = serve_status(reactor, settings.watch_host, port, observer.status)
+        observer.sample_always()
+        log.info("Metrics are at http://{address}/metrics", address=server.address)

@@ -1,0 +1,86 @@
+"""How `txstorm top` finds a `txstorm run`, with no port open.
+
+The run's private folder holds its description, and a Unix socket for each worker. Whoever connects
+to one is sent that worker's status.
+"""
+
+import os
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from tempfile import gettempdir
+from threading import Thread
+
+import msgspec
+
+from txstorm.errors import ConfigError
+from txstorm.watch.status import Status
+
+MAX_SOCKET_PATH = 103  # The least that any platform allows.
+_DESCRIPTION = "run.json"
+_SEND_TIMEOUT = 5.0
+
+
+class LocalRun(msgspec.Struct):
+    topology: str
+    pid: int
+    started: float
+    folder: str
+    workers: list[str]
+
+    def socket_of(self, worker: str) -> str:
+        return f"{self.folder}/{self.workers.index(worker)}"
+
+    @property
+    def is_watchable(self) -> bool:
+        return len(os.fsencode(self.socket_of(self.workers[-1]))) <= MAX_SOCKET_PATH
+
+    def check_watchable(self) -> None:
+        if not self.is_watchable:
+            raise ConfigError(
+                f"{self.folder} is too long a path for a socket, so this run cannot be watched: "
+                "start it with a shorter TMPDIR"
+            )
+
+    def announce(self) -> None:
+        # JSON cannot hold a name that is not UTF-8, so such a run goes unannounced.
+        with suppress(UnicodeError):
+            Path(self.folder, _DESCRIPTION).write_bytes(msgspec.json.encode(self))
+
+    def is_running(self) -> bool:
+        """A launcher that was killed leaves its folder behind."""
+        try:
+            os.kill(self.pid, 0)
+        except OSError:
+            return False
+        return Path(self.folder, _DESCRIPTION).exists()
+
+
+def find_runs() -> list[LocalRun]:
+    """This user's."""
+    runs = []
+    for folder in Path(gettempdir()).glob("txstorm-*"):
+        with suppress(OSError, msgspec.DecodeError):
+            if folder.lstat().st_uid == os.getuid():
+                runs.append(
+                    msgspec.json.decode((folder / _DESCRIPTION).read_bytes(), type=LocalRun)
+                )
+    return sorted((run for run in runs if run.is_running()), key=lambda run: run.pid)
+
+
+def serve_locally(path: str, status: Callable[[], Status]) -> None:
+    """On a thread, so that it can say where the reactor is stuck."""
+    Path(path).unlink(missing_ok=True)  # That of the process that this one replaces.
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(path)
+    listener.listen()
+
+    def serve() -> None:
+        with suppress(OSError):  # Being watched is never worth ending the worker for.
+            while True:
+                with listener.accept()[0] as watcher, suppress(OSError):
+                    watcher.settimeout(_SEND_TIMEOUT)
+                    watcher.sendall(msgspec.json.encode(status()))
+
+    Thread(target=serve, name="watch", daemon=True).start()

@@ -1,0 +1,103 @@
+"""A worker's status as Prometheus metrics."""
+
+from collections.abc import Iterator
+
+from prometheus_client.metrics_core import Metric
+from prometheus_client.registry import Collector
+
+from txstorm.watch.status import ExecutorStatus, Status
+from txstorm.wire.control import Phase
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+_FAMILIES = {
+    "emitted": ("counter", "Emits, by stream."),
+    "transferred": ("counter", "Copies of those emits that tasks were sent."),
+    "executed": ("counter", "Tuples given to a bolt."),
+    "acked": ("counter", "Tuples that a bolt acked, or that a spout was told were acked."),
+    "failed": ("counter", "Tuples that a bolt failed, or that a spout was told had failed."),
+    "timed_out": ("counter", "Those of a spout's failed tuples that timed out."),
+    "lost": ("counter", "Those of a spout's failed tuples that failed for good."),
+    "latency_seconds": ("summary", "A sample of the time in process, or from emit to ack."),
+    "queued_tuples": ("gauge", "Tuples in a bolt's receive queue."),
+    "queue_fill_ratio": ("gauge", "How full the fullest part of that queue is."),
+    "pending_tuples": ("gauge", "Tuples that are emitted or taken, and not yet acked or failed."),
+    "window_tuples": ("gauge", "How many a spout may have pending."),
+    "busy_seconds": ("counter", "Time in the component's calls."),
+    "blocked_seconds": ("counter", "Time spent waiting for room in another component's queue."),
+    "window_full_seconds": ("counter", "Time that a spout spent waiting for acks."),
+    "stuck_seconds": ("gauge", "How long it has been stuck in one call, or 0."),
+    "link_up": ("gauge", "Whether another worker is linked and answering."),
+    "link_queued_tuples": ("gauge", "Tuples that wait to go to it."),
+    "link_last_failure_timestamp_seconds": ("gauge", "When that link last failed."),
+    "worker_phase": ("gauge", "1 for the phase that the worker is in."),
+    "worker_dropped": ("counter", "Tuples that were dropped, and that no spout was told of."),
+    "worker_errors": ("counter", "Survived exceptions that no replay makes up for."),
+    "worker_cpu_seconds": ("counter", "The processor time of the worker."),
+    "worker_start_time_seconds": ("gauge", "When it started."),
+}
+
+_Sample = tuple[str, float, dict[str, str]]
+
+
+class StatusCollector(Collector):
+    def __init__(self, status: Status) -> None:
+        self._status = status
+
+    def collect(self) -> Iterator[Metric]:
+        families = {
+            name: Metric(f"txstorm_{name}", meaning, kind)
+            for name, (kind, meaning) in _FAMILIES.items()
+        }
+        common = {"topology": self._status.topology, "worker": self._status.address}
+        for name, value, labels in self._samples():
+            family = name if name in families else name.rpartition("_")[0]
+            families[family].add_sample(f"txstorm_{name}", common | labels, value)
+        yield from families.values()
+
+    def _samples(self) -> Iterator[_Sample]:
+        status = self._status
+        names = {task: part.name for part in status.components for task in part.tasks}
+        for executor in status.executors:
+            own = {"component": executor.component, "task": str(executor.tasks[0])}
+            for name, value, labels in _executor_samples(executor, names):
+                yield name, value, own | labels
+        for link in status.links:
+            peer = {"peer": link.peer}
+            yield "link_up", link.state == "up", peer
+            yield "link_queued_tuples", link.queued, peer
+            if link.failed_seconds_ago is not None:
+                when = status.started + status.uptime - link.failed_seconds_ago
+                yield "link_last_failure_timestamp_seconds", round(when, 3), peer
+        for phase in (phase.name.lower() for phase in Phase):
+            yield "worker_phase", phase == status.phase, {"phase": phase}
+        yield "worker_dropped_total", status.dropped, {}
+        yield "worker_errors_total", status.errors, {}
+        yield "worker_cpu_seconds_total", status.cpu_seconds, {}
+        yield "worker_start_time_seconds", status.started, {}
+
+
+def _executor_samples(executor: ExecutorStatus, names: dict[int, str]) -> Iterator[_Sample]:
+    counts, times = executor.counts, executor.times
+    for stream, emitted in counts.emitted.items():
+        yield "emitted_total", emitted, {"stream": stream}
+        yield "transferred_total", counts.transferred[stream], {"stream": stream}
+    yield "acked_total", counts.acked, {}
+    yield "failed_total", counts.failed, {}
+    yield "latency_seconds_sum", counts.latency_total, {}
+    yield "latency_seconds_count", counts.latency_samples, {}
+    yield "pending_tuples", executor.pending, {}
+    yield "busy_seconds_total", times.busy, {}
+    yield "stuck_seconds", executor.stuck.seconds if executor.stuck else 0, {}
+    for blocker in sorted({names[task] for task in times.blocked}):
+        seconds = sum(time for task, time in times.blocked.items() if names[task] == blocker)
+        yield "blocked_seconds_total", seconds, {"by": blocker}
+    if executor.window is None:
+        yield "executed_total", counts.executed, {}
+        yield "queued_tuples", executor.queued, {}
+        yield "queue_fill_ratio", executor.fill, {}
+    else:
+        yield "timed_out_total", counts.timed_out, {}
+        yield "lost_total", counts.lost, {}
+        yield "window_tuples", executor.window, {}
+        yield "window_full_seconds_total", times.window_full, {}

@@ -1,0 +1,88 @@
+"""Keeps asking a topology's workers for their statuses."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+from twisted.internet.defer import Deferred, gatherResults
+from twisted.internet.task import LoopingCall
+
+from txstorm.watch.fetch import NoStatus, fetch_status
+from txstorm.watch.history import History
+from txstorm.watch.local import LocalRun
+from txstorm.watch.picture import picture
+from txstorm.watch.scene import guide_among
+from txstorm.watch.view import View
+
+POLL_INTERVAL = 1.0
+START_PATIENCE = 15.0  # For the workers of a local run to import their topology.
+MAX_FOUND = 256
+
+
+class Monitor:
+    def __init__(self, reactor: Any, histories: Iterable[History], patience: float) -> None:
+        self._reactor = reactor
+        self._given = list(histories)
+        self._found: dict[str, History] = {}
+        self._asking: set[History] = set()
+        self._starting_until = reactor.seconds() + patience
+        self._polling = LoopingCall(self._poll_without_waiting)
+        self._polling.clock = reactor
+
+    @classmethod
+    def of_run(cls, reactor: Any, run: LocalRun) -> Self:
+        histories = [History(worker, run.socket_of(worker)) for worker in run.workers]
+        return cls(reactor, histories, run.started + START_PATIENCE - reactor.seconds())
+
+    @classmethod
+    def of_addresses(cls, reactor: Any, addresses: Iterable[str]) -> Self:
+        """It also watches the other workers of their topology, if they say where those are."""
+        return cls(reactor, [History(each, each) for each in dict.fromkeys(addresses)], 0)
+
+    def view(self) -> View:
+        return picture(self._histories(), self._reactor.seconds() < self._starting_until)
+
+    def start(self) -> None:
+        self._polling.start(POLL_INTERVAL)
+
+    async def poll(self) -> None:
+        """Ask each worker once, unless it has yet to answer the last time."""
+        await self._ask_all(self._histories())
+        await self._ask_all(self._follow_assignment())
+
+    def _poll_without_waiting(self) -> None:
+        """So that a frozen worker does not slow the news of the others."""
+        Deferred.fromCoroutine(self.poll())
+
+    def _histories(self) -> list[History]:
+        return [*self._given, *self._found.values()]
+
+    async def _ask_all(self, histories: list[History]) -> None:
+        free = [history for history in histories if history not in self._asking]
+        await gatherResults([Deferred.fromCoroutine(self._ask(history)) for history in free])
+
+    async def _ask(self, history: History) -> None:
+        assert history.source is not None
+        self._asking.add(history)
+        try:
+            history.add(await fetch_status(self._reactor, history.source))
+        except NoStatus as error:
+            history.miss(str(error), error.is_silent)
+        finally:
+            self._asking.remove(history)
+
+    def _follow_assignment(self) -> list[History]:
+        """Return the workers that are new."""
+        guide = guide_among(self._histories())
+        if guide is None:
+            return []
+        given = {history.address: history for history in self._given}
+        known, self._found = self._found, {}
+        for place in guide.workers[:MAX_FOUND]:
+            source = place.watch_address
+            if source is None or source.startswith("/") or place.address in given:
+                continue
+            if source in given:  # It has never answered, so it was known only by this port.
+                given[source].address = place.address
+            else:
+                self._found[source] = known.get(source) or History(place.address, source)
+        return [history for source, history in self._found.items() if source not in known]

@@ -1,0 +1,52 @@
+"""Finds how executors spend their time by looking now and then, so that no tuple pays for it."""
+
+import random
+import time
+from collections.abc import Sequence
+from threading import Lock, Thread
+
+from msgspec.structs import replace
+
+from txstorm.watch.status import Times
+from txstorm.worker.activity import activity_of
+from txstorm.worker.driver import Driver
+
+INTERVAL = 0.04
+_LONGEST_CREDIT = 1.0  # One look says little of a longer gap.
+
+
+class Sampler:
+    """It has a thread of its own, since the reactor could never see itself at work."""
+
+    def __init__(self, drivers: Sequence[Driver]) -> None:
+        self._times = {driver: Times() for driver in drivers}
+        self._until = 0.0
+        self._running = Lock()
+
+    def sample_for(self, seconds: float) -> None:
+        self._until = max(self._until, time.monotonic() + seconds)
+        if self._running.acquire(blocking=False):
+            Thread(target=self._run, name="sampler", daemon=True).start()
+
+    def times(self, driver: Driver) -> Times:
+        times = self._times[driver]
+        return replace(times, blocked=dict(times.blocked))
+
+    def _run(self) -> None:
+        jitter = random.Random()  # Or it could fall into step with a component's own rhythm.
+        while (before := time.monotonic()) < self._until:
+            time.sleep(INTERVAL * jitter.uniform(0.5, 1.5))
+            self._sample(min(time.monotonic() - before, _LONGEST_CREDIT))
+        self._running.release()
+
+    def _sample(self, seconds: float) -> None:
+        for driver, times in self._times.items():
+            busy, blocked_by, window_full = activity_of(driver)
+            times.sampled += seconds
+            times.busy += seconds * busy
+            times.window_full += seconds * window_full
+            times.backlogged += seconds * any(
+                lane.waiting() for lane in driver.executor.queue.lanes
+            )
+            if blocked_by is not None:
+                times.blocked[blocked_by] = times.blocked.get(blocked_by, 0) + seconds

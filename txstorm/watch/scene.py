@@ -1,0 +1,111 @@
+"""Puts the workers' histories together: who is there, and what each executor is doing."""
+
+from collections.abc import Sequence
+
+from txstorm.watch.history import History, Load
+from txstorm.watch.status import Link, Status
+from txstorm.watch.view import WorkerState, WorkerView
+
+_ENDING = ("draining", "stopped", "finished")
+
+
+def guide_among(histories: Sequence[History]) -> Status | None:
+    """The status to take the graph and the assignment from: the first topology's newest."""
+    answering = [each.latest for each in histories if each.latest and not each.trouble]
+    known = answering or [each.latest for each in histories if each.latest]
+    alike = [status for status in known if _is_alike(status, known[0])]
+    return max(alike, key=lambda status: status.assignment_version, default=None)
+
+
+def _is_alike(one: Status, other: Status) -> bool:
+    return (one.topology, one.fingerprint) == (other.topology, other.fingerprint)
+
+
+class Scene:
+    def __init__(self, guide: Status, histories: Sequence[History], is_starting: bool) -> None:
+        """While `is_starting`, a worker that has never answered is not taken for dead."""
+        self.components = {part.name: part for part in guide.components}
+        self.component_of = {task: part.name for part in guide.components for task in part.tasks}
+        self.worker_of = {task: place.address for place in guide.workers for task in place.tasks}
+        self.up = {
+            each.address: each
+            for each in histories
+            if each.latest and not each.trouble and _is_alike(each.latest, guide)
+        }
+        self.statuses = {at: each.latest for at, each in self.up.items() if each.latest}
+        self.loads = [load for history in self.up.values() for load in history.loads()]
+        self.load_of = {task: load for load in self.loads for task in load.now.tasks}
+        self._is_starting = is_starting
+        known = {place.address: History(place.address, None) for place in guide.workers}
+        known |= {each.address: each for each in histories} | self.up
+        self.workers = {address: self._worker(history) for address, history in known.items()}
+
+    def loads_of(self, component: str) -> list[Load]:
+        return [load for load in self.loads if load.component == component]
+
+    def workers_of(self, component: str) -> set[str]:
+        return {self.worker_of[task] for task in self.components[component].tasks}
+
+    def downstream_of(self, source: str) -> set[str]:
+        found: set[str] = set()
+        frontier = {source}
+        while frontier:
+            frontier = {
+                name
+                for name, part in self.components.items()
+                if name not in found and any(each.component in frontier for each in part.inputs)
+            }
+            found |= frontier
+        return found
+
+    def broken_links(self) -> list[tuple[str, Link]]:
+        """Those that the state of the worker at the far end does not account for."""
+        return [
+            (address, link)
+            for address, status in self.statuses.items()
+            for link in status.links
+            if self.up[address].was_broken(link.peer) and self._should_answer(link.peer)
+            if status.phase not in _ENDING and not status.stuck_reactor
+        ]
+
+    def _should_answer(self, address: str) -> bool:
+        if status := self.statuses.get(address):
+            return status.phase not in _ENDING and not status.stuck_reactor
+        return address in self.workers and self.workers[address].state == "unwatched"
+
+    def _worker(self, history: History) -> WorkerView:
+        address = history.address
+        names = {
+            self.component_of.get(task) for task, at in self.worker_of.items() if at == address
+        }
+        held = [name for name in self.components if name in names]
+        view = WorkerView(address, *self._state_of(history), held, restarts=history.restarts)
+        if status := self.statuses.get(address):
+            view.pid, view.uptime, view.links = status.pid, status.uptime, status.links
+            view.cpu = history.rate_of("cpu_seconds") if history.is_measured else None
+        return view
+
+    def _state_of(self, history: History) -> tuple[WorkerState, str]:
+        last = history.latest
+        if last and history.address in self.up:
+            return "up", "running" if last.phase == "exhausted" else last.phase
+        if history.source is None:
+            return "unwatched", "its port for watching is not known"
+        if history.trouble is None:
+            return "unwatched", "it runs another topology"
+        if last is None and self._is_heard(history.address):
+            return "unwatched", f"{history.source}: {history.trouble}"
+        if last is None and self._is_starting:
+            return "starting", "it has yet to answer"
+        if history.is_silent:
+            return "frozen", history.trouble
+        if last and last.failure:
+            return "down", last.failure
+        has_finished = any(status.phase == "finished" for status in self.statuses.values())
+        if has_finished or (last and last.phase in _ENDING):
+            return "ended", "it has stopped"
+        return "down", history.trouble
+
+    def _is_heard(self, address: str) -> bool:
+        links = [link for status in self.statuses.values() for link in status.links]
+        return any(link.peer == address and link.state == "up" for link in links)

@@ -1,0 +1,88 @@
+"""What a worker says of itself. Counts and seconds are totals since its process started."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from txstorm.worker.stats import ComponentStats
+
+
+class Input(Struct):
+    component: str
+    stream: str
+    grouping: str
+
+
+class Component(Struct):
+    name: str
+    kind: Literal["spout", "bolt"]
+    runs_on: Literal["thread", "reactor", "jvm"]
+    tasks: list[int]
+    inputs: list[Input]
+
+
+class Place(Struct):
+    """One worker of the assignment."""
+
+    address: str
+    tasks: list[int]
+    watch_address: str | None = None  # If it follows from the settings.
+
+
+class Times(Struct):
+    """How an executor has spent the seconds for which it was sampled."""
+
+    sampled: float = 0
+    busy: float = 0
+    window_full: float = 0
+    blocked: dict[int, float] = {}  # By the task whose lane was full.
+    backlogged: float = 0  # With tuples waiting for it. This overlaps the others.
+
+
+class Stuck(Struct):
+    seconds: float
+    stack: list[str]
+    is_hung: bool  # It has lasted `txstorm.hang.secs`, and is no mere wait for a start or a source.
+    holds_reactor: bool = False
+
+
+class ExecutorStatus(Struct):
+    component: str
+    tasks: list[int]
+    state: Literal["initializing", "running", "paused", "finished"]
+    counts: ComponentStats
+    received: list[int]  # For each of the component's inputs.
+    times: Times
+    queued: int = 0
+    fill: float = 0  # That of its fullest lane, from 0 to 1.
+    pending: int = 0  # A spout's tracked tuples in flight, or what a bolt has taken and not acked.
+    window: int | None = None
+    stuck: Stuck | None = None
+
+
+class Link(Struct):
+    peer: str
+    state: Literal["up", "silent", "down"]
+    queued: int = 0
+    last_failure: str | None = None
+    failed_seconds_ago: float | None = None
+
+
+class Status(Struct, kw_only=True):
+    topology: str
+    fingerprint: int
+    address: str
+    pid: int
+    started: float  # Unix time.
+    uptime: float
+    cpu_seconds: float
+    phase: str
+    failure: str | None = None
+    dropped: int = 0
+    errors: int = 0
+    stuck_reactor: Stuck | None = None
+    executors: list[ExecutorStatus]
+    links: list[Link]
+    components: list[Component]  # In the order that tuples flow through them.
+    assignment_version: int
+    workers: list[Place]

@@ -1,0 +1,72 @@
+"""The picture of a whole topology, which `txstorm top` and the page only draw."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from txstorm.watch.status import Link
+
+Level = Literal["error", "warning", "note"]
+Kind = Literal["worker", "link", "stuck", "failing", "bottleneck", "throttled"]
+WorkerState = Literal["up", "starting", "frozen", "down", "ended", "unwatched"]
+
+
+class Finding(Struct):
+    level: Level
+    kind: Kind
+    subject: str  # A component, or a worker's address.
+    title: str
+    detail: str = ""
+    cause: str | None = None  # What a throttled component waits for in the end, or a link's peer.
+    stack: list[str] = []
+
+
+class ComponentView(Struct):
+    name: str
+    kind: str
+    runs_on: str
+    tasks: int
+    state: str
+    # These are None if none of its executors is seen, or if its kind has no such thing.
+    received: float | None = None
+    emitted: float | None = None
+    acked: float | None = None
+    failed: float | None = None
+    latency: float | None = None
+    busy: float | None = None  # That of its busiest executor.
+    throttled: float | None = None
+    queued: int | None = None
+    fill: float | None = None
+    pending: int | None = None
+    window: int | None = None
+
+
+class Edge(Struct):
+    source: str
+    target: str
+    stream: str
+    grouping: str
+    rate: float | None
+    is_full: bool  # Its source is held up by its target's queue.
+
+
+class WorkerView(Struct):
+    address: str
+    state: WorkerState
+    detail: str  # Its phase if it is up, or else why it is not.
+    components: list[str]
+    pid: int | None = None
+    uptime: float | None = None
+    cpu: float | None = None
+    restarts: int = 0
+    links: list[Link] = []
+
+
+class View(Struct):
+    topology: str = ""
+    level: Literal[Level, "ok", "waiting", "ended"] = "waiting"
+    headline: str = "Waiting for the workers"
+    findings: list[Finding] = []
+    components: list[ComponentView] = []
+    edges: list[Edge] = []
+    workers: list[WorkerView] = []
