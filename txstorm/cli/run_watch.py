@@ -2,7 +2,6 @@
 
 import os
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,7 +24,7 @@ class RunWatch:
         settings, workers = layout.settings, list(assignment.executors)
         self._host = settings.watch_host
         self._run = LocalRun(
-            settings.topology_name, os.getpid(), time.time(), str(folder), list(map(str, workers))
+            settings.topology_name, os.getpid(), str(folder), list(map(str, workers))
         )
         ports = launched_watch_ports(settings, len(workers))
         self._ports = {at: port or free_port() for at, port in zip(workers, ports, strict=False)}

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from txstorm.watch.history import Load
 from txstorm.watch.scene import Scene
-from txstorm.watch.status import Stuck
+from txstorm.watch.status import Status, Stuck
 from txstorm.watch.view import Finding
 
 # Shares of an executor's time, or of a core.
@@ -56,11 +56,14 @@ def _workers(scene: Scene) -> Iterator[Finding]:
         elif status and status.failure:
             title = f"Worker {address} has failed"
             yield Finding("error", "worker", address, title, f"{status.failure}.")
-        elif status and (stuck := status.stuck_reactor):
-            if not any(each.stuck and each.stuck.holds_reactor for each in status.executors):
-                title = f"Worker {address} is frozen"
-                detail = f"Its reactor has not turned for {stuck.seconds:.0f} s.{holds}"
-                yield Finding("error", "worker", address, title, detail, stack=stuck.stack)
+        elif status and (stuck := status.stuck_reactor) and not _has_culprit(status):
+            title = f"Worker {address} is frozen"
+            detail = f"Its reactor has not turned for {stuck.seconds:.0f} s.{holds}"
+            yield Finding("error", "worker", address, title, detail, stack=stuck.stack)
+
+
+def _has_culprit(status: Status) -> bool:
+    return any(each.stuck and each.stuck.holds_reactor for each in status.executors)
 
 
 def _stuck(scene: Scene) -> Iterator[Finding]:
@@ -198,9 +201,17 @@ def _cause_of_full_lane(scene: Scene, load: Load, task: int) -> _Cause:
         if sum(blocker.blocked.values()) < THROTTLED:
             if blocker.backlogged < BACKLOGGED and blocker.worker != load.worker:
                 return _link(load.worker, blocker.worker)  # The tuples wait at the sender's end.
-            return _component(blocker.component)
+            return _component(_busiest_in_cycle(scene, blocker).component)
         passed.add(blocker)
         load, task = blocker, _blocker(blocker)
+
+
+def _busiest_in_cycle(scene: Scene, member: Load) -> Load:
+    """While any member of a cycle is behind, the others take no new input."""
+    name = member.component
+    cycle = {other for other in scene.downstream_of(name) if name in scene.downstream_of(other)}
+    loads = [member, *(load for load in scene.loads if load.component in cycle)]
+    return max(loads, key=lambda load: (load.now.stuck is not None, load.busy))
 
 
 def _cause_of_full_window(scene: Scene, spout: Load, bottlenecks: dict[str, list[Load]]) -> _Cause:

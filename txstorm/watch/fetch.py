@@ -1,26 +1,22 @@
 """Asks a worker for its status."""
 
+import os
 from typing import Any
 
 import msgspec
-from twisted.internet.defer import CancelledError, Deferred
+from twisted.internet.defer import Deferred
 from twisted.internet.defer import TimeoutError as TimedOut
 from twisted.internet.endpoints import UNIXClientEndpoint
-from twisted.internet.error import ConnectError, DNSLookupError
+from twisted.internet.error import ConnectError, ConnectionRefusedError, DNSLookupError
 from twisted.internet.protocol import Factory, Protocol, connectionDone
 from twisted.python.failure import Failure
 from twisted.web.client import Agent, ResponseFailed
 
+from txstorm.watch.history import NoStatus
 from txstorm.watch.status import Status
 
 TIMEOUT = 3.0
 MAX_STATUS_BYTES = 2**25
-
-
-class NoStatus(Exception):
-    def __init__(self, reason: str, is_silent: bool = False) -> None:
-        super().__init__(reason)
-        self.is_silent = is_silent
 
 
 async def fetch_status(reactor: Any, source: str) -> Status:
@@ -32,15 +28,15 @@ async def fetch_status(reactor: Any, source: str) -> Status:
         await reading.addTimeout(TIMEOUT, reactor, _raise_timeout)
         return msgspec.json.decode(body.data, type=Status)
     except TimedOut:
-        raise NoStatus(f"no answer in {TIMEOUT:g} s", is_silent=True) from None
-    except (DNSLookupError, ValueError) as error:
-        if isinstance(error, msgspec.DecodeError):
-            raise NoStatus("its answer is no worker's status") from None
-        raise NoStatus("there is no such host") from None
-    except (ConnectError, CancelledError):
-        raise NoStatus("nothing listens there") from None
+        raise NoStatus("frozen", f"no answer in {TIMEOUT:g} s") from None
+    except msgspec.DecodeError:
+        raise NoStatus("down", "its answer is no worker's status") from None
+    except (DNSLookupError, ValueError):
+        raise NoStatus("down", "there is no such host") from None
+    except ConnectError:
+        raise NoStatus("down", "its port takes no connection") from None
     except ResponseFailed:
-        raise NoStatus("it gave no HTTP answer: is that the port for watching?") from None
+        raise NoStatus("down", "it gave no HTTP answer: is that the port for watching?") from None
 
 
 def _raise_timeout(result: object, timeout: float) -> None:
@@ -49,9 +45,16 @@ def _raise_timeout(result: object, timeout: float) -> None:
 
 
 async def _read_socket(reactor: Any, path: str, body: "_Body") -> None:
+    if not os.path.exists(path):
+        raise NoStatus("starting", "it is loading the topology")
     factory = Factory.forProtocol(lambda: body)
     factory.noisy = False
-    await UNIXClientEndpoint(reactor, path).connect(factory)
+    try:
+        await UNIXClientEndpoint(reactor, path).connect(factory)
+    except ConnectionRefusedError:
+        raise NoStatus("down", "its process has ended") from None
+    except ConnectError:  # Its queue of connections is full.
+        raise NoStatus("frozen", "it takes no connection") from None
     await body.ended
 
 
@@ -60,7 +63,7 @@ async def _read_http(reactor: Any, address: str, body: "_Body") -> None:
     response.deliverBody(body)
     await body.ended
     if response.code != 200:
-        raise NoStatus(f"it answers with HTTP {response.code}")
+        raise NoStatus("down", f"it answers with HTTP {response.code}")
 
 
 class _Body(Protocol):

@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass
+from typing import Literal
 
 from txstorm.watch.status import ExecutorStatus, Status
 
@@ -31,14 +32,20 @@ class Load:
         return self.now.component
 
 
+class NoStatus(Exception):
+    """Why a worker gave none, and the state that this suggests."""
+
+    def __init__(self, state: Literal["starting", "frozen", "down"], reason: str) -> None:
+        super().__init__(reason)
+        self.state = state
+
+
 class History:
     def __init__(self, address: str, source: str | None) -> None:
         self.address = address
         """The worker's in the assignment, or else `source` until it has answered."""
         self.source = source
-        self.trouble: str | None = "not asked yet"
-        """Why there is no status now."""
-        self.is_silent = False
+        self.trouble: NoStatus | None = NoStatus("starting", "it has yet to answer")
         self.restarts = 0
         self._statuses: deque[Status] = deque()
 
@@ -58,10 +65,7 @@ class History:
         statuses.append(status)
         while len(statuses) > 2 and status.uptime - statuses[1].uptime >= WINDOW:
             statuses.popleft()
-        self.address, self.trouble, self.is_silent = status.address, None, False
-
-    def miss(self, trouble: str, is_silent: bool) -> None:
-        self.trouble, self.is_silent = trouble, is_silent
+        self.address, self.trouble = status.address, None
 
     def was_broken(self, peer: str) -> bool:
         """Whether that link was not up at either of the last two looks. One may be a blip."""

@@ -25,7 +25,6 @@ _SEND_TIMEOUT = 5.0
 class LocalRun(msgspec.Struct):
     topology: str
     pid: int
-    started: float
     folder: str
     workers: list[str]
 

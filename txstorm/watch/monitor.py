@@ -6,40 +6,37 @@ from typing import Any, Self
 from twisted.internet.defer import Deferred, gatherResults
 from twisted.internet.task import LoopingCall
 
-from txstorm.watch.fetch import NoStatus, fetch_status
-from txstorm.watch.history import History
+from txstorm.watch.fetch import fetch_status
+from txstorm.watch.history import History, NoStatus
 from txstorm.watch.local import LocalRun
 from txstorm.watch.picture import picture
 from txstorm.watch.scene import guide_among
 from txstorm.watch.view import View
 
 POLL_INTERVAL = 1.0
-START_PATIENCE = 15.0  # For the workers of a local run to import their topology.
 MAX_FOUND = 256
 
 
 class Monitor:
-    def __init__(self, reactor: Any, histories: Iterable[History], patience: float) -> None:
+    def __init__(self, reactor: Any, histories: Iterable[History]) -> None:
         self._reactor = reactor
         self._given = list(histories)
         self._found: dict[str, History] = {}
         self._asking: set[History] = set()
-        self._starting_until = reactor.seconds() + patience
         self._polling = LoopingCall(self._poll_without_waiting)
         self._polling.clock = reactor
 
     @classmethod
     def of_run(cls, reactor: Any, run: LocalRun) -> Self:
-        histories = [History(worker, run.socket_of(worker)) for worker in run.workers]
-        return cls(reactor, histories, run.started + START_PATIENCE - reactor.seconds())
+        return cls(reactor, [History(worker, run.socket_of(worker)) for worker in run.workers])
 
     @classmethod
     def of_addresses(cls, reactor: Any, addresses: Iterable[str]) -> Self:
         """It also watches the other workers of their topology, if they say where those are."""
-        return cls(reactor, [History(each, each) for each in dict.fromkeys(addresses)], 0)
+        return cls(reactor, [History(each, each) for each in dict.fromkeys(addresses)])
 
     def view(self) -> View:
-        return picture(self._histories(), self._reactor.seconds() < self._starting_until)
+        return picture(self._histories())
 
     def start(self) -> None:
         self._polling.start(POLL_INTERVAL)
@@ -66,7 +63,7 @@ class Monitor:
         try:
             history.add(await fetch_status(self._reactor, history.source))
         except NoStatus as error:
-            history.miss(str(error), error.is_silent)
+            history.trouble = error
         finally:
             self._asking.remove(history)
 

@@ -38,7 +38,6 @@ class Observer:
         parts = [part for part in layout.components.values() if part.component_class is not None]
         return Status(
             topology=_encodable(layout.settings.topology_name),
-            fingerprint=layout.fingerprint,
             address=str(worker.address),
             pid=os.getpid(),
             started=self._started,
@@ -93,7 +92,9 @@ class Observer:
             status.received = [sum(t[each].executed for t in tallies) for each in component.inputs]
             status.pending = max(0, counts.executed - counts.acked - counts.failed)
             status.queued = sum(lane.waiting() for lane in lanes)
-            fills = [max(n.waiting() / n.capacity, n.weight / n.max_weight) for n in lanes]
+            # Not a lane's own bounds, which in a cycle or in Storm's form are for emergencies.
+            size, weight = self._worker.crew.queues.share(status.tasks[0])
+            fills = [max(lane.waiting() / size, lane.weight / weight) for lane in lanes]
             status.fill = min(1, max(fills, default=0))
         if stuck_reactor is not None and holds_the_reactor(executor):
             status.stuck = stuck_reactor

@@ -9,11 +9,11 @@ from txstorm.watch.status import Component
 from txstorm.watch.view import ComponentView, Edge, Finding, View, WorkerView
 
 
-def picture(histories: Sequence[History], is_starting: bool = False) -> View:
+def picture(histories: Sequence[History]) -> View:
     guide = guide_among(histories)
     if guide is None:
-        return _picture_of_nobody(histories, is_starting)
-    scene = Scene(guide, histories, is_starting)
+        return _picture_of_nobody(histories)
+    scene = Scene(guide, histories)
     findings = diagnose(scene)
     view = View(
         guide.topology,
@@ -43,13 +43,14 @@ def picture(histories: Sequence[History], is_starting: bool = False) -> View:
     return view
 
 
-def _picture_of_nobody(histories: Sequence[History], is_starting: bool) -> View:
-    if is_starting:
-        return View()
+def _picture_of_nobody(histories: Sequence[History]) -> View:
     workers = [
-        WorkerView(each.address, "frozen" if each.is_silent else "down", each.trouble or "", [])
+        WorkerView(each.address, each.trouble.state, str(each.trouble), [])
         for each in histories
+        if each.trouble
     ]
+    if any(worker.state == "starting" for worker in workers):
+        return View()
     return View(level="error", headline="No worker answers", workers=workers)
 
 

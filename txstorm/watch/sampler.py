@@ -8,7 +8,7 @@ from threading import Lock, Thread
 from msgspec.structs import replace
 
 from txstorm.watch.status import Times
-from txstorm.worker.activity import activity_of
+from txstorm.worker.activity import activities
 from txstorm.worker.driver import Driver
 
 INTERVAL = 0.04
@@ -40,8 +40,11 @@ class Sampler:
         self._running.release()
 
     def _sample(self, seconds: float) -> None:
-        for driver, times in self._times.items():
-            busy, blocked_by, window_full = activity_of(driver)
+        drivers = list(self._times)
+        for driver, (busy, blocked_by, window_full) in zip(
+            drivers, activities(drivers), strict=True
+        ):
+            times = self._times[driver]
             times.sampled += seconds
             times.busy += seconds * busy
             times.window_full += seconds * window_full

@@ -1,5 +1,6 @@
 """Puts the workers' histories together: who is there, and what each executor is doing."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from txstorm.watch.history import History, Load
@@ -18,15 +19,18 @@ def guide_among(histories: Sequence[History]) -> Status | None:
 
 
 def _is_alike(one: Status, other: Status) -> bool:
-    return (one.topology, one.fingerprint) == (other.topology, other.fingerprint)
+    return (one.topology, one.components) == (other.topology, other.components)
 
 
 class Scene:
-    def __init__(self, guide: Status, histories: Sequence[History], is_starting: bool) -> None:
-        """While `is_starting`, a worker that has never answered is not taken for dead."""
+    def __init__(self, guide: Status, histories: Sequence[History]) -> None:
         self.components = {part.name: part for part in guide.components}
         self.component_of = {task: part.name for part in guide.components for task in part.tasks}
         self.worker_of = {task: place.address for place in guide.workers for task in place.tasks}
+        self._readers: defaultdict[str, set[str]] = defaultdict(set)
+        for part in guide.components:
+            for each in part.inputs:
+                self._readers[each.component].add(part.name)
         self.up = {
             each.address: each
             for each in histories
@@ -35,7 +39,6 @@ class Scene:
         self.statuses = {at: each.latest for at, each in self.up.items() if each.latest}
         self.loads = [load for history in self.up.values() for load in history.loads()]
         self.load_of = {task: load for load in self.loads for task in load.now.tasks}
-        self._is_starting = is_starting
         known = {place.address: History(place.address, None) for place in guide.workers}
         known |= {each.address: each for each in histories} | self.up
         self.workers = {address: self._worker(history) for address, history in known.items()}
@@ -50,11 +53,7 @@ class Scene:
         found: set[str] = set()
         frontier = {source}
         while frontier:
-            frontier = {
-                name
-                for name, part in self.components.items()
-                if name not in found and any(each.component in frontier for each in part.inputs)
-            }
+            frontier = {reader for name in frontier for reader in self._readers[name]} - found
             found |= frontier
         return found
 
@@ -93,18 +92,16 @@ class Scene:
             return "unwatched", "its port for watching is not known"
         if history.trouble is None:
             return "unwatched", "it runs another topology"
-        if last is None and self._is_heard(history.address):
+        if last is None and history.trouble.state == "down" and self._is_heard(history.address):
             return "unwatched", f"{history.source}: {history.trouble}"
-        if last is None and self._is_starting:
-            return "starting", "it has yet to answer"
-        if history.is_silent:
-            return "frozen", history.trouble
+        if last is None or history.trouble.state == "frozen":
+            return history.trouble.state, str(history.trouble)
         if last and last.failure:
             return "down", last.failure
         has_finished = any(status.phase == "finished" for status in self.statuses.values())
         if has_finished or (last and last.phase in _ENDING):
             return "ended", "it has stopped"
-        return "down", history.trouble
+        return "down", str(history.trouble)
 
     def _is_heard(self, address: str) -> bool:
         links = [link for status in self.statuses.values() for link in status.links]

@@ -70,7 +70,6 @@ class Link(Struct):
 
 class Status(Struct, kw_only=True):
     topology: str
-    fingerprint: int
     address: str
     pid: int
     started: float  # Unix time.

@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from collections.abc import Sequence
 from itertools import takewhile
 from traceback import StackSummary, walk_stack
 from typing import NamedTuple
@@ -20,7 +21,12 @@ class Activity(NamedTuple):
     window_full: bool = False  # A spout that may not emit until it hears of a tuple.
 
 
-def activity_of(driver: Driver) -> Activity:
+def activities(drivers: Sequence[Driver]) -> list[Activity]:
+    holder = next((each.executor for each in drivers if holds_the_reactor(each.executor)), None)
+    return [_activity(driver, holder) for driver in drivers]
+
+
+def _activity(driver: Driver, reactor_holder: Executor | None) -> Activity:
     executor = driver.executor
     if not (driver.is_alive() and executor.initialized):
         return Activity()
@@ -29,12 +35,12 @@ def activity_of(driver: Driver) -> Activity:
             return Activity(blocked_by=task)
         return Activity(window_full=_is_window_full(executor)) if driver.is_resting else Activity(1)
     assert isinstance(executor, AsyncExecutor)
-    return _activity_on_reactor(executor)
+    if reactor_holder is not None:  # The others' calls stay open only for want of a turn.
+        return Activity(executor is reactor_holder)
+    return _activity_while_awaiting(executor)
 
 
-def _activity_on_reactor(executor: AsyncExecutor) -> Activity:
-    if holds_the_reactor(executor):
-        return Activity(1)
+def _activity_while_awaiting(executor: AsyncExecutor) -> Activity:
     is_spout, tasks = executor.component.is_spout, executor.tasks.values()
     if is_spout or executor.queue.backlog():
         for lane in (lane for task in tasks for lane in task.outbound_lanes):

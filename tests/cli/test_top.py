@@ -1,0 +1,156 @@
+"""Watching real processes, with the commands that a user would."""
+
+import json
+import os
+import pty
+import re
+import select
+import signal
+import socket
+import termios
+from contextlib import suppress
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from support.processes import ROOT, free_ports, until
+from support.watching import get, page_of, view_when
+
+JOB = """
+    class Numbers(Spout):
+        outputs = ["n"]
+
+        def next_tuple(self):
+            self.emit([1], tup_id=1)
+            if os.path.exists("finish"):
+                self.finish()
+
+    def block_the_reactor():
+        while os.path.exists("block"):
+            time.sleep(0.01)
+
+    class Slow(Bolt):
+        concurrency = 1
+
+        async def process(self, tup):
+            from twisted.internet import reactor, task
+
+            block_the_reactor()
+            await task.deferLater(reactor, 0.02)
+
+    class Job(Topology):
+        config = {"topology.max.spout.pending": 10, "txstorm.hang.secs": 6, "token": "hunter2"}
+        numbers = Numbers.spec()
+        slow = Slow.spec(inputs=numbers)
+"""
+
+
+class Terminal:
+    def __init__(self, shell, *command):
+        self.master, self.slave = pty.openpty()
+        self.modes = termios.tcgetattr(self.slave)
+        self.process = shell.start(*command, stdin=self.slave, stdout=self.slave)
+        self.text = ""
+
+    def expect(self, text):
+        def has_come():
+            while select.select([self.master], [], [], 0)[0]:
+                self.text += os.read(self.master, 65536).decode()
+            return text in self.text
+
+        until(has_come, lambda: self.text + self.process.err)
+
+    def expect_a_tidy_end(self):
+        self.expect("\x1b[?1049l")
+        assert self.process.wait().status == 0
+        assert termios.tcgetattr(self.slave) == self.modes
+        os.close(self.master)
+        os.close(self.slave)
+
+
+def test_top_finds_a_plain_run_and_follows_it_to_its_end(shell):
+    run = shell.start("txstorm", "run", shell.topology(JOB), "--workers=2")
+    until(lambda: len([*shell.folder.glob("txstorm-*/[01]")]) == 2, lambda: run.err)
+    staying, quitting = Terminal(shell, "txstorm", "top"), Terminal(shell, "txstorm", "top", "job")
+    wrong = shell.start("txstorm", "top", "other")
+    quitting.expect("job: ")
+    os.write(quitting.master, b"q")
+    quitting.expect_a_tidy_end()
+    staying.expect("'numbers' is throttled by 'slow'")
+    assert wrong.wait().status == 1
+    assert f"txstorm top {run.popen.pid}  # job" in wrong.err
+
+    shell.write("block", "")
+    staying.expect("in block_the_reactor")
+    (shell.folder / "block").rename(shell.folder / "finish")
+    staying.expect_a_tidy_end()
+    assert (run.wait().status, staying.process.err) == (0, "txstorm: the run has ended\n")
+
+
+def test_the_page_of_a_run_sees_a_worker_die_and_come_back(shell):
+    options = "--workers=2", "--ui", "--restart", "-o", "txstorm.watch.port=0"
+    run = shell.start("txstorm", "run", shell.topology(JOB), *options)
+    page = page_of(run)
+    assert "<title>txstorm</title>" in get(page, "/")[1]
+    view = view_when(page, lambda view: view["headline"] == "'slow' is the bottleneck")
+    ports = dict(re.findall("worker (.*) has its metrics at http://(.*)/metrics", run.err))
+    for worker, port in ports.items():
+        assert json.loads(get(port, "/status")[1])["address"] == worker
+
+    survivor, victim = sorted(view["workers"], key=lambda worker: "numbers" in worker["components"])
+    os.kill(victim["pid"], signal.SIGKILL)
+    view = view_when(page, lambda view: any(worker["restarts"] for worker in view["workers"]))
+    [link] = next(w["links"] for w in view["workers"] if w["address"] == survivor["address"])
+    assert link["last_failure"]
+    assert get(ports[victim["address"]], "/health") == (200, "ok\n")
+
+
+def test_workers_by_hand_are_all_found_from_one(shell):
+    job = shell.topology(JOB)
+    (first, second), offset = ports_an_offset_apart()
+    shell.assign(job, [first, second])
+    option = f"--option=txstorm.watch.port.offset={offset}"
+    workers = [shell.worker(job, port, option) for port in (first, second)]
+    for worker in workers:
+        worker.expect("Metrics are at")
+    address = f"127.0.0.1:{first + offset}"
+    until(lambda: get(address, "/ready")[0] == 200)
+    once = shell.start("txstorm", "top", f":{first + offset}")
+
+    metrics = get(address, "/metrics")[1]
+    manual = (ROOT / "docs/watching.md").read_text(encoding="utf-8")
+    served = set(re.findall(r"^# TYPE (\w+)", metrics, re.MULTILINE))
+    assert served == set(re.findall(r"^\| `(txstorm_\w+)`", manual, re.MULTILINE))
+    samples = [
+        each for family in text_string_to_metric_families(metrics) for each in family.samples
+    ]
+    assert [each.value for each in samples if each.name == "txstorm_link_up"] == [1]
+    assert "hunter2" not in metrics + get(address, "/status")[1]
+
+    assert (once.wait().status, "\x1b" in once.out) == (0, False)
+    rows = {line.split()[0]: line.split()[1:] for line in once.out.splitlines() if line}
+    assert [rows[f"127.0.0.1:{port}"][0] for port in (first, second)] == ["running"] * 2
+
+    workers[1].popen.kill()
+    until(lambda: get(address, "/ready") == (503, f"its link to 127.0.0.1:{second} is down\n"))
+
+
+def ports_an_offset_apart():
+    """Two free ports, and an offset that gives two more."""
+    while True:
+        ports = sorted(free_ports(3))
+        offset = ports[2] - ports[0]
+        with socket.socket() as probe, suppress(OSError, OverflowError):
+            probe.bind(("127.0.0.1", ports[1] + offset))
+            return ports[:2], offset
+
+
+def test_a_port_in_use_ends_the_worker(shell):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        option = f"txstorm.watch.port={taken.getsockname()[1]}"
+        run = shell.run("txstorm", "run", shell.topology(JOB), "-o", option)
+    assert (run.status, "cannot serve HTTP on" in run.err) == (1, True)
+
+
+def test_with_nothing_to_watch(shell):
+    top = shell.run("txstorm", "top")
+    assert (top.status, "found no `txstorm run`" in top.err) == (1, True)
