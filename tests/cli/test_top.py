@@ -38,7 +38,7 @@ JOB = """
             await task.deferLater(reactor, 0.02)
 
     class Job(Topology):
-        config = {"topology.max.spout.pending": 10, "txstorm.hang.secs": 6, "token": "hunter2"}
+        config = {"topology.max.spout.pending": 10, "txstorm.hang.secs": 4, "token": "hunter2"}
         numbers = Numbers.spec()
         slow = Slow.spec(inputs=numbers)
 """

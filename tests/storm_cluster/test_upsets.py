@@ -1,5 +1,6 @@
 """One running topology, through faults and commands. The last test kills it."""
 
+import json
 import os
 import signal
 import socket
@@ -8,7 +9,10 @@ import time
 import pytest
 
 from storm_cluster.harness import HERE, until
+from support.watching import get
 from txstorm.errors import ClusterError
+
+WATCH_OFFSET = 1000
 
 
 class Flow:
@@ -52,8 +56,18 @@ class Flow:
 def flow(cluster):
     flow = Flow(cluster)
     job = HERE / "jobs" / "steady" / "steady.py"
-    cluster.txstorm("submit", job, "--workers=2", "-o", f"folder={cluster.folder}")
+    options = "-o", f"folder={cluster.folder}", "-o", f"txstorm.watch.port.offset={WATCH_OFFSET}"
+    cluster.txstorm("submit", job, "--workers=2", *options)
     return flow
+
+
+def test_every_worker_is_watched_from_the_port_of_one(cluster, flow):
+    pids = flow.send()
+    address = f"127.0.0.1:{cluster.info('steady').executors[0].port + WATCH_OFFSET}"
+    view = json.loads(cluster.txstorm("top", address, "--json").out)
+    assert {worker["pid"] for worker in view["workers"]} == pids
+    assert 'txstorm_acked_total{component="sink"' in get(address, "/metrics")[1]
+    assert get(address, "/health") == (200, "ok\n")
 
 
 def test_a_stranger_is_turned_away(cluster, flow):

@@ -84,7 +84,7 @@ class DiagnosisTests(WorkersTestCase):
             view = picture(histories)
             found = [(each.kind, each.subject, each.cause) for each in view.findings]
             sampled = min(status.executors[0].times.sampled for status in self.statuses)
-            if sampled > 0.4 and found == expected and also(view):
+            if sampled > 0.3 and found == expected and also(view):
                 return view
             self.assertLess(time.monotonic(), deadline, view)
             await deferLater(reactor, 0.05)

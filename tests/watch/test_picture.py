@@ -1,6 +1,7 @@
 """Workers that come and go, and the picture as text."""
 
 import pytest
+from msgspec.structs import replace
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -107,6 +108,14 @@ def test_a_worker_that_cannot_be_seen_is_not_taken_for_dead():
         view = picture([one, *others])
         assert (view.level, view.workers[1].state) == ("ok", "unwatched")
     assert picture([one, History(TWO, "test")]).headline == "Starting"
+
+
+def test_a_worker_that_has_left_the_assignment_is_not_missed():
+    gone = History("127.0.0.1:6702", "test")
+    gone.add(replace(status(PAIR, ONE, 1), address=gone.address))
+    gone.trouble = NoStatus("down", "refused")
+    view = picture([gone, *histories(PAIR)])
+    assert (view.level, [worker.address for worker in view.workers]) == ("ok", [ONE, TWO])
 
 
 @pytest.mark.parametrize("size", [(), (80, 24), (20, 5)])

@@ -82,7 +82,9 @@ class Options(ConfOptions):
                 at: self._command(folder, at, layout) + watch.options_for(at)
                 for at in assignment.executors
             }
-            watch.start(self["ui-port"] or 0 if self["ui"] else self["ui-port"])
+            watch.announce()
+            if self["ui"] or self["ui-port"] is not None:
+                watch.serve_page(self["ui-port"] or 0)
             return _Run(commands, layout, self["restart"], watch).execute()
 
     def _command(self, folder: Path, address: Address, layout: Layout) -> list[str]:

@@ -38,14 +38,12 @@ class RunWatch:
             options.append(f"--option={KEYS['watch_port']}={self._ports[worker]}")
         return options
 
-    def start(self, page_port: int | None) -> None:
+    def announce(self) -> None:
         self._run.announce()
         for worker, port in self._ports.items():
             _say(f"worker {worker} has its metrics at http://{Address(self._host, port)}/metrics")
-        if page_port is not None:
-            self._serve_page(page_port)
 
-    def _serve_page(self, port: int) -> None:
+    def serve_page(self, port: int) -> None:
         from twisted.internet import reactor
 
         from txstorm.watch.monitor import Monitor  # These would slow the start of every run.

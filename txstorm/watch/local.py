@@ -16,6 +16,7 @@ import msgspec
 
 from txstorm.errors import ConfigError
 from txstorm.watch.status import Status
+from txstorm.worker.stats import log
 
 MAX_SOCKET_PATH = 103  # The least that any platform allows.
 _DESCRIPTION = "run.json"
@@ -70,16 +71,16 @@ def find_runs() -> list[LocalRun]:
 
 def serve_locally(path: str, status: Callable[[], Status]) -> None:
     """On a thread, so that it can say where the reactor is stuck."""
-    Path(path).unlink(missing_ok=True)  # That of the process that this one replaces.
-    listener = socket.socket(socket.AF_UNIX)
-    listener.bind(path)
-    listener.listen()
+    Thread(target=_serve, args=(path, status), name="watch", daemon=True).start()
 
-    def serve() -> None:
-        with suppress(OSError):  # Being watched is never worth ending the worker for.
-            while True:
-                with listener.accept()[0] as watcher, suppress(OSError):
-                    watcher.settimeout(_SEND_TIMEOUT)
-                    watcher.sendall(msgspec.json.encode(status()))
 
-    Thread(target=serve, name="watch", daemon=True).start()
+def _serve(path: str, status: Callable[[], Status]) -> None:
+    try:
+        Path(path).unlink(missing_ok=True)  # That of the process that this one replaces.
+        listener = socket.create_server(path, family=socket.AF_UNIX)
+        while True:
+            with listener.accept()[0] as watcher, suppress(OSError):
+                watcher.settimeout(_SEND_TIMEOUT)
+                watcher.sendall(msgspec.json.encode(status()))
+    except Exception as error:  # Nobody asked for this socket, so it must not end the worker.
+        log.warn("`txstorm top` cannot watch this worker: {error!r}", error=error)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from txstorm.watch.status import Times
 from txstorm.worker.activity import activities
 from txstorm.worker.driver import Driver
+from txstorm.worker.stats import log
 
 INTERVAL = 0.04
 _LONGEST_CREDIT = 1.0  # One look says little of a longer gap.
@@ -34,9 +35,10 @@ class Sampler:
 
     def _run(self) -> None:
         jitter = random.Random()  # Or it could fall into step with a component's own rhythm.
-        while (before := time.monotonic()) < self._until:
-            time.sleep(INTERVAL * jitter.uniform(0.5, 1.5))
-            self._sample(min(time.monotonic() - before, _LONGEST_CREDIT))
+        with log.failuresHandled("Sampling failed"):  # A thread's exception would end the worker.
+            while (before := time.monotonic()) < self._until:
+                time.sleep(INTERVAL * jitter.uniform(0.5, 1.5))
+                self._sample(min(time.monotonic() - before, _LONGEST_CREDIT))
         self._running.release()
 
     def _sample(self, seconds: float) -> None:

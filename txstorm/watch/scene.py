@@ -40,7 +40,9 @@ class Scene:
         self.loads = [load for history in self.up.values() for load in history.loads()]
         self.load_of = {task: load for load in self.loads for task in load.now.tasks}
         known = {place.address: History(place.address, None) for place in guide.workers}
-        known |= {each.address: each for each in histories} | self.up
+        # One that answered once, and has since left the assignment, is no longer missed.
+        known |= {one.address: one for one in histories if one.address in known or not one.latest}
+        known |= {one.address: one for one in histories if not one.trouble} | self.up
         self.workers = {address: self._worker(history) for address, history in known.items()}
 
     def loads_of(self, component: str) -> list[Load]:

@@ -1,5 +1,7 @@
 "use strict";
 
+const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
+
 // Puts a graph in ranks. An edge that passes a rank gets a slot there, so that it crosses no card.
 // Returns the ranks, each a list of slots, and for each edge its slots from source to target.
 function rankGraph(names, edges) {
@@ -53,8 +55,7 @@ function untangle(ranks) {
   ranks.forEach(number);
   for (const side of ["before", "after", "before", "after", "before"]) {
     for (const rank of side === "before" ? ranks : [...ranks].reverse()) {
-      const pull = (slot) =>
-        slot[side].reduce((sum, other) => sum + other.place, 0) / slot[side].length || 0;
+      const pull = (slot) => mean(slot[side].map((other) => other.place)) || 0;
       rank.sort((one, other) => pull(one) - pull(other));
       number(rank);
     }
@@ -65,15 +66,26 @@ function untangle(ranks) {
 function placeSlots(ranks, cardAlong, cardAcross, gapAlong) {
   const margin = 28;
   const extent = (slot) => (slot.name === undefined ? 0 : cardAcross) + 24;
-  const totals = ranks.map((rank) => rank.reduce((sum, slot) => sum + extent(slot), 0));
-  const widest = Math.max(...totals);
-  ranks.forEach((rank, index) => {
-    let next = margin / 2 + (widest - totals[index]) / 2;
-    for (const slot of rank) {
-      slot.along = margin + cardAlong / 2 + index * (cardAlong + gapAlong);
-      slot.across = next + extent(slot) / 2;
-      next += extent(slot);
-    }
+  const total = (slots) => slots.reduce((sum, slot) => sum + extent(slot), 0);
+  const widest = Math.max(...ranks.map(total));
+
+  // Each goes as near to its wish as those already placed, and those to come, allow.
+  const pack = (slots, wish) => {
+    let taken = 0;
+    return slots.map((slot, index) => {
+      const wanted = Math.max(taken, wish(slot) - extent(slot) / 2);
+      taken = Math.min(wanted, widest - total(slots.slice(index))) + extent(slot);
+      return taken - extent(slot) / 2;
+    });
+  };
+  const wish = (slot) => mean(slot.before.map((other) => other.across - margin / 2)) || widest / 2;
+  ranks.forEach((rank, number) => {
+    const fromOneSide = pack(rank, wish);
+    const fromTheOther = pack([...rank].reverse(), (slot) => widest - wish(slot)).reverse();
+    rank.forEach((slot, index) => {
+      slot.along = margin + cardAlong / 2 + number * (cardAlong + gapAlong);
+      slot.across = (margin + fromOneSide[index] + widest - fromTheOther[index]) / 2;
+    });
   });
   const along = 2 * margin + ranks.length * (cardAlong + gapAlong) - gapAlong;
   return { along, across: widest + margin };

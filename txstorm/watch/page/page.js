@@ -13,6 +13,7 @@ const TONES = {
 
 const trends = new Map();
 let shown = null;
+let focused = null;
 
 const byId = (id) => document.getElementById(id);
 const tone = (state) => TONES[state] ?? "quiet";
@@ -189,9 +190,25 @@ function drawGraph(view) {
     .map((slot) => card(parts.get(slot.name), ...at(slot.along, slot.across)));
   Object.assign(byId("graph").style, {
     width: `${width}px`, height: `${height}px`,
-    zoom: Math.max(LEAST_SCALE, Math.min(1, (room - 1) / width)),
+    zoom: Math.max(LEAST_SCALE, Math.min(1, (room - 1) / width, innerHeight * 0.7 / height)),
   });
   fill(byId("graph"), [lines, ...cards]);
+  focusOnTrouble();
+}
+
+// A large graph scrolls. It moves only when the trouble does, so as not to fight the reader.
+function focusOnTrouble() {
+  const card = [".card.error", ".card.warning", ".card"]
+    .map((selector) => document.querySelector(selector))
+    .find(Boolean);
+  const name = card.querySelector(".name").textContent;
+  if (name === focused) return;
+  focused = name;
+  const [inner, outer] = [card, byId("viewport")].map((each) => each.getBoundingClientRect());
+  byId("viewport").scrollBy(
+    (inner.left + inner.right - outer.left - outer.right) / 2,
+    (inner.top + inner.bottom - outer.top - outer.bottom) / 2,
+  );
 }
 
 function finding({ level, title, detail, stack }) {
@@ -261,6 +278,9 @@ function show(view) {
   document.querySelector("main").hidden = false;
   document.title = `${view.topology} · txstorm`;
   byId("topology").textContent = view.topology;
+  for (const panel of document.querySelectorAll("main > .panel")) {
+    panel.hidden = !view.components.length;
+  }
   if (view.components.length) drawGraph(view);
   fill(byId("findings"), view.findings.map(finding));
   fill(byId("components"), view.components.map(componentRow));
