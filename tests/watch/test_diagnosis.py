@@ -13,7 +13,7 @@ from txstorm import GlobalStreamId, Grouping, Spout
 from txstorm.topology.layout import Layout
 from txstorm.watch.endpoints import faults, hindrances
 from txstorm.watch.history import History
-from txstorm.watch.observer import Observer
+from txstorm.watch.inspector import Inspector
 from txstorm.watch.picture import picture
 from txstorm.worker.worker import Worker
 
@@ -73,12 +73,12 @@ SLOW_MIDDLE = [("bottleneck", "middle", None), *held_up_by("middle", "source", "
 class DiagnosisTests(WorkersTestCase):
     async def diagnosed(self, expected, also=lambda view: True):
         """Wait until exactly these are found, over long enough for many samples."""
-        observers = [Observer(worker) for worker in self.workers]
+        inspectors = [Inspector(worker) for worker in self.workers]
         histories = [History(str(worker.address), "test") for worker in self.workers]
         deadline = time.monotonic() + 20
         await self.until(lambda: all(worker.crew.is_initialized() for worker in self.workers))
         while True:
-            self.statuses = [observer.status() for observer in observers]
+            self.statuses = [inspector.status() for inspector in inspectors]
             for history, status in zip(histories, self.statuses, strict=True):
                 history.add(status)
             view = picture(histories)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from txstorm.watch.inspector import Inspector
 from txstorm.watch.local import serve_locally
-from txstorm.watch.observer import Observer
 from txstorm.watch.ports import watch_port
 from txstorm.worker.stats import log
 from txstorm.worker.worker import Worker
@@ -14,12 +14,12 @@ def expose(reactor: Any, worker: Worker, socket_path: str | None) -> None:
     port = watch_port(settings, worker.address)
     if port is None and socket_path is None:
         return
-    observer = Observer(worker)
+    inspector = Inspector(worker)
     if socket_path is not None:
-        serve_locally(socket_path, observer.status)
+        serve_locally(socket_path, inspector.status)
     if port is not None:
         from txstorm.watch.endpoints import serve_status  # Only now are its libraries needed.
 
-        server = serve_status(reactor, settings.watch_host, port, observer.status)
-        observer.sample_always()
+        server = serve_status(reactor, settings.watch_host, port, inspector.status)
+        inspector.sample_always()
         log.info("Metrics are at http://{address}/metrics", address=server.address)

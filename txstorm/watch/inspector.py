@@ -21,7 +21,7 @@ SAMPLE_AFTER_STATUS = 10.0
 MAX_FRAMES = 30
 
 
-class Observer:
+class Inspector:
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
         self._sampler = Sampler([watch.driver for watch in worker.crew.watches])
