@@ -10,6 +10,7 @@ import socket
 import termios
 from contextlib import suppress
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from support.processes import ROOT, free_ports, until
@@ -86,6 +87,7 @@ def test_top_finds_a_plain_run_and_follows_it_to_its_end(shell):
     assert (run.wait().status, staying.process.err) == (0, "txstorm: the run has ended\n")
 
 
+@pytest.mark.large
 def test_the_page_of_a_run_sees_a_worker_die_and_come_back(shell):
     options = "--workers=2", "--ui", "--restart", "-o", "txstorm.watch.port=0"
     run = shell.start("txstorm", "run", shell.topology(JOB), *options)
@@ -104,7 +106,7 @@ def test_the_page_of_a_run_sees_a_worker_die_and_come_back(shell):
     assert get(ports[victim["address"]], "/health") == (200, "ok\n")
 
 
-def test_workers_by_hand_are_all_found_from_one(shell):
+def test_a_worker_by_hand_serves_metrics_and_leads_top_to_its_dead_peer(shell):
     job = shell.topology(JOB)
     (first, second), offset = ports_an_offset_apart()
     shell.assign(job, [first, second])
@@ -114,7 +116,6 @@ def test_workers_by_hand_are_all_found_from_one(shell):
         worker.expect("Metrics are at")
     address = f"127.0.0.1:{first + offset}"
     until(lambda: get(address, "/ready")[0] == 200)
-    once = shell.start("txstorm", "top", f":{first + offset}")
 
     metrics = get(address, "/metrics")[1]
     manual = (ROOT / "docs/watching.md").read_text(encoding="utf-8")
@@ -126,12 +127,12 @@ def test_workers_by_hand_are_all_found_from_one(shell):
     assert [each.value for each in samples if each.name == "txstorm_link_up"] == [1]
     assert "hunter2" not in metrics + get(address, "/status")[1]
 
-    assert (once.wait().status, "\x1b" in once.out) == (0, False)
-    rows = {line.split()[0]: line.split()[1:] for line in once.out.splitlines() if line}
-    assert [rows[f"127.0.0.1:{port}"][0] for port in (first, second)] == ["running"] * 2
-
     workers[1].popen.kill()
     until(lambda: get(address, "/ready") == (503, f"its link to 127.0.0.1:{second} is down\n"))
+    once = shell.run("txstorm", "top", f":{first + offset}")
+    assert (once.status, "\x1b" in once.out) == (0, False)
+    assert once.out.startswith(f"job: Worker 127.0.0.1:{second} is down\n")
+    assert f"127.0.0.1:{first} -> 127.0.0.1:{second} is down; it last failed" in once.out
 
 
 def ports_an_offset_apart():

@@ -137,7 +137,7 @@ def test_a_small_screen_keeps_the_component_that_is_in_trouble():
     both[1].latest.executors[-1].stuck = Stuck(40, ["in process"], is_hung=True)
     view = picture(both)
     lines = [line.text for line in lay_out(view, 80, 24)]
-    assert (len(lines), max(map(len, lines))) == (24, 80)
+    assert (len(lines), max(map(len, lines)) <= 80) == (24, True)
     assert any(line.split()[:2] == ["step59", "stuck"] for line in lines)
     assert lines[-1].startswith(TWO)
     assert sum(line.text.startswith("step") for line in lay_out(view)) == 60

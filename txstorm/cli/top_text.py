@@ -8,6 +8,7 @@ from unicodedata import combining, east_asian_width
 from txstorm.watch.view import ComponentView, View, WorkerView
 
 _NAME_WIDTH = 40
+_LEAST_TEXT_WIDTH = 21
 _FRAMES_ON_SCREEN = 6
 _STATE_STYLES = {
     **dict.fromkeys(["down", "frozen", "stuck"], "error"),
@@ -109,22 +110,27 @@ def _link_failures(view: View) -> list[Line]:
 def _table(
     headings: Sequence[str], rows: list[tuple[list[str], str]], width: int | None
 ) -> list[Line]:
-    """The first two columns and the last are text. The first gives way on a narrow screen."""
+    """The first two columns and the last are text. Those that do not fit are left out."""
     if not rows:
         return []
     table = [(list(headings), "strong"), *((row, _STATE_STYLES.get(s, "")) for row, s in rows)]
-    widths = [max(_width(row[index]) for row, _ in table) for index in range(len(headings) - 1)]
+    widths = [max(_width(row[index]) for row, _ in table) for index in range(len(headings))]
     if width is not None:
-        others = sum(each + 2 for each in widths[1:])
-        widths[0] = min(widths[0], max(21, width - others))
+        widths[-1] = min(widths[-1], _LEAST_TEXT_WIDTH)  # It takes whatever is left.
+        others = sum(each + 2 for each in widths[1:-1])
+        widths[0] = min(widths[0], max(_LEAST_TEXT_WIDTH, width - others))
+        while len(widths) > 2 and sum(each + 2 for each in widths) - 2 > width:
+            widths.pop()
 
     def pad(index: int, cell: str) -> str:
+        if index == len(headings) - 1:
+            return cell
         cell = _cut(cell, widths[index])
         padding = " " * (widths[index] - _width(cell))
         return cell + padding if index < 2 else padding + cell
 
     return [
-        Line("  ".join([*(pad(*each) for each in enumerate(row[:-1])), row[-1]]).rstrip(), style)
+        Line("  ".join(pad(*each) for each in enumerate(row[: len(widths)])).rstrip(), style)
         for row, style in table
     ]
 
