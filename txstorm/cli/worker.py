@@ -25,6 +25,7 @@ from txstorm.cluster.outcome import FAILURE, SUCCESS, judge
 from txstorm.cluster.station import FileStation, Station
 from txstorm.errors import TxStormError
 from txstorm.watch.exposure import expose
+from txstorm.wire.control import Phase
 from txstorm.wire.frames import COMPILED
 from txstorm.worker.faults import format_user_error
 
@@ -146,7 +147,9 @@ class WorkerService(Service):
 
     def _watch_reactor(self) -> None:
         """A call that never releases the GIL stops the reactor too, so only C can say where."""
-        faulthandler.dump_traceback_later(1.25 * self._worker.layout.settings.hang_timeout, file=2)
+        if self._worker.phase is not Phase.STARTING:
+            timeout = self._worker.layout.settings.hang_timeout
+            faulthandler.dump_traceback_later(1.25 * timeout, file=2)
 
     def _on_thread_exception(self, hook: threading.ExceptHookArgs) -> None:
         if hook.exc_value is not None and not isinstance(hook.exc_value, SystemExit):
