@@ -6,7 +6,7 @@ from typing import Any
 
 from twisted.python import usage
 
-from txstorm.cli import assign, check, cluster, conformance, run, wire
+from txstorm.cli import assign, check, cluster, conformance, run, top, wire
 from txstorm.cluster.outcome import FAILURE
 from txstorm.errors import TxStormError
 from txstorm.wire.frames import COMPILED
@@ -20,6 +20,7 @@ class Options(usage.Options):
     subCommands = [
         ["run", None, run.Options, "Run a topology on this machine."],
         ["check", None, check.Options, "Find a topology's mistakes, and draw its graph."],
+        ["top", None, top.Options, "Watch a running topology, and see what holds it up."],
         ["assign", None, assign.Options, "Write an assignment for `twistd storm-worker`."],
         *cluster.COMMANDS,
         ["wire", None, wire.Options, "Read, receive or send the traffic between workers."],

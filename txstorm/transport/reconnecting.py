@@ -71,6 +71,7 @@ class ReconnectingClient(BaseClient):
                 cause, urgent = str(error), isinstance(error, TransportError)
             if self.closed:
                 break
+            self.note_failure(cause)
             healthy = self._link_lasted()
             failures = 0 if healthy else failures + 1
             if settings.max_retries is not None and failures > settings.max_retries:
