@@ -35,7 +35,7 @@ class PythonForm(Form):
     ) -> None:
         super().__init__(runtime, crew)
         self._address = address
-        make_peer = partial(Peer, runtime, crew.queues, address)
+        make_peer = partial(Peer, runtime, clock, crew.queues, address)
         self._connections = Connections(
             runtime, context, address, crew.queues.transfer_queue, make_peer
         )
