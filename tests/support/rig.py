@@ -1,15 +1,13 @@
 """Real workers on a fake clock, with no threads: the test steps their executors."""
 
-from twisted.internet.defer import Deferred
-from twisted.internet.task import Clock
 from twisted.logger import formatEvent, globalLogPublisher
 
 from txstorm import Bolt, Spout, Topology
 from txstorm.plugins import local
+from txstorm.testing.simulation import Simulation
 from txstorm.topology.layout import Layout
+from txstorm.transport import TransportFactory
 from txstorm.worker.assignment import Address, Assignment
-from txstorm.worker.stats import Stats
-from txstorm.worker.worker import Worker
 
 
 def topology(**specs):
@@ -57,11 +55,6 @@ def place(layout, *hands):
     )
 
 
-class _Reactor(Clock):
-    def callFromThread(self, function):
-        self.callLater(0, function)
-
-
 def make_context(conf):
     """The local transport on the rig's clock, through a filter that may lose messages."""
     rig = conf["rig"]
@@ -81,18 +74,20 @@ def make_context(conf):
     return context
 
 
-class Rig:
+class Rig(Simulation):
+    """The harness's simulation, with workers that are placed by hand and faults to put in."""
+
     def __init__(self):
-        self.clock = _Reactor()
-        self.workers = []
-        self.runs = {}
+        super().__init__()
         self.clients = []
         self.passes = lambda port, message: True
         self.paused = set()
-        """The names of components whose executors are not stepped."""
+        """The names of threaded components whose executors are not stepped."""
         self._events = []
-        self._cleaned = set()
         globalLogPublisher.addObserver(self._events.append)
+
+    def make_context(self, conf):
+        return TransportFactory.make_context(conf)
 
     def start(self, topology, *hands, conf=None, only=None):
         """Start a worker for each of `hands`, or one for everything."""
@@ -106,31 +101,18 @@ class Rig:
         return self
 
     def add_worker(self, port, layout=None):
-        address = Address("127.0.0.1", port)
-        worker = Worker(self.clock, layout or self.layout, address, self.assignment, self._now)
-        worker._crew.start = lambda: None
-        self.workers.append(worker)
-        self.runs[worker] = Deferred.fromCoroutine(worker.run())
-        return worker
-
-    def _now(self):
-        return 1024 + self.clock.seconds()  # Like the steady clock, it is never 0.
+        return self.start_worker(layout or self.layout, Address("127.0.0.1", port), self.assignment)
 
     def kill(self, worker):
         """End a worker with no word to its peers."""
         self.workers.remove(worker)
+        self.drivers = [one for one in self.drivers if one.executor not in worker._crew.executors]
         worker._heartbeat.stop()
         worker._context.term()
 
-    def settle(self):
-        """Run everything that can run without time passing."""
-        for _ in range(10_000):
-            before = self._activity()
-            busy = [self._step(executor) for executor in self._executors()]
-            self.clock.advance(0)
-            if not any(busy) and before == self._activity():
-                return
-        raise AssertionError("the topology does not settle")
+    def step(self, driver):
+        paused = driver.executor.component.name in self.paused and not driver.executor.stopping
+        return not paused and super().step(driver)
 
     def advance(self, seconds, step=0.25):
         for _ in range(round(seconds / step)):
@@ -139,7 +121,7 @@ class Rig:
 
     def finish(self):
         for _ in range(500):
-            if all(self.runs[worker].called for worker in self.workers):
+            if self.has_ended():
                 return self
             self.advance(0.01, 0.01)
         raise AssertionError("the workers do not end")
@@ -151,25 +133,8 @@ class Rig:
         self.clock.advance(0)
 
     @property
-    def stats(self):
-        return Stats.total(worker.stats() for worker in self.workers)
-
-    @property
     def log(self):
         return "\n".join(map(formatEvent, self._events))
 
     def _executors(self):
-        return [executor for worker in self.workers for executor in worker._crew.executors]
-
-    def _activity(self):
-        return [(worker.phase, worker._crew.activity()) for worker in self.workers]
-
-    def _step(self, executor):
-        if executor.component.name in self.paused or executor in self._cleaned:
-            return False
-        if executor.stopping:
-            executor.clean_up()
-            if getattr(executor, "cleaned_up", True):
-                self._cleaned.add(executor)
-            return executor in self._cleaned
-        return executor.step() == 0
+        return [driver.executor for driver in self.drivers]

@@ -192,7 +192,6 @@ def test_a_hung_call_is_reported_with_its_stack(rig):
         await wait_for_nothing()
 
     chain(rig, source([0], tracked=False), bolt(process), sink([]))
-    rig.workers[0]._crew._drivers[0].is_alive = lambda: True  # The rig stands in for it.
     rig.advance(32, 1)
     assert "'a' (task 2) may be hung" in rig.log
     assert "in wait_for_nothing" in rig.log

@@ -1,5 +1,7 @@
 """Tools for testing what is built on txstorm."""
 
+from txstorm.testing.components import BoltHarness, SpoutHarness
 from txstorm.testing.conformance.suite import TransportConformance
+from txstorm.testing.harness import TopologyHarness
 
-__all__ = ["TransportConformance"]
+__all__ = ["BoltHarness", "SpoutHarness", "TopologyHarness", "TransportConformance"]

@@ -101,7 +101,7 @@ class BoltTask(Task):
         weight = route.check(tup, self._count_trees(parents))
         tasks = route.choose(tup, direct_task)
         if self._debug:
-            self._trace(f"emitting on {route.stream.name!r} to {tasks}", tup)
+            self._trace("emitting", tup, route.stream.name, f" on {route.stream.name!r} to {tasks}")
         route.emitted += 1
         for task in tasks:
             child = route.make_tuple(tup, weight)

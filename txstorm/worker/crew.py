@@ -13,10 +13,10 @@ from txstorm.worker.bolt_task import BoltTask
 from txstorm.worker.driver import Driver
 from txstorm.worker.executor import Executor
 from txstorm.worker.hangs import HangWatch
+from txstorm.worker.host import Host
 from txstorm.worker.lanes import Doorbell, ReceiveQueue
 from txstorm.worker.on_reactor.batches import AsyncBatchingExecutor
 from txstorm.worker.on_reactor.bolt import AsyncBoltExecutor, AsyncBoltTask
-from txstorm.worker.on_reactor.driver import ReactorDriver
 from txstorm.worker.on_reactor.spout import AsyncSpoutExecutor
 from txstorm.worker.queues import Queues
 from txstorm.worker.runtime import Runtime
@@ -24,7 +24,6 @@ from txstorm.worker.spout_executor import SpoutExecutor
 from txstorm.worker.spout_task import SpoutTask
 from txstorm.worker.stats import ComponentStats, Stats
 from txstorm.worker.tally import Tally
-from txstorm.worker.threads import ExecutorThread
 
 # By whether the bolt batches, and whether it is async.
 _BOLT_KINDS: dict[tuple[bool, bool], tuple[type[BoltTask], type[BoltExecutor]]] = {
@@ -39,12 +38,12 @@ class Crew:
     """Starts, directs and stops the executors. Only the reactor calls it."""
 
     def __init__(
-        self, runtime: Runtime, reactor: Any, executors: Sequence[range], workers: int
+        self, runtime: Runtime, host: Host, executors: Sequence[range], workers: int
     ) -> None:
         self._runtime = runtime
         components = {tasks: runtime.layout.component_of[tasks[0]] for tasks in executors}
         drivers: dict[range, Any] = {
-            tasks: ReactorDriver(reactor) if part.is_async else ExecutorThread(part.settings)
+            tasks: host.make_driver(part)
             for tasks, part in components.items()
             if part.component_class is not None
         }

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from txstorm.topology.layout import Layout
 from txstorm.worker.faults import Faults
 from txstorm.worker.lanes import Doorbell
+from txstorm.worker.observer import Observer
 from txstorm.worker.stats import Drops
 from txstorm.worker.value_rules import ValueRules
 
@@ -19,3 +20,4 @@ class Runtime:
     faults: Faults
     value_rules: ValueRules
     loads: dict[int, float] | None  # How full each task is, if shuffles are to heed that.
+    observer: Observer | None = None

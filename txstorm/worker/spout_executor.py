@@ -34,7 +34,7 @@ class SpoutExecutor(Executor):
         }
         self.active = False
         self._pause = MIN_PAUSE
-        self._next_expiry = inf
+        self.next_expiry = inf
 
     def step(self) -> float:
         if not self.initialized:
@@ -46,7 +46,7 @@ class SpoutExecutor(Executor):
             self.drain(lane)
         if self.queue.backlog():
             return 0  # An ack that is here beats a timeout, however long the spout was blocked.
-        if self.runtime.now() >= self._next_expiry:
+        if self.runtime.now() >= self.next_expiry:
             self._expire()
         if self.wanted != self.active:
             self._switch(self.wanted)
@@ -54,7 +54,7 @@ class SpoutExecutor(Executor):
         if not self.exhausted and all(map(self.has_finished, self.tasks.values())):
             self.exhausted = True
             self.runtime.reactor_bell.ring()
-        return max(0, min(delay, self._next_expiry - self.runtime.now()))
+        return max(0, min(delay, self.next_expiry - self.runtime.now()))
 
     def note_initialized(self) -> None:
         self._schedule_expiry()
@@ -108,7 +108,7 @@ class SpoutExecutor(Executor):
         return delay
 
     def _schedule_expiry(self) -> None:
-        self._next_expiry = self.runtime.now() + self.component.settings.tuple_timeout
+        self.next_expiry = self.runtime.now() + self.component.settings.tuple_timeout
 
     def _expire(self) -> None:
         for task in self.tasks.values():

@@ -96,7 +96,8 @@ class SpoutTask(Task):
             raise EmitError(f"{self.component.name!r} is a ReliableSpout: give emit a tup_id")
         tasks = route.choose(tup, direct_task)
         if self._debug:
-            self._trace(f"emitting {tup_id!r} on {route.stream.name!r} to {tasks}", tup)
+            detail = f" {tup_id!r} on {route.stream.name!r} to {tasks}"
+            self._trace("emitting", tup, route.stream.name, detail)
         route.emitted += 1
         self.emits += 1
         root = random_id() if tup_id is not None and self._self_ack_route is None else 0

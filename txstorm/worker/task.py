@@ -13,6 +13,7 @@ from txstorm.topology.tuples import Tuple
 from txstorm.worker._acking import thread_id
 from txstorm.worker.ack_route import AckRoute
 from txstorm.worker.lanes import WorkerStopped
+from txstorm.worker.observer import Event
 from txstorm.worker.queues import Queues
 from txstorm.worker.routing import Route
 from txstorm.worker.runtime import Runtime
@@ -42,7 +43,7 @@ class Task:
         self._runtime = runtime
         self._now = runtime.now
         self._reactor_bell = runtime.reactor_bell
-        self._debug = component.settings.debug
+        self._debug = component.settings.debug or runtime.observer is not None
         self.closed = False
         self._thread = 0
         self._sample_rate = component.settings.sample_rate
@@ -59,6 +60,8 @@ class Task:
         instance.component_name = self.component.name
         instance.logger = logging.getLogger(f"topology.{self.component.name}.{self.task_id}")
         self._attach(instance)
+        if self._runtime.observer is not None:
+            self._runtime.observer.note_instance(self, instance)
         return instance
 
     def surroundings(self) -> tuple[dict[str, Any], TopologyContext]:
@@ -135,11 +138,16 @@ class Task:
         self._sample_credit += self._sample_rate - due
         return due
 
-    def _trace(self, event: str, subject: object) -> None:
-        _log.info(
-            "{component!r} task {task}: {event} {subject}",
-            component=self.component.name,
-            task=self.task_id,
-            event=event,
-            subject=describe(subject),
-        )
+    def _trace(
+        self, event: Event, subject: object, stream: str | None = None, detail: str = ""
+    ) -> None:
+        if self._runtime.observer is not None:
+            self._runtime.observer.note_event(self, event, subject, stream)
+        if self.component.settings.debug:
+            _log.info(
+                "{component!r} task {task}: {event} {subject}",
+                component=self.component.name,
+                task=self.task_id,
+                event=event + detail,
+                subject=describe(subject),
+            )

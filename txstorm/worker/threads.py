@@ -10,6 +10,7 @@ from traceback import StackSummary, walk_stack
 from types import FrameType
 
 from txstorm.config import WAIT_STRATEGIES, Settings
+from txstorm.worker import pause
 from txstorm.worker.executor import Executor
 from txstorm.worker.faults import is_ours
 from txstorm.worker.lanes import Doorbell, WorkerStopped, threads_awaiting_room
@@ -84,7 +85,7 @@ class ExecutorThread:
             self._waiter.arm()
             if self.executor.stopping:
                 return
-            delay = self.executor.step()
+            delay = pause.POLL_INTERVAL if pause.is_paused() else self.executor.step()
             self._steps += 1
             if delay > 0:
                 self._resting = True

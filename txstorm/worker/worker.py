@@ -1,6 +1,5 @@
 """One worker, from binding its port to closing it."""
 
-import time
 from collections.abc import Callable
 from math import inf
 from typing import Any
@@ -13,12 +12,12 @@ from txstorm.config import KEYS
 from txstorm.errors import AssignmentError
 from txstorm.topology.layout import Layout
 from txstorm.topology.streams import OutputStream
-from txstorm.transport import TransportFactory
 from txstorm.wire.control import Phase
 from txstorm.worker.assignment import Address, Assignment
 from txstorm.worker.crew import Crew
 from txstorm.worker.faults import Faults
 from txstorm.worker.form import Form
+from txstorm.worker.host import Host
 from txstorm.worker.lanes import Doorbell
 from txstorm.worker.python_form.form import PythonForm
 from txstorm.worker.receiver import Receiver
@@ -43,7 +42,7 @@ class Worker:
         layout: Layout,
         address: Address,
         assignment: Assignment,
-        now: Callable[[], float] = time.monotonic,
+        host: Host | None = None,
     ) -> None:
         for tasks in assignment.executors[address]:
             if (component := layout.component_of[tasks[0]]).is_java:
@@ -53,22 +52,23 @@ class Worker:
         self.layout = layout
         self.address = address
         self._reactor = reactor
-        self._now = now
+        host = host or Host(reactor)
+        self._now = now = host.now
         self._assignment = assignment
         conf = layout.conf | {KEYS["bind_host"]: address.host}
         if not layout.has_jvms:
             conf[KEYS["close_idle"]] = True  # Our own peers send heartbeats.
-        self._context = TransportFactory.make_context(conf)
+        self._context = host.make_context(conf)
         self._bell = Doorbell(lambda: reactor.callFromThread(self._turn))
-        self._faults = Faults(self._bell)
+        self._faults = Faults(self._bell, host.observer)
         self._drops = Drops(now)
         settings, with_jvms = layout.settings, layout.has_jvms
         rules = JavaValueRules(layout) if with_jvms else ValueRules(settings.always_serialize)
         loads: dict[int, float] | None = {} if with_jvms and not settings.ignore_load else None
-        runtime = Runtime(layout, now, self._bell, self._drops, self._faults, rules, loads)
-        self._crew = Crew(
-            runtime, reactor, assignment.executors[address], len(assignment.executors)
+        runtime = Runtime(
+            layout, now, self._bell, self._drops, self._faults, rules, loads, host.observer
         )
+        self._crew = Crew(runtime, host, assignment.executors[address], len(assignment.executors))
         form = StormForm if with_jvms else PythonForm
         self._form: Form = form(runtime, reactor, self._crew, self._context, address)
         self._heartbeat = LoopingCall(self._beat)
@@ -89,6 +89,14 @@ class Worker:
     def is_up(self) -> bool:
         """Whether every component that should be running has been initialized."""
         return self._crew.is_initialized() and self._crew.has_started() and self._heartbeat.running
+
+    @property
+    def is_alone(self) -> bool:
+        return len(self._assignment.executors) == 1
+
+    def activity(self) -> object:
+        """Changes whenever a tuple or an ack moves here, or the phase does."""
+        return self.phase, self._crew.activity()
 
     def stats(self) -> Stats:
         return self._crew.stats()

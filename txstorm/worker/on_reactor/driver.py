@@ -4,6 +4,7 @@ from math import inf
 from traceback import StackSummary
 from typing import Any
 
+from txstorm.worker import pause
 from txstorm.worker.lanes import Doorbell
 from txstorm.worker.on_reactor.calls import Call
 from txstorm.worker.on_reactor.executor import AsyncExecutor
@@ -52,7 +53,7 @@ class ReactorDriver:
             if executor.stopping:
                 executor.clean_up()
             else:
-                delay = executor.step()
+                delay = pause.POLL_INTERVAL if pause.is_paused() else executor.step()
         except Exception as error:
             executor.report(executor.tasks[min(executor.tasks)], "its executor", error, vital=True)
         if self._timer.active():

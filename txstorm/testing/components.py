@@ -1,0 +1,125 @@
+"""Runs one bolt or spout inside a test function."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic, TypeVar
+
+from txstorm.testing.harness import LIMIT, BaseHarness
+from txstorm.testing.stand_ins import HoldingSink, Sink, feeder_spec
+from txstorm.topology import Bolt, Spout, Stream, Topology, Tuple
+from txstorm.topology.specs import DEFAULT_STREAM, ComponentSpec
+
+__tracebackhide__ = True
+
+_Component = TypeVar("_Component")
+_Bolt = TypeVar("_Bolt", bound=Bolt)
+_Spout = TypeVar("_Spout", bound=Spout)
+_Fields = Sequence[str | Stream]
+_SOURCE, _SINK = "source", "sink"
+
+
+class _ComponentHarness(BaseHarness, Generic[_Component]):
+    """One task of the component, and a sink that reads all of its streams."""
+
+    def __init__(
+        self,
+        spec: ComponentSpec,
+        sources: Sequence[ComponentSpec],
+        conf: Mapping[str, Any] | None,
+        hold: bool,
+        limit: int,
+    ) -> None:
+        self._name = str(spec.name)
+        self._spouts = [str(spout.name) for spout in sources or [spec]]
+        spec.config = {key: value for key, value in spec.config.items() if key not in (conf or {})}
+        specs = [spec, *sources]
+        if spec.streams:
+            sink = HoldingSink if hold else Sink
+            specs.append(sink.spec(_SINK, [spec[stream] for stream in spec.streams]))
+        topology = type("Test", (Topology,), {f"part{n}": each for n, each in enumerate(specs)})
+        super().__init__(topology, conf, 1, limit)
+        self.instance: _Component = self._instances(self._name)[0]
+        """The component, initialized."""
+
+    def emitted(self, stream: str = DEFAULT_STREAM) -> list[Any]:
+        """The values of each emit so far, as named tuples."""
+        return self._emitted(self._name, stream)
+
+    def acked(self) -> list[Any]:
+        """The ids of the spout tuples that have been acked. A fed tuple's id is its values."""
+        return [tup_id for spout in self._spouts for tup_id in self._record.acked[spout]]
+
+    def failed(self) -> list[Any]:
+        """The same for those that have failed or timed out."""
+        return [tup_id for spout in self._spouts for tup_id in self._record.failed[spout]]
+
+    def ack(self, *rows: Sequence[Any]) -> None:
+        """Ack, as the next bolt would, the emitted tuples with these values. With none, all."""
+        sink, tups = self._take(rows)
+        with self._running():
+            for tup in tups:
+                sink.ack(tup)
+
+    def fail(self, *rows: Sequence[Any]) -> None:
+        """Fail them instead."""
+        sink, tups = self._take(rows)
+        with self._running():
+            for tup in tups:
+                sink.fail(tup)
+
+    def _take(self, rows: Sequence[Sequence[Any]]) -> tuple[HoldingSink, list[Tuple]]:
+        for sink in self._record.instances[_SINK].values():
+            if isinstance(sink, HoldingSink):
+                return sink, sink.take(rows)
+        raise ValueError("no emitted tuples are held: that needs outputs, and hold=True")
+
+
+class BoltHarness(_ComponentHarness[_Bolt]):
+    """One bolt, whose input has `fields`. What it emits is acked at once, unless `hold` is set.
+
+    `fields` is written like `outputs`. For several sources, map each one's name to its fields.
+    """
+
+    def __init__(
+        self,
+        bolt: type[_Bolt],
+        fields: _Fields | Mapping[str, _Fields],
+        conf: Mapping[str, Any] | None = None,
+        *,
+        hold: bool = False,
+        limit: int = LIMIT,
+    ) -> None:
+        _check_class(bolt, Bolt)
+        by_source = fields if isinstance(fields, Mapping) else {_SOURCE: fields}
+        sources = [feeder_spec(name, outputs) for name, outputs in by_source.items()]
+        inputs = [source[stream] for source in sources for stream in source.streams]
+        super().__init__(bolt.spec(bolt.__name__, inputs, par=1), sources, conf, hold, limit)
+
+    def feed(
+        self, *rows: Sequence[Any], stream: str | None = None, source: str | None = None
+    ) -> None:
+        """Send the bolt a tracked tuple for each of `rows`, by default from the first source."""
+        self._feed(source or self._spouts[0], rows, stream)
+
+
+class SpoutHarness(_ComponentHarness[_Spout]):
+    """One spout. What it emits is held for `ack` or `fail`, unless `hold` is unset."""
+
+    def __init__(
+        self,
+        spout: type[_Spout],
+        conf: Mapping[str, Any] | None = None,
+        *,
+        hold: bool = True,
+        limit: int = LIMIT,
+    ) -> None:
+        _check_class(spout, Spout)
+        super().__init__(spout.spec(spout.__name__, par=1), [], conf, hold, limit)
+
+    def pull(self, calls: int = 1) -> None:
+        """Let `next_tuple` be called so many more times."""
+        self._pull(self._name, calls)
+
+
+def _check_class(component: object, base: type) -> None:
+    if not (isinstance(component, type) and issubclass(component, base)):
+        raise TypeError(f"expected a subclass of {base.__name__}, not {component!r}")
