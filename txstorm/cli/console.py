@@ -12,16 +12,28 @@ class Console:
     def __init__(self) -> None:
         self.is_live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
         self._showing_progress = False
+        self._terminals = {descriptor for descriptor in (1, 2) if os.isatty(descriptor)}
+        self._in_a_line = False  # Such as a prompt, which the progress line would wipe out.
         self._writing_to: int | None = None
 
     def show_progress(self, line: str) -> None:
-        self.write(2, _NO_WRAP + line.encode(sys.stderr.encoding, "replace") + _WRAP)
-        self._showing_progress = True
+        if not self._in_a_line:
+            self.erase_progress()
+            self._send(2, _NO_WRAP + line.encode(sys.stderr.encoding, "replace") + _WRAP)
+            self._showing_progress = True
 
     def write(self, descriptor: int, data: bytes) -> None:
+        self.erase_progress()
+        if descriptor in self._terminals:
+            self._in_a_line = not data.endswith((b"\n", b"\r"))
+        self._send(descriptor, data)
+
+    def erase_progress(self) -> None:
         if self._showing_progress:
             self._showing_progress = False
-            self.write(2, _ERASE_LINE)
+            self._send(2, _ERASE_LINE)
+
+    def _send(self, descriptor: int, data: bytes) -> None:
         rest = memoryview(data)
         self._writing_to = descriptor
         try:

@@ -168,7 +168,10 @@ class _Run:
 
     def _show_progress(self) -> None:
         elapsed = time.monotonic() - self._started
-        self._console.show_progress(progress_line(self._stats(), elapsed))
+        if self._launcher.is_debugging():
+            self._console.erase_progress()
+        else:
+            self._console.show_progress(progress_line(self._stats(), elapsed))
 
     def _pass_on(self, descriptor: int, data: bytes) -> None:
         try:

@@ -17,6 +17,7 @@ from twisted.internet.task import LoopingCall
 from twisted.logger import Logger
 from twisted.python import usage
 
+from txstorm.cli.debugger import Debugger
 from txstorm.cli.logs import bridge_standard_logging
 from txstorm.cli.options import ConfOptions, whole_number
 from txstorm.cli.prints import LineWriter
@@ -134,6 +135,8 @@ class WorkerService(Service):
                 LineWriter(sys.__stdout__),
                 LineWriter(sys.__stderr__),
             ]
+        has_terminal = self._in_foreground and isinstance(self._station, FileStation)
+        Debugger(self._worker, has_terminal).install(self._reactor)
         threading.excepthook = self._on_thread_exception
         LoopingCall(self._watch_reactor).start(self._worker.layout.settings.hang_timeout / 4)
         # Tuples live in queues just long enough to be scanned by each default collection.

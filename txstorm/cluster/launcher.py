@@ -43,6 +43,9 @@ class Launcher:
         living = [process.report.stats for process in self._processes.values()]
         return Stats.total([self._stats_of_the_dead, *living])
 
+    def is_debugging(self) -> bool:
+        return any(process.report.debugging for process in self._processes.values())
+
     async def run(self) -> Outcome:
         """Return once every worker has ended."""
         await gatherResults([Deferred.fromCoroutine(self._keep(at)) for at in self._commands])
@@ -89,7 +92,8 @@ class Launcher:
             return
 
     def _spawn(self, address: Address) -> WorkerProcess:
-        process = WorkerProcess(self._reactor, self._on_output, self._check_for_losses)
+        is_alone = len(self._commands) == 1
+        process = WorkerProcess(self._reactor, self._on_output, self._check_for_losses, is_alone)
         self._processes[address] = process
         command = self._commands[address]
         self._reactor.spawnProcess(

@@ -18,17 +18,22 @@ from txstorm.cluster.reports import WorkerReport
 REPORT_DESCRIPTOR = 3
 CHILD_DESCRIPTORS = {0: 0, 1: "r", 2: "r", REPORT_DESCRIPTOR: "r"}
 MAX_LINE = 2**26  # A longer line is passed on in pieces.
+_READS_IN_A_PIPE = 8
 PIPE_LINGER = 1.0  # How long a pipe may stay open and silent after the exit, held by a grandchild.
 
 
 class WorkerProcess(ProcessProtocol):
-    """Passes output on in whole lines, so that two workers' lines never mix."""
+    """Passes output on in whole lines, so that two workers' lines never mix.
+
+    A worker that `is_alone` has no such need, and its prompts must be seen.
+    """
 
     def __init__(
         self,
         clock: IReactorTime,
         on_output: Callable[[int, bytes], object],
         on_report: Callable[[], object],
+        is_alone: bool = False,
     ) -> None:
         self.report = WorkerReport()
         self.ended: Deferred[str] = Deferred()
@@ -36,6 +41,7 @@ class WorkerProcess(ProcessProtocol):
         self._clock = clock
         self._on_output = on_output
         self._on_report = on_report
+        self._is_alone = is_alone
         self._unfinished = {1: bytearray(), 2: bytearray(), REPORT_DESCRIPTOR: bytearray()}
         self._linger: IDelayedCall | None = None
 
@@ -45,12 +51,24 @@ class WorkerProcess(ProcessProtocol):
             self.transport.signalProcess(number)
 
     def childDataReceived(self, childFD: int, data: bytes) -> None:
+        if self._is_alone and childFD != REPORT_DESCRIPTOR:
+            if childFD == 2 and not data.endswith(b"\n"):
+                self._catch_up_with_prints()
+            self._on_output(childFD, data)
+            return
         unfinished = self._unfinished[childFD]
         lines, newline, rest = data.rpartition(b"\n")
         if newline or len(unfinished) > MAX_LINE:
             self._pass_on(childFD, bytes(unfinished) + lines + newline)
             unfinished.clear()
         unfinished += rest
+
+    def _catch_up_with_prints(self) -> None:
+        """So that a prompt comes after what was printed before it."""
+        transport: Any = self.transport
+        if (pipe := transport.pipes.get(1)) and pipe.connected:
+            for _ in range(_READS_IN_A_PIPE):
+                pipe.doRead()
 
     def _pass_on(self, descriptor: int, lines: bytes) -> None:
         if descriptor == REPORT_DESCRIPTOR:

@@ -10,6 +10,7 @@ from threading import Lock, Thread
 import msgspec
 
 from txstorm.wire.control import Phase
+from txstorm.worker import pause
 from txstorm.worker.stats import Stats
 from txstorm.worker.worker import Worker
 
@@ -24,6 +25,7 @@ class WorkerReport(msgspec.Struct):
     stats: Stats = msgspec.field(default_factory=Stats)
     failure: str | None = None
     final: bool = False
+    debugging: bool = False
 
 
 class Reporter:
@@ -51,6 +53,7 @@ class Reporter:
             report = WorkerReport()
             if worker := self.worker:
                 report = WorkerReport(worker.phase, worker.stats(), worker.failure, self._final)
+            report.debugging = pause.is_paused()
             try:
                 self._pipe.write(msgspec.json.encode(report) + b"\n")
                 self._pipe.flush()
