@@ -60,7 +60,7 @@ class Debugger:
     def _obstacle(self) -> str | None:
         if not self._has_terminal:
             return "this worker has no terminal. Use `txstorm run` or `twistd -n`"
-        if not self._worker.is_alone:
+        if len(self._worker.assignment.executors) > 1:
             return "other workers would time its tuples out. Use `txstorm run --workers 1`"
         return "the worker is stopping" if self._signalled else None
 

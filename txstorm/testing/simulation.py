@@ -150,4 +150,4 @@ class Simulation(Host):
 
     def activity(self) -> object:
         """Changes whenever anything happens that an executor may have to act on."""
-        return [worker.activity() for worker in self.workers]
+        return [(worker.phase, worker.crew.activity()) for worker in self.workers]

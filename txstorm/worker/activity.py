@@ -42,7 +42,8 @@ def _activity_on_reactor(executor: AsyncExecutor) -> Activity:
                 return Activity(blocked_by=lane.task)
     if _is_window_full(executor):
         return Activity(window_full=True)
-    method = "next_tuple" if is_spout else "process"
+    bolts_method = "process_batch" if executor.component.is_batching else "process"
+    method = "next_tuple" if is_spout else bolts_method
     running = max(executor.calls.count(task, method) for task in tasks)
     return Activity(running / executor.component.concurrency)
 
