@@ -133,6 +133,13 @@ def test_calls_that_emit_nothing_count_too():
         assert (harness.emitted(), next(numbers)) == ([(5,), (10,)], 15)
 
 
+def test_finish_polls_a_quiet_spout_as_often_as_a_worker_would():
+    numbers = itertools.count()
+    harness = SpoutHarness(spout(lambda self: next(numbers) == 300 and self.finish()))
+    harness.finish(within=4)
+    assert next(numbers) == 301
+
+
 def test_an_async_spout_sleeps_on_the_fake_clock():
     async def next_tuple(self):
         await asyncio.sleep(5)

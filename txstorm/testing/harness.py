@@ -116,6 +116,7 @@ class BaseHarness:
     def finish(self, within: float = 120) -> None:
         """Run the spouts to their end, and the topology through its end of input and `cleanup`."""
         with self._running():
+            self._simulation.polling = True
             for leash in self._record.leashes:
                 leash.allow(inf)
             for instances in self._record.instances.values():

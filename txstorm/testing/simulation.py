@@ -34,7 +34,7 @@ class SteppedDriver:
 
     def __init__(self) -> None:
         self.bell = Doorbell(lambda: None)
-        self.due_at = inf
+        self._due_at = inf
         self._alive = False
 
     def start(self) -> None:
@@ -51,7 +51,7 @@ class SteppedDriver:
 
     def step(self) -> bool:
         """Return whether it has more to do at once."""
-        executor, self.due_at = self.executor, inf
+        executor, self._due_at = self.executor, inf
         with suppress(WorkerStopped):
             if self._alive and executor.stopping:
                 self._alive = False
@@ -59,12 +59,14 @@ class SteppedDriver:
             elif self._alive:
                 if (delay := executor.step()) == 0:
                     return True
-                # Time need not stop for each poll of a spout that has nothing to emit.
-                if isinstance(executor, SpoutExecutor):
-                    self.due_at = executor.next_expiry
-                else:
-                    self.due_at = executor.runtime.now() + delay
+                self._due_at = executor.runtime.now() + delay
         return False
+
+    def due_at(self, polling: bool) -> float:
+        """Unless `polling`, time need not stop for a spout that has had nothing to emit."""
+        if isinstance(self.executor, SpoutExecutor) and not polling and self._due_at < inf:
+            return self.executor.next_expiry
+        return self._due_at
 
 
 class _PrivateContext(local.Context):
@@ -92,6 +94,7 @@ class Simulation(Host):
         self.workers: list[Worker] = []
         self.runs: dict[Worker, Deferred[None]] = {}
         self.drivers: list[SteppedDriver] = []
+        self.polling = False
         self._network = token_hex()
 
     def make_context(self, conf: Mapping[str, Any]) -> IContext:
@@ -131,7 +134,7 @@ class Simulation(Host):
 
     def move_on(self, deadline: float) -> None:
         """Let time pass until something is due, or the clock reads `deadline`. Then settle."""
-        due = [driver.due_at - _EPOCH for driver in self.drivers]
+        due = [driver.due_at(self.polling) - _EPOCH for driver in self.drivers]
         soonest = min(deadline, self.clock.next_call_at(), *due)
         self.clock.rightNow = max(soonest, self.clock.seconds())
         self.settle()
