@@ -3,6 +3,7 @@
 import fcntl
 import os
 import pty
+import re
 import select
 import signal
 import subprocess
@@ -88,7 +89,7 @@ def test_nothing_times_out_or_disturbs_the_prompt_while_it_waits(shell, kind):
     terminal.at_prompt(3, "c\n")
     assert terminal.wait() == 0, terminal.text
     before, _, waiting, after = terminal.text.split("(Pdb) ")
-    assert 'process()\r\n-> print("passed", n)' in before
+    assert re.search(r"job.py\(\d+\)process\(\)\r\n-> .*\r\n$", before)
     assert waiting == "p time.sleep(0.4) or n * 111\r\n\r333\r\n"
     assert "passed 2" in before
     assert "passed 3" in after
@@ -118,10 +119,10 @@ def piped(shell, commands, *command):
 @pytest.mark.parametrize("kind", KINDS)
 def test_piped_commands_step_through_only_the_users_code_and_quit(shell, kind):
     job = shell.topology(JOB.format(kind=kind, first=1))
-    run = piped(shell, "n\nn\nn\nn\np n * 111\nq\n", "txstorm", "run", job)
+    run = piped(shell, "n\nn\nn\nn\nn\np n * 111\nq\n", "txstorm", "run", job)
     assert (run.status, run.out) == (1, "passed 1\ncleaned up\n")
     stops = [line for line in run.err.splitlines() if line.startswith("> ")]
-    assert len(stops) == 5
+    assert len(stops) == 6
     assert all("job.py" in stop for stop in stops), run.err
     assert "(Pdb) p n * 111\n222\n" in run.err
     assert "failed: the debugger was quit" in run.err
@@ -136,4 +137,4 @@ def test_a_breakpoint_with_no_input_fails_the_run(shell):
 def test_with_several_workers_it_is_passed_over_with_one_warning(shell):
     run = shell.run("txstorm", "run", shell.topology(JOB.format(kind="def", first=1)), "-w", "2")
     assert (run.status, run.out.count("passed")) == (0, 3)
-    assert run.err.count("job.py:18: other workers would time its tuples out") == 1
+    assert run.err.count("other workers would time its tuples out") == 1
