@@ -9,6 +9,7 @@ from support.rig import bolt, sink, source, topology
 from txstorm import BatchingBolt, TicklessBatchingBolt
 from txstorm.errors import TopologyError
 from txstorm.topology.layout import Layout
+from txstorm.worker import queues
 
 ROOMY = {"topology.max.spout.pending": 1000}
 TICK = "topology.tick.tuple.freq.secs"
@@ -75,6 +76,14 @@ def test_an_emit_is_anchored_to_what_is_left_of_its_batch(rig, batcher):
     acked, failed = start(rig, batcher(handle, group_key=parity), range(6), last)
     rig.advance(2)
     assert (sorted(acked), sorted(failed)) == ([0, 2, 4, 5], [1, 3])
+
+
+def test_an_emit_for_each_tuple_does_not_swamp_the_acker(rig, batcher, monkeypatch):
+    monkeypatch.setattr(queues, "ACK_BACKLOG", 500)
+    middle = batcher(lambda self, key, tups: [self.emit(tup.values) for tup in tups])
+    acked, _ = start(rig, middle, range(100))
+    rig.advance(2)
+    assert (len(acked), rig.stats.dropped) == (100, 0)
 
 
 def test_an_exception_fails_only_its_own_batch_or_tuple(rig, batcher):

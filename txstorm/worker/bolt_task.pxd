@@ -10,6 +10,7 @@ cdef Tuple _checked(tup)
 
 cdef class BoltTask(Task):
     cdef XorLog _acks
+    cdef bint _acks_interleave
     cdef readonly long long executed, held_untracked
     cdef long long _executed_at_tick
     cdef AckRoute _ack_route, _fail_route

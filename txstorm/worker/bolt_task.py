@@ -18,6 +18,7 @@ class BoltTask(Task):
     def __init__(self, runtime: Runtime, task_id: int, queues: Queues) -> None:
         super().__init__(runtime, task_id, queues)
         self._acks = XorLog()
+        self._acks_interleave = False
         self._ack_route = self._make_ack_route(ACK)
         self.executed = 0
         self.held_untracked = 0  # No spout waits for these, so the end of input must.
@@ -153,6 +154,7 @@ class BoltTask(Task):
             if tup.root:
                 self._acks.add(tup.root, tup.edge ^ tup.children)
                 if tup.more_edges is not None:
+                    self._acks_interleave = True
                     for root, edge in tup.more_edges.items():
                         self._acks.add(root, edge ^ tup.children)
                 self._reactor_bell.ring()
@@ -162,7 +164,8 @@ class BoltTask(Task):
 
         The reactor calls this, so that an ack leaves even if the bolt then blocks.
         """
-        for root, value in self._acks.drain():
+        acks = self._acks.drain()
+        for root, value in _merge(acks) if self._acks_interleave else acks:
             self._ack_route.to_acker(root, value)
 
     def fail(self, tup: Tuple) -> None:
@@ -187,6 +190,14 @@ class BoltTask(Task):
         stats = super().stats()
         stats.executed = self.executed
         return stats
+
+
+def _merge(acks: Iterable[tuple[int, int]]) -> Iterable[tuple[int, int]]:
+    """Each of a batch's children is in all of its trees, so a root's acks are not neighbours."""
+    merged: dict[int, int] = {}
+    for root, value in acks:
+        merged[root] = merged.get(root, 0) ^ value
+    return merged.items()
 
 
 def _checked(tup: Any) -> Tuple:
