@@ -2,7 +2,6 @@
 
 import os
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,7 +24,7 @@ class RunWatch:
         settings, workers = layout.settings, list(assignment.executors)
         self._host = settings.watch_host
         self._run = LocalRun(
-            settings.topology_name, os.getpid(), time.time(), str(folder), list(map(str, workers))
+            settings.topology_name, os.getpid(), str(folder), list(map(str, workers))
         )
         ports = launched_watch_ports(settings, len(workers))
         self._ports = {at: port or free_port() for at, port in zip(workers, ports, strict=False)}
@@ -39,14 +38,12 @@ class RunWatch:
             options.append(f"--option={KEYS['watch_port']}={self._ports[worker]}")
         return options
 
-    def start(self, page_port: int | None) -> None:
+    def announce(self) -> None:
         self._run.announce()
         for worker, port in self._ports.items():
             _say(f"worker {worker} has its metrics at http://{Address(self._host, port)}/metrics")
-        if page_port is not None:
-            self._serve_page(page_port)
 
-    def _serve_page(self, port: int) -> None:
+    def serve_page(self, port: int) -> None:
         from twisted.internet import reactor
 
         from txstorm.watch.monitor import Monitor  # These would slow the start of every run.
