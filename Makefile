@@ -9,8 +9,9 @@ PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 SOURCES := setup.cfg setup.py $(shell find txstorm twisted -name '*.py' -o -name '*.pxd' -o -name '*.pyx' \
 	-o -name '*.thrift' -o -name '*.xml' -o -name '*.html' -o -name '*.css' -o -name '*.js')
 PEERS := $(patsubst %,build/interop/%/classpath,$(shell cat tests/interop/peer/versions.txt))
+CHAOS = PYTHONPATH=tests $(BIN)/python -m chaos $(if $(SEED),--seed $(SEED)) $(ARGS)
 
-.PHONY: run test test-interop lint bench clean
+.PHONY: run test test-interop chaos chaos-short lint bench clean
 .PHONY: test-cluster test-cluster-default test-cluster-resource-aware
 
 run: $(VENV)/.txstorm
@@ -23,7 +24,14 @@ test: $(VENV)/.extra-test $(VENV)/.txstorm
 test-interop: $(VENV)/.extra-test $(VENV)/.txstorm $(PEERS)
 	tests/interop/isolated.sh $(BIN)/pytest -q tests/interop $(ARGS)
 
-# Needs those and ZooKeeper. Each half has a cluster of its own, so -j2 runs them side by side.
+# SEED repeats a run's faults. ARGS='--only untracked' picks runs.
+chaos: $(VENV)/.txstorm
+	@$(CHAOS)
+
+chaos-short: $(VENV)/.txstorm
+	@$(CHAOS) --short
+
+# Needs a JDK, Maven and ZooKeeper. Each half has a cluster of its own, so -j2 runs them side by side.
 # Their logs are left in build/.
 test-cluster: test-cluster-default test-cluster-resource-aware
 test-cluster-default: TESTS = not manual
