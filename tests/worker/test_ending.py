@@ -208,7 +208,7 @@ def test_a_drain_does_not_wait_long_for_a_dead_peer(rig):
     rig.advance(1)
     rig.workers[0].stop()
     rig.finish()
-    assert rig.clock.seconds() < 5
+    assert rig.clock.seconds() < 3.5
     assert rig.stats.dropped == 1
 
 

@@ -98,7 +98,7 @@ def test_a_half_open_link_is_replaced_across_a_long_round_trip(rig, round_trip, 
     relay.assert_whole()
 
 
-@pytest.mark.parametrize("outage", [0.05, 2])
+@pytest.mark.parametrize("outage", [0.05, 1.5])
 def test_a_drain_waits_out_a_short_outage(rig, outage):
     relay = Relay(rig)
     relay.paths.to(2)[0].drop(outage)

@@ -22,7 +22,7 @@ from txstorm.worker.runtime import Runtime
 POLL_INTERVAL = 0.01
 # With a worker out of reach the topology may never go quiet, so a drain ends once it is this still.
 STALLED_DRAIN = 1.0
-OUTAGE_SHARE = 0.35  # Or for this part of the drain timeout, if tuples wait and it may come back.
+OUTAGE_SHARE = 0.2  # Or for this part of the drain timeout, if tuples wait and it may come back.
 
 
 class PythonForm(Form):
