@@ -11,7 +11,7 @@ SOURCES := setup.cfg setup.py $(shell find txstorm twisted -name '*.py' -o -name
 PEERS := $(patsubst %,build/interop/%/classpath,$(shell cat tests/interop/peer/versions.txt))
 CHAOS = PYTHONPATH=tests $(BIN)/python -m chaos $(if $(SEED),--seed $(SEED)) $(ARGS)
 
-.PHONY: run test test-interop chaos chaos-short lint bench clean
+.PHONY: run test test-interop peers chaos chaos-short lint bench clean
 .PHONY: test-cluster test-cluster-default test-cluster-resource-aware
 
 run: $(VENV)/.txstorm
@@ -21,8 +21,10 @@ test: $(VENV)/.extra-test $(VENV)/.txstorm
 	$(BIN)/pytest -q -n 4 -m 'not large'
 
 # Needs a JDK and Maven. ARGS go to pytest, as in ARGS='-k 2.4.0'.
-test-interop: $(VENV)/.extra-test $(VENV)/.txstorm $(PEERS)
+test-interop: $(VENV)/.extra-test $(VENV)/.txstorm peers
 	tests/interop/isolated.sh $(BIN)/pytest -q tests/interop $(ARGS)
+
+peers: $(PEERS)
 
 # SEED repeats a run's faults. ARGS='--only untracked' picks runs.
 chaos: $(VENV)/.txstorm
