@@ -1,6 +1,7 @@
 """Async components on the rig, where Twisted runs their coroutines."""
 
 import itertools
+from contextvars import copy_context
 
 import pytest
 from twisted.internet.defer import CancelledError, Deferred
@@ -250,3 +251,32 @@ def test_an_async_fail_may_replay_after_the_end_of_input(rig):
     chain(rig, spout, bolt(process), sink([]), conf={})
     rig.finish()
     assert (seen, rig.stats.overall.unreplayed) == (["once", "once"], 0)
+
+
+def test_a_next_tuple_that_holds_up_the_end_of_input_is_reported(rig):
+    async def next_tuple(self):
+        self.finish()
+        await Deferred()
+
+    chain(rig, source([], next_tuple=next_tuple), gated({}), sink([]))
+    rig.advance(32, 1)
+    assert "may be hung" in rig.log
+    assert "in next_tuple" in rig.log
+
+
+def test_a_call_does_not_inherit_the_anchors_of_the_one_that_woke_the_reactor(rig):
+    contexts, roots = [], []
+
+    async def process(self, tup):
+        contexts.append(copy_context())
+        await Deferred()
+
+    middle = bolt(
+        process,
+        process_tick=lambda self, tup: self.emit([0]),
+        config={"topology.tick.tuple.freq.secs": 1},
+    )
+    last = bolt(lambda self, tup: roots.append(tup.root))
+    chain(rig, source([0], finish=False), middle, last)
+    contexts[0].run(rig.advance, 1)  # As asyncio's reactor runs its timers.
+    assert roots == [0]

@@ -16,6 +16,7 @@ from txstorm.topology.layout import ComponentLayout, Layout
 from txstorm.topology.specs import DEFAULT_STREAM, ComponentSpec, specs_of
 from txstorm.worker.assignment import Address, Assignment
 from txstorm.worker.lanes import WorkerStopped
+from txstorm.worker.on_reactor.calls import running_loop
 from txstorm.worker.stats import Stats
 
 __tracebackhide__ = True
@@ -69,8 +70,9 @@ class BaseHarness:
         self._record = Record(limit)
         self._simulation = simulation = _Watched(self._record)
         if any(component.is_async for component in layout.components.values()):
+            if running_loop():
+                raise RuntimeError("the harness runs its own loop: make the test a plain `def`")
             simulation.loop = FakeLoop(simulation.clock)
-            simulation.loop.set_exception_handler(self._on_callback_error)
         assignment = Assignment.deal(layout, [Address("127.0.0.1", n + 1) for n in range(workers)])
         with self._running():
             for address in assignment.executors:
@@ -187,10 +189,6 @@ class BaseHarness:
                         task.cancel()
                     loop.turn()
                     loop.close()
-
-    def _on_callback_error(self, loop: object, context: dict[str, Any]) -> None:
-        error = context.get("exception") or AssertionError(context["message"])
-        self._record.note_error(error, context["message"], fatal=True)
 
     def _component(self, name: str) -> ComponentLayout:
         if name not in self._layout.python_components:

@@ -95,12 +95,14 @@ class Leash:
         for gate in waiting:
             gate.callback(None)
 
-    def _call(self) -> None:
-        if self.calls < self._allowed:
-            self.calls += 1
-            began = time.monotonic()
-            self._next_tuple()
-            self._note_call(self.task.component.name, time.monotonic() - began)
+    def _call(self) -> object:
+        if self.calls >= self._allowed:
+            return None
+        self.calls += 1
+        began = time.monotonic()
+        result = self._next_tuple()
+        self._note_call(self.task.component.name, time.monotonic() - began)
+        return result
 
     async def _await(self) -> None:
         while self.calls >= self._allowed:

@@ -13,6 +13,7 @@ from txstorm.topology.batching import TicklessBatchingBolt
 from txstorm.topology.tuples import Tuple
 from txstorm.worker.bolt_executor import BoltExecutor
 from txstorm.worker.bolt_task import BoltTask
+from txstorm.worker.faults import refuse_awaitable
 from txstorm.worker.queues import Queues
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.stats import log
@@ -154,7 +155,8 @@ class BatchingExecutor(BoltExecutor):
         while task.waiting and not self.stopping:
             batch = task.waiting.popleft()
             with self.settling(task, batch):
-                task.instance.process_batch(batch.key, list(batch.tups))
+                result = task.instance.process_batch(batch.key, list(batch.tups))
+                refuse_awaitable(result, "process_batch")
 
     @contextmanager
     def settling(self, task: BatchingTask, batch: Batch) -> Iterator[None]:

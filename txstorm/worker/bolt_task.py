@@ -8,6 +8,7 @@ from txstorm.topology.components import Bolt
 from txstorm.topology.system import ACK, FAIL
 from txstorm.topology.tuples import Tuple
 from txstorm.worker._acking import XorLog, random_id, thread_id
+from txstorm.worker.faults import refuse_awaitable
 from txstorm.worker.queues import Queues
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.stats import ComponentStats, describe
@@ -31,9 +32,14 @@ class BoltTask(Task):
 
     def use_instance(self, instance: Any) -> None:
         super().use_instance(instance)
-        self._process: Any = instance.process
+        self._process: Any = self._process_first
         self.auto_ack = bool(instance.auto_ack)
         self.auto_anchor = bool(instance.auto_anchor)
+
+    def _process_first(self, tup: Tuple) -> None:
+        """Only the first result is checked, to keep that off the path of the other tuples."""
+        refuse_awaitable(self.instance.process(tup), "process")
+        self._process = self.instance.process
 
     def discard_instance(self) -> None:
         super().discard_instance()

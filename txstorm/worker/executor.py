@@ -9,6 +9,7 @@ from typing import Any
 
 from txstorm.errors import CycleOverflow
 from txstorm.topology.tuples import Tuple
+from txstorm.worker.faults import refuse_awaitable
 from txstorm.worker.lanes import Lane, ReceiveQueue
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.spout_task import SpoutTask
@@ -52,7 +53,7 @@ class Executor:
         for task in self.tasks.values():
             try:
                 instance = task.make_instance()
-                instance.initialize(*task.surroundings())
+                refuse_awaitable(instance.initialize(*task.surroundings()), "initialize")
                 task.use_instance(instance)
             except Exception as error:
                 self.report(task, "initialize", error, vital=True)
@@ -88,11 +89,14 @@ class Executor:
         for done in range(1, _BATCH + 1):
             emits = task.emits
             try:
-                task.instance.next_tuple()
+                result = task.instance.next_tuple()
+                if task.emits == emits:
+                    refuse_awaitable(result, "next_tuple")
+                    return True
             except Exception as error:
                 self.report(task, "next_tuple", error)
-            if task.emits == emits:
-                return True
+                if task.emits == emits:
+                    return True
             if task.finished or task.pending >= max_pending or self._batch_is_over(done, deadline):
                 break
         return False
@@ -106,7 +110,7 @@ class Executor:
 
     def call(self, task: Task, method: str, *arguments: object, vital: bool = False) -> None:
         try:
-            getattr(task.instance, method)(*arguments)
+            refuse_awaitable(getattr(task.instance, method)(*arguments), method)
         except Exception as error:
             self.report(task, method, error, vital)
 

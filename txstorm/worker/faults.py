@@ -1,8 +1,10 @@
 """What becomes of an exception in a component."""
 
+import inspect
 import traceback
 from types import FrameType, TracebackType
 
+from txstorm.errors import TopologyError
 from txstorm.topology.tuples import Tuple
 from txstorm.worker.lanes import Doorbell
 from txstorm.worker.observer import Observer
@@ -48,6 +50,25 @@ class Faults:
             self.end_worker(summary)
         elif tup is None or tup.settled:
             self.survived += 1
+
+    def report_stray(self, summary: str, error: BaseException) -> None:
+        """End the worker for an exception in work that a component started and left."""
+        log.error("{summary}\n{traceback}", summary=summary, traceback=format_user_error(error))
+        if self._observer is not None:
+            self._observer.note_error(error, summary, True)
+        self.end_worker(summary)
+
+
+def refuse_awaitable(result: object, method: str) -> None:
+    """On a thread nothing would wait for it, so its work would count as done."""
+    if result is not None and inspect.isawaitable(result):
+        if inspect.iscoroutine(result):
+            result.close()
+        raise TopologyError(
+            f"{method} returned a {type(result).__name__}, which nothing would wait for. To await, "
+            "write process, process_batch or next_tuple as `async def`, with no decorator that "
+            "makes it a plain `def`, as inlineCallbacks does"
+        )
 
 
 def is_ours(frame: FrameType) -> bool:

@@ -8,6 +8,7 @@ import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Generator
 from contextlib import suppress
+from contextvars import Context
 from types import coroutine
 from typing import Any
 
@@ -20,6 +21,15 @@ from txstorm.worker.lanes import WorkerStopped
 from txstorm.worker.task import Task
 
 _Steps = Generator[Any, Any, Any]
+
+# What asyncio says when it is mixed wrongly with Twisted, and what to do about it.
+_ADVICE = {
+    "no running event loop": "asyncio needs its reactor: run `twistd --reactor=asyncio ...`",
+    "bad yield: <Deferred": "In a task of its own, as under `gather` or `wait_for`, a Deferred "
+    "needs `.asFuture(asyncio.get_running_loop())`",
+    "await wasn't used with future": "A coroutine that Twisted runs can await asyncio only through "
+    "`Deferred.fromFuture(asyncio.ensure_future(...))`",
+}
 
 
 class Call:
@@ -55,10 +65,12 @@ class Calls:
         call = Call(task, method)
         self.running[call] = None
         self._counts[task, method] = self.count(task, method) + 1
-        if loop := _running_loop():
-            call.handle = loop.create_task(self._run(call, body, arguments))
+        # The current context may be that of a call that woke the reactor, with its anchors.
+        run, context = self._run(call, body, arguments), Context()
+        if loop := running_loop():
+            call.handle = loop.create_task(run, context=context)
         else:
-            call.handle = Deferred.fromCoroutine(self._run(call, body, arguments))
+            call.handle = context.run(Deferred.fromCoroutine, run)
 
     def start_method(self, task: Task, method: str, *arguments: object, vital: bool) -> None:
         async def body(call: Call) -> None:
@@ -99,7 +111,7 @@ class Calls:
             with suppress(WorkerStopped):
                 if not call.cancelled:
                     await body(call, *arguments)
-        except BaseException as error:  # Such as SystemExit, or a cancellation that is not ours.
+        except BaseException as error:  # Such as SystemExit.
             if isinstance(error, GeneratorExit):
                 raise
             self._executor.report(call.task, call.method, error, vital=True)
@@ -114,19 +126,23 @@ class Calls:
         call.awaited = result
         try:
             await self._pace(call, result.__await__())
-        except (asyncio.CancelledError, defer.CancelledError):
+        except (asyncio.CancelledError, defer.CancelledError) as error:
             if call.cancelled:
                 raise WorkerStopped from None
-            raise
+            if isinstance(error, Exception):
+                raise
+            raise defer.CancelledError("what it awaited was cancelled") from error
         except RuntimeError as error:
-            if "no running event loop" in str(error):
-                error.add_note("asyncio needs its reactor: run `twistd --reactor=asyncio ...`")
+            for complaint, advice in _ADVICE.items():
+                if complaint in str(error):
+                    error.add_note(advice)
             raise
 
     @coroutine
     def _pace(self, call: Call, steps: _Steps) -> _Steps:
         """`emit` cannot wait on the reactor, so a call that emits waits at its next `await`."""
         error: BaseException | None = None
+        overdue = None
         while True:
             emitted = call.task.emitted()
             try:
@@ -134,23 +150,43 @@ class Calls:
             except StopIteration:
                 return
             has_emitted, error = call.task.emitted() != emitted, None
+            if overdue and overdue.cancelling():  # It is still inside the timeout that passed.
+                overdue.uncancel()
+                overdue.cancel()
+            overdue = None
             try:
                 if isinstance(awaited, Deferred):
                     yield from _wait_for(awaited)
                 else:
                     yield awaited
-                if has_emitted and self._must_wait(call):
-                    gate: Deferred[None] = Deferred()
-                    self._held.append((call, gate))
-                    self._executor.queue.bell.ring()
-                    yield from _wait_for(gate)
+                if has_emitted:
+                    overdue = yield from self._hold(call)
             except BaseException as thrown:
                 error = thrown
+
+    def _hold(self, call: Call) -> Generator[Any, Any, asyncio.Task[Any] | None]:
+        """Wait until `call` may go on. Return its task if a cancellation had to be put off.
+
+        What it awaited has arrived, and a timeout of its own must not throw that away.
+        """
+        overdue = None
+        while self._must_wait(call):
+            gate: Deferred[None] = Deferred()
+            self._held.append((call, gate))
+            self._executor.queue.bell.ring()
+            try:
+                yield from _wait_for(gate)
+                break
+            except asyncio.CancelledError:
+                if call.cancelled:
+                    raise
+                overdue = asyncio.current_task()
+        return overdue
 
 
 def _wait_for(awaited: Deferred[Any]) -> _Steps:
     """Raise its failure, or leave its result where the `await` that yielded it will look."""
-    loop = _running_loop()
+    loop = running_loop()
     fired: Deferred[None] = Deferred(lambda _: awaited.cancel())
 
     def signal(result: object) -> object:
@@ -163,7 +199,7 @@ def _wait_for(awaited: Deferred[Any]) -> _Steps:
     yield from waiter.__await__()
 
 
-def _running_loop() -> asyncio.AbstractEventLoop | None:
+def running_loop() -> asyncio.AbstractEventLoop | None:
     try:
         return asyncio.get_running_loop()
     except RuntimeError:

@@ -38,10 +38,12 @@ class ReactorDriver:
         return "".join(StackSummary.extract(frames).format()).rstrip()
 
     def _oldest_call(self) -> Call | None:
-        """A `next_tuple` that waits for its source is only idle."""
-        executor = self.executor
-        calls = list(executor.calls.running)  # A copy, since another thread may be asking.
-        return next((c for c in calls if c.method != "next_tuple" or executor.stopping), None)
+        """A `next_tuple` that waits for its source is only idle, until the end waits for it."""
+        for call in list(self.executor.calls.running):  # A copy: another thread may be asking.
+            task: Any = call.task
+            if call.method != "next_tuple" or task.finished or self.executor.stopping:
+                return call
+        return None
 
     def _turn(self) -> None:
         executor = self.executor

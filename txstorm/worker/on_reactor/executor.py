@@ -1,9 +1,12 @@
 """What the executors of async spouts and async bolts share."""
 
+import asyncio
 from math import inf
+from typing import Any
 
+from txstorm.errors import EmitError
 from txstorm.worker.executor import Executor
-from txstorm.worker.on_reactor.calls import Call, Calls
+from txstorm.worker.on_reactor.calls import Call, Calls, running_loop
 from txstorm.worker.task import Task
 
 
@@ -21,7 +24,20 @@ class AsyncExecutor(Executor):
     def initialize(self) -> None:
         if not self._initializing:
             self._initializing = True
+            if (loop := running_loop()) and loop.get_exception_handler() is None:
+                loop.set_exception_handler(self._on_loop_error)
             self.calls.start(self.tasks[min(self.tasks)], "initialize", self._initialize)
+
+    def _on_loop_error(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        """A task or a callback that raises ends the worker, as a thread does."""
+        error = context.get("exception")
+        ran_code = "handle" in context or isinstance(context.get("future"), asyncio.Task)
+        too_late = self.stopping and isinstance(error, EmitError)
+        if ran_code and isinstance(error, Exception) and not too_late:
+            summary = f"an asyncio task or callback raised {type(error).__name__}"
+            self.runtime.faults.report_stray(summary, error)
+        else:
+            loop.default_exception_handler(context)
 
     async def _initialize(self, call: Call) -> None:
         for task in self.tasks.values():

@@ -12,8 +12,10 @@ from txstorm.worker.queues import Queues
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.spout_executor import SpoutExecutor
 from txstorm.worker.spout_task import SpoutTask
+from txstorm.worker.task import Task
 
 _CALLS_IN_A_ROW = 256  # A `next_tuple` that never really waits must still let the reactor turn.
+_MAX_SETTLING = 10_000  # So many calls of `ack` and `fail` hold up even a running `next_tuple`.
 
 
 class AsyncSpoutExecutor(AsyncExecutor, SpoutExecutor):
@@ -21,7 +23,7 @@ class AsyncSpoutExecutor(AsyncExecutor, SpoutExecutor):
         self, runtime: Runtime, queues: Queues, queue: ReceiveQueue, tasks: Mapping[int, SpoutTask]
     ) -> None:
         super().__init__(runtime, queues, queue, tasks)
-        self.calls = Calls(self, lambda c: c.method == "next_tuple" and self._must_wait(c.task))
+        self.calls = Calls(self, self._must_hold)
         self._rests_until = dict.fromkeys(tasks.values(), 0.0)
 
     def note_initialized(self) -> None:
@@ -45,7 +47,7 @@ class AsyncSpoutExecutor(AsyncExecutor, SpoutExecutor):
     def feed(self, task: SpoutTask, max_pending: int) -> float:
         if (rest := self._rests_until[task] - self.runtime.now()) > 0:
             return rest
-        if not self._must_wait(task):
+        if self._may_call(task):
             places = self.component.concurrency - self.calls.count(task, "next_tuple")
             for _ in range(min(places, max_pending - task.pending)):
                 self.calls.start(task, "next_tuple", self._next_tuples)
@@ -54,7 +56,7 @@ class AsyncSpoutExecutor(AsyncExecutor, SpoutExecutor):
     async def _next_tuples(self, call: Call) -> None:
         task: Any = call.task
         for _ in range(_CALLS_IN_A_ROW):
-            if task.finished or self._must_wait(task):
+            if task.finished or not self._may_call(task):
                 return
             emits = task.emits
             try:
@@ -66,11 +68,23 @@ class AsyncSpoutExecutor(AsyncExecutor, SpoutExecutor):
                 self._rests_until[task] = self.runtime.now() + pause
                 return
 
+    def _may_call(self, task: Any) -> bool:
+        unsettled = task.pending + self._settling(task)
+        return not self._must_wait(task) and unsettled < self.max_pending(task)
+
+    def _must_hold(self, call: Call) -> bool:
+        """Calls of `ack` do not fill the window here: they may need a lock that `call` holds."""
+        if call.method != "next_tuple":
+            return False
+        return self._must_wait(call.task) or self._settling(call.task) >= _MAX_SETTLING
+
+    def _settling(self, task: Task) -> int:
+        return self.calls.count(task, "ack") + self.calls.count(task, "fail")
+
     def _must_wait(self, task: Any) -> bool:
         count = self.calls.count
         if self.stopping or not self.active or count(task, "activate") or count(task, "deactivate"):
             return True
-        unsettled = task.pending + count(task, "ack") + count(task, "fail")
         if task.pending >= self.max_pending(task):
             self.update_window(task)  # Its acks may come before the next step sees it full.
-        return unsettled >= self.max_pending(task) or self.is_backed_up(task)
+        return task.pending >= self.max_pending(task) or self.is_backed_up(task)

@@ -1,0 +1,135 @@
+"""Where asyncio, Twisted and the worker meet, on the harnesses' fake clock."""
+
+import asyncio
+import itertools
+
+import pytest
+from twisted.internet.defer import Deferred, inlineCallbacks
+
+from support.rig import bolt, source
+from txstorm import BatchingBolt
+from txstorm.errors import TopologyError
+from txstorm.testing import BoltHarness, SpoutHarness
+
+ONE_AT_A_TIME = {"topology.max.spout.pending": 1}
+
+
+def hidden_coroutine(*arguments):
+    return asyncio.sleep(0)
+
+
+@inlineCallbacks
+def inline(*arguments):
+    yield Deferred()
+
+
+@pytest.mark.parametrize("method", [hidden_coroutine, inline])
+@pytest.mark.parametrize("name", ["initialize", "process", "process_batch", "end_of_input"])
+def test_a_plain_method_may_not_return_an_awaitable(name, method):
+    base = BatchingBolt if name == "process_batch" else bolt(lambda self, tup: None)
+
+    def run():
+        harness = BoltHarness(type("Hidden", (base,), {name: method}), ["n"])
+        harness.feed([1])
+        harness.finish()
+
+    with pytest.raises(TopologyError, match=f"{name} returned a (coroutine|Deferred)"):
+        run()
+
+
+def test_nor_may_a_plain_next_tuple():
+    with pytest.raises(TopologyError, match="next_tuple returned a coroutine"):
+        SpoutHarness(source([], next_tuple=hidden_coroutine)).pull()
+
+
+def test_no_tuple_is_acked_for_an_awaitable():
+    with BoltHarness(bolt(hidden_coroutine, exit_on_exception=False), ["n"]) as harness:
+        harness.feed([1], [2])
+        assert harness.failed() == [(1,), (2,)]
+
+
+def test_awaiting_a_cancelled_task_fails_only_that_tuple():
+    async def process(self, tup):
+        task = asyncio.create_task(asyncio.sleep(1))
+        task.cancel()
+        await task
+
+    with BoltHarness(bolt(process, exit_on_exception=False), ["n"]) as harness:
+        harness.feed([1])
+        assert harness.failed() == [(1,)]
+
+
+def test_an_async_test_is_told_to_be_a_plain_one():
+    async def process(self, tup):
+        BoltHarness(bolt(process), ["n"])
+
+    with pytest.raises(RuntimeError, match="make the test a plain `def`"):
+        BoltHarness(bolt(process), ["n"]).feed([1])
+
+
+def test_a_task_that_raises_ends_the_worker():
+    async def stray():
+        raise KeyError("stray")
+
+    async def process(self, tup):
+        asyncio.create_task(stray())  # noqa: RUF006
+
+    with pytest.raises(KeyError, match="stray"):
+        BoltHarness(bolt(process), ["n"]).feed([1])
+
+
+@pytest.mark.parametrize(
+    ("mistake", "advice"),
+    [
+        (lambda: asyncio.gather(Deferred()), "asFuture"),
+        (lambda: Deferred.fromCoroutine(asyncio.sleep(1)), "fromFuture"),
+    ],
+)
+def test_mixing_the_two_wrongly_names_the_fix(mistake, advice):
+    async def process(self, tup):
+        await mistake()
+
+    with pytest.raises(RuntimeError, match=advice):
+        BoltHarness(bolt(process), ["n"]).feed([1])
+
+
+@pytest.mark.parametrize(("reads", "expected"), [(1, "read"), (2, "timed out")])
+def test_a_timeout_does_not_discard_what_a_held_call_has_read(reads, expected):
+    async def next_tuple(self):
+        self.emit(["first"], tup_id=1)
+        try:
+            async with asyncio.timeout(2):
+                for _ in range(reads):
+                    await asyncio.sleep(1)
+            await asyncio.sleep(1)
+            self.emit(["read"])
+        except TimeoutError:
+            self.emit(["timed out"])
+
+    with SpoutHarness(source([], next_tuple=next_tuple), ONE_AT_A_TIME) as harness:
+        harness.pull()
+        harness.advance(5)
+        assert harness.emitted() == [("first",)]
+        harness.ack()
+        harness.advance(5)
+        assert harness.emitted() == [("first",), (expected,)]
+
+
+def test_ack_may_share_a_lock_with_a_held_next_tuple():
+    lock, acked = asyncio.Lock(), []
+
+    async def next_tuple(self):
+        for n in itertools.count():
+            self.emit([n], tup_id=n)
+            async with lock:
+                await asyncio.sleep(1)
+
+    async def ack(self, n):
+        async with lock:
+            acked.append(n)
+
+    with SpoutHarness(source([], next_tuple=next_tuple, ack=ack), ONE_AT_A_TIME) as harness:
+        harness.pull()
+        harness.advance(2)
+        harness.ack()
+        assert (acked, harness.emitted()) == ([0], [(0,), (1,)])
