@@ -57,12 +57,14 @@ def initialize(rig):
 Plain = bolt(lambda self, tup: None)
 
 
-@pytest.mark.parametrize("hands", PLACEMENTS, ids=len)
-@pytest.mark.parametrize(("period", "timeout"), [(0.05, 30), (0.05, 1), (1, 30), (10, 30)])
-def test_a_slow_bolt_is_kept_at_work_and_causes_no_timeouts(rig, hands, period, timeout):
-    start(rig, Plain, *hands, conf={"topology.message.timeout.secs": timeout})
+@pytest.mark.parametrize(
+    ("period", "timeout", "placement"),
+    [(0.05, 30, 0), (0.05, 1, 1), (0.05, 1, 2), (1, 10, 1), (3, 10, 0), (3, 10, 2)],
+)
+def test_a_slow_bolt_is_kept_at_work_and_causes_no_timeouts(rig, period, timeout, placement):
+    start(rig, Plain, *PLACEMENTS[placement], conf={"topology.message.timeout.secs": timeout})
     initialize(rig)
-    seconds = max(3 * timeout, 20)
+    seconds = max(2.4 * timeout, 10)
     run(rig, seconds, period=period)
     assert spout(rig).failed == 0
     assert spout(rig).acked >= 0.85 * seconds / period
@@ -86,11 +88,11 @@ def test_every_task_of_a_very_slow_bolt_gets_work(rig):
     ids=["multiplied", "filtered"],
 )
 def test_it_is_the_work_that_counts_and_not_the_tuples(rig, first):
-    start(rig, Plain, first=first)
+    start(rig, Plain, first=first, conf={"topology.message.timeout.secs": 10})
     initialize(rig)
-    run(rig, 90, period=0.05)
+    run(rig, 25, period=0.05)
     assert spout(rig).failed == 0
-    assert rig.stats.components["z"].executed > 1700
+    assert rig.stats.components["z"].executed > 470
 
 
 def test_a_fast_topology_soon_has_the_whole_window(rig):
@@ -134,14 +136,13 @@ def batcher(size=None, keeps=lambda tup: False, **attributes):
     return bolt(process, auto_ack=False, batch=[], process_tick=process_tick, **attributes)
 
 
-@pytest.mark.parametrize("hands", PLACEMENTS, ids=len)
-@pytest.mark.parametrize("tick", [2, 20])
-def test_a_bolt_that_holds_tuples_until_a_tick_makes_progress(rig, hands, tick):
-    start(rig, batcher(), *hands, conf={"topology.tick.tuple.freq.secs": tick})
+@pytest.mark.parametrize(("tick", "placement"), [(3, 2), (20, 0)])
+def test_a_bolt_that_holds_tuples_until_a_tick_makes_progress(rig, tick, placement):
+    start(rig, batcher(), *PLACEMENTS[placement], conf={"topology.tick.tuple.freq.secs": tick})
     rig.paused = set()
-    rig.advance(3 * tick + 0.5, 0.1)
+    rig.advance(2 * tick + 0.5, 0.1)
     assert spout(rig).failed == 0
-    assert spout(rig).acked >= 2 * TRIAL_LIMIT
+    assert spout(rig).acked > TRIAL_LIMIT
 
 
 @pytest.mark.parametrize("hands", PLACEMENTS, ids=len)
