@@ -6,6 +6,7 @@ import pytest
 
 from txstorm.check.slips import find_slips
 from txstorm.errors import TopologyError
+from txstorm.streamparse import adapters
 from txstorm.topology.layout import Layout
 from txstorm.topology.specs import specs_of
 
@@ -99,12 +100,14 @@ def test_conf_and_context(load, rig, printed):
             b = Step.spec(inputs={s: Grouping.fields("n")}, config={"a": 2, "topology.workers": 9})
             z = Show.spec(inputs={b: Grouping.LOCAL_OR_SHUFFLE})
     """)
-    rig.start(job, conf={"storm.zookeeper.topology.auth.payload": "hush"})
+    ours = "storm.zookeeper.topology.auth.payload", "storm.messaging.netty.tls.keystore.password"
+    rig.start(job, conf={**dict.fromkeys(ours, "hush"), "db.password": "mine"})
     line = printed()[0]
     conf, context = json.loads(line)
     assert (conf["a"], conf["b"], conf["topology.workers"]) == (2, [1], 9)
     assert '"topology.message.timeout.secs": 30,' in line
     assert "hush" not in line
+    assert conf["db.password"] == "mine"
     assert context == {
         "taskid": 2,
         "componentid": "b",
@@ -226,6 +229,39 @@ def test_a_batch_that_raises_fails_alone(load, rig, printed, base):
     assert printed() == ["fail 0", "fail 2"]
     rig.advance(4)
     assert printed()[-2:] == ["0 [2]", "ack 1"]
+
+
+@pytest.mark.parametrize("base", ["BatchingBolt", "TicklessBatchingBolt"])
+@pytest.mark.parametrize("limit", ["max_held = 2", "max_held_bytes = 1500"])
+def test_full_batches_are_processed_early(load, rig, printed, caplog, base, limit):
+    step = f"""
+        class Step({base}):
+            {limit}
+            def process_batch(self, key, tups):
+                print(len(tups))
+    """
+    rig.start(load(step + ONE_BOLT), conf={"rows": ["x" * 1000] * 5, TICK: 1}).advance(0.5)
+    assert sorted(printed()) == ["2", "2", "ack 0", "ack 1", "ack 2", "ack 3"]
+    rig.advance(3)
+    assert printed() == ["1", "ack 4"]
+    assert caplog.text.count("Processing batches early") == 1
+
+
+def test_copied_ids_are_forgotten_by_weight(load, rig, printed, monkeypatch):
+    monkeypatch.setattr(adapters, "MAX_HELD_BYTES", 2500)
+    step = """
+        class Step(Bolt):
+            auto_ack = False
+            def initialize(self, conf, context):
+                self.ids = []
+            def process(self, tup):
+                self.ids.append("".join(tup.id))
+                if len(self.ids) % 3 == 0:
+                    for copy in self.ids[-3:]:
+                        self.ack(copy)
+    """
+    rig.start(load(step + ONE_BOLT), conf={"rows": ["x" * 1000] * 6}).advance(1)
+    assert printed() == ["ack 1", "ack 2", "ack 4", "ack 5"]
 
 
 def test_java_and_streamparse_run_specs(load):

@@ -105,3 +105,10 @@ def test_only_code_data_and_options_go_to_a_cluster(shop):
         "topology_specs": "topologies",
         "envs": {"prod": {"options": {"greeting": "good day"}}},
     }
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_config_saved_on_windows_with_a_number_for_its_level(shop, encoding):
+    config = {"topology_specs": "topologies", "envs": {"only": {"log": {"level": 10}}}}
+    (shop / "config.json").write_text(json.dumps(config, indent=1), encoding, newline="\r\n")
+    assert find(shop).options == {"pystorm.log.level": "10"}

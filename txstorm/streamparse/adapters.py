@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple
 import pystorm
 from twisted.logger import Logger
 
+from txstorm.config import MIB
 from txstorm.errors import EmitError
 from txstorm.streamparse.handshake import storm_conf
 from txstorm.streamparse.pipe import Message, Pipe, through_json
@@ -20,7 +21,9 @@ from txstorm.streamparse.tenancy import Tenant
 from txstorm.topology import BatchingBolt, Bolt, Spout, TicklessBatchingBolt, TopologyContext, Tuple
 from txstorm.topology.components import Component
 
-MAX_KNOWN_IDS = 100_000
+# What a bolt's task may hold, in batches or unacked. A streamparse bolt expects no limit.
+MAX_HELD = 100_000
+MAX_HELD_BYTES = 128 * MIB
 
 _LEVELS = logging.DEBUG, logging.DEBUG, logging.INFO, logging.WARNING, logging.ERROR
 
@@ -162,12 +165,17 @@ class BoltAdapter(_Adapter, Bolt):
     def __init__(self) -> None:
         # For an id that the bolt has copied, as through a database. Some bolts never ack.
         self._unsettled: OrderedDict[str, Tuple] = OrderedDict()
+        self._unsettled_weight = 0
 
     def process(self, tup: Tuple) -> None:
         tup_id = _Id(tup.id)
         tup_id.tup = self._unsettled[tup_id] = tup
-        if len(self._unsettled) > MAX_KNOWN_IDS:
-            self._unsettled.popitem(last=False)
+        self._unsettled_weight += tup.weight
+        while len(self._unsettled) > MAX_HELD or self._unsettled_weight > MAX_HELD_BYTES:
+            try:
+                self._unsettled_weight -= self._unsettled.popitem(last=False)[1].weight
+            except KeyError:  # Another thread has just acked the last.
+                break
         self._deliver(_tuple_message(tup_id, tup, tup.values))
 
     def process_tick(self, tup: Tuple) -> None:
@@ -178,8 +186,9 @@ class BoltAdapter(_Adapter, Bolt):
     def _obey(self, message: Message) -> None:
         command = message["command"]
         if command == "ack" or command == "fail":
-            tup = self._unsettled.pop(message["id"], None) or getattr(message["id"], "tup", None)
-            if tup is not None:
+            if tup := self._unsettled.pop(message["id"], None):
+                self._unsettled_weight -= tup.weight
+            if tup := tup or getattr(message["id"], "tup", None):
                 (self.ack if command == "ack" else self.fail)(tup)
         else:
             super()._obey(message)
@@ -216,19 +225,40 @@ class BatchingAdapter(BoltAdapter, BatchingBolt):
     """The legacy bolt keeps its own batches. The worker holds just one of their tuples, so that
     `process_batch` is called when they are due, and when the worker drains."""
 
-    _is_armed = False
+    _is_armed = _has_warned = False
+    _held = _held_weight = 0
 
     def initialize(self, conf: dict[str, Any], context: TopologyContext) -> None:
         super().initialize(conf, context)
         self.ticks_between_batches = self.legacy.ticks_between_batches
         self.secs_between_batches = getattr(self.legacy, "secs_between_batches", 0)
+        self.max_held = getattr(self.legacy, "max_held", MAX_HELD)
+        self._max_weight = getattr(self.legacy, "max_held_bytes", MAX_HELD_BYTES)
 
     def process(self, tup: Tuple) -> None:
+        if not self.legacy._batches:
+            self._held = self._held_weight = 0
+        self._held += 1
+        self._held_weight += tup.weight
         super().process(tup)
         self._arm(tup)
+        if self._held >= self.max_held or self._held_weight >= self._max_weight:
+            self._process_early()
+
+    def _process_early(self) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            self.logger.warning(
+                "Processing batches early, at %d tuples of %d bytes: batch more often, or give the "
+                "class a larger max_held and max_held_bytes",
+                self._held,
+                self._held_weight,
+            )
+        self.process_batches()
 
     def process_batch(self, key: Hashable, tups: list[Tuple]) -> None:
         self._is_armed = False
+        self._held = self._held_weight = 0
         try:
             with getattr(self.legacy, "_batch_lock", nullcontext()):
                 self._call(self.legacy.process_batches)

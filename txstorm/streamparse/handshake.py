@@ -6,18 +6,19 @@ from typing import Any
 import msgspec
 import simplejson
 
-from txstorm.config import KEYS, Settings
+from txstorm.config import KEYS, Settings, is_secret
 
 
 def storm_conf(conf: Mapping[str, Any]) -> dict[str, Any]:
-    """With the topology's defaults filled in. Components often log it, so it has no secret."""
+    """With the topology's defaults filled in. Components often log it, so it lacks our secrets."""
     defaults = {
         key: int(value) if isinstance(value, float) and value.is_integer() else value
         for key, value in msgspec.to_builtins(Settings()).items()
         if key.startswith("topology.")
     }
     whole = {**defaults, "storm.id": conf.get(KEYS["topology_name"]), **conf}
-    whole.pop(KEYS["secret"], None)
+    for key in filter(is_secret, KEYS.values()):  # The user's own passwords are for the component.
+        whole.pop(key, None)
     return dict(simplejson.loads(simplejson.dumps(whole, default=str, ignore_nan=True)))
 
 

@@ -57,7 +57,7 @@ class StreamparseProject:
         for key in _LOG_KEYS:
             value = log.get(key, self._env.get(f"log_{key}"))
             if value not in (None, ""):
-                options[f"pystorm.log.{key}"] = value.lower() if key == "level" else value
+                options[f"pystorm.log.{key}"] = str(value).lower() if key == "level" else value
         return options
 
     @property
