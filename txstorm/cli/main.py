@@ -2,11 +2,12 @@
 
 import sys
 from importlib.metadata import version
+from pkgutil import resolve_name
 from typing import Any
 
 from twisted.python import usage
 
-from txstorm.cli import assign, check, cluster, conformance, run, top, wire
+from txstorm.cli import cluster
 from txstorm.cluster.outcome import FAILURE
 from txstorm.errors import TxStormError
 from txstorm.wire.frames import COMPILED
@@ -14,17 +15,22 @@ from txstorm.wire.frames import COMPILED
 USAGE_ERROR = 2
 
 
+def _command(name: str, summary: str) -> list[Any]:
+    """Only the command that runs is imported."""
+    return [name, None, lambda: resolve_name(f"txstorm.cli.{name}:Options")(), summary]
+
+
 class Options(usage.Options):
     synopsis = "Usage: txstorm"
     longdesc = "Runs Storm topologies that are written in Python."
     subCommands = [
-        ["run", None, run.Options, "Run a topology on this machine."],
-        ["check", None, check.Options, "Find a topology's mistakes, and draw its graph."],
-        ["top", None, top.Options, "Watch a running topology, and see what holds it up."],
-        ["assign", None, assign.Options, "Write an assignment for `twistd storm-worker`."],
+        _command("run", "Run a topology on this machine."),
+        _command("check", "Find a topology's mistakes, and draw its graph."),
+        _command("top", "Watch a running topology, and see what holds it up."),
+        _command("assign", "Write an assignment for `twistd storm-worker`."),
         *cluster.COMMANDS,
-        ["wire", None, wire.Options, "Read, receive or send the traffic between workers."],
-        ["conformance", None, conformance.Options, "Test a transport against the contract."],
+        _command("wire", "Read, receive or send the traffic between workers."),
+        _command("conformance", "Test a transport against the contract."),
     ]
 
     def opt_version(self) -> None:

@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 from twisted.internet.task import deferLater, react
@@ -15,10 +15,9 @@ from txstorm.cli.top_text import lay_out, printable
 from txstorm.cluster.outcome import FAILURE
 from txstorm.errors import AssignmentError, TxStormError
 from txstorm.watch.local import LocalRun, find_runs
+from txstorm.watch.monitor import Monitor
+from txstorm.watch.page import Page
 from txstorm.worker.assignment import Address
-
-if TYPE_CHECKING:
-    from txstorm.watch.monitor import Monitor
 
 MEASURE_SECONDS = 1.5
 PAINT_INTERVAL = 0.2
@@ -48,8 +47,6 @@ class Options(FlexibleOptions):
         react(self._watch, [run])
 
     async def _watch(self, reactor: Any, run: LocalRun | None) -> None:
-        from txstorm.watch.monitor import Monitor  # It would slow the start of every command.
-
         monitor = (
             Monitor.of_run(reactor, run) if run else Monitor.of_addresses(reactor, self._addresses)
         )
@@ -66,9 +63,7 @@ class Options(FlexibleOptions):
             sys.exit(FAILURE)
 
 
-async def _print_once(
-    reactor: Any, monitor: "Monitor", run: LocalRun | None, as_json: bool
-) -> None:
+async def _print_once(reactor: Any, monitor: Monitor, run: LocalRun | None, as_json: bool) -> None:
     await monitor.poll()
     await deferLater(reactor, MEASURE_SECONDS)
     await monitor.poll()
@@ -84,7 +79,7 @@ async def _print_once(
         sys.exit(FAILURE)
 
 
-async def _show(reactor: Any, monitor: "Monitor", run: LocalRun | None) -> None:
+async def _show(reactor: Any, monitor: Monitor, run: LocalRun | None) -> None:
     monitor.start()
     with Screen() as screen:
         reactor.addSystemEventTrigger("before", "shutdown", screen.restore)
@@ -95,9 +90,7 @@ async def _show(reactor: Any, monitor: "Monitor", run: LocalRun | None) -> None:
         print("txstorm: the run has ended", file=sys.stderr)
 
 
-async def _serve_page(reactor: Any, monitor: "Monitor", run: LocalRun | None, port: int) -> None:
-    from txstorm.watch.page import Page
-
+async def _serve_page(reactor: Any, monitor: Monitor, run: LocalRun | None, port: int) -> None:
     page = Page(reactor, port, monitor.view)
     monitor.start()
     print(f"txstorm: the live page is at {page.url}", file=sys.stderr)

@@ -1,10 +1,12 @@
 """How a run ended, as an exit status and a sentence."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from txstorm.wire.control import Phase
 from txstorm.worker.stats import Stats
-from txstorm.worker.worker import Worker
+
+if TYPE_CHECKING:  # Every command needs this module, and few need a worker.
+    from txstorm.worker.worker import Worker
 
 SUCCESS = 0
 FAILURE = 1
@@ -24,7 +26,7 @@ def failed_for_good(tuples: int) -> Outcome:
     return Outcome(FAILURE, f"failed: {count(tuples, 'tuple')} failed for good")
 
 
-def judge(worker: Worker, restarts: int = 0) -> Outcome:
+def judge(worker: "Worker", restarts: int = 0) -> Outcome:
     """The outcome of one worker that has ended, by what it saw itself."""
     if worker.failure:
         return Outcome(FAILURE, f"failed: {worker.failure}")
