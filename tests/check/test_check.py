@@ -1,12 +1,15 @@
 import re
+import sys
 
 import pytest
 
 from support.processes import ROOT
 from support.rig import bolt, sink, source, topology
-from txstorm import BatchingBolt, Bolt, GlobalStreamId, JavaSpout, Spout, Stream
+from txstorm import BatchingBolt, Bolt, GlobalStreamId, JavaSpout, ReliableSpout, Spout, Stream
 from txstorm.check.drawing import draw_mermaid, draw_tree
 from txstorm.check.slips import find_slips
+from txstorm.cli.check import Options
+from txstorm.errors import TxStormError
 from txstorm.topology.layout import Layout
 
 PAGE = (ROOT / "docs/checking.md").read_text(encoding="utf-8")
@@ -41,6 +44,38 @@ def test_a_mistake_while_importing(shell, line, complaint):
     run = shell.run("txstorm", "check", shell.topology(line))
     assert run.status == 1
     assert complaint in run.err
+
+
+@pytest.fixture
+def check(tmp_path, monkeypatch):
+    """Checks the manual's topology with another config, in this process."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def check(config):
+        file = tmp_path / "crawl.py"
+        file.write_text(f"{SOURCE}    config = {config!r}\n")
+        options = Options()
+        options.parseOptions([str(file)])
+        return options.execute()
+
+    yield check
+    del sys.modules["crawl"]
+
+
+def test_authentication_needs_no_secret_yet(check):
+    assert check({"storm.messaging.netty.authentication": True}) == 0
+
+
+@pytest.mark.parametrize(
+    ("config", "complaint"),
+    [
+        ({"storm.messaging.transport": "txstorm.plugins.nety.Context"}, "cannot be loaded"),
+        (({"topology.debug": True},), "the config of Crawl is a tuple"),
+    ],
+)
+def test_a_bad_config(check, config, complaint):
+    with pytest.raises(TxStormError, match=complaint):
+        check(config)
 
 
 def test_java_executors_and_a_cycle_that_no_spout_feeds():
@@ -137,6 +172,26 @@ class Adaptable(Bolt):
             self.emit([1])
 
 
-@pytest.mark.parametrize("cls", [Computed, Narrower, Stamping, Adaptable, sink([]), source([])])
+class Reporting(Bolt):
+    def report(self, error):
+        self.emit([error], stream="errors")
+
+
+class Quiet(Reporting):
+    def process(self, tup): ...
+
+
+class Limited(ReliableSpout):
+    max_files = 3
+
+    def next_tuple(self): ...
+
+
+FILES = Limited.max_files
+
+
+@pytest.mark.parametrize(
+    "cls", [Computed, Narrower, Stamping, Adaptable, Quiet, Limited, sink([]), source([])]
+)
 def test_code_that_may_be_right_raises_no_alarm(cls):
     assert list(find_slips(cls.spec())) == []

@@ -90,6 +90,7 @@ async def coroutine(self, tup):
         (lambda s: {"z": bolt(None, cleanup=coroutine).spec(inputs=s)}, "cleanup is `async def`"),
         (lambda s: {"z": bolt(lambda *_: (yield)).spec(inputs=s)}, "uses `yield`"),
         (lambda s: {"z": (Sink.spec(inputs=s),)}, "no comma after it"),
+        (lambda s: {"z": Sink.spec(inputs=s, config=({"a": 1},))}, "is a tuple: write a dict"),
     ],
 )
 def test_a_mistake_is_named(declare, complaint):
@@ -117,3 +118,9 @@ def test_a_components_bad_config_names_the_component():
 def test_a_component_cannot_set_what_applies_to_the_whole_topology():
     with pytest.raises(ConfigError, match="applies to the whole topology: move it out of 's'"):
         Layout(topology(s=Source.spec(config={"topology.acker.executors": 0})), {})
+
+
+def test_a_list_of_placed_specs_is_no_mistake():
+    a, b = sources = [Source.spec(), Source.spec()]
+    layout = Layout(topology(a=a, b=b, sources=sources, z=Sink.spec(inputs=sources)), {})
+    assert [stream.component for stream in layout.components["z"].inputs] == ["a", "b"]

@@ -57,6 +57,15 @@ class _Code:
         self.mentioned |= {
             node.id for node in nodes if isinstance(node, ast.Name) and type(node.ctx) is ast.Load
         }
+        # Other code in its file may use a name of the class's.
+        for module in filter(None, (_parse(inspect.getmodule(base)) for base in written)):
+            self.mentioned |= {
+                node.attr
+                for node in ast.walk(module)
+                if isinstance(node, ast.Attribute)
+                and type(node.ctx) is ast.Load
+                and ast.unparse(node.value) != "self"
+            }
 
 
 def _missing_method(code: _Code) -> Iterator[str]:
@@ -81,12 +90,19 @@ def _bad_emits(code: _Code, spec: ComponentSpec) -> Iterator[str]:
         return
     for name, owner in code.owners.items():
         method = vars(owner)[name]
-        # A base class with other outputs may have emits that this class never reaches.
-        if isinstance(method, FunctionType) and getattr(owner, "outputs", 0) is code.cls.outputs:
+        if isinstance(method, FunctionType) and _is_bound_by_outputs(code, name):
             for line, call in _emits(method):
                 if problem := _judge(call, spec, 2 if "next_tuple" in code.inherited else 1):
                     file = os.path.relpath(method.__code__.co_filename)
                     yield f"{file}, line {line}: {code.cls.__name__}.{name} emits {problem}"
+
+
+def _is_bound_by_outputs(code: _Code, method: str) -> bool:
+    """A base class may have emits for its other subclasses, which this one never reaches."""
+    owner = code.owners[method]
+    shares_outputs = code.cls.outputs and getattr(owner, "outputs", None) is code.cls.outputs
+    is_called = method in code.inherited or method in code.mentioned
+    return owner is code.cls or bool(shares_outputs and is_called)
 
 
 def _emits(method: FunctionType) -> Iterator[tuple[int, ast.Call]]:

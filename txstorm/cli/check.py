@@ -9,9 +9,11 @@ from txstorm.check.drawing import draw_mermaid, draw_tree
 from txstorm.check.slips import find_slips
 from txstorm.cli.options import ConfOptions
 from txstorm.cluster.files import lay_out, load_topology
+from txstorm.config import KEYS
 from txstorm.errors import TopologyError
 from txstorm.mistakes import Mistakes
 from txstorm.topology.specs import specs_of
+from txstorm.transport import TransportFactory
 
 
 class Options(ConfOptions):
@@ -25,11 +27,14 @@ class Options(ConfOptions):
         self["topology"] = files[0]
 
     def execute(self) -> int:
-        conf, mistakes = self.read_conf(), Mistakes()
+        conf = {KEYS["secret"]: "`run` and `submit` make one"} | self.read_conf()
+        mistakes = Mistakes()
         with redirect_stdout(sys.stderr):  # What the file prints is no part of the drawing.
             path, topology = load_topology(self["topology"], conf)
         with mistakes.noting():
             layout = lay_out(path, topology, conf)
+            # The key stores may be only on the machines that will run it.
+            TransportFactory.make_context(layout.conf | {KEYS["tls"]: False})
         for spec in specs_of(topology).values():
             for slip in find_slips(spec):
                 mistakes.add(TopologyError(slip))

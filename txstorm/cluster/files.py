@@ -17,6 +17,7 @@ from txstorm.mistakes import closest
 from txstorm.streamparse.project import INSTALL, StreamparseProject
 from txstorm.topology import Topology
 from txstorm.topology.layout import Layout
+from txstorm.topology.specs import check_config
 from txstorm.worker.faults import format_user_error, is_ours
 
 
@@ -63,6 +64,7 @@ def load_topology(name: str, conf: Mapping[str, Any]) -> tuple[Path, type[Topolo
 
         env = project.env if project else conf.get(KEYS["streamparse_env"])
         topology = translate(topology, path, project, env)
+    check_config(topology.config, topology.__name__)
     if project:
         config = {**project.options, **topology.config}
         topology = type(topology.__name__, (topology,), {"config": config})

@@ -16,6 +16,14 @@ def _check_name(name: object, what: str) -> None:
         raise TopologyError(f"{what} is named {name!r}: use text that does not start with '__'")
 
 
+def check_config(config: object, owner: object) -> None:
+    if not isinstance(config, Mapping):
+        raise TopologyError(
+            f"the config of {owner} is a {type(config).__name__}: "
+            'write a dict, as in {"topology.debug": True}, with no comma after it'
+        )
+
+
 class Stream:
     """An entry in a component's `outputs`. Every emit on a `direct` stream names its task."""
 
@@ -58,6 +66,8 @@ class ComponentSpec:
         self.component_class = component_class
         self.name = name
         self.par: int = component_class.par if par is None else par
+        check_config(component_class.config, component_class.__name__)
+        check_config(config or {}, self)
         self.config: dict[str, Any] = {**component_class.config, **(config or {})}
         self.streams = self._read_outputs(component_class.outputs)
         self.inputs = self._read_inputs(inputs)
@@ -121,14 +131,17 @@ class Topology:
 def specs_of(topology: type[Topology]) -> dict[str, ComponentSpec]:
     """The components of `topology` by name, inherited ones included."""
     specs: dict[str, ComponentSpec] = {}
-    for attribute in dir(topology):
-        spec = getattr(topology, attribute)
+    attributes = {name: getattr(topology, name) for name in dir(topology)}
+    placed = [spec for spec in attributes.values() if isinstance(spec, ComponentSpec)]
+    for attribute, spec in attributes.items():
         if isinstance(spec, ComponentSpec):
             spec.__set_name__(topology, attribute)  # For one that was attached after the class.
             _check_name(spec.name, "a component")
             if specs.setdefault(str(spec.name), spec) is not spec:
                 raise TopologyError(f"two components are named {spec.name!r}: rename one")
-        elif isinstance(spec, list | tuple) and any(isinstance(s, ComponentSpec) for s in spec):
+        elif isinstance(spec, list | tuple) and any(
+            isinstance(each, ComponentSpec) and each not in placed for each in spec
+        ):
             raise TopologyError(
                 f"{attribute} is a {type(spec).__name__} of specs: give each an attribute of its "
                 "own, with no comma after it"
