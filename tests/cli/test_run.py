@@ -297,3 +297,29 @@ def test_a_mistake_is_named(shell, arguments, status, complaint):
     assert (run.status, run.out) == (status, "")
     assert complaint in run.err
     assert "Traceback" not in run.err
+
+
+def test_sigterm_as_timeout_sends_it_drains(shell):
+    job = shell.topology("""
+        class Idle(Spout):
+            def activate(self):
+                print("ready")
+            def next_tuple(self): ...
+            def cleanup(self):
+                while not os.path.exists("go"):
+                    time.sleep(0.01)
+                print("clean")
+        class Job(Topology):
+            idle = Idle.spec()
+    """)
+    run = shell.start("txstorm", "run", job)
+    run.expect("ready")
+    started = time.monotonic()
+    run.popen.terminate()
+    run.expect("draining")
+    os.killpg(run.popen.pid, signal.SIGTERM)
+    shell.write("go", "")
+    if time.monotonic() - started > 0.5:
+        pytest.skip("this machine is too busy to send both signals together")
+    assert (run.wait().status, run.out.split()[-1]) == (143, "clean")
+    assert "Traceback" not in run.err

@@ -38,6 +38,7 @@ _TWISTD = (
     "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); "
     "from twisted.scripts.twistd import run; run()"
 )
+_ECHO_SECONDS = 1.0  # `timeout` sends SIGTERM to its command, and then to the whole process group.
 
 
 class Options(ConfOptions):
@@ -134,7 +135,7 @@ class _Run:
             reactor, commands, layout.settings.drain_timeout, restart, self._pass_on
         )
         self._started = time.monotonic()
-        self._interrupted = False
+        self._interrupted_at: float | None = None
         self._outcome = Outcome(FAILURE, "failed: the launcher stopped")
 
     def execute(self) -> int:
@@ -162,14 +163,14 @@ class _Run:
 
     def _on_signal(self, number: int, frame: object) -> None:
         """This runs even while a slow reader of our output holds the reactor up."""
-        if self._interrupted:
+        if self._interrupted_at is None:
+            self._interrupted_at = time.monotonic()
+            self._reactor.callFromThread(self._drain, number)
+            signal.alarm(ceil(self._layout.settings.drain_timeout + KILL_GRACE))
+        elif number != signal.SIGTERM or time.monotonic() - self._interrupted_at > _ECHO_SECONDS:
             self._console.abandon_blocked_output()
             self._reactor.callFromThread(self._launcher.kill)
             signal.alarm(1)
-        else:
-            self._interrupted = True
-            self._reactor.callFromThread(self._drain, number)
-            signal.alarm(ceil(self._layout.settings.drain_timeout + KILL_GRACE))
 
     def _drain(self, number: int) -> None:
         self._launcher.stop(Outcome(128 + number, "interrupted before the end of input"))

@@ -4,6 +4,7 @@ import atexit
 import faulthandler
 import gc
 import os
+import signal
 import sys
 import threading
 from contextlib import suppress
@@ -82,6 +83,18 @@ def _make_station(reactor: Any, options: Options) -> Station:
     )
 
 
+def _heed_only_the_first_sigterm() -> None:
+    """A signal to the process group comes again from the launcher, and Twisted logs a traceback."""
+    stop = signal.getsignal(signal.SIGTERM)
+    if callable(stop):
+
+        def stop_once(number: int, frame: Any) -> None:
+            signal.signal(signal.SIGTERM, lambda *_: None)  # Children would inherit SIG_IGN.
+            stop(number, frame)
+
+        signal.signal(signal.SIGTERM, stop_once)
+
+
 class _ExitStatus:
     """twistd exits with 0 whatever happened, so any other status needs `os._exit`."""
 
@@ -140,6 +153,7 @@ class WorkerService(Service):
                 LineWriter(sys.__stdout__),
                 LineWriter(sys.__stderr__),
             ]
+        self._reactor.callWhenRunning(_heed_only_the_first_sigterm)
         has_terminal = self._in_foreground and isinstance(self._station, FileStation)
         Debugger(self._worker, has_terminal).install(self._reactor)
         threading.excepthook = self._on_thread_exception
