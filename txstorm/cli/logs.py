@@ -1,6 +1,7 @@
 """Where a worker's logs go."""
 
 import logging
+import re
 import sys
 
 from twisted.logger import (
@@ -21,6 +22,7 @@ _LEVELS = [
     (logging.INFO, LogLevel.info),
     (logging.NOTSET, LogLevel.debug),
 ]
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # A terminal would act on these.
 
 
 class _Bridge(logging.Handler):
@@ -45,5 +47,7 @@ def launched_observer() -> ILogObserver:
 
 
 def _format(event: LogEvent) -> str:
-    text = eventAsText(event, includeTimestamp=False)
+    text = _CONTROLS.sub(
+        lambda found: ascii(found[0])[1:-1], eventAsText(event, includeTimestamp=False)
+    )
     return text.replace("\n", "\n  ") + "\n"  # No text can then pass for an entry of its own.

@@ -46,6 +46,8 @@ def main() -> int:
         if options.subCommand is None:
             raise usage.UsageError("name a command")
     except usage.UsageError as error:
+        while hasattr(options, "subOptions"):
+            options = options.subOptions
         print(f"{options}\ntxstorm: {error}", file=sys.stderr)
         return USAGE_ERROR
     try:

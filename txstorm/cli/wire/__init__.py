@@ -11,7 +11,7 @@ from txstorm.cluster.outcome import FAILURE
 
 
 class Options(usage.Options):
-    synopsis = "decode|listen|send"
+    synopsis = ""  # It would come before that of each command.
     longdesc = "Reads, receives and sends the traffic between Storm's workers."
     subOptions: Any
     subCommands = [
