@@ -42,6 +42,7 @@ def test_a_command_prints_what_the_tutorial_shows(shell, step):
         assert line in run.out + run.err
 
 
+@pytest.mark.large
 def test_the_bottleneck_is_named(shell):
     run, lines = start(shell, ENDLESS)
     run.expect(lines[0])

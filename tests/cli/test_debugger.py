@@ -99,6 +99,7 @@ def test_nothing_times_out_or_disturbs_the_prompt_while_it_waits(shell, kind):
 @pytest.mark.parametrize(
     ("how", "kind", "status"), [("run", "async def", 1), ("twistd", "def", -signal.SIGINT)]
 )
+@pytest.mark.large
 def test_ctrl_c_at_the_prompt_ends_the_run_without_passing_the_breakpoint(shell, how, kind, status):
     job = shell.topology(JOB.format(kind=kind, first=1))
     terminal = Terminal(shell, *command_for(shell, how, job))
@@ -117,6 +118,7 @@ def piped(shell, commands, *command):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.large
 def test_piped_commands_step_through_only_the_users_code_and_quit(shell, kind):
     job = shell.topology(JOB.format(kind=kind, first=1))
     run = piped(shell, "n\nn\nn\nn\nn\np n * 111\nq\n", "txstorm", "run", job)
@@ -134,6 +136,7 @@ def test_a_breakpoint_with_no_input_fails_the_run(shell):
     assert "failed: standard input ended at a breakpoint" in run.err
 
 
+@pytest.mark.large
 def test_with_several_workers_it_is_passed_over_with_one_warning(shell):
     run = shell.run("txstorm", "run", shell.topology(JOB.format(kind="def", first=1)), "-w", "2")
     assert (run.status, run.out.count("passed")) == (0, 3)

@@ -92,6 +92,7 @@ def test_a_workers_death_ends_the_run(job, code, cause):
     assert cause in run.err.splitlines()[-1]
 
 
+@pytest.mark.large
 def test_a_restarted_worker_gets_the_replays_and_the_run_is_in_doubt(job):
     run = job(KILL_ONCE, "topology.message.timeout.secs=2", restart=True).wait()
     assert run.status == 3
@@ -99,6 +100,7 @@ def test_a_restarted_worker_gets_the_replays_and_the_run_is_in_doubt(job):
     assert said(run, "processed")[0] >= 8
 
 
+@pytest.mark.large
 def test_a_worker_that_keeps_dying_is_given_up(shell):
     source = """
     class Dies(Spout):
@@ -111,6 +113,7 @@ def test_a_worker_that_keeps_dying_is_given_up(shell):
     assert (run.status, run.err.count("restarting a worker")) == (1, 4)
 
 
+@pytest.mark.large
 def test_a_timeout_leaves_the_run_in_doubt(job):
     run = job("code=once() and time.sleep(1.2)", "topology.message.timeout.secs=0.5").wait()
     assert run.status == 3
@@ -154,6 +157,7 @@ def test_no_worker_outlives_a_killed_launcher_and_no_command_shows_the_secret(jo
     until(lambda: not any(map(is_running, pids)))
 
 
+@pytest.mark.large
 def test_a_closed_pipe_ends_the_run_as_a_failure(job):
     run = job("last=0", stdout=subprocess.PIPE)
     run.popen.stdout.close()
@@ -161,6 +165,7 @@ def test_a_closed_pipe_ends_the_run_as_a_failure(job):
     assert "cannot write output" in run.err
 
 
+@pytest.mark.large
 def test_a_slow_reader_gets_every_line(shell):
     source = """
     class Loud(Spout):
@@ -184,6 +189,7 @@ def test_a_slow_reader_gets_every_line(shell):
     assert (lines, run.wait().status) == (1500, 0)
 
 
+@pytest.mark.large
 def test_sigterm_ends_a_run_whose_output_nobody_reads(job, shell):
     code = "code=open('printing', 'w'); print('x' * 10**6)"
     run = job(code, "txstorm.drain.timeout.secs=0.5", stdout=subprocess.PIPE)
@@ -200,6 +206,7 @@ def test_sigterm_ends_a_run_whose_output_nobody_reads(job, shell):
         ("Thread(target=time.sleep, args=[999], daemon=False).start()", "thread did not end"),
     ],
 )
+@pytest.mark.large
 def test_a_components_own_thread_cannot_fail_unseen_or_hang_the_run(job, code, cause):
     run = job(f'code="from threading import Thread; {code}"', "txstorm.drain.timeout.secs=1").wait()
     assert run.status == 1

@@ -70,6 +70,7 @@ def test_what_listen_prints_is_what_send_read_over_sasl_and_the_manuals_tls(shel
     ],
     ids=lambda text: text[:12],
 )
+@pytest.mark.large
 def test_both_ends_say_why_a_link_fails(shell, server, client, at_server, at_client):
     confs = {
         "plain": {},
@@ -102,6 +103,7 @@ def test_listen_names_the_wrong_dialect(shell):
     assert "likely the wrong Kryo dialect" in listener.err
 
 
+@pytest.mark.large
 def test_send_holds_back_from_a_server_in_another_dialect(shell):
     listener, address = listen(shell, {}, "--storm=2.4.0", "--free=3", "--keep-going")
     sender = send(shell, {}, address)
@@ -127,6 +129,7 @@ def test_send_notices_a_lost_link_while_it_waits_for_input(shell):
     assert "the server closed the link" in sender.err
 
 
+@pytest.mark.large
 def test_send_suspects_tls_of_a_server_that_closes_without_a_word(shell):
     with socket.create_server(("127.0.0.1", 0)) as server:
         server.settimeout(20)
@@ -137,6 +140,7 @@ def test_send_suspects_tls_of_a_server_that_closes_without_a_word(shell):
     assert diagnosis.TLS_SUSPECTED in sender.err
 
 
+@pytest.mark.large
 def test_send_fails_if_the_server_takes_too_little(shell):
     (shell.folder / "payload").write_bytes(bytes(30_000_000))
     with socket.create_server(("127.0.0.1", 0)) as server:

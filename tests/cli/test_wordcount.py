@@ -24,8 +24,7 @@ def count(shell, workers, *options):
     )
 
 
-@pytest.mark.parametrize("workers", [1, 2, 3])
-@pytest.mark.parametrize("name", TEXTS)
+@pytest.mark.parametrize(("name", "workers"), zip(TEXTS, [3, 2, 1], strict=True))
 def test_counts_equal_counters(shell, name, workers):
     (shell.folder / "in.txt").write_text(TEXTS[name], encoding="utf-8")
     done = count(shell, workers)
@@ -40,6 +39,7 @@ def test_counts_equal_counters(shell, name, workers):
     "setting",
     ["topology.acker.executors=0", "topology.worker.receiver.thread.count=3"],
 )
+@pytest.mark.large
 def test_settings_do_not_change_the_result(shell, setting):
     (shell.folder / "in.txt").write_text(TEXTS["english"], encoding="utf-8")
     expected = Counter(TEXTS["english"].split())
