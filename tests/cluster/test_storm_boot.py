@@ -6,6 +6,7 @@ import socket
 import struct
 import subprocess
 import sys
+import time
 from pathlib import Path
 from threading import Thread
 
@@ -39,6 +40,17 @@ def test_beats_rise_and_old_ones_are_deleted(tmp_path):
     assert len(list(slot.path("heartbeats").iterdir())) == 2 * len(found)
     last = found[-1]
     assert (last.topology_id, last.port, last.executors[0].last) == (TOPOLOGY_ID, 6700, 100)
+
+
+@pytest.mark.parametrize(("timeout", "ahead"), [(30, 90), (200, 0)])
+def test_a_first_beat_lasts_for_the_supervisors_start_allowance(
+    tmp_path, monkeypatch, timeout, ahead
+):
+    slot = make_slot(tmp_path, {"supervisor.worker.timeout.secs": timeout})
+    monkeypatch.setattr(time, "time", lambda: 1000)
+    slot.beat_for_start()
+    slot.beat()
+    assert [beat.time for beat in beats(slot)] == [1000 + ahead, 1000]
 
 
 def test_a_components_name_is_encoded_as_java_does(tmp_path):
@@ -82,7 +94,8 @@ def fail_to_boot(slot, requests):
     with subprocess.Popen(command, cwd=slot.folder) as process:
         assert process.wait(50) == 1
     assert os.listdir(slot.path("pids")) == [str(process.pid)]
-    assert beats(slot)
+    first, *_, last = beats(slot)
+    assert last.time <= time.time() < first.time  # Only while it starts are they dated ahead.
     path = f"/storm/errors/{TOPOLOGY_ID}/s-last-error"
     create, overwrite = (request[8:] for request in requests[-3:-1])
     data = overwrite[8 + len(path) : -4]
@@ -171,7 +184,7 @@ def test_a_slot_becomes_what_its_executors_need(tmp_path, znodes, hand, manifest
         assert Path.cwd().name == "app"
     else:
         assert argv == JAVA
-    assert bool(beats(slot)) == python
+    assert [beat.time > time.time() for beat in beats(slot)] == [True] * python
 
 
 def test_a_slot_with_both_languages_gets_no_worker_and_says_what_to_do(
@@ -187,15 +200,22 @@ def test_a_slot_with_both_languages_gets_no_worker_and_says_what_to_do(
     assert "--workers 3" in text
 
 
-def test_a_finished_topology_is_not_run_again(tmp_path, znodes, monkeypatch):
-    slot, hearts = make_slot(tmp_path), []
+@pytest.mark.parametrize("cleaned_up", [True, False])
+def test_a_finished_topology_is_not_run_again(tmp_path, znodes, monkeypatch, cleaned_up):
+    slot, hearts, reports = make_slot(tmp_path), [], []
+    monkeypatch.setattr(launch, "report_error", lambda slot, name, text, host: reports.append(text))
     znodes.assign({1: [PYTHON]})
-    ClusterState(znodes, slot).mark_finished()
+    state = ClusterState(znodes, slot)
+    state.note_start([PYTHON, JVM])
+    state.mark_finished()
+    if cleaned_up:
+        state.note_end([PYTHON])
     events = iter([lambda: None, lambda: znodes.put("assignments", None)])
     monkeypatch.setattr(launch.time, "sleep", lambda seconds: next(events)())
     monkeypatch.setattr(launch.Heartbeat, "start", lambda heart: hearts.append(heart.executors))
     launch.launch(slot, JAVA)
     assert (hearts, list(events)) == ([[PYTHON]], [])
+    assert ["results may hold gaps" in text for text in reports] == [True] * (not cleaned_up)
 
 
 def test_a_full_log_is_rotated_and_only_the_newest_are_kept(tmp_path):

@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -7,6 +10,7 @@ from twisted.logger import capturedLogs, formatEvent
 
 from support.slots import beats, make_slot
 from txstorm.cluster.storm import heartbeat
+from txstorm.cluster.storm.children import record_children
 from txstorm.cluster.storm.heartbeat import Heartbeat
 
 SUPERVISOR, SEED, LEADER = ("127.0.0.1", 1), ("seed", 2), ("leader", 3)
@@ -64,3 +68,17 @@ def test_a_folder_that_cannot_be_written_does_not_end_the_beats(node):
     with capturedLogs() as events:
         node.heart.beat()
     assert "Cannot write the heartbeat" in formatEvent(events[0])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
+def test_descendants_are_listed_for_as_long_as_they_live(tmp_path):
+    def listed():
+        record_children(slot)
+        return set(map(int, os.listdir(slot.path("pids"))))
+
+    slot = make_slot(tmp_path)
+    command = ["sh", "-c", "sh -c 'echo $$; read line'; true"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+        family = {os.getpid(), child.pid, int(child.stdout.readline())}
+        assert listed() >= family
+    assert listed() & family == {os.getpid()}

@@ -21,6 +21,7 @@ CONF = {
     "storm.zookeeper.root": "/storm",
     "supervisor.worker.shutdown.sleep.secs": 3,
     "supervisor.worker.start.timeout.secs": 120,
+    "supervisor.worker.timeout.secs": 30,
 }
 
 _LOCAL_STATE = """

@@ -57,11 +57,11 @@ class Slot(NamedTuple):
             os.dup2(log.fileno(), 1)
             os.dup2(log.fileno(), 2)
 
-    def beat(self, executors: "Sequence[range]" = ()) -> None:
+    def beat(self, executors: "Sequence[range]" = (), ahead: int = 0) -> None:
         """Tell the Supervisor, and through it Nimbus, that these executors are alive."""
         infos = [_struct((_I32, _i32(tasks[0])), (_I32, _i32(tasks[-1]))) for tasks in executors]
         beat = _struct(
-            (_I32, _i32(int(time.time()))),
+            (_I32, _i32(int(time.time()) + ahead)),
             (_STRING, _sized(self.topology_id)),
             (_LIST, bytes([_STRUCT]) + _i32(len(infos)) + b"".join(infos)),
             (_I32, _i32(self.port)),
@@ -78,6 +78,12 @@ class Slot(NamedTuple):
         for old in versions[:-KEPT_BEATS]:
             (folder / f"{old}.version").unlink()
             (folder / str(old)).unlink()
+
+    def beat_for_start(self) -> None:
+        """Any beat ends the Supervisor's allowance for starting, so this one is dated ahead."""
+        conf = self.read_conf()
+        allowed = conf["supervisor.worker.start.timeout.secs"]
+        self.beat(ahead=max(0, allowed - conf["supervisor.worker.timeout.secs"]))
 
     def errors_znode(self, component: str) -> str:
         # As Java's URLEncoder writes it.
@@ -184,7 +190,7 @@ def main() -> None:
     manifest = json.loads(slot.path("resources", "manifest.json").read_bytes())
     # Until the first beat the Supervisor notices no exit. But it ends a JVM's time for starting.
     if not manifest["java_tasks"]:
-        slot.beat()
+        slot.beat_for_start()
     try:
         _require_python(manifest["python"])
         _shun_system_packages()

@@ -13,6 +13,7 @@ from thriftpy2.thrift import TException
 from twisted.logger import Logger
 
 from txstorm.cluster.storm.boot import Slot
+from txstorm.cluster.storm.children import record_children
 from txstorm.cluster.storm.thrift import ThriftError, connect, storm
 
 INTERVAL = 1.0
@@ -51,6 +52,8 @@ class Heartbeat:
     def _beat_until_exit(self) -> None:
         while True:
             self.beat()
+            with suppress(OSError):  # The beat has complained of the folder.
+                record_children(self._slot)
             time.sleep(INTERVAL)
 
     def _try_to_beat(self) -> str:

@@ -21,6 +21,10 @@ _TWISTD = (
     "import site, sys; site.addsitedir(sys.argv.pop(1)); site.setquit(); "
     "from twisted.scripts.twistd import run; run()"
 )
+_CUT_SHORT = (
+    "the input had ended, but a worker died before its components' cleanup was over: "
+    "results may hold gaps"
+)
 
 
 def launch(slot: Slot, java_command: Sequence[str]) -> None:
@@ -35,6 +39,9 @@ def launch(slot: Slot, java_command: Sequence[str]) -> None:
         if placement is None:
             return  # It has been reassigned already.
         if state.is_finished():
+            if state.was_cut_short(placement.executors):
+                spokesman = manifest.spokesman(placement.executors)
+                report_error(slot, spokesman, _CUT_SHORT, placement.address.host)
             return _rest(slot, conf, state, placement)
         python = manifest.python_components(placement.executors)
         java = manifest.java_components(placement.executors)
@@ -60,7 +67,7 @@ def _complain_of_both(placement: Placement, python: Sequence[str], java: Sequenc
 
 
 def _become_python_worker(slot: Slot, manifest: Manifest) -> None:
-    slot.beat()
+    slot.beat_for_start()
     slot.capture_output()
     description = slot.path("slot.json")
     description.write_bytes(msgspec.json.encode(slot))

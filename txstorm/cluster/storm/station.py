@@ -93,7 +93,8 @@ class SupervisedStation(Station):
         # Two timers, because an outage of ZooKeeper holds up the second.
         self._ticking = LoopingCall(self._tick)
         self._reporting = LoopingCall(lambda: Deferred.fromCoroutine(self._report()))
-        self._restarts = int(state.note_start(placement.executors))
+        self._executors = placement.executors
+        self._restarts = int(state.note_start(self._executors))
         self._deadline = inf
 
     def start(self) -> None:
@@ -144,6 +145,7 @@ class SupervisedStation(Station):
                 if self.worker.phase is Phase.FINISHED:
                     await self._cross(self._state.mark_finished)
                     await self._reports.send_errors(last=True)
+                    await self._cross(self._state.note_end, self._executors)
                     await self._reports.send_statistics(last=True)
                 else:
                     await self._reports.send_errors(last=True)

@@ -131,17 +131,28 @@ class ClusterState:
 
     def note_start(self, executors: Sequence[range]) -> bool:
         """Say whether any of them has run before, and so has lost whatever it held."""
-        paths = [f"{self._beats}/txstorm-started-{tasks[0]}" for tasks in executors]
-        again = any(map(self._client.exists, paths))
-        for path in paths:
+        again = self.was_cut_short(executors)
+        for path in self._start_marks(executors):
             self._write(path, b"")
         return again
+
+    def note_end(self, executors: Sequence[range]) -> None:
+        """They have seen the end of the input, and have cleaned up."""
+        for path in self._start_marks(executors):
+            with suppress(NoNodeError):
+                self._client.delete(path)
+
+    def was_cut_short(self, executors: Sequence[range]) -> bool:
+        return any(map(self._client.exists, self._start_marks(executors)))
 
     def mark_finished(self) -> None:
         self._write(f"{self._beats}/txstorm-finished", b"")
 
     def is_finished(self) -> bool:
         return bool(self._client.exists(f"{self._beats}/txstorm-finished"))
+
+    def _start_marks(self, executors: Sequence[range]) -> list[str]:
+        return [f"{self._beats}/txstorm-started-{tasks[0]}" for tasks in executors]
 
     def _read(self, path: str, kind: Any, watch: Callable[[object], None] | None = None) -> Any:
         try:
