@@ -14,7 +14,7 @@ from txstorm import JavaBolt
 from txstorm.cluster.files import load_layout
 from txstorm.cluster.storm import station
 from txstorm.cluster.storm.heartbeat import Heartbeat
-from txstorm.cluster.storm.manifest import SECRET_CREDENTIAL, Manifest
+from txstorm.cluster.storm.manifest import SECRET_CREDENTIAL, SURVIVED, Manifest
 from txstorm.cluster.storm.preparation import check_placement
 from txstorm.cluster.storm.station import SupervisedStation, open_station
 from txstorm.cluster.storm.thrift import storm
@@ -224,6 +224,15 @@ def test_a_failure_with_no_traceback_is_an_error_too(rig, node):
     assert node.znodes.errors("s") == ["Worker 127.0.0.1:1 failed: cannot listen"]
 
 
+def test_a_traceback_that_was_sent_as_survived_does_not_hide_the_verdict(rig, node):
+    node.start(Tap().job)
+    Logger("txstorm.worker").error("it broke", component="b")
+    rig.advance(1)
+    node.worker.fail("it broke")
+    rig.advance(1, 0.01)
+    assert node.znodes.errors("s") == ["Worker 127.0.0.1:1 failed: it broke"]
+
+
 def test_a_flood_of_errors_is_thinned_and_the_newest_are_kept(rig, node):
     node.start(Tap().job)
     numbers, counts = itertools.count(), []
@@ -234,7 +243,7 @@ def test_a_flood_of_errors_is_thinned_and_the_newest_are_kept(rig, node):
         if second in (0, 9, 12):
             counts.append(len(node.znodes.errors("b")))
     assert counts == [5, 5, 10]
-    assert [int(text.split()[-1]) for text in node.znodes.errors("b")] == [
+    assert [int(text.removesuffix(SURVIVED).split()[-1]) for text in node.znodes.errors("b")] == [
         *range(215, 220),
         *range(415, 420),
     ]
@@ -246,7 +255,7 @@ def test_only_txstorms_errors_and_its_warnings_of_a_component_are_shown(rig, nod
     Logger("txstorm.worker").warn("no link")
     Logger("txstorm.worker").warn("may be hung", component="b")
     rig.advance(1)
-    assert (node.znodes.errors("s"), node.znodes.errors("b")) == ([], ["may be hung"])
+    assert (node.znodes.errors("s"), node.znodes.errors("b")) == ([], ["may be hung" + SURVIVED])
 
 
 def finite():
@@ -262,6 +271,7 @@ def test_a_finished_worker_does_not_exit_until_it_has_left_its_mark(rig, node):
     node.znodes.away = False
     rig.advance(1)
     assert (node.exited, node.state.is_finished(), node.acked()) == (True, True, 3)
+    assert not node.state.was_cut_short(node.hands[1])
     assert node.znodes.errors("s") == []
 
 

@@ -47,6 +47,11 @@ def submit(options: Submit) -> None:
     archive.check_jar(options["jar"], submission.layout)
 
     console = Console()
+
+    def warn(text: str) -> None:
+        console.write(2, b"")
+        say(text)
+
     try:
         with TemporaryDirectory(prefix="txstorm-") as folder:
             packed = _pack(options, path, legacy, submission.layout, Path(folder))
@@ -59,7 +64,7 @@ def submit(options: Submit) -> None:
         if submission.layout.java_components:  # They go by the cluster's setting, never ours.
             say(f"its JVM workers first report {nimbus_conf[STATS_INTERVAL]} s after they start")
         show = console.show_progress if console.is_live else lambda line: None
-        workers = wait_until_up(nimbus, submission.name, options["timeout"], show)
+        workers = wait_until_up(nimbus, submission.name, options["timeout"], show, warn)
     finally:
         console.write(2, b"")  # Erases the progress line.
     say(f"{submission.name} is up, on {workers} worker{'s' * (workers > 1)}")

@@ -6,6 +6,7 @@ from math import inf
 from twisted.internet.interfaces import IReactorTime
 from twisted.logger import LogEvent, LogLevel, eventAsText
 
+from txstorm.cluster.storm.manifest import SURVIVED
 from txstorm.cluster.storm.statistics import Windows
 from txstorm.cluster.storm.thrift import storm
 from txstorm.cluster.storm.zookeeper import ZOOKEEPER_ERRORS, ClusterState, Crossing
@@ -41,7 +42,7 @@ class UiReports:
             name: deque(maxlen=ERROR_BURST) for name in worker.layout.components
         }
         self._errors_due = dict.fromkeys(self._errors, -inf)
-        self._headlines: deque[str] = deque(maxlen=100)
+        self._cause_is_shown = False
 
     def observe(self, event: LogEvent) -> None:
         """A log observer, for any thread. It takes txstorm's errors, and warnings of hangs."""
@@ -51,13 +52,12 @@ class UiReports:
             text = eventAsText(event, includeTimestamp=False, includeSystem=False)
             component = str(event.get("component"))
             self._errors.get(component, self._errors[self._spokesman]).append(text)
-            self._headlines.append(text[:1000])
 
-    def add_verdict(self, text: str) -> None:
+    def add_verdict(self, verdict: str) -> None:
         """Show how the worker ended, unless that would hide the traceback that ended it."""
-        cause = self._worker.failure
-        if not (cause and any(line.startswith(cause) for line in list(self._headlines))):
-            self._errors[self._spokesman].append(text)
+        waiting = [text for texts in self._errors.values() for text in list(texts)]
+        if not (self._cause_is_shown or self._tell_cause(waiting)):
+            self._errors[self._spokesman].append(verdict)
 
     def slide_windows(self) -> None:
         self._windows.slide(self._now())
@@ -66,9 +66,11 @@ class UiReports:
         for name, waiting in self._errors.items():
             if waiting and (last or self._now() >= self._errors_due[name]):
                 texts = [waiting.popleft() for _ in range(len(waiting))]
-                host = self._worker.address.host
+                self._cause_is_shown |= self._tell_cause(texts)
+                ending = "" if last or self._worker.failure else SURVIVED
+                shown, host = [text + ending for text in texts], self._worker.address.host
                 try:
-                    await self._cross(self._state.report_errors, name, texts, host)
+                    await self._cross(self._state.report_errors, name, shown, host)
                 except ZOOKEEPER_ERRORS:
                     waiting.extendleft(texts[::-1][: ERROR_BURST - len(waiting)])
                     raise
@@ -83,3 +85,7 @@ class UiReports:
             )
             await self._cross(self._state.write_statistics, heartbeat)
             self._statistics_due = now + self._worker.layout.settings.statistics_interval
+
+    def _tell_cause(self, texts: list[str]) -> bool:
+        cause = self._worker.failure
+        return bool(cause and any(text.startswith(cause) for text in texts))

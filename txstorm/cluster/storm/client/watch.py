@@ -5,20 +5,31 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from txstorm.cluster.storm.client.nimbus import Nimbus
+from txstorm.cluster.storm.manifest import SURVIVED
 from txstorm.errors import ClusterError
 
 POLL_INTERVAL = 0.5
 
 
-def wait_until_up(nimbus: Nimbus, name: str, timeout: float, show: Callable[[str], None]) -> int:
+def wait_until_up(
+    nimbus: Nimbus,
+    name: str,
+    timeout: float,
+    show: Callable[[str], None],
+    warn: Callable[[str], None],
+) -> int:
     """Returns how many workers the topology has, once each has reported its executors."""
     left = f"{name} is still on the cluster: see Storm's UI, or `txstorm kill {name}`"
+    has_warned = False
     for _ in _polls(timeout):
         info = nimbus.call("getTopologyInfoByName", name)
         workers = {(one.host, one.port) for one in info.executors}
         silent = {(one.host, one.port) for one in info.executors if one.stats is None}
-        if errors := _describe_errors(info):
+        if errors := _describe_errors(info, survived=False):
             raise ClusterError(f"{errors}\n{left}")
+        if not has_warned and (errors := _describe_errors(info, survived=True)):
+            has_warned = True
+            warn(errors)
         if workers and not silent:
             return len(workers)
         if not workers and info.sched_status and not info.sched_status.startswith("Running"):
@@ -49,11 +60,11 @@ def _polls(timeout: float) -> Iterator[None]:
         yield
 
 
-def _describe_errors(info: Any) -> str:
+def _describe_errors(info: Any, survived: bool) -> str:
     """Each component's first error, which the later ones tend to follow from. None repeats."""
-    firsts = {}
+    firsts, verb = {}, "reported this" if survived else "failed"
     for component, errors in sorted(info.errors.items()):
-        if errors:
-            first = min(errors, key=lambda error: error.error_time_secs)
-            firsts[first.error.rstrip()] = f"{component} failed on {first.host}:{first.port}"
+        if wanted := [one for one in errors if one.error.endswith(SURVIVED) == survived]:
+            first = min(wanted, key=lambda error: error.error_time_secs)
+            firsts[first.error.rstrip()] = f"{component} {verb} on {first.host}:{first.port}"
     return "\n".join(f"{where}:\n{text}" for text, where in firsts.items())
