@@ -1,3 +1,5 @@
+import os
+import py_compile
 import subprocess
 import sys
 from zipfile import ZipFile
@@ -31,6 +33,7 @@ def make_jar(path, *names):
 def test_a_project_is_its_code_and_data_without_clutter_or_secrets(tmp_path):
     wanted = ["job.py", "lib/__init__.py", "lib/secrets.py", "data/wörds.txt", ".gitignore"]
     clutter = [".env", ".aws/config", "env/pyvenv.cfg", "env/lib/a.py", "lib/__pycache__/a.pyc"]
+    clutter += ["requirements.txt", "requirements-dev.txt", "pip.conf"]
     secret = ["prod.env", "data/Secrets.json", "worker.p12", "storm.yaml", "mine.yaml", "local.py"]
     make_files(tmp_path, *wanted, *clutter, *secret)
     make_files(tmp_path, "deploy", text="-----BEGIN OPENSSH PRIVATE KEY-----")
@@ -107,10 +110,30 @@ def test_the_archive_runs_on_a_bare_python(tmp_path):
         packed.extractall(tmp_path / "node")
     for name in "com/example/Source.class", "resources/boot.py", "resources/app/job.py":
         assert (tmp_path / "node" / name).exists()
+    assert not list((tmp_path / "node").glob("**/twisted/**/test"))
 
     code = "import kazoo.client, twisted.plugins.txstorm_worker, txstorm.cluster.storm.thrift"
     folder = tmp_path / "node/resources/site-packages"
     subprocess.run([sys.executable, "-ES", "-c", code], cwd=folder, check=True)
+
+
+def test_bytecode_travels_unless_it_is_stale(tmp_path):
+    files = {name: tmp_path / name for name in ("fresh.py", "edited.py")}
+    make_files(tmp_path, *files, text="print('old')")
+    for source in files.values():
+        py_compile.compile(source, invalidation_mode=py_compile.PycInvalidationMode.TIMESTAMP)
+    make_files(tmp_path, "edited.py", text="print('newer')")
+    manifest = archive.make_manifest("job.py", Layout(Job, {}), "3.11")
+    archive.write_archive(tmp_path / "out.jar", None, manifest, {}, files)
+    with ZipFile(tmp_path / "out.jar") as packed:
+        packed.extractall(tmp_path / "node")
+
+    folder = tmp_path / "node/resources/site-packages"
+    os.utime(folder / "fresh.py", (0, 0))
+    command = [sys.executable, "-ESv", "-c", "import fresh, edited"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert done.stdout == "old\nnewer\n"
+    assert f"code object from '{folder}/__pycache__/fresh." in done.stderr
 
 
 @pytest.mark.parametrize(

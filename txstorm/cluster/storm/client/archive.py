@@ -1,8 +1,11 @@
 """The topology's "jar": the user's Java classes, with all that Python needs under resources/."""
 
 import shutil
+import struct
+from collections.abc import Iterator
 from importlib.metadata import version
-from pathlib import Path
+from importlib.util import MAGIC_NUMBER, cache_from_source, source_hash
+from pathlib import Path, PurePosixPath
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 import msgspec
@@ -13,6 +16,7 @@ from txstorm.errors import ClusterError
 from txstorm.topology.layout import Layout
 
 _BOOT_FILES = "boot.py", "logwriter.xml"
+_BY_TIME, _BY_HASH = 0, 3  # How a .pyc is checked against its source: see PEP 552.
 
 
 def make_manifest(topology: str, layout: Layout, python: str) -> Manifest:
@@ -68,6 +72,29 @@ def write_archive(
             archive.write(source, f"resources/{name}")
         for name, data in made.items():
             archive.writestr(f"resources/{name}", data)
+        for name, data in _bytecode(packages):
+            archive.writestr(f"resources/site-packages/{name}", data)
+
+
+def _bytecode(packages: Files) -> Iterator[tuple[str, bytes]]:
+    """What is compiled here already, or each new worker would spend seconds on it.
+
+    A Supervisor does not keep files' times, so the nodes' copies are checked by hash.
+    """
+    for name, source in packages.items():
+        if not name.endswith(".py") or "/tests/" in name:
+            continue
+        cache = Path(cache_from_source(str(source)))
+        try:
+            cached = cache.read_bytes()
+        except OSError:
+            continue
+        status = source.stat()
+        stamp = struct.pack("<III", _BY_TIME, int(status.st_mtime) % 2**32, status.st_size)
+        if cached.startswith(MAGIC_NUMBER + stamp):
+            header = MAGIC_NUMBER + struct.pack("<I", _BY_HASH) + source_hash(source.read_bytes())
+            place = PurePosixPath(name).with_name("__pycache__") / cache.name
+            yield str(place), header + cached[len(header) :]
 
 
 def _entries_of(jar: Path) -> set[str]:

@@ -16,6 +16,8 @@ import txstorm
 from txstorm.errors import ClusterError, ConfigError
 
 _PLUGIN = "twisted/plugins/txstorm_worker.py"
+# Scripts, Twisted's tests (half of its bulk), bytecode, and a file that may hold a token.
+_UNWANTED = re.compile(r"^\.\./|^twisted/(.*/)?test/|\.pyc$|/direct_url\.json$")
 
 Files = dict[str, Path]
 """Each path in site-packages, and the file to put there."""
@@ -70,8 +72,7 @@ def installed_files(distribution: metadata.Distribution) -> Files:
     return {
         file.as_posix(): Path(str(file.locate()))
         for file in distribution.files or ()
-        # direct_url.json may hold a token, and what is above site-packages is scripts.
-        if file.suffix != ".pyc" and file.name != "direct_url.json" and file.parts[0] != ".."
+        if not _UNWANTED.search(file.as_posix())
     }
 
 

@@ -15,6 +15,7 @@ MAX_BYTES = 256 * MIB
 MAX_FILES = 20_000
 
 _CLUTTER = [".*", "__pycache__", "*.pyc", "*.egg-info", "node_modules"]
+_CLUTTER += ["requirements*.txt", "pip.conf"]  # No node reads them, and URLs may hold tokens.
 _SECRETS = [
     *("*.env", "*.jceks", "*.jks", "*.key", "*.keystore", "*.keytab", "*.p12", "*.pem", "*.pfx"),
     *("*credential*", "*password*", "*secret*", "storm.yaml"),
