@@ -9,10 +9,11 @@ PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 SOURCES := setup.cfg setup.py $(shell find txstorm twisted -name '*.py' -o -name '*.pxd' -o -name '*.pyx' \
 	-o -name '*.thrift' -o -name '*.xml' -o -name '*.html' -o -name '*.css' -o -name '*.js')
 PEERS := $(patsubst %,build/interop/%/classpath,$(shell cat tests/interop/peer/versions.txt))
+SANDBOX_STORM = $(shell sed -n 's/^STORM_VERSION = //p' txstorm/cluster/sandbox/release.py)
 CHAOS = PYTHONPATH=tests $(BIN)/python -m chaos $(if $(SEED),--seed $(SEED)) $(ARGS)
 
 .PHONY: run test test-interop peers chaos chaos-short lint bench clean
-.PHONY: test-cluster test-cluster-default test-cluster-resource-aware
+.PHONY: test-cluster test-cluster-jars test-cluster-default test-cluster-resource-aware
 
 run: $(VENV)/.txstorm
 	@$(BIN)/txstorm run examples/wordcount.py --workers $(WORKERS) -o input='$(INPUT)'
@@ -33,17 +34,24 @@ chaos: $(VENV)/.txstorm
 chaos-short: $(VENV)/.txstorm
 	@$(CHAOS) --short
 
-# Needs a JDK, Maven and ZooKeeper. Each half has a cluster of its own, so -j2 runs them side by side.
-# Their logs are left in build/.
-test-cluster: test-cluster-default test-cluster-resource-aware
-test-cluster-default: TESTS = not manual
-test-cluster-default: build/interop/1.2.4/classpath
-test-cluster-resource-aware: TESTS = manual or mixed
+# Needs a JDK, Maven and ZooKeeper. The halves mostly wait, so they run side by side, each on a
+# cluster of its own. Their logs are left in build/.
+test-cluster: $(VENV)/.extra-test $(VENV)/.txstorm
+	$(BIN)/txstorm sandbox --fetch
+	$(MAKE) --no-print-directory --output-sync -j2 test-cluster-default test-cluster-resource-aware
+test-cluster-default: TESTS = test_mixed.py or test_upsets.py
+test-cluster-resource-aware: TESTS = not (test_mixed.py or test_upsets.py)
+test-cluster-resource-aware: build/interop/1.2.4/classpath
 test-cluster-resource-aware: SCHEDULER = --resource-aware
 test-cluster-default test-cluster-resource-aware: $(VENV)/.extra-test $(VENV)/.txstorm
 	rm -rf build/$@
 	$(BIN)/txstorm sandbox --config tests/storm_cluster/cluster.yaml --logs build/$@ $(SCHEDULER) \
 		$(BIN)/pytest -q --timeout 300 tests/storm_cluster -k '$(TESTS)'
+
+# Downloads all that test-cluster takes from Maven. It needs no environment, so it can run early.
+test-cluster-jars: build/interop/1.2.4/classpath
+	mvn --batch-mode --quiet --file txstorm/cluster/sandbox/pom.xml --activate-profiles daemons \
+		dependency:resolve -Dstorm.version=$(SANDBOX_STORM)
 
 lint: $(VENV)/.extra-lint
 	$(BIN)/ruff check

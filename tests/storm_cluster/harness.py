@@ -1,11 +1,13 @@
 """The sandbox's cluster, driven through the commands and watched from the side."""
 
 import os
+import re
+import shutil
 import subprocess
 import time
 from pathlib import Path
 
-from support.processes import Shell
+from support.processes import ROOT, Shell
 from txstorm.cluster.storm.client.nimbus import Nimbus
 
 HERE = Path(__file__).parent
@@ -30,6 +32,9 @@ class Cluster(Shell):
 
     def errors(self, name):
         return [one.error for errors in self.info(name).errors.values() for one in errors]
+
+    def ports(self, name, *components):
+        return {one.port for one in self.info(name).executors if one.component_id in components}
 
     def logs(self, name):
         files = self.sandbox.glob(f"logs/workers-artifacts/{name}-*/*/worker.log*")
@@ -84,9 +89,14 @@ def until(condition, explain=str):
         time.sleep(0.2)
 
 
+def example(language):
+    page = (ROOT / "docs/cluster.md").read_text(encoding="utf-8")
+    return re.search(rf"^```{language}\n(.*?)^```", page, re.DOTALL | re.MULTILINE)[1]
+
+
 def build_jar(folder):
     classpath = f"{os.environ['STORM_HOME']}/lib-worker/*"
     sources = HERE.glob("java/*.java")
-    subprocess.run(["javac", "-proc:none", "-cp", classpath, "-d", folder, *sources], check=True)
-    subprocess.run(["jar", "cf", f"{folder}.jar", "-C", folder, "."], check=True)
-    return f"{folder}.jar"
+    javac = "javac", "-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC", "-proc:none"
+    subprocess.run([*javac, "-cp", classpath, "-d", folder, *sources], check=True)
+    return shutil.make_archive(folder, "zip", folder)

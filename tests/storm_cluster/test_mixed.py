@@ -1,4 +1,4 @@
-"""Python and JVM workers in one topology. `make test-cluster` runs this under each scheduler."""
+"""Python and JVM workers in one topology. They speak TLS, under the default scheduler."""
 
 from collections import defaultdict
 
@@ -8,7 +8,6 @@ import yaml
 from storm_cluster.harness import HERE, build_jar, until
 from support.certificates import TLS, pkcs12_conf
 from txstorm.cluster.files import load_layout
-from txstorm.cluster.storm.client.slots import is_resource_aware
 from txstorm.cluster.storm.thrift import storm
 
 JOB = HERE / "jobs" / "mixed" / "mixed.py"
@@ -17,16 +16,12 @@ COUNT, KEYS = 500, 20
 
 @pytest.fixture(scope="module")
 def finished(cluster):
-    """With TLS under one scheduler and with open links under the other, to try both."""
-    conf = {"folder": str(cluster.folder)}
-    if is_open := is_resource_aware(cluster.nimbus.conf()):
-        options = ["--insecure"]
-    else:
-        options, tls = [], pkcs12_conf(cluster.folder, "change-it")
-        conf |= tls | {key.replace(TLS, TLS + "client."): tls[key] for key in tls if "store" in key}
-    options += ["--config", cluster.write("mixed.yaml", yaml.safe_dump(conf))]
+    tls = pkcs12_conf(cluster.folder, "change-it")
+    conf = {"folder": str(cluster.folder)} | tls
+    conf |= {key.replace(TLS, TLS + "client."): tls[key] for key in tls if "store" in key}
+    options = ["--config", cluster.write("mixed.yaml", yaml.safe_dump(conf))]
     done = cluster.txstorm("submit", JOB, "--jar", build_jar(cluster.folder / "classes"), *options)
-    assert ("links are open" if is_open else "links use TLS") in done.err
+    assert "links use TLS" in done.err
     # A tree fails as soon as one branch does, so the last tuples may trail the verdicts.
     wanted = {"*-spout": 2 * COUNT, "relay-*": 2 * COUNT, "record-*": 3 * COUNT}
     until(
@@ -67,17 +62,10 @@ def test_tasks_and_streams_are_numbered_as_nimbus_does(cluster, finished):
 
 
 def test_the_languages_stay_apart_or_fail_visibly(cluster, finished):
-    def ports(*components):
-        return {
-            one.port for one in cluster.info("mixed").executors if one.component_id in components
-        }
-
-    assert not ports("numbers", "relay") & ports("Words", "record")
+    python = cluster.ports("mixed", "numbers", "relay")
+    assert not python & cluster.ports("mixed", "Words", "record")
     assert cluster.errors("mixed") == []
     assert cluster.attempt("rebalance", "mixed", "--workers=1").status == 1
-    if not is_resource_aware(cluster.nimbus.conf()):
-        cluster.nimbus.call(
-            "rebalance", "mixed", storm.RebalanceOptions(0, 1)
-        )  # As Storm's CLI can.
-        until(lambda: cluster.errors("mixed"), lambda: cluster.logs("mixed"))
-        assert "Java" in cluster.errors("mixed")[0]
+    cluster.nimbus.call("rebalance", "mixed", storm.RebalanceOptions(0, 1))  # As Storm's CLI can.
+    until(lambda: cluster.errors("mixed"), lambda: cluster.logs("mixed"))
+    assert "Java" in cluster.errors("mixed")[0]

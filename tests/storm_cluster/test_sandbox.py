@@ -1,30 +1,30 @@
-"""A second sandbox, inside the one that runs the tests."""
+"""The sandbox that runs the tests, and a second one inside it."""
 
 import os
+import subprocess
 from pathlib import Path
 
 from storm_cluster.harness import until
 
 
-def members_of(namespace):
-    members = []
+def in_other_networks():
+    ours, found = os.readlink("/proc/self/ns/net"), []
     for process in Path("/proc").glob("[0-9]*"):
         try:
-            if os.readlink(process / "ns" / "net") == namespace:
-                members.append(process.name)
+            if os.readlink(process / "ns" / "net") != ours:
+                found.append((process / "comm").read_text().strip())
         except OSError:
             continue  # It has ended.
-    return members
+    return found
+
+
+def test_its_only_link_is_loopback():
+    links = subprocess.check_output(["ip", "-brief", "link", "show", "up"], text=True)
+    assert [link.split()[0] for link in links.splitlines()] == ["lo"]
 
 
 def test_it_has_its_own_network_and_nothing_survives_its_death(shell):
-    script = "setsid sleep 999 & ip -brief link show up; readlink /proc/self/ns/net; wait"
-    sandbox = shell.start("txstorm", "sandbox", "sh", "-c", script)
-    until(lambda: "net:" in sandbox.out, lambda: sandbox.err)
-    *links, namespace = sandbox.out.splitlines()
-    assert [link.split()[0] for link in links] == ["lo"]
-    assert namespace != os.readlink("/proc/self/ns/net")
-    assert len(members_of(namespace)) >= 6
-
+    sandbox = shell.start("txstorm", "sandbox", "sleep", "999")
+    until(lambda: in_other_networks().count("java") == 3, lambda: sandbox.err)
     sandbox.popen.kill()
-    until(lambda: not members_of(namespace), lambda: members_of(namespace))
+    until(lambda: not in_other_networks(), in_other_networks)

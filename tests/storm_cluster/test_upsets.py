@@ -149,6 +149,7 @@ def test_rebalance_from_two_workers_to_three(cluster, flow):
 
 
 def test_kill_leaves_no_process(cluster, flow):
+    """Nor the bolts' children, from this worker or any before it."""
     assert flow.send() < set(cluster.workers_left())
     cluster.txstorm("kill", "steady", "--wait=1")
     assert "steady" not in cluster.txstorm("list").out

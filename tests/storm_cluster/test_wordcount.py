@@ -1,23 +1,25 @@
-"""The example, as it ships, on two workers."""
+"""The word count on two workers, by the commands in docs/cluster.md."""
 
 import json
 import random
 import re
-import shutil
 import socket
 from collections import Counter
 from http.client import HTTPConnection
 
 import pytest
 
-from storm_cluster.harness import until
+from storm_cluster.harness import example, until
 from support.processes import ROOT, WORDCOUNT
 from txstorm.cluster.files import load_layout
 
 UI_PORT = 8090
 _random = random.Random(5)
-LINES = [[f"wörd{_random.randrange(300)}" for _ in range(10)] for _ in range(2000)]
-COUNTS = Counter(word for line in LINES for word in line)
+_WORDS = [[f"wörd{_random.randrange(300)}" for _ in range(10)] for _ in range(2000)]
+# The manual has the example count its own source, so comments make that longer.
+LINES = WORDCOUNT.read_text().splitlines() + [" ".join(["#", *words]) for words in _WORDS]
+COUNTS = Counter(word for line in LINES for word in line.split())
+*FIRST_TRY, KILL = example("sh").splitlines()
 
 
 @pytest.fixture(scope="module")
@@ -45,16 +47,16 @@ def ui(cluster):
 
 @pytest.fixture(scope="module")
 def submitted(cluster, ui):
-    job = cluster.folder / "job"
-    job.mkdir()
-    shutil.copy(WORDCOUNT, job)
-    (job / "words.txt").write_text("".join(" ".join(line) + "\n" for line in LINES), "utf-8")
-    return cluster.txstorm("submit", "job/wordcount.py", "--workers=2", "-o", "input=words.txt")
+    (cluster.folder / "examples").mkdir()
+    cluster.write("examples/wordcount.py", "\n".join(LINES))
+    done = cluster.start("sh", "-ec", "\n".join(FIRST_TRY)).wait(200)
+    assert done.status == 0, done.err
+    return done
 
 
 def test_the_counts_are_exact(cluster, submitted):
     def printed():
-        pairs = re.findall(r"(wörd\d+) (\d+)$", cluster.logs("wordcount"), re.MULTILINE)
+        pairs = re.findall(r"^(\S+) (\d+)$", cluster.logs("wordcount"), re.MULTILINE)
         return sorted((word, int(count)) for word, count in pairs)
 
     assert "wordcount is up, on 2 workers" in submitted.err
@@ -64,7 +66,8 @@ def test_the_counts_are_exact(cluster, submitted):
         lambda: cluster.logs("wordcount"),
     )
     assert printed() == sorted(COUNTS.items())
-    assert re.search(r"\nwordcount +ACTIVE +2 +8 ", cluster.txstorm("list").out)
+    assert re.search(r"\nwordcount +ACTIVE +2 +8 ", submitted.out)
+    assert f"\nimport {COUNTS['import']}\n" in submitted.out
 
 
 def test_the_ui_reports_what_was_sent(cluster, submitted, ui):
@@ -92,9 +95,15 @@ def test_tasks_and_streams_are_numbered_as_nimbus_does(cluster, submitted):
 
 
 def test_a_name_in_use_is_refused(cluster, submitted):
-    refused = cluster.attempt("submit", "job/wordcount.py")
+    refused = cluster.attempt("submit", "examples/wordcount.py")
     assert (refused.status, "uploading" in refused.err) == (1, False)
     assert "the name wordcount is in use" in refused.err
+
+
+def test_kill_frees_the_name(cluster, submitted):
+    assert cluster.errors("wordcount") == []
+    assert cluster.run("sh", "-c", KILL).status == 0
+    assert cluster.nimbus.call("getClusterInfo").topologies == []
 
 
 def test_a_module_that_the_node_lacks_is_reported(cluster):

@@ -159,7 +159,10 @@ class Sandbox(_Command):
         ["ui", None, None, "Show that release's UI on this port of 127.0.0.1.", whole_number],
         ["logs", None, None, "A folder to copy the cluster's logs to at the end.", Path],
     ]
-    optFlags = [["resource-aware", None, "Use Storm's resource-aware scheduler."]]
+    optFlags = [
+        ["resource-aware", None, "Use Storm's resource-aware scheduler."],
+        ["fetch", None, "Only fetch Storm's jars, if they are not here yet."],
+    ]
     action = "sandbox:sandbox"
 
     def parseOptions(self, options: Sequence[str] | None = None) -> None:

@@ -4,6 +4,7 @@ import shutil
 
 from txstorm.cli.cluster.manage import say
 from txstorm.cli.cluster.options import Sandbox
+from txstorm.cluster.outcome import SUCCESS
 from txstorm.cluster.sandbox import release
 from txstorm.cluster.sandbox.outside import run_sandbox
 from txstorm.cluster.sandbox.plan import RESOURCE_AWARE
@@ -26,4 +27,6 @@ def sandbox(options: Sandbox) -> int:
         say(f"fetching Storm's jars into {home}")
         release.fetch_release(home)
     release.check_release(home)
+    if options["fetch"]:
+        return SUCCESS
     return run_sandbox(options["command"], home, settings, options["ui"], options["logs"])

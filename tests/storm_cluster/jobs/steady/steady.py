@@ -1,6 +1,7 @@
 """Sends the numbers below the one in the file `limit`, through bolts in every worker."""
 
 import os
+import subprocess
 from pathlib import Path
 
 import iniconfig
@@ -41,6 +42,7 @@ class Sink(Bolt):
 
     def initialize(self, conf, context):
         self.folder = Path(conf["folder"])
+        self.child = subprocess.Popen(["sleep", "999"])  # Only the Supervisor ends it.
 
     def process(self, tup):
         keeps = (self.folder / f"keep-{os.getpid()}").exists()
