@@ -57,7 +57,7 @@ def flow(cluster):
     flow = Flow(cluster)
     job = HERE / "jobs" / "steady" / "steady.py"
     options = "-o", f"folder={cluster.folder}", "-o", f"txstorm.watch.port.offset={WATCH_OFFSET}"
-    cluster.txstorm("submit", job, "--workers=2", *options)
+    cluster.txstorm("submit", job, "--workers=2", *options, "-o", "db.password=hush")
     return flow
 
 
@@ -68,6 +68,11 @@ def test_every_worker_is_watched_from_the_port_of_one(cluster, flow):
     assert {worker["pid"] for worker in view["workers"]} == pids
     assert 'txstorm_acked_total{component="sink"' in get(address, "/metrics")[1]
     assert get(address, "/health") == (200, "ok\n")
+
+
+def test_nimbus_does_not_show_the_password_that_the_spout_got(cluster, flow):
+    shown = cluster.nimbus.call("getTopologyConf", cluster.info("steady").id)
+    assert (json.loads(shown)["folder"], "hush" in shown) == (str(cluster.folder), False)
 
 
 def test_a_stranger_is_turned_away(cluster, flow):

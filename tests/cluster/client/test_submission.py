@@ -9,6 +9,7 @@ from txstorm import Bolt, Grouping, JavaSpout, Spout, Topology
 from txstorm.cluster.storm.client.nimbus import seeds_of
 from txstorm.cluster.storm.client.structure import has_both_languages
 from txstorm.cluster.storm.client.submission import Submission
+from txstorm.cluster.storm.manifest import PASSWORDS_CREDENTIAL, SECRET_CREDENTIAL
 from txstorm.cluster.storm.thrift import storm
 from txstorm.errors import ConfigError, TxStormError
 from txstorm.wire.java import Integer
@@ -81,11 +82,24 @@ def test_refusals(case, message):
 
 def test_the_secret_is_fresh_and_is_no_setting():
     submission = submit(given={SECRET: "mine", AUTHENTICATION: True})
-    (first,), (second,) = (submit().options().creds.creds.values() for _ in range(2))
+    first, second = (submit().options().creds.creds[SECRET_CREDENTIAL] for _ in range(2))
     assert first != second
     assert len(first) == 64
     assert not submission.conf.keys() & {SECRET, AUTHENTICATION}
     assert submit(Mixed, INSECURE).options().creds is None
+
+
+def test_passwords_are_not_shown_unless_a_jvm_may_need_them():
+    class Private(Topology):
+        config = {"a.password": "hush"}
+        words = Words.spec(config={"b.password": "hush"})
+
+    given = {"c.password": "hush"}
+    submission = submit(Private, given)
+    assert "hush" not in repr([submission.conf, submission.structure])
+    passwords = json.loads(submission.options().creds.creds[PASSWORDS_CREDENTIAL])
+    assert passwords == Private.config | given
+    assert submit(Mixed, INSECURE | given).conf["c.password"] == "hush"
 
 
 def test_the_topology_beats_the_cluster_and_the_command_beats_both():

@@ -9,6 +9,8 @@ from txstorm.cluster.storm.boot import Slot
 
 SECRET_CREDENTIAL = "txstorm.secret"
 """The topology credential that authenticates links."""
+PASSWORDS_CREDENTIAL = "txstorm.passwords"
+"""The one with the settings that are not for all to see, as JSON."""
 SURVIVED = "\n[the worker carried on]"
 """Ends each error in the UI that did not end its worker, so that `submit` goes on waiting."""
 

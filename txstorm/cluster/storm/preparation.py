@@ -1,5 +1,6 @@
 """Makes a slot's worker from what was submitted, or says why it must not run."""
 
+import json
 import socket
 from collections.abc import Mapping
 from ipaddress import ip_address
@@ -7,7 +8,7 @@ from typing import Any
 
 from txstorm.cluster.files import load_layout
 from txstorm.cluster.storm.boot import Slot
-from txstorm.cluster.storm.manifest import SECRET_CREDENTIAL, Manifest
+from txstorm.cluster.storm.manifest import PASSWORDS_CREDENTIAL, SECRET_CREDENTIAL, Manifest
 from txstorm.cluster.storm.zookeeper import Placement
 from txstorm.config import KEYS
 from txstorm.errors import AssignmentError, ConfigError, TopologyError
@@ -17,10 +18,10 @@ STORMS_FLUSH_TIMEOUT_MS = 600_000
 
 
 def prepare_layout(
-    slot: Slot, manifest: Manifest, conf: Mapping[str, Any], secret: str | None
+    slot: Slot, manifest: Manifest, conf: Mapping[str, Any], credentials: Mapping[str, str]
 ) -> Layout:
-    conf = dict(conf)
-    if secret:
+    conf = {**conf, **json.loads(credentials.get(PASSWORDS_CREDENTIAL, "{}"))}
+    if secret := credentials.get(SECRET_CREDENTIAL):
         conf |= {KEYS["authentication"]: True, KEYS["secret"]: secret}
     if conf.get(KEYS["flush_timeout_ms"]) == STORMS_FLUSH_TIMEOUT_MS:
         del conf[KEYS["flush_timeout_ms"]]  # Every cluster passes this default on.

@@ -54,7 +54,7 @@ def open_station(reactor: Any, description: Path) -> Station:
         if placement is None:
             sys.exit(f"storm-worker: {slot.topology_id} no longer has port {slot.port} here")
         heartbeat.executors, host = placement.executors, placement.address.host
-        layout = prepare_layout(slot, manifest, conf, state.read_secret())
+        layout = prepare_layout(slot, manifest, conf, state.read_credentials())
         check_placement(placement, layout)
         worker = Worker(reactor, layout, placement.address, placement.assignment)
         cross = make_crossing(reactor)

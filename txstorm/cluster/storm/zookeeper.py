@@ -17,7 +17,6 @@ from twisted.logger import Logger
 from twisted.python.threadpool import ThreadPool
 
 from txstorm.cluster.storm.boot import Slot
-from txstorm.cluster.storm.manifest import SECRET_CREDENTIAL
 from txstorm.cluster.storm.thrift import ThriftError, pack, storm, unpack
 from txstorm.errors import AssignmentError
 from txstorm.worker.assignment import Address, Assignment
@@ -102,9 +101,9 @@ class ClusterState:
         active = base is not None and base.status == storm.TopologyStatus.ACTIVE
         return ours and Placement(Assignment(status.version + 1, executors, active), ours)
 
-    def read_secret(self) -> str | None:
+    def read_credentials(self) -> dict[str, str]:
         credentials = self._read(f"/credentials/{self._slot.topology_id}", storm.Credentials)
-        return credentials and (credentials.creds or {}).get(SECRET_CREDENTIAL)
+        return (credentials and credentials.creds) or {}
 
     def read_statistics(self) -> Any:
         return self._read(self._statistics, storm.ClusterWorkerHeartbeat)

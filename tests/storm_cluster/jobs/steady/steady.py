@@ -16,6 +16,7 @@ class Numbers(Spout):
     def initialize(self, conf, context):
         self.folder = Path(conf["folder"])
         assert "/resources/" in iniconfig.__file__, "requirements.txt should have sent it"
+        assert conf["db.password"] == "hush"
         self.sent = set(map(int, (self.folder / "acked").read_text().split()))
 
     def activate(self):

@@ -9,9 +9,9 @@ from typing import Any
 from txstorm.cluster.storm.client import slots, support
 from txstorm.cluster.storm.client.nimbus import PORT, SEEDS
 from txstorm.cluster.storm.client.structure import to_thrift
-from txstorm.cluster.storm.manifest import SECRET_CREDENTIAL
+from txstorm.cluster.storm.manifest import PASSWORDS_CREDENTIAL, SECRET_CREDENTIAL
 from txstorm.cluster.storm.thrift import storm
-from txstorm.config import KEYS
+from txstorm.config import KEYS, is_secret
 from txstorm.errors import ClusterError, ConfigError
 from txstorm.topology import Topology
 from txstorm.topology.layout import Layout
@@ -79,15 +79,21 @@ class Submission:
         in_file = {key: value for key, value in topology.config.items() if key not in given}
         sent = _portable(in_file, needed=False) | _portable(given, needed=True) | ours
         self.conf = {key: value for key, value in sent.items() if key not in _NEVER_SENT}
+        # A JVM worker can find a password only among the settings.
+        hidden = [] if self.layout.java_components else list(filter(is_secret, self.conf))
+        self._passwords = {key: self.conf.pop(key) for key in hidden}
         confs = {
-            name: _portable(spec.config, needed=self.layout.components[name].is_java)
+            name: _component_conf(spec.config, self.layout.components[name].is_java)
             for name, spec in specs_of(topology).items()
         }
         self.structure = to_thrift(self.layout, confs)
 
     def options(self) -> Any:
-        """Anyone may read a topology's settings, so the secret goes as a credential."""
-        credentials = storm.Credentials({SECRET_CREDENTIAL: secrets.token_hex()})
+        """Anyone may read a topology's settings, so secrets go as credentials."""
+        secret, passwords = secrets.token_hex(), json.dumps(self._passwords)
+        credentials = storm.Credentials(
+            {SECRET_CREDENTIAL: secret, PASSWORDS_CREDENTIAL: passwords}
+        )
         return storm.SubmitOptions(
             storm.TopologyStatus.ACTIVE, None if self.layout.java_components else credentials
         )
@@ -131,6 +137,12 @@ def _launch_options(node_python: str) -> list[str]:
 
 def _words(options: str | list[str] | None) -> list[str]:
     return options.split() if isinstance(options, str) else list(options or ())
+
+
+def _component_conf(conf: Mapping[str, Any], is_java: bool) -> dict[str, Any]:
+    """A Python component finds its passwords in the topology's file."""
+    shown = {key: value for key, value in conf.items() if is_java or not is_secret(key)}
+    return _portable(shown, needed=is_java)
 
 
 def _portable(conf: Mapping[str, Any], needed: bool) -> dict[str, Any]:
