@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from txstorm.config import KEYS
+from txstorm.config import KEYS, is_secret
 from txstorm.errors import ConfigError
 from txstorm.mistakes import suggest
 
@@ -74,7 +74,8 @@ class StreamparseProject:
     def config_for_nodes(self) -> str:
         """What a worker needs of config.json, which leaves out its hosts and passwords."""
         folder = self.topology.parent.relative_to(self.root).as_posix()
-        envs = {self.env: {"options": self.options}} if self.env else {}
+        options = {key: value for key, value in self.options.items() if not is_secret(key)}
+        envs = {self.env: {"options": options}} if self.env else {}
         return json.dumps({"topology_specs": folder, "envs": envs})
 
     def _choose(self, envs: dict[str, Any], wanted: object) -> str | None:
