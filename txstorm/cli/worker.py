@@ -161,6 +161,10 @@ class WorkerService(Service):
         # Tuples live in queues just long enough to be scanned by each default collection.
         gc.freeze()
         gc.set_threshold(GC_THRESHOLD)
+        if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
+            # A woken thread needs the GIL, so it gains nothing by preempting the one that holds it.
+            with suppress(OSError):
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
     def _watch_reactor(self) -> None:
         """A call that never releases the GIL stops the reactor too, so only C can say where."""
