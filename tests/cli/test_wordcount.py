@@ -24,7 +24,7 @@ def count(shell, workers, *options):
     )
 
 
-@pytest.mark.parametrize(("name", "workers"), zip(TEXTS, [3, 2, 1], strict=True))
+@pytest.mark.parametrize(("name", "workers"), [("empty", 3), ("english", 2), ("foreign", 1)])
 def test_counts_equal_counters(shell, name, workers):
     (shell.folder / "in.txt").write_text(TEXTS[name], encoding="utf-8")
     done = count(shell, workers)

@@ -42,7 +42,9 @@ def test_false_lengths_are_refused(kind, plain):
         unpack(kind, gzip.compress(plain))
 
 
-@pytest.mark.parametrize("data", [b"", b"text", pack(ASSIGNMENT)[:-9], pack(ASSIGNMENT)[:12] * 3])
+@pytest.mark.parametrize(
+    "data", [b"", b"text", pack(ASSIGNMENT)[:-9], pack(ASSIGNMENT)[:12] * 3], ids=len
+)
 def test_bad_gzip_is_refused(data):
     with pytest.raises(ThriftError):
         unpack(storm.Assignment, data)
