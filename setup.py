@@ -1,5 +1,6 @@
 """Compiles the hot path where a C compiler exists. The metadata is in setup.cfg."""
 
+import multiprocessing
 import os
 from pathlib import Path
 
@@ -37,6 +38,8 @@ setup(
     cmdclass={"build_ext": BuildAllOrNothing},
     ext_modules=cythonize(
         [extension(source) for source in sorted((typed | twins).values())],
+        # Any other way of starting a process would run this file again.
+        nthreads=os.cpu_count() if multiprocessing.get_start_method() == "fork" else 0,
         build_dir="build/cython",
         compiler_directives={"language_level": 3, "annotation_typing": False, "auto_pickle": False},
     ),

@@ -33,6 +33,7 @@ def start(shell, step):
 
 
 @pytest.mark.parametrize("step", FINITE, ids=lambda step: step[2].partition("\n")[0])
+@pytest.mark.large
 def test_a_command_prints_what_the_tutorial_shows(shell, step):
     run, lines = start(shell, step)
     typed = "".join(f"{line[6:]}\n" for line in lines if line.startswith("(Pdb) "))

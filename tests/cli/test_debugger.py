@@ -81,6 +81,7 @@ def command_for(shell, how, job):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.large
 def test_nothing_times_out_or_disturbs_the_prompt_while_it_waits(shell, kind):
     job = shell.topology(JOB.format(kind=kind, first=3))
     terminal = Terminal(shell, "txstorm", "run", job, *IMPATIENT)

@@ -86,6 +86,7 @@ def test_a_tuple_that_fails_for_good_ends_even_an_endless_run(job):
     ("code", "cause"),
     [(KILL_ONCE, "killed by signal 9"), ("code=os._exit(0)", "exited with status 0")],
 )
+@pytest.mark.large
 def test_a_workers_death_ends_the_run(job, code, cause):
     run = job(code).wait()
     assert run.status == 1

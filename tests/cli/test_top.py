@@ -68,6 +68,7 @@ class Terminal:
         os.close(self.slave)
 
 
+@pytest.mark.large
 def test_top_finds_a_plain_run_and_follows_it_to_its_end(shell):
     run = shell.start("txstorm", "run", shell.topology(JOB), "--workers=2")
     until(lambda: len([*shell.folder.glob("txstorm-*/[01]")]) == 2, lambda: run.err)

@@ -86,6 +86,7 @@ def test_both_ends_say_why_a_link_fails(shell, server, client, at_server, at_cli
     assert not re.search("hunter2|swordfish|Traceback", listener.err + sender.err)
 
 
+@pytest.mark.large
 def test_a_refusal_ends_send_and_a_secret_in_argv_draws_a_warning(shell):
     (port,) = free_ports(1)
     sender = send(shell, {}, f"127.0.0.1:{port}", "-o", "storm.zookeeper.topology.auth.payload=xyz")
@@ -94,6 +95,7 @@ def test_a_refusal_ends_send_and_a_secret_in_argv_draws_a_warning(shell):
     assert failure.endswith(diagnosis.REFUSED)
 
 
+@pytest.mark.large
 def test_listen_names_the_wrong_dialect(shell):
     listener, address = listen(shell, {})
     payload = Kryo("1.2.4").dump_tuple(1, 4, {}, ["word", 1])
@@ -116,6 +118,7 @@ def test_send_holds_back_from_a_server_in_another_dialect(shell):
     assert (listener.wait(5).status, listener.out) == (130, "")
 
 
+@pytest.mark.large
 def test_send_notices_a_lost_link_while_it_waits_for_input(shell):
     listener, address = listen(shell, {}, "--raw", "--load=3=0.5")
     sender = shell.start("txstorm", "wire", "send", address, stdin=subprocess.PIPE)
