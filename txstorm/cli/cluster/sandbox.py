@@ -20,7 +20,7 @@ def sandbox(options: Sandbox) -> int:
     release.check_tools(with_maven=must_fetch)
     if options["ui"] and not release.has_ui(home):
         raise ClusterError(
-            "Storm's UI is not among the jars from Maven: unpack a release of Storm 2.8, "
+            "the sandbox does not fetch Storm's UI: unpack a release of Storm 2.8, "
             "and name its folder with --storm"
         )
     if must_fetch:
