@@ -35,10 +35,18 @@ class ReportTests(transports.TransportTestCase):
         (link,) = server.links
         peer.transport.getHandle().setsockopt(SOL_SOCKET, SO_RCVBUF, 65536)
         link.transport.getHandle().setsockopt(SOL_SOCKET, SO_SNDBUF, 4096)
-        for _ in range(100):
+
+        def report():
             server.report_backpressure(range(2000), [])
             server.report_load(dict.fromkeys(range(100), 1.0))
+
+        self.reports_written = 0
+        while not link.transport.producerPaused:  # However much the kernel takes.
+            report()
+            self.reports_written += 2
             link.transport.doWrite()
+        for _ in range(100):
+            report()
         return server, link, peer
 
     async def test_both_kinds_arrive_in_each_dialect(self):
@@ -109,7 +117,7 @@ class ReportTests(transports.TransportTestCase):
         await until(lambda: peer.data.endswith(bytes(8) + b"\xff\x37"))
         *earlier, last, _ = frames_in(peer.data)
         assert list(load_backpressure(last.payload, "2.8.8").free) == [7]
-        assert len(earlier) < 200
+        assert len(earlier) <= self.reports_written
 
     async def test_a_client_that_does_not_read_cannot_hold_up_closing(self):
         server, link, _ = await self.stalled()
