@@ -42,6 +42,11 @@ KINDS = ["def", "async def"]
 IMPATIENT = ("-o", "topology.message.timeout.secs=0.5", "-o", "txstorm.hang.secs=0.8")
 
 
+def take_the_terminal():
+    fcntl.ioctl(0, termios.TIOCSCTTY)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Tests run in the background inherit it ignored.
+
+
 class Terminal:
     """Runs a command with a pseudo-terminal as its controlling one."""
 
@@ -50,7 +55,7 @@ class Terminal:
         self.process = shell.start(
             *command,
             **dict.fromkeys(["stdin", "stdout", "stderr"], slave),
-            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY),
+            preexec_fn=take_the_terminal,
         )
         self._slave = slave
         self.text = ""

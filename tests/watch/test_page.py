@@ -116,7 +116,10 @@ def test_dozens_of_components_with_cycles_do_not_overlap(run, tab, width, scheme
     tab.emulate_media(color_scheme=scheme)
     view = picture(histories(tangle(40)))
     show(tab, run, view)
-    boxes = tab.locator(".card").evaluate_all("all => all.map(e => e.getBoundingClientRect())")
+    # In one call, since a redraw in between would leave cards that have no size.
+    boxes = tab.evaluate(
+        "[...document.querySelectorAll('.card')].map(card => card.getBoundingClientRect())"
+    )
     assert (len(boxes), tab.locator(".edge").count()) == (40, len(view.edges))
     for pair in combinations(boxes, 2):
         assert any(
