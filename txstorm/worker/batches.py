@@ -1,9 +1,8 @@
 """The task and executor of a `BatchingBolt`."""
 
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from math import inf
 from typing import Any, NamedTuple
 
@@ -11,15 +10,13 @@ from txstorm.config import KEYS
 from txstorm.errors import TopologyError
 from txstorm.topology.batching import TicklessBatchingBolt
 from txstorm.topology.tuples import Tuple
+from txstorm.worker.anchoring import ContextAnchoredTask, call_inputs
 from txstorm.worker.bolt_executor import BoltExecutor
 from txstorm.worker.bolt_task import BoltTask
 from txstorm.worker.faults import refuse_awaitable
 from txstorm.worker.queues import Queues
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.stats import log
-
-# The batch of the call that this code is part of. Tasks that it starts inherit the same mapping.
-_batches: ContextVar[Mapping[BoltTask, list[Tuple]]] = ContextVar("batches")
 
 
 class Batch(NamedTuple):
@@ -30,7 +27,7 @@ class Batch(NamedTuple):
         return sum([tup.weight for tup in self.tups])
 
 
-class BatchingTask(BoltTask):
+class BatchingTask(ContextAnchoredTask):
     """A batch is open while it takes tuples, and then closed until it has been processed."""
 
     on_close: Callable[["BatchingTask"], None]
@@ -115,26 +112,17 @@ class BatchingTask(BoltTask):
     @contextmanager
     def anchoring(self, batch: Batch) -> Iterator[None]:
         anchors: dict[BoltTask, list[Tuple]] = {self: batch.tups}
-        token = _batches.set(anchors)
+        token = call_inputs.set(anchors)
         try:
             yield
         finally:
             anchors.clear()  # A task that outlives the call has nothing to do with its batch.
-            _batches.reset(token)
+            call_inputs.reset(token)
             self._closed_count -= len(batch.tups)
             self._closed_weight -= batch.weight()
 
-    def emit(
-        self,
-        tup: Any,
-        stream: str | None = None,
-        anchors: Iterable[Tuple] | None = None,
-        direct_task: int | None = None,
-        need_task_ids: bool = False,
-    ) -> list[int] | None:
-        if anchors is None and self.auto_anchor and self in (batches := _batches.get({})):
-            anchors = [parent for parent in batches[self] if parent.root and not parent.settled]
-        return super().emit(tup, stream, anchors, direct_task, need_task_ids)
+    def anchors_among(self, inputs: list[Tuple]) -> list[Tuple]:
+        return [parent for parent in inputs if parent.root and not parent.settled]
 
 
 class BatchingExecutor(BoltExecutor):

@@ -7,6 +7,7 @@ from txstorm.topology.streams import OutputStream
 from txstorm.topology.system import ACKER
 from txstorm.worker.acker import Acker
 from txstorm.worker.acker_executor import AckerExecutor
+from txstorm.worker.anchoring import ContextAnchoredTask
 from txstorm.worker.batches import BatchingExecutor, BatchingTask
 from txstorm.worker.bolt_executor import BoltExecutor
 from txstorm.worker.bolt_task import BoltTask
@@ -16,7 +17,7 @@ from txstorm.worker.hangs import HangWatch
 from txstorm.worker.host import Host
 from txstorm.worker.lanes import Doorbell, ReceiveQueue
 from txstorm.worker.on_reactor.batches import AsyncBatchingExecutor
-from txstorm.worker.on_reactor.bolt import AsyncBoltExecutor, AsyncBoltTask
+from txstorm.worker.on_reactor.bolt import AsyncBoltExecutor
 from txstorm.worker.on_reactor.spout import AsyncSpoutExecutor
 from txstorm.worker.queues import Queues
 from txstorm.worker.runtime import Runtime
@@ -28,7 +29,7 @@ from txstorm.worker.tally import Tally
 # By whether the bolt batches, and whether it is async.
 _BOLT_KINDS: dict[tuple[bool, bool], tuple[type[BoltTask], type[BoltExecutor]]] = {
     (False, False): (BoltTask, BoltExecutor),
-    (False, True): (AsyncBoltTask, AsyncBoltExecutor),
+    (False, True): (ContextAnchoredTask, AsyncBoltExecutor),
     (True, False): (BatchingTask, BatchingExecutor),
     (True, True): (BatchingTask, AsyncBatchingExecutor),
 }

@@ -1,10 +1,9 @@
 """A bolt whose `process` is `async def`."""
 
 from collections.abc import Iterable, Mapping
-from contextvars import ContextVar
-from typing import Any
 
 from txstorm.topology.tuples import Tuple
+from txstorm.worker.anchoring import call_inputs
 from txstorm.worker.bolt_executor import BoltExecutor
 from txstorm.worker.bolt_task import BoltTask
 from txstorm.worker.cycles import Cycle
@@ -12,23 +11,6 @@ from txstorm.worker.lanes import Lane, ReceiveQueue
 from txstorm.worker.on_reactor.calls import Call, Calls
 from txstorm.worker.on_reactor.executor import AsyncExecutor
 from txstorm.worker.runtime import Runtime
-
-# The input of the call that this code is part of. Tasks that it starts inherit the same mapping.
-_inputs: ContextVar[Mapping[BoltTask, Tuple]] = ContextVar("inputs")
-
-
-class AsyncBoltTask(BoltTask):
-    def emit(
-        self,
-        tup: Any,
-        stream: str | None = None,
-        anchors: Iterable[Tuple] | None = None,
-        direct_task: int | None = None,
-        need_task_ids: bool = False,
-    ) -> list[int] | None:
-        if anchors is None and self.auto_anchor and self in (inputs := _inputs.get({})):
-            anchors = [inputs[self]]
-        return super().emit(tup, stream, anchors, direct_task, need_task_ids)
 
 
 class AsyncBoltExecutor(AsyncExecutor, BoltExecutor):
@@ -71,8 +53,8 @@ class AsyncBoltExecutor(AsyncExecutor, BoltExecutor):
 
     async def _process(self, call: Call, lane: Lane, tup: Tuple) -> None:
         task = self.tasks[lane.task]
-        inputs = {task: tup}
-        _inputs.set(inputs)
+        inputs = {task: [tup]}
+        call_inputs.set(inputs)
         task.begin(tup)
         try:
             await self.calls.finish(call, task.instance.process(tup))
