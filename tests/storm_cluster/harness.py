@@ -4,13 +4,16 @@ import os
 import re
 import shutil
 import subprocess
-import time
+from functools import partial
 from pathlib import Path
 
+from support import processes
 from support.processes import ROOT, Shell
 from txstorm.cluster.storm.client.nimbus import Nimbus
 
 HERE = Path(__file__).parent
+
+until = partial(processes.until, patience=100, interval=0.2)
 
 
 class Cluster(Shell):
@@ -80,13 +83,6 @@ class Cluster(Shell):
         for topology in self.nimbus.call("getClusterInfo").topologies:
             self.txstorm("kill", topology.name, "--wait=0")
         super().close()
-
-
-def until(condition, explain=str):
-    deadline = time.monotonic() + 100
-    while not condition():
-        assert time.monotonic() < deadline, explain()
-        time.sleep(0.2)
 
 
 def example(language):

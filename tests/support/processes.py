@@ -81,11 +81,11 @@ class Shell:
             process.popen.wait()
 
 
-def until(condition, explain=str):
-    deadline = time.monotonic() + 40
+def until(condition, explain=str, patience=40, interval=0.02):
+    deadline = time.monotonic() + patience
     while not condition():
         assert time.monotonic() < deadline, explain()
-        time.sleep(0.02)
+        time.sleep(interval)
 
 
 def free_ports(count):
