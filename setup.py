@@ -30,8 +30,12 @@ def extension(source: Path) -> Extension:
 
 
 package = Path("txstorm")
-# A .pxd gives C types to the .py beside it, unless that has a .pyx twin to stand in for it.
-typed = {path.with_suffix(""): path.with_suffix(".py") for path in package.rglob("*.pxd")}
+# A .pxd gives C types to any .py beside it, unless that has a .pyx twin to stand in for it.
+typed = {
+    path.with_suffix(""): path
+    for path in package.rglob("*.py")
+    if path.with_suffix(".pxd").exists()
+}
 twins = {path.with_suffix(""): path for path in package.rglob("*.pyx")}
 
 setup(
@@ -41,6 +45,11 @@ setup(
         # Any other way of starting a process would run this file again.
         nthreads=os.cpu_count() if multiprocessing.get_start_method() == "fork" else 0,
         build_dir="build/cython",
-        compiler_directives={"language_level": 3, "annotation_typing": False, "auto_pickle": False},
+        compiler_directives={
+            "language_level": 3,
+            "annotation_typing": False,
+            "auto_pickle": False,
+            "binding": False,
+        },
     ),
 )

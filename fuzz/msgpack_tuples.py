@@ -12,7 +12,7 @@ import msgspec
 
 with atheris.instrument_imports(include=["txstorm"]):
     from txstorm.topology.streams import OutputStream
-    from txstorm.wire import control
+    from txstorm.wire import control, runs
     from txstorm.wire.packing import UnpackError
     from txstorm.wire.runs import RECORD, Run
     from txstorm.worker._tuple_queue import TupleQueue
@@ -24,14 +24,13 @@ SENDER = control.Sender("127.0.0.1:6700", 1, 2)
 def check(data: bytes) -> None:
     with suppress(msgspec.DecodeError, UnicodeDecodeError):
         control.decode(data)
-    for read in Run.unpack, Run.salvage:
-        with suppress(UnpackError):
-            load(read(data))
+    with suppress(UnpackError):
+        load(runs.decode(data))
 
 
 def load(run: Run) -> None:
     queue = TupleQueue()
-    loaded = queue.load(run.records, run.items, {1: STREAMS}, 1)
+    loaded = queue.load(run, {1: STREAMS}, 1)
     assert loaded == queue.size() <= run.count
     for _ in range(loaded):
         tup = queue.pop()
@@ -40,7 +39,8 @@ def load(run: Run) -> None:
 
 def run_of(value: object) -> bytes:
     records = RECORD.pack(1, 1, 1, 0, 0) + RECORD.pack(1, 2, 3, -1, 1)
-    return Run(SENDER, False, 0, records, [value, "word", 1, {2: 3}]).pack()
+    cells = b"\xff\x04word\xfd" + bytes(8) + b"\xff"
+    return runs.encode(Run(SENDER, False, 0, records, cells, runs.pack_items([value, {2: 3}])))
 
 
 values = [None, 1.5, b"ab", [1, (2, {3})], {(1,): "\ud800"}, 2**70, Decimal("1.5"), UUID(int=1)]

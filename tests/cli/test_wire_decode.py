@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from support import vectors
 from support.processes import ROOT
+from support.runs import run_of
 from txstorm.cli.wire.decode import _Stream, _unhex
 from txstorm.cli.wire.options import InputError
 from txstorm.cli.wire.records import Describer
@@ -19,7 +20,7 @@ from txstorm.transport import MessageBatch, TaskMessage
 from txstorm.wire import control, java, kryo
 from txstorm.wire.frames import Backpressure, Control, SaslToken
 from txstorm.wire.reports import BackpressureStatus, dump_backpressure, dump_load
-from txstorm.wire.runs import RECORD, Run
+from txstorm.wire.runs import encode
 
 DECODE = ["txstorm", "wire", "decode"]
 
@@ -48,7 +49,7 @@ def test_every_kind_of_frame(shell):
         False,
         [control.State(control.Phase.RUNNING)],
     )
-    run = Run(sender, False, 40, RECORD.pack(1, 4, 2, 5, 6), ["a", b"\xff"])
+    run = run_of([(1, 4, 2, 5, 6)], [b"\xff"], b"\x01a\xff", sender=sender, first_tuple=40)
     data = [
         Control.SASL_START.serialize(),
         SaslToken(b"rspauth=1").serialize(),
@@ -56,7 +57,7 @@ def test_every_kind_of_frame(shell):
         framed(-1, dump_load({1: 0.5})),
         tuple_frame(["a", java.Integer(1)]),
         framed(0, control.encode(state)),
-        framed(2, run.pack()),
+        framed(2, encode(run)),
         framed(2, b"\xff" * 100),
     ]
     done = decode(shell, b"".join(data))

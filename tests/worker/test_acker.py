@@ -4,7 +4,7 @@ from support import vectors
 from support.rig import sink, source, topology
 from txstorm.topology import fields_index
 from txstorm.topology.tuples import new_tuple
-from txstorm.wire.runs import RECORD, Run
+from txstorm.wire.runs import RECORD, decode
 
 
 @pytest.mark.parametrize("case", vectors.load("acker"), ids=lambda case: case["name"])
@@ -38,7 +38,7 @@ def test_a_root_goes_to_the_acker_that_storm_would_pick(rig):
     rig.passes = lambda port, message: port == 1 or not sent.append(message)
     rig.start(topology(spout=spout), ["spout"], ["__acker"], conf={"topology.acker.executors": 3})
     rig.advance(1)
-    runs = [(message.task, Run.unpack(message.message)) for message in sent if message.task]
+    runs = [(message.task, decode(message.message)) for message in sent if message.task]
     roots = [(task, each[3]) for task, run in runs for each in RECORD.iter_unpack(run.records)]
     assert len(roots) == 50
     assert all(task == 1 + fields_index([root], 3) for task, root in roots)

@@ -185,7 +185,7 @@ def test_no_task_sees_anothers_change_to_a_value(rig, hands):
 
 @pytest.mark.parametrize("serialize", [False, True])
 def test_local_tuples_are_serialised_only_on_request(rig, serialize):
-    seen, text = [], "long enough not to be interned"
+    seen, text = [], b"bytes pass by reference"
     s = source([text]).spec()
     conf = {"topology.testing.always.try.serialize": serialize}
     rig.start(topology(s=s, z=sink(seen).spec(inputs=s)), conf=conf).finish()

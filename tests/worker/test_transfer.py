@@ -6,9 +6,10 @@ import pytest
 from msgpack import ExtType
 
 from support.rig import place, sink, source, topology
+from support.runs import run_of
 from txstorm.interfaces import ConnectionStatus
 from txstorm.topology.layout import Layout
-from txstorm.wire.runs import RECORD, Run
+from txstorm.wire.runs import RECORD, decode, encode
 from txstorm.worker.assignment import Address
 
 
@@ -37,6 +38,12 @@ class Line:
         self.rig.clients[0].send(task, payload)
         self.rig.settle()
 
+    def inject_next_run(self, values, second_record=None):
+        run = self.capture_run()
+        records = [RECORD.unpack(run.records)] * len(values)
+        records[1] = second_record or records[1]
+        self.inject(4, encode(run_of(records, values, like=run, first_tuple=1)))
+
     def capture_run(self):
         runs = []
         self.rig.passes = lambda port, message: (
@@ -44,7 +51,7 @@ class Line:
         )
         self.feed(["captured"])
         self.rig.passes = lambda *_: True
-        return Run.unpack(runs[-1])
+        return decode(runs[-1])
 
 
 def test_a_full_task_takes_only_its_credit_and_holds_up_no_other(rig):
@@ -112,40 +119,32 @@ def test_a_restarted_sender_numbers_its_runs_afresh(rig):
 
 def test_a_repeated_run_is_ignored(rig):
     line = Line(rig)
-    line.inject(4, line.capture_run().pack())
+    line.inject(4, encode(line.capture_run()))
     assert line.z == ["captured"]
 
 
 def test_a_run_without_credit_is_refused(rig):
     line = Line(rig, conf={"topology.executor.receive.buffer.size": 20})
-    run = line.capture_run()
-    run.first_tuple, run.records, run.items = 1, run.records * 11, run.items * 11
-    line.inject(4, run.pack())
+    line.inject_next_run(["more"] * 11)
     assert (line.z, rig.stats.dropped) == (["captured"], 11)
 
 
 def test_a_malformed_tuple_is_dropped_alone(rig):
     line = Line(rig)
-    run = line.capture_run()
-    run.first_tuple, run.items = 1, ["before", "bad", "after"]
-    run.records += RECORD.pack(2, 99, 1, 0, 0) + run.records
-    line.inject(4, run.pack())
+    line.inject_next_run(["before", "bad", "after"], second_record=(2, 99, 1, 0, 0))
     assert (line.z, rig.stats.dropped) == (["captured", "before", "after"], 1)
 
 
 def test_a_value_that_will_not_unpack_costs_only_its_tuple(rig):
     line = Line(rig)
-    run = line.capture_run()
-    run.first_tuple, run.records = 1, run.records * 3
-    run.items = ["before", ExtType(99, b""), "after"]
-    line.inject(4, run.pack())
+    line.inject_next_run(["before", ExtType(99, b""), "after"])
     assert (line.z, rig.stats.dropped) == (["captured", "before", "after"], 1)
 
 
 @pytest.mark.parametrize("task", [-1, 2, 32767])
 def test_a_run_for_a_foreign_task_is_dropped_and_stops_nothing(rig, task):
     line = Line(rig)
-    line.inject(task, line.capture_run().pack())
+    line.inject(task, encode(line.capture_run()))
     line.feed(["still running"])
     assert (line.z, rig.stats.dropped) == (["captured", "still running"], 1)
 

@@ -1,14 +1,17 @@
 import copy
 import pickle
+import struct
 import sys
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgpack import ExtType
 
+from support.runs import BLANK, run_of
 from txstorm.topology.streams import OutputStream
 from txstorm.topology.tuples import Tuple, new_tuple
-from txstorm.wire.runs import RECORD
+from txstorm.wire.runs import BROKEN, RECORD, Run
 from txstorm.worker._acking import XorLog, random_id
 from txstorm.worker._tuple_queue import TupleQueue
 
@@ -32,6 +35,11 @@ def fill(queue, rows):
         queue.append(tup)
 
 
+def export(queue, max_tuples, max_weight):
+    *tuples, weight = queue.export(max_tuples, max_weight)
+    return Run(BLANK.sender, False, 0, *tuples), weight
+
+
 def empty(queue):
     tuples = [queue.pop() for _ in range(queue.size())]
     return [
@@ -53,16 +61,66 @@ def test_tuples_come_out_as_they_went_in(some, repeats, run_length):
     fill(direct, many)
     fill(sender, many)
     while sender.size():
-        records, items, weight = sender.export(run_length, 10**6)
-        assert receiver.load(records, items, SOURCES, 10) == weight // 10 <= run_length
+        run, weight = export(sender, run_length, 10**6)
+        assert receiver.load(run, SOURCES, 10) == weight // 10 <= run_length
     assert empty(direct) == empty(receiver) == expected
 
 
 def test_a_run_has_the_documented_layout_and_stops_at_its_weight():
     queue = TupleQueue()
     fill(queue, [(STREAMS[1], 32767, {-2: 3, 4: 5})] * 4)
-    assert queue.export(9, 5) == (RECORD.pack(32767, 2, 2, -2, 3), [0, {4: 5}], 10)
-    assert queue.export(9, 29)[2] == 20
+    run, weight = export(queue, 9, 5)
+    assert (run.records, run.values(), weight) == (RECORD.pack(32767, 2, 2, -2, 3), [0, {4: 5}], 10)
+    assert export(queue, 9, 29)[1] == 20
+
+
+EDGE_VALUES = ["", "a" * 252, "a" * 253, "\x00\x7f", "\x80", "é", "\ud800", None, True, b"a", [1]]
+EDGE_VALUES += [0, -1, 2**63 - 1, 2**63, -(2**63), -(2**63) - 1, -0.0, 1.0, float("inf"), 5e-324]
+
+
+@given(
+    st.lists(st.sampled_from(EDGE_VALUES) | st.text() | st.integers() | st.floats(), max_size=40)
+)
+def test_each_value_keeps_its_type_and_content(values):
+    direct, sender, receiver = TupleQueue(), TupleQueue(), TupleQueue()
+    for value in values:
+        for queue in direct, sender:
+            queue.append(new_tuple(STREAMS[1], 1, [value], 1))
+    run, _ = export(sender, 99, 99)
+    receiver.load(run, SOURCES, 1)
+    found = [[row[3][0] for row in empty(queue)] for queue in (direct, receiver)]
+    assert repr(found[0]) == repr(found[1]) == repr(run.values()) == repr(values)
+
+
+def test_either_build_reads_every_kind_of_cell():
+    cells = b"\x02ab\x00" + struct.pack("<BqBdB", 253, -5, 254, 1.5, 255)
+    queue = TupleQueue()
+    queue.load(run_of([(1, 2, 1, 0, 0)] * 5, [None], cells), SOURCES, 1)
+    assert [row[3][0] for row in empty(queue)] == ["ab", "", -5, 1.5, None]
+
+
+@pytest.mark.parametrize(
+    "cell", [b"", b"\x03ab", b"\x02a\x80\x01b", b"\xfd" + bytes(7), b"\xff\x01b"]
+)
+def test_a_malformed_cell_ends_its_run(cell):
+    queue = TupleQueue()
+    assert queue.load(run_of([(1, 2, 1, 0, 0)] * 3, [], b"\x01a" + cell), SOURCES, 1) == 1
+    assert [row[3] for row in empty(queue)] == [("a",)]
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from([1, 2, 9]), st.integers(0, 2)), max_size=6),
+    st.lists(st.sampled_from([0, 1, 2, 97, 128, 253, 254, 255, 255]), max_size=30).map(bytes),
+    st.lists(st.sampled_from([None, {1: 2}, ExtType(99, b"")]), max_size=4),
+)
+def test_any_cells_load_as_the_values_that_they_stand_for(shapes, cells, items):
+    records = [(1, stream, count, 3, 4) for stream, count in shapes]
+    run = run_of(records, items, cells)
+    values = [ExtType(99, b"") if value is BROKEN else value for value in run.values()]
+    from_cells, from_items = TupleQueue(), TupleQueue()
+    from_cells.load(run, SOURCES, 1)
+    from_items.load(run_of(records, values), SOURCES, 1)
+    assert repr(empty(from_cells)) == repr(empty(from_items))
 
 
 def test_a_malformed_tuple_is_skipped_alone():
@@ -71,7 +129,7 @@ def test_a_malformed_tuple_is_skipped_alone():
     records.append((1, 2, 2**32 - 1, 0, 0))
     items = ["first", "no such task", "no such stream", "bad edges", {1: 2**64}, "last"]
     queue = TupleQueue()
-    assert queue.load(b"".join(RECORD.pack(*one) for one in records), items, SOURCES, 1) == 2
+    assert queue.load(run_of(records, items), SOURCES, 1) == 2
     assert [row[3] for row in empty(queue)] == [("first",), ("last",)]
 
 

@@ -1,5 +1,6 @@
 """A run: the tuples for one task that travel in one task message, as one msgpack array."""
 
+from collections.abc import Iterator
 from struct import Struct
 from typing import Any
 
@@ -10,53 +11,69 @@ from txstorm.wire.packing import UnpackError, pack, split, unpack
 
 RUN_OVERHEAD = 512  # More than a run takes beside its tuples.
 RECORD = Struct("<hHIqq")
-"""What a run says of each tuple: source task, stream number, item count, root and edge."""
+"""What a run says of each tuple: source task, stream number, cell count, root and edge."""
+BROKEN = object()
+"""Stands for an item that will not unpack, which costs only its own tuple."""
+
+# A cell's first byte is one of these, or else the length of the ASCII text that follows.
+_INTEGER, _FLOAT, _ITEM = 253, 254, 255
+_NUMBERS = {_INTEGER: Struct("<q"), _FLOAT: Struct("<d")}
 
 
-class Run(msgspec.Struct, array_like=True):
+class Run(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
+    """Each tuple has a cell for each value, then one for its edges in other trees if it has any.
+
+    A cell holds a short text or a number, as a compiled lane does, or stands for the next item.
+    """
+
     sender: Sender
     in_cycle: bool
     first_tuple: int  # The run's number: how many tuples went down its lane before it.
     records: bytes
-    items: Any  # A list: the values of each tuple, then its edges in other trees if it has any.
+    cells: bytes
+    packed_items: bytes
 
     @property
     def count(self) -> int:
         return len(self.records) // RECORD.size
 
-    def pack(self) -> bytes:
-        sender, *rest = msgspec.structs.astuple(self)
-        return pack([list(msgspec.structs.astuple(sender)), *rest])
-
-    @classmethod
-    def unpack(cls, payload: bytes) -> "Run":
-        return cls._check(unpack(payload))
-
-    @classmethod
-    def salvage(cls, payload: bytes) -> "Run":
-        """Unpack a run tuple by tuple. One that will not unpack is left with no source task."""
-        *header, packed_items = split(payload) or [b""]
-        run = cls._check([*map(unpack, header), []])
-        items, records, end = split(packed_items), [], 0
-        for record in RECORD.iter_unpack(run.records):
-            start, end = end, end + record[2]
-            try:
-                run.items += [unpack(item) for item in items[start:end]]
-                records.append(RECORD.pack(*record))
-            except UnpackError:
-                records.append(bytes(RECORD.size))
-        run.records = b"".join(records)
-        return run
-
-    @classmethod
-    def _check(cls, fields: object) -> "Run":
+    def items(self) -> list[Any]:
+        """As many as can be made out. A run that was refused would be sent again for ever."""
+        items = _try_to_unpack(self.packed_items) if self.packed_items else []
+        if type(items) is list:
+            return items
         try:
-            run = msgspec.convert(fields, cls, builtin_types=[bytes])
-        except msgspec.ValidationError as error:
-            raise UnpackError(f"not a run: {error}") from None
-        if type(run.items) is not list or len(run.records) % RECORD.size:
-            raise UnpackError("not a run: its records or its values are malformed")
-        return run
+            return [_try_to_unpack(item) for item in split(self.packed_items)]
+        except UnpackError:
+            return []
+
+    def values(self) -> list[Any]:
+        """What the cells hold or stand for, as far as the first that is malformed."""
+        items = self.items()
+        return items if self.cells == cells_for(items) else list(_read_cells(self.cells, items))
+
+
+encode = msgspec.msgpack.Encoder().encode
+_DECODER = msgspec.msgpack.Decoder(Run)
+
+
+def decode(payload: bytes) -> Run:
+    try:
+        run = _DECODER.decode(payload)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise UnpackError(f"not a run: {error}") from None
+    if len(run.records) % RECORD.size:
+        raise UnpackError("not a run: its last record is cut short")
+    return run
+
+
+def pack_items(items: list[Any]) -> bytes:
+    return pack(items) if items else b""
+
+
+def cells_for(items: list[Any]) -> bytes:
+    """The cells of a run whose values are all items."""
+    return bytes([_ITEM]) * len(items)
 
 
 def are_edges(edges: object) -> bool:
@@ -65,3 +82,30 @@ def are_edges(edges: object) -> bool:
         return False
     numbers = [*edges, *edges.values()]
     return all(type(number) is int and -(2**63) <= number < 2**63 for number in numbers)
+
+
+def _read_cells(cells: bytes, items: list[Any]) -> Iterator[Any]:
+    end = taken = 0
+    while end < len(cells):
+        tag, start = cells[end], end + 1
+        size = 0 if tag == _ITEM else 8 if tag in _NUMBERS else tag
+        end = start + size
+        body = cells[start:end]
+        if len(body) < size:
+            return
+        if tag in _NUMBERS:
+            yield from _NUMBERS[tag].unpack(body)
+        elif tag == _ITEM and taken < len(items):
+            yield items[taken]
+            taken += 1
+        elif tag != _ITEM and body.isascii():
+            yield body.decode()
+        else:
+            return
+
+
+def _try_to_unpack(item: bytes) -> object:
+    try:
+        return unpack(item)
+    except UnpackError:
+        return BROKEN

@@ -8,6 +8,6 @@ cpdef Py_ssize_t weigh(value, Py_ssize_t budget, int depth) except -1
 @cython.locals(weight=Py_ssize_t)
 cdef Py_ssize_t _weigh_items(items, Py_ssize_t budget, int depth) except -1
 
-cpdef bint has_containers(values) except -1
+cpdef bint has_containers(list values) except -1
 cpdef list copy_values(values)
 cdef _copy(value)

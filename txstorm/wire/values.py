@@ -23,7 +23,7 @@ def weigh(value: Any, budget: int, depth: int) -> int:
     kind = type(value)
     if kind is str:
         if len(value) <= _SHORT_TEXT:
-            return 4 * len(value) + 3
+            return 4 * len(value) + 4
         text = value if value.isascii() else value.encode("utf-8", "surrogatepass")
         return len(text) + _HEADER
     if kind is int:
@@ -73,7 +73,7 @@ def _zone_name(moment: datetime) -> str | None:
     )
 
 
-def has_containers(values: Any) -> bool:
+def has_containers(values: list[Any]) -> bool:
     for value in values:
         kind = type(value)
         if kind is list or kind is tuple or kind is dict or kind is set:

@@ -8,7 +8,7 @@ from typing import Any
 
 from txstorm.topology.streams import OutputStream
 from txstorm.topology.tuples import Tuple, new_tuple
-from txstorm.wire.runs import RECORD, are_edges
+from txstorm.wire.runs import BROKEN, RECORD, Run, are_edges, cells_for, pack_items
 
 
 class TupleQueue:
@@ -27,11 +27,10 @@ class TupleQueue:
         """Remove the oldest. Its `values` are a named tuple."""
         return self._tuples.popleft()
 
-    def export(self, max_tuples: int, max_weight: int) -> tuple[bytes, list[Any], int]:
-        """Remove tuples up to the limits, and return their records, their items and their weight.
+    def export(self, max_tuples: int, max_weight: int) -> tuple[bytes, bytes, bytes, int]:
+        """Remove tuples up to the limits, and return their records, cells, packed items and weight.
 
-        The first may weigh more than `max_weight`. A tuple's items are its values, then its
-        `more_edges` if it has any.
+        The first may weigh more than `max_weight`.
         """
         records = bytearray()
         items: list[Any] = []
@@ -44,21 +43,16 @@ class TupleQueue:
             records += RECORD.pack(tup.task, tup.origin.number, len(own), tup.root, tup.edge)
             items += own
             weight += tup.weight
-        return bytes(records), items, weight
+        return bytes(records), cells_for(items), pack_items(items), weight
 
-    def load(
-        self,
-        records: bytes,
-        items: list[Any],
-        sources: dict[int, dict[int, OutputStream]],
-        weight: int,
-    ) -> int:
+    def load(self, run: Run, sources: dict[int, dict[int, OutputStream]], weight: int) -> int:
         """Add what a peer exported, each tuple at `weight`. Return how many were well formed."""
+        items = run.values()
         loaded = end = 0
-        for task, number, count, root, edge in RECORD.iter_unpack(records):
+        for task, number, count, root, edge in RECORD.iter_unpack(run.records):
             start, end = end, end + count
             stream = sources.get(task, {}).get(number)
-            if stream is None or end > len(items):
+            if stream is None or end > len(items) or BROKEN in items[start:end]:
                 continue
             fields = stream.width
             tup = new_tuple(stream, task, items[start : start + fields], weight)

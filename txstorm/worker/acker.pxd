@@ -10,17 +10,16 @@ cdef class _Tree:
     cdef object spout_task
     cdef double started
     cdef long long value
+    cdef readonly long long tick
 
 cdef class Acker(Task):
     cdef public double time
     cdef dict _verdict_routes
-    cdef list _buckets
+    cdef dict _trees
+    cdef long long _ticks
 
     @cython.locals(tree=_Tree, stream=str, root=object, route=AckRoute)
     cpdef execute(self, Tuple tup)
 
-    @cython.locals(bucket=dict, tree=_Tree)
+    @cython.locals(tree=_Tree)
     cdef _Tree _find(self, root)
-
-    @cython.locals(bucket=dict)
-    cdef _forget(self, root)

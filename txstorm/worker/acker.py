@@ -8,11 +8,12 @@ from txstorm.worker.task import Task
 
 
 class _Tree:
-    __slots__ = ("failed", "spout_task", "started", "value")
+    __slots__ = ("failed", "spout_task", "started", "tick", "value")
 
     failed: bool
     spout_task: int | None
     started: float
+    tick: int  # How many there had been when its timeout last began.
     value: int
 
 
@@ -25,11 +26,14 @@ class Acker(Task):
             for name in (ACK, FAIL, RESET_TIMEOUT)
             if name in self.component.streams
         }
-        # Newest first. A tree is forgotten at its third tick; by then its spout has timed it out.
-        self._buckets: list[dict[int, _Tree]] = [{}, {}, {}]
+        self._trees: dict[int, _Tree] = {}
+        self._ticks = 0
 
     def tick(self) -> None:
-        self._buckets = [{}, *self._buckets[:-1]]
+        """A tree is forgotten at its third tick; by then its spout has timed it out."""
+        self._ticks += 1
+        trees = self._trees.items()
+        self._trees = {root: tree for root, tree in trees if self._ticks - tree.tick < 3}
 
     def execute(self, tup: Tuple) -> None:
         stream = tup.origin.name
@@ -42,12 +46,11 @@ class Acker(Task):
             tree.spout_task = tup.task
         else:
             tree.failed = tree.failed or stream == FAIL
-            self._forget(root)
-            self._buckets[0][root] = tree
+            tree.tick = self._ticks
         if tree.spout_task is None:
             return
         if tree.value == 0 or tree.failed:
-            self._forget(root)
+            del self._trees[root]
             stream = ACK if tree.value == 0 else FAIL
         elif stream != RESET_TIMEOUT:
             return
@@ -55,19 +58,12 @@ class Acker(Task):
         route.to_spout(tree.spout_task, root, int((self.time - tree.started) * 1000 + 0.5))
 
     def _find(self, root: int) -> _Tree:
-        for bucket in self._buckets:
-            tree = bucket.get(root)
-            if tree is not None:
-                return tree
-        tree = _Tree.__new__(_Tree)
-        tree.failed = False
-        tree.spout_task = None
-        tree.started = self.time
-        tree.value = 0
-        self._buckets[0][root] = tree
+        tree = self._trees.get(root)
+        if tree is None:
+            tree = self._trees[root] = _Tree.__new__(_Tree)
+            tree.failed = False
+            tree.spout_task = None
+            tree.started = self.time
+            tree.tick = self._ticks
+            tree.value = 0
         return tree
-
-    def _forget(self, root: int) -> None:
-        for bucket in self._buckets:
-            if bucket.pop(root, None) is not None:
-                return

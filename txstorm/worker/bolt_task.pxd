@@ -26,6 +26,7 @@ cdef class BoltTask(Task):
     cpdef begin(self, Tuple tup)
 
     cpdef end(self, Tuple tup)
+    cdef Tally _tally_of(self, Tuple tup)
 
     @cython.locals(route=Route, parents=list, parent=Tuple, child=Tuple, weight=Py_ssize_t)
     cdef list _emit(self, tup, stream, anchors, direct_task)
@@ -43,4 +44,5 @@ cdef class BoltTask(Task):
     @cython.locals(tally=Tally)
     cpdef ack(self, Tuple tup)
 
+    @cython.locals(tally=Tally)
     cpdef fail(self, Tuple tup)

@@ -12,6 +12,7 @@ from txstorm.worker.faults import refuse_awaitable
 from txstorm.worker.queues import Queues
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.stats import ComponentStats, describe
+from txstorm.worker.tally import Tally
 from txstorm.worker.task import Task
 
 
@@ -64,7 +65,7 @@ class BoltTask(Task):
         if self._debug:
             self._trace("processing", tup)
         self.executed += 1
-        tally = self._sole_tally if self._sole_tally is not None else self._tallies[tup.origin]
+        tally = self._tally_of(tup)
         tally.executed += 1
         self.held_untracked += tup.root == 0
         if self._sample_due():
@@ -73,9 +74,12 @@ class BoltTask(Task):
     def end(self, tup: Tuple) -> None:
         """`process` has returned."""
         if tup.sampled_at:
-            self._tallies[tup.origin].time_execute(self._now() - tup.sampled_at)
+            self._tally_of(tup).time_execute(self._now() - tup.sampled_at)
         if self.auto_ack:
             self.ack(tup)
+
+    def _tally_of(self, tup: Tuple) -> Tally:
+        return self._sole_tally if self._sole_tally is not None else self._tallies[tup.origin]
 
     def needs_tick(self) -> bool:
         """Whether it holds tuples, or has had any since its last tick."""
@@ -104,14 +108,15 @@ class BoltTask(Task):
         self, tup: Any, stream: str | None, anchors: Iterable[Tuple] | None, direct_task: int | None
     ) -> list[int]:
         route = self._find_route(stream)
+        values = route.as_list(tup)
         parents = self._choose_anchors(anchors)
-        weight = route.check(tup, self._count_trees(parents))
-        tasks = route.choose(tup, direct_task)
+        weight = route.check(values, self._count_trees(parents))
+        tasks = route.choose(values, direct_task)
         if self._debug:
             self._trace("emitting", tup, route.stream.name, f" on {route.stream.name!r} to {tasks}")
         route.emitted += 1
         for task in tasks:
-            child = route.make_tuple(tup, weight)
+            child = route.make_tuple(values, weight)
             for parent in parents:
                 self._anchor(child, parent)
             route.deliver(task, child)
@@ -150,7 +155,7 @@ class BoltTask(Task):
         if not _checked(tup).settled:
             tup.settled = True
             self.acked += 1
-            tally = self._sole_tally if self._sole_tally is not None else self._tallies[tup.origin]
+            tally = self._tally_of(tup)
             tally.acked += 1
             if tup.sampled_at:
                 tally.time_ack(self._now() - tup.sampled_at)
@@ -179,7 +184,8 @@ class BoltTask(Task):
             return
         tup.settled = True
         self.failed += 1
-        self._tallies[tup.origin].failed += 1
+        tally = self._tally_of(tup)
+        tally.failed += 1
         self.held_untracked -= tup.root == 0
         if self._debug:
             self._trace("failing", tup)

@@ -77,6 +77,7 @@ class Executor:
                 task.execute(tup)
             except Exception as error:
                 self.on_execute_error(task, tup, error)
+            del tup  # So that its values can be used again.
             lane.done += 1
             if self._batch_is_over(done, deadline):
                 break

@@ -7,6 +7,7 @@ cdef class Doorbell:
     cdef object _wake
     cdef bint _armed
 
+    cpdef arm(self)
     cpdef ring(self)
 
 cdef class Lane:
@@ -19,11 +20,13 @@ cdef class Lane:
     cdef TupleQueue _tuples
     cdef object _room, _reactor_thread
     cdef set _bells_at_room
+    cdef Py_ssize_t _waiters
     cdef bint _closed
 
     cpdef put(self, Tuple tup)
     cpdef Py_ssize_t waiting(self) except -1
     cpdef Tuple take(self)
+    cpdef release(self)
     cpdef bint is_full(self) noexcept
 
 cdef class CycleLane(Lane):

@@ -6,7 +6,6 @@ GIL: `TupleQueue.append` is atomic, and CPython never switches threads inside `s
 
 from collections.abc import Callable
 from threading import Condition, get_ident
-from typing import Any
 
 from txstorm.errors import CycleOverflow, EmitError
 from txstorm.topology.streams import OutputStream
@@ -57,6 +56,7 @@ class Lane:
         self._bell = bell
         self._tuples = TupleQueue()
         self._room = Condition()
+        self._waiters = 0
         self._closed = False
         self._reactor_thread = get_ident()
         self._bells_at_room: set[Doorbell] = set()
@@ -74,16 +74,16 @@ class Lane:
         self.weight -= tup.weight
         return tup
 
-    def export(self, max_tuples: int, max_weight: int) -> tuple[bytes, list[Any]]:
-        """Take tuples up to the limits, as the records and items of a run."""
-        records, items, weight = self._tuples.export(max_tuples, max_weight)
+    def export(self, max_tuples: int, max_weight: int) -> tuple[bytes, bytes, bytes]:
+        """Take tuples up to the limits, as the records, cells and packed items of a run."""
+        records, cells, items, weight = self._tuples.export(max_tuples, max_weight)
         self.taken += len(records) // RECORD.size
         self.weight -= weight
-        return records, items
+        return records, cells, items
 
     def load(self, run: Run, sources: dict[int, dict[int, OutputStream]], weight: int) -> int:
         """Add the tuples of a run that has room, each at `weight`. Return how many were valid."""
-        loaded = self._tuples.load(run.records, run.items, sources, weight)
+        loaded = self._tuples.load(run, sources, weight)
         self.added += loaded
         self.weight += loaded * weight
         self._bell.ring()
@@ -94,8 +94,9 @@ class Lane:
 
     def release(self) -> None:
         """Tell the producers of the room that a batch of `take`s has made."""
-        with self._room:
-            self._room.notify_all()
+        if self._waiters:
+            with self._room:
+                self._room.notify_all()
         while self._bells_at_room:
             self._bells_at_room.pop().ring()
         if self.on_release is not None:
@@ -123,6 +124,7 @@ class Lane:
         if get_ident() == self._reactor_thread:
             return self._spill()
         threads_awaiting_room[get_ident()] = self.task
+        self._waiters += 1
         try:
             with self._room:
                 while self.is_full():
@@ -132,6 +134,7 @@ class Lane:
                         return False
             return True
         finally:
+            self._waiters -= 1
             del threads_awaiting_room[get_ident()]
 
     def _spill(self) -> bool:

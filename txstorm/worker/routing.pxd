@@ -16,17 +16,19 @@ cdef class Route:
     cdef ValueRules _rules
     cdef bint _is_direct
     cdef set _direct_tasks
-    cdef list _groupers
+    cdef list _groupers, _lane_at
     cdef dict _lanes
 
+    cpdef list as_list(self, values)
+
     @cython.locals(weight=Py_ssize_t, index=Py_ssize_t)
-    cpdef Py_ssize_t check(self, values, Py_ssize_t trees) except -1
+    cpdef Py_ssize_t check(self, list values, Py_ssize_t trees) except -1
 
     @cython.locals(grouper=Grouper)
-    cpdef list choose(self, values, direct_task)
+    cpdef list choose(self, list values, direct_task)
 
     cdef list _choose_direct(self, task)
-    cpdef Tuple make_tuple(self, values, Py_ssize_t weight)
+    cpdef Tuple make_tuple(self, list values, Py_ssize_t weight)
 
     @cython.locals(lane=Lane)
-    cpdef deliver(self, task, Tuple tup)
+    cpdef deliver(self, Py_ssize_t task, Tuple tup)

@@ -55,11 +55,17 @@ class Route:
                         grouping, stream, subscriber.tasks, local_tasks, self._rules, runtime.loads
                     )
                 )
+        self._lane_at = [self._lanes.get(task) for task in range(max(self._lanes, default=0) + 1)]
 
-    def check(self, values: Any, trees: int) -> int:
-        """Raise `EmitError` unless `values` can go to any worker. Return their weight."""
+    def as_list(self, values: Any) -> list[Any]:
+        if type(values) is list:
+            return values
         if not isinstance(values, (list, tuple)):
             raise self._refuse(f"a {type(values).__name__}: put the values in a list")
+        return list(values)
+
+    def check(self, values: list[Any], trees: int) -> int:
+        """Raise `EmitError` unless `values` can go to any worker. Return their weight."""
         if len(values) != len(self.stream.fields):
             raise self._refuse(f"{len(values)} values, but its fields are {[*self.stream.fields]}")
         weight = _TUPLE_WEIGHT + _TREE_WEIGHT * trees
@@ -77,7 +83,7 @@ class Route:
                 )
         return weight
 
-    def choose(self, values: Any, direct_task: int | None) -> list[int]:
+    def choose(self, values: list[Any], direct_task: int | None) -> list[int]:
         """The tasks that get `values`, in a list that the caller must not change."""
         if direct_task is not None:
             return self._choose_direct(direct_task)
@@ -102,12 +108,12 @@ class Route:
             f"its direct subscribers are the tasks {sorted(self._direct_tasks)}"
         )
 
-    def make_tuple(self, values: Any, weight: int) -> Tuple:
+    def make_tuple(self, values: list[Any], weight: int) -> Tuple:
         """A tuple for one target. Once delivered, it shares nothing mutable with `values`."""
         return new_tuple(self.stream, self._task, self._rules.detach(values), weight)
 
     def deliver(self, task: int, tup: Tuple) -> None:
-        lane = self._lanes[task]
+        lane: Any = self._lane_at[task]
         lane.put(tup)
         self.transferred += 1
 

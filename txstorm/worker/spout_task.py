@@ -91,10 +91,11 @@ class SpoutTask(Task):
         self, tup: Any, tup_id: object, stream: str | None, direct_task: int | None
     ) -> list[int]:
         route = self._find_route(stream)
-        weight = route.check(tup, 1)
+        values = route.as_list(tup)
+        weight = route.check(values, 1)
         if tup_id is None and self._reliable:
             raise EmitError(f"{self.component.name!r} is a ReliableSpout: give emit a tup_id")
-        tasks = route.choose(tup, direct_task)
+        tasks = route.choose(values, direct_task)
         if self._debug:
             detail = f" {tup_id!r} on {route.stream.name!r} to {tasks}"
             self._trace("emitting", tup, route.stream.name, detail)
@@ -103,14 +104,14 @@ class SpoutTask(Task):
         root = random_id() if tup_id is not None and self._self_ack_route is None else 0
         edges = 0
         for task in tasks:
-            child = route.make_tuple(tup, weight)
+            child = route.make_tuple(values, weight)
             if root:
                 edge = random_id()
                 child.join_tree(root, edge)
                 edges ^= edge
             route.deliver(task, child)
         if tup_id is not None:
-            self._track(root, edges, self._remember(tup_id, route, tup, direct_task))
+            self._track(root, edges, self._remember(tup_id, route, values, direct_task))
         return tasks
 
     def _remember(

@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable
 from itertools import dropwhile
-from threading import Event, Thread
+from threading import Lock, Thread
 from traceback import StackSummary, walk_stack
 from types import FrameType
 
@@ -27,24 +27,30 @@ class Waiter:
     """Waits for a doorbell, in the way that `topology.disruptor.wait.strategy` says."""
 
     def __init__(self, settings: Settings) -> None:
-        self._rung = Event()
+        self._silence = Lock()  # Held until the bell rings. An Event costs many times as much.
         self._pause = _PAUSES.get(WAIT_STRATEGIES[settings.wait_strategy])
         self._timeout = settings.wait_timeout_ms / 1000
-        self.bell = Doorbell(self._rung.set)
+        self.bell = Doorbell(self._ring)
 
     def arm(self) -> None:
-        self._rung.clear()
+        self._silence.acquire(blocking=False)
         self.bell.arm()
 
     def wait(self, seconds: float) -> None:
         """Return once the bell has rung since `arm`, or after `seconds` or the wait timeout."""
         seconds = min(seconds, self._timeout)
         if self._pause is None:
-            self._rung.wait(seconds)
+            self._silence.acquire(timeout=seconds)
             return
         deadline = time.monotonic() + seconds
-        while not self._rung.is_set() and time.monotonic() < deadline:
+        while self._silence.locked() and time.monotonic() < deadline:
             self._pause()
+
+    def _ring(self) -> None:
+        try:  # noqa: SIM105
+            self._silence.release()
+        except RuntimeError:
+            pass  # An earlier ring, on a slower thread, has just done it.
 
 
 class ExecutorThread:

@@ -5,5 +5,5 @@ cdef class ValueRules:
     cdef readonly bint always_serialize
 
     cpdef Py_ssize_t weigh(self, value, Py_ssize_t budget) except -1
-    cpdef detach(self, values)
+    cpdef detach(self, list values)
     cpdef long long hash(self, value) except -1

@@ -17,10 +17,10 @@ class ValueRules:
         """A bound on the value's size, or anything over `budget`. Raises `UnsendableValue`."""
         return weigh(value, budget, 0)
 
-    def detach(self, values: Any) -> Any:
+    def detach(self, values: list[Any]) -> Any:
         """`values`, or a copy if any of them is mutable."""
         if self.always_serialize:
-            return unpack(pack(list(values)))
+            return unpack(pack(values))
         return copy_values(values) if has_containers(values) else values
 
     def hash(self, value: Any) -> int:

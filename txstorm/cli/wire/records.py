@@ -9,7 +9,7 @@ from txstorm.cli.wire.output import Record
 from txstorm.cli.wire.values import to_json
 from txstorm.plugins.netty.diagnosis import explain_dialect
 from txstorm.plugins.netty.reports import LOAD_TASK, likely_releases
-from txstorm.wire import control
+from txstorm.wire import control, runs
 from txstorm.wire.frames import Backpressure, Control, SaslToken, TaskMessage
 from txstorm.wire.kryo import Kryo, KryoError, likely_versions
 from txstorm.wire.reports import load_backpressure, load_load
@@ -98,7 +98,7 @@ def _between_python_workers(message: TaskMessage) -> Record | None:
                 "receipt": envelope.receipt.number,
                 "messages": said,
             }
-        run = Run.unpack(message.message)
+        run = runs.decode(message.message)
         return {
             "frame": "run",
             "sender": _named(run.sender),
@@ -110,11 +110,13 @@ def _between_python_workers(message: TaskMessage) -> Record | None:
 
 
 def _tuples_in(run: Run) -> Iterator[Record]:
-    end = 0
+    every_value, end = run.values(), 0
     for source, stream, count, root, edge in RECORD.iter_unpack(run.records):
         start, end = end, end + count
         anchors = [(root, edge)] if root else []
-        values = to_json(run.items[start:end])
+        if runs.BROKEN in every_value[start:end]:
+            raise ValueError("a value will not unpack")
+        values = to_json(every_value[start:end])
         yield {"source": source, "stream": stream, "anchors": anchors, "values": values}
 
 

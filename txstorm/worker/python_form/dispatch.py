@@ -5,10 +5,9 @@ from collections.abc import Mapping
 import msgspec
 
 from txstorm.interfaces import ITaskMessage
-from txstorm.wire import control
+from txstorm.wire import control, runs
 from txstorm.wire.control import Sender
 from txstorm.wire.packing import UnpackError
-from txstorm.wire.runs import Run
 from txstorm.worker.python_form.peer import Peer
 from txstorm.worker.queues import Queues
 from txstorm.worker.runtime import Runtime
@@ -32,10 +31,7 @@ class Dispatcher:
             self._runtime.drops.record(0, "it cannot be decoded", detail)
 
     def _receive_run(self, task: int, payload: bytes) -> None:
-        try:
-            run = Run.unpack(payload)
-        except UnpackError:
-            run = Run.salvage(payload)  # Or it would be sent again for ever.
+        run = runs.decode(payload)
         peer = self._identify(run.sender)
         if peer is not None and task in self._queues.executor_of:
             peer.hear_run(task, run, len(payload))

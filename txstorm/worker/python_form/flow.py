@@ -5,12 +5,11 @@ keeps each run until it is received, so a broken connection loses, repeats and r
 """
 
 from collections import deque
-from collections.abc import Iterator
-from dataclasses import dataclass
 
 from txstorm.config import KIB, Settings
+from txstorm.transport import TaskMessage
 from txstorm.wire.control import Credit, LaneId, Sender
-from txstorm.wire.runs import RUN_OVERHEAD, Run
+from txstorm.wire.runs import RUN_OVERHEAD, Run, encode
 from txstorm.worker.lanes import UNLIMITED, Lane
 from txstorm.worker.python_form.contact import Contact
 from txstorm.worker.queues import Queues
@@ -21,11 +20,11 @@ ACK_WINDOW = 2**16  # Acks get room of their own, whatever the settings say.
 MAX_RUN_WEIGHT = 64 * KIB - RUN_OVERHEAD
 
 
-@dataclass(slots=True)
 class _SentRun:
-    first_tuple: int
-    payload: bytes
-    follows: int  # The number of the last envelope before it.
+    def __init__(self, first_tuple: int, payload: bytes, follows: int) -> None:
+        self.first_tuple = first_tuple
+        self.payload = payload
+        self.follows = follows  # The number of the last envelope before it.
 
 
 class Outlet:
@@ -38,39 +37,41 @@ class Outlet:
         self._max_run_weight = min(settings.batch_bytes, MAX_RUN_WEIGHT)
         self._window: deque[_SentRun] = deque()  # Not known to be received. Credit bounds it.
         self._window_bytes = 0
-        self._credit: Credit | None = None
+        self._limit = self._room_bytes = 0  # How far its credit goes.
 
     @property
     def position(self) -> int:
-        return self._window[0].first_tuple if self._window else self.lane.taken
+        return self._oldest().first_tuple if self._window else self.lane.taken
 
-    def runs(self) -> Iterator[bytes]:
-        lane, credit, contact = self.lane, self._credit, self._contact
-        if self._window and self._window[0].follows < contact.receipt:
+    def _oldest(self) -> _SentRun:
+        return self._window[0]
+
+    def add_runs(self, batch: list[TaskMessage]) -> None:
+        lane, contact = self.lane, self._contact
+        if self._window and self._oldest().follows < contact.receipt:
             # An envelope has arrived without the run before it, so the link broke in between.
             for sent in self._window:
                 sent.follows = contact.sent
-                yield sent.payload
-        while credit and lane.waiting() and self._window_bytes < credit.room_bytes:
-            first, room = lane.taken, credit.received + credit.room - lane.taken
-            if room <= 0:
-                break
-            records, items = lane.export(room, self._max_run_weight)
-            payload = Run(self._sender, lane.in_cycle, first, records, items).pack()
+                batch.append(TaskMessage(lane.task, sent.payload))
+        while lane.waiting() and lane.taken < self._limit and self._window_bytes < self._room_bytes:
+            first = lane.taken
+            tuples = lane.export(self._limit - first, self._max_run_weight)
+            payload = encode(Run(self._sender, lane.in_cycle, first, *tuples))
             self._window.append(_SentRun(first, payload, contact.sent))
             self._window_bytes += len(payload)
             lane.release()
-            yield payload
+            batch.append(TaskMessage(lane.task, payload))
 
     def grant(self, credit: Credit) -> bool:
         """Take a credit, and say whether it confirms any run."""
         position = self.position
         if credit.received < position:
             return False  # From before the lane last moved.
-        self._credit = credit
+        self._limit, self._room_bytes = credit.received + credit.room, credit.room_bytes
         self.lane.done = credit.processed
-        while self._window and self._window[0].first_tuple < credit.received:
-            self._window_bytes -= len(self._window.popleft().payload)
+        while self._window and self._oldest().first_tuple < credit.received:
+            self._window_bytes -= len(self._oldest().payload)
+            self._window.popleft()
         return credit.received > position
 
     def restart(self) -> int:
@@ -80,7 +81,7 @@ class Outlet:
         """
         unconfirmed = self.lane.taken - self.lane.done
         self.lane.done = self.lane.taken
-        self._credit = None
+        self._limit = 0
         self._window.clear()
         self._window_bytes = 0
         return unconfirmed
@@ -98,7 +99,7 @@ class Inlet:
         self._runtime = runtime
         self._sources = queues.sources_of(task)
         self._received = self._received_bytes = 0
-        self._granted = (0, 0)  # How far the sender has been told that it may go.
+        self._granted = self._granted_bytes = 0  # How far the sender has been told that it may go.
         lane.on_release = self._ask_to_grant
 
     def open(self, position: int) -> None:
@@ -111,40 +112,45 @@ class Inlet:
         self._received = 0
 
     def accept(self, run: Run, size: int) -> None:
-        drops, lane, count = self._runtime.drops, self.lane, run.count
+        lane, count = self.lane, run.count
         if not (self.is_open and count) or run.first_tuple != self._received:
             return  # It is a repeat, or follows a gap and will come again.
         self._received += count
         self._received_bytes += size
-        where = f"from {run.sender.address} to task {lane.task}"
-        if lane.waiting() + count > lane.capacity or lane.weight >= lane.max_weight:
-            drops.record(count, "sent without credit", where)
-        elif malformed := count - lane.load(run, self._sources, size // count):
-            drops.record(malformed, "undecodable, or not from a subscribed stream", where)
+        if count > self._room() or self._room_bytes() <= 0:
+            self._drop(run, count, "sent without credit")
+            return
+        loaded = lane.load(run, self._sources, size // count)
+        if loaded < count:
+            self._drop(run, count - loaded, "undecodable, or not from a subscribed stream")
+
+    def _drop(self, run: Run, count: int, cause: str) -> None:
+        where = f"from {run.sender.address} to task {self.lane.task}"
+        self._runtime.drops.record(count, cause, where)
 
     def credit(self) -> Credit:
         lane = self.lane
         processed = self._received - (lane.added - lane.done)
-        return Credit((lane.task, lane.in_cycle), self._received, processed, *self._room())
+        lane_id = lane.task, lane.in_cycle
+        return Credit(lane_id, self._received, processed, self._room(), self._room_bytes())
 
     def note_granted(self) -> None:
-        self._granted = self._limits()
+        self._granted = self._received + self._room()
+        self._granted_bytes = self._received_bytes + self._room_bytes()
 
     def owes_credit(self) -> bool:
         """Less than half a window can wait for the next beat."""
-        (tuples, size), (granted_tuples, granted_size) = self._limits(), self._granted
+        tuples = self._received + self._room() - self._granted
+        size = self._received_bytes + self._room_bytes() - self._granted_bytes
         return self.is_open and (
-            2 * (tuples - granted_tuples) >= self.lane.capacity
-            or 2 * (size - granted_size) >= self.lane.max_weight
+            2 * tuples >= self.lane.capacity or 2 * size >= self.lane.max_weight
         )
 
-    def _room(self) -> tuple[int, int]:
-        lane = self.lane
-        return lane.capacity - (lane.added - lane.taken), lane.max_weight - lane.weight
+    def _room(self) -> int:
+        return self.lane.capacity - (self.lane.added - self.lane.taken)
 
-    def _limits(self) -> tuple[int, int]:
-        tuples, size = self._room()
-        return self._received + tuples, self._received_bytes + size
+    def _room_bytes(self) -> int:
+        return self.lane.max_weight - self.lane.weight
 
     def _ask_to_grant(self) -> None:
         if self.owes_credit():

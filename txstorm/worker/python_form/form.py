@@ -8,7 +8,7 @@ from twisted.internet.interfaces import IReactorTime
 from twisted.internet.task import LoopingCall
 
 from txstorm.interfaces import IContext, ITaskMessage
-from txstorm.wire.control import Backlog, Phase, Report, State
+from txstorm.wire.control import CONTROL_TASK, Backlog, Phase, Report, State
 from txstorm.worker.assignment import Address, Assignment
 from txstorm.worker.connections import Connections
 from txstorm.worker.crew import Crew
@@ -46,6 +46,7 @@ class PythonForm(Form):
         self._started = False
         self._ended_stages = 0
         self._state: State | None = None
+        self._steady_in: Phase | None = None  # While tuples just flow, until there is any news.
         self._survey = Survey(runtime.now)
         self._polling = LoopingCall(self._poll)
         self._polling.clock = clock
@@ -54,13 +55,18 @@ class PythonForm(Form):
         self._connections.assign(assignment)
         self._leading = assignment.coordinator == self._address
         self._state = None  # So that new peers are told it.
+        self._steady_in = None
 
     def receive(self, batch: Sequence[ITaskMessage]) -> None:
         for message in batch:
             self._dispatcher.receive(message)
+            if message.task == CONTROL_TASK:
+                self._steady_in = None
 
     def turn(self) -> None:
-        self._update()
+        steady = self.phase is self._steady_in
+        if not steady or (self.phase is Phase.RUNNING and self._crew.is_exhausted()):
+            self._update()
         self._connections.flush()
 
     def beat(self) -> None:
@@ -103,6 +109,8 @@ class PythonForm(Form):
             self._polling.start(POLL_INTERVAL, now=False)
         elif self._polling.running and not polls:
             self._polling.stop()
+        flows = self._started and Phase.RUNNING in phases and max(phases) < Phase.DRAINING
+        self._steady_in = self.phase if flows and not self._crew.queues.cycles else None
 
     def _direct_crew(self, phases: set[Phase]) -> None:
         if not self._started:

@@ -114,13 +114,13 @@ class Peer(Correspondent):
         self._told[type(message)] = message
 
     def _take_batch(self) -> list[TaskMessage]:
-        batch = []
+        batch: list[TaskMessage] = []
         if not self._contact.is_in_doubt:  # Or they would go to waste if it has restarted.
-            for (task, _), outlet in self._outlets.items():
-                batch += [TaskMessage(task, run) for run in outlet.runs()]
+            for outlet in self._outlets.values():
+                outlet.add_runs(batch)
         if batch:
             self._contact.await_receipt()
-        if self._envelope_due or any(inlet.owes_credit() for inlet in self._inlets.values()):
+        if self._envelope_due or any(map(Inlet.owes_credit, self._inlets.values())):
             for inlet in self._inlets.values():
                 inlet.note_granted()
             batch.append(self._take_envelope())

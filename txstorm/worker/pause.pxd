@@ -1,0 +1,4 @@
+cimport cython
+
+@cython.locals(began=cython.double, lost=cython.double)
+cpdef double now()
