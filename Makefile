@@ -59,8 +59,11 @@ lint: $(VENV)/.extra-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Storm's rows need a JDK, Maven and ZooKeeper. ARGS=--help says how to pick rows.
 bench: $(VENV)/.extra-bench $(VENV)/.txstorm
-	@$(BIN)/python benchmarks/run.py
+	@CC=/nonexistent DIST_EXTRA_CONFIG=benchmarks/plain.cfg \
+		$(MAKE) --silent VENV=$(VENV)/plain $(VENV)/plain/.txstorm
+	@$(BIN)/python benchmarks/run.py $(ARGS)
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info

@@ -5,11 +5,13 @@ import subprocess
 import sys
 import time
 
+from corpus import WrongResult
+
 from txstorm import Bolt, ReliableSpout, Topology
 
 CALL_SECONDS = 0.1
 CONCURRENCY = 2000
-TUPLES = 60_000
+TUPLES = 40_000
 WARM_UP = 10_000
 
 
@@ -44,9 +46,10 @@ class Awaiting(Topology):
 
 
 def time_txstorm() -> float:
-    command = [sys.executable, "-m", "txstorm", "run", __file__]
+    command = [sys.executable, "-P", "-m", "txstorm", "run", __file__]
     rate, done = subprocess.run(command, capture_output=True, check=True).stdout.split()
-    assert int(done) == TUPLES
+    if int(done) != TUPLES:
+        raise WrongResult(f"{int(done)} of {TUPLES} calls were made")
     return float(rate)
 
 
@@ -58,8 +61,3 @@ async def time_asyncio() -> float:
     began = time.monotonic()
     await asyncio.gather(*(keep_calling() for _ in range(CONCURRENCY)))
     return TUPLES / (time.monotonic() - began)
-
-
-def measure(rounds: int) -> dict[str, list[float]]:
-    pairs = [(time_txstorm(), asyncio.run(time_asyncio())) for _ in range(rounds)]
-    return {"txstorm": [pair[0] for pair in pairs], "asyncio": [pair[1] for pair in pairs]}

@@ -1,25 +1,61 @@
-"""Seeded English-like text: lines of 4 to 20 words, drawn from a Zipf vocabulary."""
+"""Seeded English-like text, and the check of what a contender counted in it."""
 
 import random
+from collections import Counter
+from dataclasses import dataclass
+from functools import cache
 from itertools import accumulate
 
 VOCABULARY = 50_000
 LETTERS = "eeeeeettttaaaaooooiiinnnssshhhrrrddllcumwfgypbvk"
+PERIOD = 1_000_000  # A longer text repeats after this many words.
 
 
-def make_lines(words: int, seed: int = 1) -> list[str]:
-    """About `words` words. Commoner words are shorter."""
-    draw = random.Random(seed)
-    vocabulary: dict[str, None] = {}
-    while len(vocabulary) < VOCABULARY:
-        length = min(len(vocabulary).bit_length() // 2, 7) + draw.randint(1, 3)
-        vocabulary["".join(draw.choices(LETTERS, k=length))] = None
-    weights = list(accumulate(1 / rank for rank in range(1, VOCABULARY + 1)))
-    text = draw.choices(list(vocabulary), cum_weights=weights, k=words)
+class WrongResult(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Text:
+    content: str
+    counts: Counter[str]
+
+
+@cache
+def make_text(words: int, shortest_line: int = 4, longest_line: int = 20) -> Text:
+    """A text of that many words, or past `PERIOD`, of the nearest multiple of it."""
+    if words > PERIOD:
+        once, times = make_text(PERIOD, shortest_line, longest_line), round(words / PERIOD)
+        counts = Counter({word: count * times for word, count in once.counts.items()})
+        return Text(once.content * times, counts)
+    draw = random.Random(2)
+    vocabulary, weights = _zipf_vocabulary()
+    drawn = draw.choices(vocabulary, cum_weights=weights, k=words)
     lines = []
     start = 0
     while start < words:
-        end = start + draw.randint(4, 20)
-        lines.append(" ".join(text[start:end]) + "\n")
+        end = start + draw.randint(shortest_line, longest_line)
+        lines.append(" ".join(drawn[start:end]) + "\n")
         start = end
-    return lines
+    content = "".join(lines)
+    return Text(content, Counter(content.split()))
+
+
+@cache
+def _zipf_vocabulary() -> tuple[list[str], list[float]]:
+    """The words, of which the commoner are shorter, and their cumulative weights."""
+    draw = random.Random(1)
+    words: dict[str, None] = {}
+    while len(words) < VOCABULARY:
+        length = min(len(words).bit_length() // 2, 7) + draw.randint(1, 3)
+        words["".join(draw.choices(LETTERS, k=length))] = None
+    return list(words), list(accumulate(1 / rank for rank in range(1, VOCABULARY + 1)))
+
+
+def check_counts(report: str, expected: Counter[str]) -> None:
+    """`report` must have one line for each word: the word, and its count."""
+    found = Counter(report.splitlines())
+    wanted = Counter(f"{word} {count}" for word, count in expected.items())
+    if found != wanted:
+        extra, missing = list(found - wanted)[:3], list(wanted - found)[:3]
+        raise WrongResult(f"the counts have {extra} and lack {missing}")

@@ -1,45 +1,85 @@
-"""`make bench`: txstorm beside its peers, in one run. Exits 1 if a ratio is below its floor."""
+"""Measures txstorm beside its peers, and exits 1 if it misses a floor."""
 
+import json
+import os
+import re
+import subprocess
 import sys
-from statistics import median
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
-import awaiting
-import link
-import wordcount
+from chart import chart
+from report import Line, compare, table
+from rows import ROWS, Row
 
 from txstorm.wire.frames import COMPILED
 
-ROUNDS = 5
-# What is measured, and the least that txstorm must be of each peer.
-BENCHMARKS = [
-    ("Link, 100-byte messages a second", link.measure, {"pyzmq": 5}),
-    ("Acked word count on two workers, words per CPU-second", wordcount.measure, {"pystorm": 10}),
-    # asyncio alone can make at most 20,000, so this floor is about 5,000.
-    ("One task that awaits 100 ms, tuples a second", awaiting.measure, {"asyncio": 0.27}),
-]
+HERE = Path(__file__).absolute().parent
+SAMPLES = HERE.parent / "build/bench"
+PAGE = HERE.parent / "docs/benchmarks.md"
+
+
+def parse() -> Namespace:
+    parser = ArgumentParser(prog="make bench ARGS=", description=__doc__)
+    add = parser.add_argument
+    add("rows", nargs="*", metavar="ROW", help=f"of {', '.join(ROWS)}; by default all")
+    add("--only", action="append", default=[], metavar="CONTENDER", help="may be repeated")
+    add("--rounds", type=int, default=5)
+    add("--reuse", action="store_true", help="measure nothing, and show each row's last samples")
+    add("--docs", action="store_true", help=f"write the table and the chart of {PAGE.name}")
+    add("--quiet", action="store_true", help="only measure")
+    options = parser.parse_args()
+    if unknown := set(options.rows) - ROWS.keys():
+        parser.error(f"there is no row {unknown.pop()!r}: choose from {', '.join(ROWS)}")
+    options.rows = options.rows or list(ROWS)
+    names = {name for row in ROWS.values() if isinstance(row, Row) for name in row.contenders}
+    if unknown := set(options.only) - names:
+        parser.error(f"there is no contender {unknown.pop()!r}: choose from {sorted(names)}")
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    if options.docs and (options.only or options.rows != list(ROWS)):
+        parser.error("--docs needs every row and every contender")
+    return options
+
+
+def measure(names: list[str], rounds: int, only: list[str]) -> None:
+    """Leave each row's samples in `SAMPLES`. Those that need a cluster share one."""
+    is_inside = "TXSTORM_SANDBOX" in os.environ
+    later = [name for name in names if ROWS[name].needs_cluster(only) and not is_inside]
+    SAMPLES.mkdir(parents=True, exist_ok=True)
+    for name in names:
+        if name not in later:
+            print(f"Measuring {name}", file=sys.stderr)
+            (SAMPLES / f"{name}.json").write_text(json.dumps(ROWS[name].measure(rounds, only)))
+    if later:
+        sandbox = ["-P", "-m", "txstorm", "sandbox", "--config", HERE / "cluster.yaml"]
+        options = ["--quiet", f"--rounds={rounds}", *(f"--only={name}" for name in only)]
+        again = [sys.executable, __file__, *later, *options]
+        subprocess.run([sys.executable, *sandbox, "--logs", SAMPLES / "logs", *again], check=True)
+
+
+def write_docs(lines: list[Line]) -> None:
+    first_table = re.compile(r"^(\|.*\n)+", re.MULTILINE)
+    page = first_table.sub(lambda _: table(lines), PAGE.read_text(encoding="utf-8"), count=1)
+    PAGE.write_text(page, encoding="utf-8")
+    PAGE.with_suffix(".svg").write_text(chart(lines), encoding="utf-8")
 
 
 def main() -> int:
-    print(f"{'Compiled' if COMPILED else 'Plain Python'} build; medians of {ROUNDS} rounds")
-    held = True
-    for title, measure, floors in BENCHMARKS:
-        print(f"\n{title}", flush=True)
-        rates = measure(ROUNDS)
-        for name, samples in rates.items():
-            line = (
-                f"  {name:15}{median(samples):12,.0f}  ({min(samples):,.0f} to {max(samples):,.0f})"
-            )
-            # Round by round, because a shared machine's speed drifts.
-            ratios = [ours / theirs for ours, theirs in zip(rates["txstorm"], samples, strict=True)]
-            ratio = median(ratios)
-            if name != "txstorm":
-                line += f"  txstorm is {ratio:.1f}x ({min(ratios):.1f} to {max(ratios):.1f})"
-            if name in floors:
-                above = ratio >= floors[name]
-                line += f", {'above' if above else 'BELOW'} its floor of {floors[name]}x"
-                held &= above
-            print(line)
-    return 0 if held else 1
+    options = parse()
+    if not options.reuse:
+        measure(options.rows, options.rounds, options.only)
+    if options.quiet:
+        return 0
+    lines = [
+        line
+        for name in options.rows
+        for line in compare(ROWS[name].terms, json.loads((SAMPLES / f"{name}.json").read_text()))
+    ]
+    print(f"\ntxstorm is the {'compiled' if COMPILED else 'plain Python'} build.\n\n{table(lines)}")
+    if options.docs:
+        write_docs(lines)
+    return 1 if any(line.falls_short for line in lines) else 0
 
 
 if __name__ == "__main__":

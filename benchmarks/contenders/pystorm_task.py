@@ -1,14 +1,11 @@
 """One component of examples/wordcount.py as a pystorm subprocess: `pystorm_task.py Split`."""
 
 import atexit
-import runpy
 import sys
 import time
-from pathlib import Path
 
 import pystorm
-
-EXAMPLE = runpy.run_path(str(Path(__file__).parent.parent / "examples" / "wordcount.py"))
+from laps import EXAMPLE
 
 
 class Timed:

@@ -1,0 +1,33 @@
+"""The word count on txstorm."""
+
+from laps import EXAMPLE, Laps, PacedLaps, Tally
+
+from txstorm import Bolt, Grouping, ReliableSpout, Topology
+
+
+class Lines(Laps, ReliableSpout):
+    outputs = ["line"]
+
+
+class PacedLines(PacedLaps, ReliableSpout):
+    outputs = ["line"]
+
+
+class Count(Tally, Bolt):
+    config = {"topology.tick.tuple.freq.secs": 1}
+
+
+def word_count(spout, par):
+    class WordCount(Topology):
+        config = EXAMPLE["WordCount"].config
+
+        lines = spout.spec()
+        split = EXAMPLE["Split"].spec(inputs=[lines], par=par)
+        count = Count.spec(inputs={split: Grouping.fields("word")}, par=par)
+
+    return WordCount
+
+
+Usual = word_count(Lines, par=2)
+Paced = word_count(PacedLines, par=2)
+Wide = word_count(Lines, par=20)

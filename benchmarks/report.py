@@ -1,0 +1,84 @@
+"""Medians, ratios and verdicts, and the table of them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import median
+
+OURS = "txstorm"
+
+
+@dataclass(frozen=True)
+class Target:
+    floor: float
+    aim: float | None = None
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a row measures, and what txstorm must reach in it."""
+
+    title: str
+    #: For txstorm's ratio to each peer. One that is named for txstorm is for its own figure.
+    targets: Mapping[str, Target] = field(default_factory=dict)
+    less_is_better: bool = False
+
+
+@dataclass(frozen=True)
+class Line:
+    terms: Terms
+    contender: str
+    samples: Sequence[float]
+    #: txstorm's figure over this contender's, round by round, because a machine's speed drifts.
+    ratios: Sequence[float]
+
+    @property
+    def target(self) -> Target | None:
+        can_be_judged = self.ratios or self.contender == OURS
+        return self.terms.targets.get(self.contender) if can_be_judged else None
+
+    @property
+    def falls_short(self) -> bool:
+        if self.target is None:
+            return False
+        figure, floor = median(self.ratios or self.samples), self.target.floor
+        return figure > floor if self.terms.less_is_better else figure < floor
+
+
+def compare(terms: Terms, samples: Mapping[str, Sequence[float]]) -> Iterator[Line]:
+    for name, theirs in samples.items():
+        pairs = zip(samples[OURS], theirs, strict=True) if name != OURS and OURS in samples else ()
+        yield Line(terms, name, theirs, [ours / other for ours, other in pairs])
+
+
+def table(lines: Sequence[Line]) -> str:
+    """Markdown, padded to be read as it is."""
+    rows = [["Work", "Contender", "Median (range)", "txstorm's ratio", "Must reach", "Aim"]]
+    for before, line in zip([None, *lines], lines, strict=False):
+        title = "" if before and before.terms is line.terms else line.terms.title
+        figures = _spread(line.samples), _spread(line.ratios, "x")
+        rows.append([title, line.contender, *figures, *_goals(line)])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rows.insert(1, ["-" * width for width in widths])
+    return "".join(f"| {' | '.join(map(str.ljust, row, widths))} |\n" for row in rows)
+
+
+def rounded(figure: float) -> str:
+    """To three significant digits."""
+    figure = float(f"{figure:.3g}")
+    return f"{figure:,.0f}" if figure >= 100 else f"{figure:g}"
+
+
+def _spread(figures: Sequence[float], unit: str = "") -> str:
+    if not figures:
+        return ""
+    middle, low, high = (rounded(pick(figures)) for pick in (median, min, max))
+    return f"{middle}{unit} ({low} to {high})"
+
+
+def _goals(line: Line) -> tuple[str, str]:
+    if line.target is None:
+        return "", ""
+    unit = "x" if line.ratios else ""
+    bound = "≤" if line.terms.less_is_better else "≥"
+    floor = f"{bound} {line.target.floor:g}{unit}{', **missed**' if line.falls_short else ''}"
+    return floor, f"{line.target.aim:g}{unit}" if line.target.aim else ""

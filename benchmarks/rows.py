@@ -1,0 +1,150 @@
+"""Every row of the table: its contenders, and what txstorm must reach."""
+
+import asyncio
+import sys
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+
+import awaiting
+import link
+import pystorm_alone
+import storm_settings as best
+import unacked
+from gauges import (
+    RATE,
+    idle_percent,
+    resident_megabytes,
+    seconds_to_first_tuple,
+    warmed,
+    words_per_cpu_second,
+    worst_percentile_ms,
+)
+from launch_storm import java, streamparse
+from launch_txstorm import PLAIN_PYTHON, txstorm
+from report import OURS, Target, Terms
+from turns import Contender, Samples, afresh, take_turns
+
+PLAIN = "txstorm, plain Python"
+JAVA = "Java on Storm"
+STREAMPARSE = "streamparse on Storm"
+
+
+@dataclass(frozen=True)
+class Row:
+    terms: Terms
+    contenders: Mapping[str, Contender]
+
+    def measure(self, rounds: int, only: Collection[str]) -> Samples:
+        return take_turns(self._chosen(only), rounds)
+
+    def needs_cluster(self, only: Collection[str]) -> bool:
+        return any("on Storm" in name for name in self._chosen(only))
+
+    def _chosen(self, only: Collection[str]) -> dict[str, Contender]:
+        return {name: one for name, one in self.contenders.items() if name in only or not only}
+
+
+@dataclass(frozen=True)
+class LinkRow:
+    """The link has a contest of its own, in which every peer takes part."""
+
+    terms: Terms
+    contest: Callable[[int, link.Pythons], Samples]
+
+    def measure(self, rounds: int, only: Collection[str]) -> Samples:
+        plain = {PLAIN: PLAIN_PYTHON} if PLAIN in only or not only else {}
+        return self.contest(rounds, {OURS: sys.executable, **plain})
+
+    def needs_cluster(self, only: Collection[str]) -> bool:
+        return False
+
+
+def _counting(launcher, words: int = 1_000_000, warm_ups: int = 1) -> Contender:
+    return warmed(launcher, words_per_cpu_second(words), warm_ups)
+
+
+def _wide(workers: int):
+    return txstorm({"topology.workers": workers}, "on_txstorm.py:Wide", tallies=20)
+
+
+_PACE = {"rate": RATE}
+
+ROWS = {
+    "small": LinkRow(
+        Terms("Link: 100-byte messages a second", {"Storm": Target(0.8, 1.5), "pyzmq": Target(5)}),
+        link.measure_small,
+    ),
+    "large": LinkRow(
+        Terms("Link: 10 kB messages a second", {"bare socket": Target(0.5, 0.8)}),
+        link.measure_large,
+    ),
+    "kryo": LinkRow(
+        Terms("Link: Kryo tuples a second", {"Storm": Target(0.5, 1)}), link.measure_kryo
+    ),
+    "acked": Row(
+        Terms(
+            "Acked word count: words per CPU-second",
+            {JAVA: Target(0.7, 1.5), STREAMPARSE: Target(25, 50), "pystorm alone": Target(10)},
+        ),
+        {
+            OURS: _counting(txstorm(), 2_000_000),
+            JAVA: _counting(java(best.THROUGHPUT), 2_000_000, warm_ups=5),
+            STREAMPARSE: _counting(streamparse(best.STREAMPARSE), 60_000, warm_ups=6),
+            "pystorm alone": afresh(pystorm_alone.words_per_cpu_second),
+            "streamparse on txstorm": _counting(txstorm({}, "on_streamparse.py"), 100_000),
+            PLAIN: _counting(txstorm(python=PLAIN_PYTHON), 200_000),
+        },
+    ),
+    "unacked": Row(
+        Terms("Word count with no acks: words per CPU-second", {"Bytewax": Target(1.5, 3)}),
+        {
+            OURS: afresh(unacked.txstorm),
+            "Bytewax": afresh(unacked.bytewax, "each_word"),
+            "Bytewax with `Counter`": afresh(unacked.bytewax, "each_batch"),
+        },
+    ),
+    "latency": Row(
+        Terms("Complete latency, 99th percentile: ms", {JAVA: Target(1, 0.5)}, less_is_better=True),
+        {
+            OURS: warmed(txstorm(_PACE, "on_txstorm.py:Paced"), worst_percentile_ms),
+            JAVA: warmed(java(best.LATENCY | _PACE, "PacedLines"), worst_percentile_ms, warm_ups=5),
+        },
+    ),
+    "memory": Row(
+        Terms("Memory of a worker: MB", {JAVA: Target(0.2, 0.1)}, less_is_better=True),
+        {
+            OURS: warmed(txstorm(), resident_megabytes, warm_ups=3),
+            JAVA: warmed(java(best.THROUGHPUT), resident_megabytes, warm_ups=3),
+            f"{JAVA}, smallest": warmed(java(best.SMALLEST), resident_megabytes),
+        },
+    ),
+    "start": Row(
+        Terms("Time to first tuple: seconds", {JAVA: Target(0.2, 0.1)}, less_is_better=True),
+        {
+            OURS: afresh(seconds_to_first_tuple, txstorm()),
+            JAVA: afresh(seconds_to_first_tuple, java(best.QUICK_START)),
+        },
+    ),
+    "idle": Row(
+        Terms("An idle worker: % of a core", {OURS: Target(1)}, less_is_better=True),
+        {OURS: warmed(txstorm(), idle_percent, warm_ups=0)},
+    ),
+    "scale": Row(
+        Terms("Acked word count at scale: words per CPU-second"),
+        {
+            OURS: _counting(txstorm()),
+            "10 times the tasks": _counting(_wide(workers=2)),
+            "10 times the tasks and workers": _counting(_wide(workers=20), 500_000),
+            "3,000 pending": _counting(txstorm({"topology.max.spout.pending": 3000})),
+            "30,000 pending": _counting(txstorm({"topology.max.spout.pending": 30_000})),
+        },
+    ),
+    "awaiting": Row(
+        # asyncio alone can make at most 20,000, so this floor is about 5,000.
+        Terms("One task that awaits 100 ms: tuples a second", {"asyncio alone": Target(0.27)}),
+        {
+            OURS: afresh(awaiting.time_txstorm),
+            "asyncio alone": afresh(lambda: asyncio.run(awaiting.time_asyncio())),
+        },
+    ),
+}

@@ -1,0 +1,42 @@
+"""The best that was found for each of Storm's rows. docs/benchmarks.md says what else was tried."""
+
+
+def _parking(microseconds: int) -> dict[str, object]:
+    """By default an idle executor wakes a thousand times before it sleeps."""
+    settings: dict[str, object] = {}
+    for waiter in "spout", "bolt", "backpressure":
+        settings[f"topology.{waiter}.wait.strategy"] = "org.apache.storm.policy.WaitStrategyPark"
+        settings[f"topology.{waiter}.wait.park.microsec"] = microseconds
+    return settings
+
+
+_ALWAYS = {
+    "topology.eventlogger.executors": 0,
+    "topology.stats.sample.rate": 0.001,
+    "topology.worker.childopts": "-XX:+UseSerialGC",
+}
+_QUICK_JIT = "-XX:+UseSerialGC -XX:TieredStopAtLevel=1"
+
+THROUGHPUT = {
+    **_ALWAYS,
+    **_parking(1000),
+    "topology.max.spout.pending": 2000,
+    "topology.producer.batch.size": 100,
+    "topology.transfer.batch.size": 100,
+    "topology.transfer.buffer.size": 32768,
+    "topology.batch.flush.interval.millis": 5,
+    "topology.disable.loadaware.messaging": True,
+}
+STREAMPARSE = {
+    **_ALWAYS,
+    **_parking(5000),
+    "topology.max.spout.pending": 1000,
+    "topology.transfer.buffer.size": 32768,
+}
+LATENCY = {**_ALWAYS, **_parking(300), "topology.worker.childopts": _QUICK_JIT}
+QUICK_START = {**_ALWAYS, **_parking(1000), "topology.worker.childopts": _QUICK_JIT}
+SMALLEST = {
+    **_ALWAYS,
+    "topology.max.spout.pending": 1000,
+    "topology.worker.childopts": f"{_QUICK_JIT} -Xmx48m",
+}
