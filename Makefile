@@ -59,11 +59,13 @@ lint: $(VENV)/.extra-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Storm's rows need a JDK, Maven and ZooKeeper. ARGS=--help says how to pick rows.
-bench: $(VENV)/.extra-bench $(VENV)/.txstorm
+# Storm's rows need a JDK, Maven and ZooKeeper. ARGS=--help says how to pick rows. The environments
+# are its own, because Twisted loads the tests' pyOpenSSL into every worker if it is installed.
+bench:
+	@$(MAKE) --silent VENV=$(VENV)/bench $(VENV)/bench/.extra-bench $(VENV)/bench/.txstorm
 	@CC=/nonexistent DIST_EXTRA_CONFIG=benchmarks/plain.cfg \
-		$(MAKE) --silent VENV=$(VENV)/plain $(VENV)/plain/.txstorm
-	@$(BIN)/python benchmarks/run.py $(ARGS)
+		$(MAKE) --silent VENV=$(VENV)/bench/plain $(VENV)/bench/plain/.txstorm
+	@$(VENV)/bench/bin/python benchmarks/run.py $(ARGS)
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info

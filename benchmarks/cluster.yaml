@@ -8,6 +8,5 @@ storm.zookeeper.session.timeout: 60000
 supervisor.worker.shutdown.sleep.secs: 1
 # Storm's defaults, in place of the sandbox's. Each contender names its own JVM options.
 worker.childopts: "-Xmx%HEAP-MEM%m"
-worker.heap.memory.mb: 768
 task.refresh.poll.secs: 10
 executor.metrics.frequency.secs: 60

@@ -44,7 +44,7 @@ def worst_percentile_ms(job: Job) -> float:
 
 
 def resident_megabytes(job: Job) -> float:
-    job.run_lap(make_text(200_000))
+    job.run_lap(make_text(500_000))
     return mean(worker.memory_info().rss for worker in job.workers) / 1e6
 
 

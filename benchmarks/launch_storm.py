@@ -1,4 +1,4 @@
-"""Submitting the word count, in Java or on streamparse, to the cluster of `txstorm sandbox`."""
+"""Submitting the word count, in any language, to the cluster of `txstorm sandbox`."""
 
 import json
 import os
@@ -7,18 +7,22 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 import psutil
+from corpus import WrongResult
 from job import Launched, Launcher
 
+from txstorm.cluster.sandbox.plan import NIMBUS_PORT
 from txstorm.cluster.storm.client.nimbus import Nimbus
 from txstorm.cluster.storm.thrift import storm
 
 CONTENDERS = Path(__file__).with_name("contenders").absolute()
-PARALLELISM = 2
+NIMBUS = Nimbus("127.0.0.1", NIMBUS_PORT)
+WORKERS = PARALLELISM = 2
 
 
 def java(conf: Mapping[str, object], spout: str = "Lines") -> Launcher:
@@ -36,6 +40,18 @@ def streamparse(conf: Mapping[str, object]) -> Launcher:
 
     environment = {"topology.environment": {"PYTHONPATH": str(CONTENDERS)}}
     return _submitter(_topology(code, "Lines"), {**environment, **conf})
+
+
+def submitted_txstorm() -> Launcher:
+    def submit(name: str, folder: Path) -> None:
+        command = [sys.executable, "-P", "-m", "txstorm", "submit", "on_txstorm.py:Usual"]
+        command += [f"--name={name}", f"--workers={WORKERS}", "-o", f"folder={folder}"]
+        command += ["--include=wordcount.py", "--timeout=0"]
+        done = subprocess.run(command, cwd=CONTENDERS, capture_output=True, text=True)
+        if done.returncode:
+            raise WrongResult(done.stderr)
+
+    return partial(_launch, submit)
 
 
 def _topology(code: Callable[[str], Any], spout: str) -> Any:
@@ -60,30 +76,33 @@ def _topology(code: Callable[[str], Any], spout: str) -> Any:
 
 
 def _submitter(topology: Any, conf: Mapping[str, object]) -> Launcher:
-    @contextmanager
-    def launch(folder: Path) -> Iterator[Launched]:
-        name = f"words-{uuid4().hex}"
-        nimbus = Nimbus("127.0.0.1", 6627)
-        nimbus.call(
+    def submit(name: str, folder: Path) -> None:
+        NIMBUS.call(
             "submitTopologyWithOpts",
             name,
-            nimbus.upload(_jar(), lambda sent: None),
-            json.dumps({"folder": str(folder), "topology.workers": 2, **conf}),
+            NIMBUS.upload(_jar(), lambda sent: None),
+            json.dumps({"folder": str(folder), "topology.workers": WORKERS, **conf}),
             topology,
             storm.SubmitOptions(storm.TopologyStatus.ACTIVE),
         )
-        try:
-            yield Launched(
-                processes=lambda: _processes(name),
-                is_worker=lambda process: "org.apache.storm.LogWriter" not in process.cmdline(),
-                tallies=PARALLELISM,
-            )
-        finally:
-            processes = _processes(name)
-            nimbus.call("killTopologyWithOpts", name, storm.KillOptions(0))
-            psutil.wait_procs(processes, timeout=30)
 
-    return launch
+    return partial(_launch, submit)
+
+
+@contextmanager
+def _launch(submit: Callable[[str, Path], None], folder: Path) -> Iterator[Launched]:
+    name = f"words-{uuid4().hex}"
+    submit(name, folder)
+    try:
+        yield Launched(
+            processes=lambda: _processes(name),
+            is_worker=lambda process: "org.apache.storm.LogWriter" not in process.cmdline(),
+            tallies=PARALLELISM,
+        )
+    finally:
+        processes = _processes(name)
+        NIMBUS.call("killTopologyWithOpts", name, storm.KillOptions(0))
+        psutil.wait_procs(processes, timeout=30)
 
 
 def _processes(name: str) -> list[psutil.Process]:

@@ -19,12 +19,13 @@ from gauges import (
     words_per_cpu_second,
     worst_percentile_ms,
 )
-from launch_storm import java, streamparse
+from launch_storm import java, streamparse, submitted_txstorm
 from launch_txstorm import PLAIN_PYTHON, txstorm
 from report import OURS, Target, Terms
 from turns import Contender, Samples, afresh, take_turns
 
 PLAIN = "txstorm, plain Python"
+SUBMITTED = "txstorm on Storm"
 JAVA = "Java on Storm"
 STREAMPARSE = "streamparse on Storm"
 
@@ -33,6 +34,7 @@ STREAMPARSE = "streamparse on Storm"
 class Row:
     terms: Terms
     contenders: Mapping[str, Contender]
+    rounds: int = 5
 
     def measure(self, rounds: int, only: Collection[str]) -> Samples:
         return take_turns(self._chosen(only), rounds)
@@ -50,6 +52,7 @@ class LinkRow:
 
     terms: Terms
     contest: Callable[[int, link.Pythons], Samples]
+    rounds: int = 5
 
     def measure(self, rounds: int, only: Collection[str]) -> Samples:
         plain = {PLAIN: PLAIN_PYTHON} if PLAIN in only or not only else {}
@@ -88,11 +91,11 @@ ROWS = {
         ),
         {
             OURS: _counting(txstorm(), 2_000_000),
-            JAVA: _counting(java(best.THROUGHPUT), 2_000_000, warm_ups=5),
-            STREAMPARSE: _counting(streamparse(best.STREAMPARSE), 60_000, warm_ups=6),
+            JAVA: _counting(java(best.THROUGHPUT), warm_ups=8),
+            STREAMPARSE: _counting(streamparse(best.STREAMPARSE), 40_000, warm_ups=5),
             "pystorm alone": afresh(pystorm_alone.words_per_cpu_second),
-            "streamparse on txstorm": _counting(txstorm({}, "on_streamparse.py"), 100_000),
-            PLAIN: _counting(txstorm(python=PLAIN_PYTHON), 200_000),
+            "streamparse on txstorm": _counting(txstorm({}, "on_streamparse.py"), 50_000),
+            PLAIN: _counting(txstorm(python=PLAIN_PYTHON), 50_000),
         },
     ),
     "unacked": Row(
@@ -102,32 +105,40 @@ ROWS = {
             "Bytewax": afresh(unacked.bytewax, "each_word"),
             "Bytewax with `Counter`": afresh(unacked.bytewax, "each_batch"),
         },
+        rounds=3,
     ),
     "latency": Row(
         Terms("Complete latency, 99th percentile: ms", {JAVA: Target(1, 0.5)}, less_is_better=True),
         {
             OURS: warmed(txstorm(_PACE, "on_txstorm.py:Paced"), worst_percentile_ms),
-            JAVA: warmed(java(best.LATENCY | _PACE, "PacedLines"), worst_percentile_ms, warm_ups=5),
+            JAVA: warmed(
+                java(best.LATENCY | _PACE, "PacedLines"), worst_percentile_ms, warm_ups=10
+            ),
         },
     ),
     "memory": Row(
         Terms("Memory of a worker: MB", {JAVA: Target(0.2, 0.1)}, less_is_better=True),
         {
-            OURS: warmed(txstorm(), resident_megabytes, warm_ups=3),
-            JAVA: warmed(java(best.THROUGHPUT), resident_megabytes, warm_ups=3),
-            f"{JAVA}, smallest": warmed(java(best.SMALLEST), resident_megabytes),
+            OURS: warmed(txstorm(), resident_megabytes),
+            JAVA: warmed(java(best.THROUGHPUT), resident_megabytes),
+            f"{JAVA}, smallest": warmed(java(best.SMALLEST), resident_megabytes, warm_ups=0),
+            SUBMITTED: warmed(submitted_txstorm(), resident_megabytes),
         },
+        rounds=3,
     ),
     "start": Row(
         Terms("Time to first tuple: seconds", {JAVA: Target(0.2, 0.1)}, less_is_better=True),
         {
             OURS: afresh(seconds_to_first_tuple, txstorm()),
             JAVA: afresh(seconds_to_first_tuple, java(best.QUICK_START)),
+            SUBMITTED: afresh(seconds_to_first_tuple, submitted_txstorm()),
         },
+        rounds=3,
     ),
     "idle": Row(
         Terms("An idle worker: % of a core", {OURS: Target(1)}, less_is_better=True),
         {OURS: warmed(txstorm(), idle_percent, warm_ups=0)},
+        rounds=3,
     ),
     "scale": Row(
         Terms("Acked word count at scale: words per CPU-second"),
@@ -138,6 +149,7 @@ ROWS = {
             "3,000 pending": _counting(txstorm({"topology.max.spout.pending": 3000})),
             "30,000 pending": _counting(txstorm({"topology.max.spout.pending": 30_000})),
         },
+        rounds=3,
     ),
     "awaiting": Row(
         # asyncio alone can make at most 20,000, so this floor is about 5,000.
@@ -146,5 +158,6 @@ ROWS = {
             OURS: afresh(awaiting.time_txstorm),
             "asyncio alone": afresh(lambda: asyncio.run(awaiting.time_asyncio())),
         },
+        rounds=3,
     ),
 }

@@ -24,7 +24,7 @@ def parse() -> Namespace:
     add = parser.add_argument
     add("rows", nargs="*", metavar="ROW", help=f"of {', '.join(ROWS)}; by default all")
     add("--only", action="append", default=[], metavar="CONTENDER", help="may be repeated")
-    add("--rounds", type=int, default=5)
+    add("--rounds", type=int, help="by default 3 or 5, as each row needs")
     add("--reuse", action="store_true", help="measure nothing, and show each row's last samples")
     add("--docs", action="store_true", help=f"write the table and the chart of {PAGE.name}")
     add("--quiet", action="store_true", help="only measure")
@@ -35,14 +35,14 @@ def parse() -> Namespace:
     names = {name for row in ROWS.values() if isinstance(row, Row) for name in row.contenders}
     if unknown := set(options.only) - names:
         parser.error(f"there is no contender {unknown.pop()!r}: choose from {sorted(names)}")
-    if options.rounds < 1:
+    if options.rounds is not None and options.rounds < 1:
         parser.error("--rounds must be at least 1")
     if options.docs and (options.only or options.rows != list(ROWS)):
         parser.error("--docs needs every row and every contender")
     return options
 
 
-def measure(names: list[str], rounds: int, only: list[str]) -> None:
+def measure(names: list[str], rounds: int | None, only: list[str]) -> None:
     """Leave each row's samples in `SAMPLES`. Those that need a cluster share one."""
     is_inside = "TXSTORM_SANDBOX" in os.environ
     later = [name for name in names if ROWS[name].needs_cluster(only) and not is_inside]
@@ -50,11 +50,12 @@ def measure(names: list[str], rounds: int, only: list[str]) -> None:
     for name in names:
         if name not in later:
             print(f"Measuring {name}", file=sys.stderr)
-            (SAMPLES / f"{name}.json").write_text(json.dumps(ROWS[name].measure(rounds, only)))
+            samples = ROWS[name].measure(rounds or ROWS[name].rounds, only)
+            (SAMPLES / f"{name}.json").write_text(json.dumps(samples))
     if later:
         sandbox = ["-P", "-m", "txstorm", "sandbox", "--config", HERE / "cluster.yaml"]
-        options = ["--quiet", f"--rounds={rounds}", *(f"--only={name}" for name in only)]
-        again = [sys.executable, __file__, *later, *options]
+        again = [sys.executable, __file__, *later, "--quiet", *(f"--only={one}" for one in only)]
+        again += [f"--rounds={rounds}"] if rounds else []
         subprocess.run([sys.executable, *sandbox, "--logs", SAMPLES / "logs", *again], check=True)
 
 

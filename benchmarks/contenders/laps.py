@@ -2,10 +2,9 @@
 
 import io
 import os
-import runpy
 import time
 
-EXAMPLE = runpy.run_path(os.path.join(os.path.dirname(__file__), "../../examples/wordcount.py"))
+import wordcount
 
 
 def write_note(folder, name, text):
@@ -17,7 +16,7 @@ def write_note(folder, name, text):
 class Laps:
     """Sends each file `lap-N` when it appears, and writes `done-N` once all of it is acked."""
 
-    next_tuple = EXAMPLE["Lines"].next_tuple
+    next_tuple = wordcount.Lines.next_tuple
 
     def initialize(self, conf, context):
         self.folder = conf["folder"]
@@ -74,10 +73,10 @@ class PacedLaps(Laps):
 class Tally:
     """Writes `counts-TASK` at a tick, once there is a file `end`."""
 
-    process = EXAMPLE["Count"].process
+    process = wordcount.Count.process
 
     def initialize(self, conf, context):
-        EXAMPLE["Count"].initialize(self, conf, context)
+        wordcount.Count.initialize(self, conf, context)
         self.folder = conf["folder"]
 
     def process_tick(self, tup):

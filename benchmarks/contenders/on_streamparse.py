@@ -1,6 +1,7 @@
 """The word count on streamparse."""
 
-from laps import EXAMPLE, Laps, Tally
+import wordcount
+from laps import Laps, Tally
 from streamparse import Bolt, Grouping, ReliableSpout, Topology
 
 
@@ -14,7 +15,7 @@ class Lines(Laps, ReliableSpout):
 
 class Split(Bolt):
     outputs = ["word"]
-    process = EXAMPLE["Split"].process
+    process = wordcount.Split.process
 
 
 class Count(Tally, Bolt):

@@ -1,6 +1,7 @@
 """The word count on txstorm."""
 
-from laps import EXAMPLE, Laps, PacedLaps, Tally
+import wordcount
+from laps import Laps, PacedLaps, Tally
 
 from txstorm import Bolt, Grouping, ReliableSpout, Topology
 
@@ -19,10 +20,10 @@ class Count(Tally, Bolt):
 
 def word_count(spout, par):
     class WordCount(Topology):
-        config = EXAMPLE["WordCount"].config
+        config = wordcount.WordCount.config
 
         lines = spout.spec()
-        split = EXAMPLE["Split"].spec(inputs=[lines], par=par)
+        split = wordcount.Split.spec(inputs=[lines], par=par)
         count = Count.spec(inputs={split: Grouping.fields("word")}, par=par)
 
     return WordCount

@@ -5,7 +5,7 @@ import sys
 import time
 
 import pystorm
-from laps import EXAMPLE
+import wordcount
 
 
 class Timed:
@@ -19,20 +19,20 @@ class Timed:
 
 
 class Lines(Timed, pystorm.ReliableSpout):
-    initialize = EXAMPLE["Lines"].initialize
-    next_tuple = EXAMPLE["Lines"].next_tuple
+    initialize = wordcount.Lines.initialize
+    next_tuple = wordcount.Lines.next_tuple
 
 
 class Split(Timed, pystorm.Bolt):
-    process = EXAMPLE["Split"].process
+    process = wordcount.Split.process
 
 
 class Count(Timed, pystorm.Bolt):
-    initialize = EXAMPLE["Count"].initialize
-    process = EXAMPLE["Count"].process
+    initialize = wordcount.Count.initialize
+    process = wordcount.Count.process
 
     def process_tick(self, tup):
-        EXAMPLE["Count"].end_of_input(self)
+        wordcount.Count.end_of_input(self)
 
 
 if __name__ == "__main__":
