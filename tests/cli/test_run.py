@@ -46,6 +46,7 @@ class Job(Topology):
     numbers = Numbers.spec()
     step = Step.spec(inputs=numbers)
 """
+NETTY = "storm.messaging.netty"
 KILL_ONCE = "code=once() and os.kill(os.getpid(), 9)"
 
 
@@ -69,6 +70,16 @@ def test_an_exception_is_shown_with_its_tuple_and_ends_the_run(job):
     assert 'job.py", line 25, in process' in run.err
     assert "txstorm: failed: 'step' (task 3) raised ZeroDivisionError in process" in run.err
     assert (said(run, "emitted"), said(run, "processed")) == ([10], [3])
+
+
+@pytest.mark.parametrize(
+    ("setting", "wait"),
+    [("last=10", "5"), (f"{NETTY}.min_wait_ms=70", "70"), (f"{NETTY}.max_retries=300", "None")],
+)
+def test_workers_redial_soon_unless_their_retries_are_set(shell, setting, wait):
+    source = JOB.replace('print("pid", os.getpid())', f'print(conf.get("{NETTY}.min_wait_ms"))', 1)
+    run = shell.run("txstorm", "run", shell.topology(source), "-o", setting)
+    assert wait in run.out.splitlines()
 
 
 def test_a_bolt_may_survive_its_exception(job):

@@ -24,7 +24,7 @@ from txstorm.cluster.assignment_file import format_assignment
 from txstorm.cluster.files import load_layout
 from txstorm.cluster.launcher import KILL_GRACE, Launcher
 from txstorm.cluster.outcome import FAILURE, Outcome
-from txstorm.cluster.process import REPORT_DESCRIPTOR
+from txstorm.cluster.process import REPORT_DESCRIPTOR, RUN_TWISTD
 from txstorm.cluster.reports import REPORT_INTERVAL
 from txstorm.config import KEYS
 from txstorm.errors import ConfigError, TopologyError
@@ -33,11 +33,9 @@ from txstorm.transport import TransportFactory
 from txstorm.worker.assignment import Address, Assignment
 from txstorm.worker.stats import Stats
 
-# This interpreter's twistd, wherever its script is. Ctrl-C is for the launcher, which then drains.
-_TWISTD = (
-    "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); "
-    "from twisted.scripts.twistd import run; run()"
-)
+# Ctrl-C is for the launcher, which then drains.
+_TWISTD = f"import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); {RUN_TWISTD}"
+_FIRST_RETRY_MS = 5  # The workers start together, so a peer that refuses is about to listen.
 _ECHO_SECONDS = 1.0  # `timeout` sends SIGTERM to its command, and then to the whole process group.
 
 
@@ -72,6 +70,8 @@ class Options(ConfOptions):
                 "workers: use `txstorm submit`, on a cluster or inside `txstorm sandbox`"
             )
         _check_transport(layout)
+        if not {KEYS["min_wait_ms"], KEYS["max_retries"]} & layout.conf.keys():
+            conf[KEYS["min_wait_ms"]] = _FIRST_RETRY_MS
         with ExitStack() as stack:
             folder = Path(stack.enter_context(TemporaryDirectory(prefix="txstorm-")))  # Private.
             count = min(layout.settings.workers, len(layout.executors))

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from txstorm.cluster.process import RUN_TWISTD
 from txstorm.cluster.storm.boot import Slot, report_error
 from txstorm.cluster.storm.heartbeat import Heartbeat
 from txstorm.cluster.storm.manifest import Manifest
@@ -17,10 +18,7 @@ from txstorm.cluster.storm.zookeeper import ZOOKEEPER_ERRORS, ClusterState, Plac
 from txstorm.config import Settings
 from txstorm.errors import TxStormError
 
-_TWISTD = (
-    "import site, sys; site.addsitedir(sys.argv.pop(1)); site.setquit(); "
-    "from twisted.scripts.twistd import run; run()"
-)
+_TWISTD = f"import site, sys; site.addsitedir(sys.argv.pop(1)); site.setquit(); {RUN_TWISTD}"
 _CUT_SHORT = (
     "the input had ended, but a worker died before its components' cleanup was over: "
     "results may hold gaps"
