@@ -33,6 +33,11 @@ STREAMPARSE = {
     "topology.max.spout.pending": 1000,
     "topology.transfer.buffer.size": 32768,
 }
-LATENCY = {**_ALWAYS, **_parking(200), "topology.worker.childopts": "-XX:+UseSerialGC -Xmn256m"}
+LATENCY = {
+    **_ALWAYS,
+    **_parking(500),
+    "topology.spout.wait.park.microsec": 200,
+    "topology.worker.childopts": "-XX:+UseSerialGC -Xmn256m",
+}
 QUICK_START = {**_ALWAYS, **_parking(1000), "topology.worker.childopts": _QUICK_JIT}
 SMALLEST = {**THROUGHPUT, "topology.worker.childopts": f"{_QUICK_JIT} -Xmx48m"}

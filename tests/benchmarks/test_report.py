@@ -1,0 +1,56 @@
+from xml.etree import ElementTree
+
+import pytest
+from chart import AHEAD, BEHIND, chart
+from report import Target, Terms, compare, rounded, table
+
+RATE = Terms("Words & more", {"peer": Target(2, 4)})
+DELAY = Terms("Delay", {"peer": Target(0.5), "txstorm": Target(10)}, less_is_better=True)
+
+
+def short(terms, **samples):
+    return [line.contender for line in compare(terms, samples) if line.falls_short]
+
+
+def test_ratios_are_taken_round_by_round():
+    ours, peer = compare(RATE, {"txstorm": [10, 20, 90], "peer": [10, 40, 30]})
+    assert (ours.ratios, peer.ratios) == ([], [1, 0.5, 3])
+
+
+def test_the_median_ratio_must_reach_the_floor():
+    assert short(RATE, txstorm=[1, 20, 20], peer=[10, 10, 10]) == []
+    assert short(RATE, txstorm=[90, 19, 19], peer=[10, 10, 10]) == ["peer"]
+
+
+def test_where_less_is_better_the_floor_is_a_ceiling():
+    assert short(DELAY, txstorm=[5], peer=[10]) == []
+    assert short(DELAY, txstorm=[6], peer=[10]) == ["peer"]
+    assert short(DELAY, txstorm=[11], peer=[100]) == ["txstorm"]
+
+
+def test_a_peer_that_ran_alone_is_not_judged():
+    assert short(RATE, peer=[1]) == []
+
+
+def test_the_table_shows_spreads_and_misses():
+    lines = list(compare(RATE, {"txstorm": [1000, 1500, 3000], "peer": [1000, 1000, 1000]}))
+    rows = [[cell.strip() for cell in row.split("|")[1:-1]] for row in table(lines).splitlines()]
+    assert rows[2:] == [
+        ["Words & more", "txstorm", "1,500 (1,000 to 3,000)", "", "", ""],
+        ["", "peer", "1,000 (1,000 to 1,000)", "1.5x (1 to 3)", "≥ 2x, **missed**", "4x"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("figure", "text"), [(12_345_678, "12,300,000"), (99.96, "100"), (0.09876, "0.0988")]
+)
+def test_figures_have_three_digits(figure, text):
+    assert rounded(figure) == text
+
+
+def test_the_chart_shows_how_many_times_better():
+    samples = {"txstorm": [1], "peer": [4], "other": [1]}
+    svg = ElementTree.fromstring(chart([*compare(RATE, samples), *compare(DELAY, samples)]))
+    assert [bar.get("fill") for bar in svg.findall("{*}rect")] == [BEHIND, AHEAD]
+    labels = [text.text for text in svg.findall("{*}text")][-6:]
+    assert labels == ["Words & more", "against peer", "0.25x", "Delay", "against peer", "4x"]
