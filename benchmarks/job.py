@@ -69,8 +69,7 @@ class Job:
         return (self._folder / "done-1").stat().st_mtime - max(map(_start_time, self.workers))
 
     def cpu_seconds(self) -> list[float]:
-        # Linux's clock_getcpuclockid, since /proc has only hundredths.
-        return [time.clock_gettime(~worker.pid << 3 | 2) for worker in self.workers]
+        return [_cpu_seconds(worker) - _jit_seconds(worker) for worker in self.workers]
 
     def run_lap(self, text: Text) -> Lap:
         self._laps += 1
@@ -113,6 +112,21 @@ class Job:
                 raise WrongResult(f"no {pattern} came within {PATIENCE} s")
             time.sleep(0.02)
         return "".join(note.read_text() for note in notes)
+
+
+def _cpu_seconds(process: psutil.Process) -> float:
+    """By Linux's clock_getcpuclockid, since psutil has only hundredths."""
+    return time.clock_gettime(~process.pid << 3 | 2)
+
+
+def _jit_seconds(process: psutil.Process) -> float:
+    """A JVM goes on compiling for minutes, which a topology that runs for days would not notice."""
+    spent = 0.0
+    for thread in process.threads():
+        with suppress(psutil.NoSuchProcess):
+            if psutil.Process(thread.id).name().startswith(("C1 Compiler", "C2 Compiler")):
+                spent += thread.user_time + thread.system_time
+    return spent
 
 
 def _start_time(process: psutil.Process) -> float:

@@ -91,8 +91,8 @@ ROWS = {
         ),
         {
             OURS: _counting(txstorm(), 2_000_000),
-            JAVA: _counting(java(best.THROUGHPUT), warm_ups=8),
-            STREAMPARSE: _counting(streamparse(best.STREAMPARSE), 40_000, warm_ups=5),
+            JAVA: _counting(java(best.THROUGHPUT), warm_ups=12),
+            STREAMPARSE: _counting(streamparse(best.STREAMPARSE), 40_000, warm_ups=6),
             "pystorm alone": afresh(pystorm_alone.words_per_cpu_second),
             "streamparse on txstorm": _counting(txstorm({}, "on_streamparse.py"), 50_000),
             PLAIN: _counting(txstorm(python=PLAIN_PYTHON), 50_000),
