@@ -1,6 +1,6 @@
 cimport cython
 from cpython.object cimport PyObject
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int16_t, int64_t, uint8_t, uint32_t
 from txstorm.topology.streams cimport OutputStream
 from txstorm.topology.tuples cimport Tuple
 
@@ -13,8 +13,9 @@ cdef struct Page:
 cdef struct Entry:
     PyObject *stream
     int64_t root, edge, weight
-    int task
-    int count  # Of the values that follow it, and then of its `more_edges` if it has any.
+    uint32_t size  # Its own, with its cells.
+    int16_t task
+    uint8_t has_more_edges  # Their cell follows those of the values.
 
 @cython.final
 cdef class TupleQueue:
@@ -26,7 +27,7 @@ cdef class TupleQueue:
     cpdef Py_ssize_t size(self) noexcept
     cpdef append(self, Tuple tup)
     cpdef Tuple pop(self)
-    cdef inline uint8_t *_begin(self, Entry entry, Py_ssize_t size) except NULL
-    cdef inline Entry _peek(self) noexcept
-    cdef inline OutputStream _take_entry(self, Entry entry)
+    cdef inline Entry *_add_entry(self, OutputStream stream, Py_ssize_t cell_bytes) except NULL
+    cdef inline Entry *_first_entry(self) noexcept
+    cdef inline void _remove_entry(self, Entry *entry) noexcept
     cdef inline object _blank_values(self, OutputStream stream)

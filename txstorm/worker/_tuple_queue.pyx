@@ -11,10 +11,9 @@ from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_Resize
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyTypeObject
-from cpython.ref cimport Py_DECREF, Py_INCREF, Py_XDECREF
-from cpython.sequence cimport PySequence_Fast_GET_ITEM, PySequence_Fast_GET_SIZE
+from cpython.ref cimport Py_INCREF, Py_XDECREF
+from cpython.sequence cimport PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_SET_ITEM
-from libc.stdint cimport int16_t
 from libc.string cimport memcpy
 from txstorm.topology.tuples cimport new_tuple
 from txstorm.worker._cells cimport (
@@ -58,6 +57,14 @@ cdef Page *new_page(Py_ssize_t room) except NULL:
     return page
 
 
+cdef inline uint8_t *cells_of(Entry *entry) noexcept:
+    return <uint8_t *>(entry + 1)
+
+
+cdef inline Py_ssize_t count_cells(Entry *entry) noexcept:
+    return (<OutputStream>entry.stream).width + entry.has_more_edges
+
+
 @cython.final
 @cython.no_gc
 cdef class TupleQueue:
@@ -65,13 +72,15 @@ cdef class TupleQueue:
         self._head = self._tail = new_page(0)
 
     def __dealloc__(self):
-        cdef Entry entry
+        cdef Entry *entry
         cdef Page *page
+        cdef uint8_t *cell
         while self._size:
-            entry = self._peek()
-            self._take_entry(entry)
-            for _ in range(entry.count):
-                read_cell(&self._head.read)
+            entry = self._first_entry()
+            cell = cells_of(entry)
+            for _ in range(count_cells(entry)):
+                read_cell(&cell)
+            self._remove_entry(entry)
         while self._head != NULL:
             page, self._head = self._head, self._head.next
             PyMem_Free(page)
@@ -81,69 +90,70 @@ cdef class TupleQueue:
 
     cpdef append(self, Tuple tup):
         # No Python code runs in here, so the GIL keeps other producers out.
-        cdef Py_ssize_t index, width = tup.origin.width, size = 0
-        cdef bint has_more_edges = tup.more_edges is not None
+        cdef Py_ssize_t index, width = tup.origin.width
+        cdef Py_ssize_t size = 0 if tup.more_edges is None else WIDE_CELL
         values = tup.values
         if not isinstance(values, (list, tuple)) or width > PySequence_Fast_GET_SIZE(values):
             raise ValueError("the values changed while they were being emitted")
+        cdef PyObject **items = PySequence_Fast_ITEMS(values)
         for index in range(width):
-            size += cell_size(<object>PySequence_Fast_GET_ITEM(values, index))
-        cdef Entry entry = Entry(
-            <PyObject *>tup.origin, tup.root, tup.edge, tup.weight, tup.task, width + has_more_edges
-        )
-        cdef uint8_t *cell = self._begin(entry, size + WIDE_CELL * has_more_edges)
+            size += cell_size(<object>items[index])
+        cdef Entry *entry = self._add_entry(tup.origin, size)
+        entry.root, entry.edge, entry.weight, entry.task = tup.root, tup.edge, tup.weight, tup.task
+        entry.has_more_edges = tup.more_edges is not None
+        cdef uint8_t *cell = cells_of(entry)
         for index in range(width):
-            cell = write_cell(cell, <object>PySequence_Fast_GET_ITEM(values, index))
-        if has_more_edges:
+            cell = write_cell(cell, <object>items[index])
+        if entry.has_more_edges:
             write_reference(cell, tup.more_edges)
 
-    cdef inline uint8_t *_begin(self, Entry entry, Py_ssize_t size) except NULL:
-        """Add `entry`, and return where to write the `size` bytes of its cells."""
-        size += sizeof(Entry)
+    cdef inline Entry *_add_entry(self, OutputStream stream, Py_ssize_t cell_bytes) except NULL:
+        """The caller fills in the rest."""
+        cdef Py_ssize_t size = (sizeof(Entry) + cell_bytes + 7) & ~7  # The next one is aligned.
         if self._tail.end - self._tail.written < size:
             self._tail.next = new_page(max(size, <Py_ssize_t>PAGE_BYTES))
             self._tail = self._tail.next
-        cdef uint8_t *start = self._tail.written
-        Py_INCREF(<object>entry.stream)
-        memcpy(start, &entry, sizeof(Entry))
+        cdef Entry *entry = <Entry *>self._tail.written
+        Py_INCREF(stream)
+        entry.stream, entry.size = <PyObject *>stream, size
         self._tail.written += size
         self._size += 1
-        return start + sizeof(Entry)
+        return entry
 
-    cdef inline Entry _peek(self) noexcept:
+    cdef inline Entry *_first_entry(self) noexcept:
         cdef Page *spent
-        cdef Entry entry
         while self._head.read == self._head.written:
             spent, self._head = self._head, self._head.next
             PyMem_Free(spent)
-        memcpy(&entry, self._head.read, sizeof(Entry))
-        return entry
+        return <Entry *>self._head.read
 
-    cdef inline OutputStream _take_entry(self, Entry entry):
-        """The caller goes on to take its cells."""
-        cdef OutputStream stream = <OutputStream>entry.stream
-        Py_DECREF(stream)
-        self._head.read += sizeof(Entry)
+    cdef inline void _remove_entry(self, Entry *entry) noexcept:
+        """Once its cells are read."""
+        self._head.read += entry.size
         self._size -= 1
-        return stream
+        Py_XDECREF(entry.stream)
 
     cpdef Tuple pop(self):
         if self._size == 0:
             raise IndexError("the queue is empty")
-        cdef Entry entry = self._peek()
-        values = self._blank_values(<OutputStream>entry.stream)
-        cdef Tuple tup = new_tuple(<OutputStream>entry.stream, entry.task, values, entry.weight)
-        cdef Py_ssize_t index, width = self._take_entry(entry).width
-        for index in range(width):
-            value = read_cell(&self._head.read)
-            former = PyTuple_GET_ITEM(values, index)
-            Py_INCREF(value)
-            PyTuple_SET_ITEM(values, index, value)
-            Py_XDECREF(former)
-        tup.root = entry.root
-        tup.edge = entry.edge
-        if entry.count > width:
-            tup.more_edges = read_cell(&self._head.read)
+        cdef Entry *entry = self._first_entry()
+        cdef OutputStream stream = <OutputStream>entry.stream
+        cdef uint8_t *cell = cells_of(entry)
+        cdef Py_ssize_t index
+        values = self._blank_values(stream)
+        cdef Tuple tup = new_tuple(stream, entry.task, values, entry.weight)
+        tup.root, tup.edge = entry.root, entry.edge
+        try:
+            for index in range(stream.width):
+                value = read_cell(&cell)
+                former = PyTuple_GET_ITEM(values, index)
+                Py_INCREF(value)
+                PyTuple_SET_ITEM(values, index, value)
+                Py_XDECREF(former)
+            if entry.has_more_edges:
+                tup.more_edges = read_cell(&cell)
+        finally:  # Even out of memory, no reference may be taken twice.
+            self._remove_entry(entry)
         self._last_values = values if self._size else None
         return tup
 
@@ -162,30 +172,34 @@ cdef class TupleQueue:
         cdef list items = []
         cdef Py_ssize_t count = 0, used = 0, size, _
         cdef int64_t weight = 0
-        cdef Entry entry
+        cdef Entry *entry
         cdef uint8_t *record
+        cdef uint8_t *target
         cdef uint8_t *cell
         while count < max_tuples and self._size:
-            entry = self._peek()
+            entry = self._first_entry()
             if count and weight + entry.weight > max_weight:
                 break
             record = room_at(records, count * RECORD_SIZE, RECORD_SIZE)
             store(record, 2, entry.task)
-            store(record + 2, 2, self._take_entry(entry).number)
-            store(record + 4, 4, entry.count)
+            store(record + 2, 2, (<OutputStream>entry.stream).number)
+            store(record + 4, 4, count_cells(entry))
             store(record + 8, 8, entry.root)
             store(record + 16, 8, entry.edge)
-            for _ in range(entry.count):
-                cell = self._head.read
-                size = packed_size(cell)
-                memcpy(room_at(cells, used, size), cell, size)
-                used += size
-                if cell[0] == ITEM:
-                    items.append(read_cell(&self._head.read))
-                else:
-                    self._head.read += size
             weight += entry.weight
             count += 1
+            target, cell = room_at(cells, used, entry.size), cells_of(entry)
+            try:
+                for _ in range(count_cells(entry)):
+                    size = packed_size(cell)
+                    target = <uint8_t *>memcpy(target, cell, size) + size
+                    used += size
+                    if cell[0] == ITEM:
+                        items.append(read_cell(&cell))
+                    else:
+                        cell += size
+            finally:
+                self._remove_entry(entry)
         return (
             PyBytes_FromStringAndSize(records, count * RECORD_SIZE),
             PyBytes_FromStringAndSize(cells, used),
@@ -205,11 +219,12 @@ cdef class TupleQueue:
         cdef Py_ssize_t index, count, size, first_item, item = 0, loaded = 0, _
         cdef int64_t source = -1  # The task and stream number that `stream` was found for.
         cdef OutputStream stream = None
-        cdef Entry entry
+        cdef Entry *entry
+        cdef int16_t task
         cdef bint is_broken
         for index in range(len(records) // RECORD_SIZE):
             record = <const uint8_t *>PyBytes_AS_STRING(records) + index * RECORD_SIZE
-            entry.task = <int16_t>fetch(record, 2)
+            task = <int16_t>fetch(record, 2)
             count = fetch(record + 4, 4)
             first_cell, first_item, is_broken = cell, item, False
             for _ in range(count):
@@ -222,14 +237,16 @@ cdef class TupleQueue:
                 cell += packed_size(cell)
             if source != fetch(record, 4):
                 source = fetch(record, 4)
-                stream = sources.get(entry.task, {}).get(fetch(record + 2, 2))
+                stream = sources.get(task, {}).get(fetch(record + 2, 2))
             if stream is None or is_broken or not 0 <= count - stream.width <= 1:
                 continue
             if count > stream.width and not (last_cell[0] == ITEM and are_edges(items[item - 1])):
                 continue
-            entry.stream, entry.weight, entry.count = <PyObject *>stream, weight, count
+            size = cell - first_cell + (WIDE_CELL - 1) * (item - first_item)
+            entry = self._add_entry(stream, size)
+            entry.task, entry.weight, entry.has_more_edges = task, weight, count > stream.width
             entry.root, entry.edge = fetch(record + 8, 8), fetch(record + 16, 8)
-            target = self._begin(entry, cell - first_cell + (WIDE_CELL - 1) * (item - first_item))
+            target = cells_of(entry)
             while first_cell < cell:
                 size = packed_size(first_cell)
                 if first_cell[0] == ITEM:

@@ -14,7 +14,7 @@ cdef class BoltTask(Task):
     cdef readonly long long executed, held_untracked
     cdef long long _executed_at_tick
     cdef AckRoute _ack_route, _fail_route
-    cdef list _input
+    cdef Tuple _input
     cdef Tally _sole_tally
     cdef object _process
     cdef public bint auto_ack
@@ -26,18 +26,17 @@ cdef class BoltTask(Task):
     cpdef begin(self, Tuple tup)
 
     cpdef end(self, Tuple tup)
-    cdef Tally _tally_of(self, Tuple tup)
+    cdef inline Tally _tally_of(self, Tuple tup)
 
-    @cython.locals(route=Route, parents=list, parent=Tuple, child=Tuple, weight=Py_ssize_t)
-    cdef list _emit(self, tup, stream, anchors, direct_task)
+    @cython.locals(
+        route=Route, parents=list, child=Tuple, trees=Py_ssize_t, weight=Py_ssize_t
+    )
+    cdef inline list _emit(self, tup, stream, Tuple parent, anchors, direct_task)
 
-    cdef list _choose_anchors(self, anchors)
-
-    @cython.locals(trees=Py_ssize_t, parent=Tuple)
-    cdef Py_ssize_t _count_trees(self, list parents) except -1
+    cdef inline Py_ssize_t _count_trees(self, Tuple parent) except -1
 
     @cython.locals(edge=cython.longlong)
-    cdef _anchor(self, Tuple child, Tuple parent)
+    cdef inline _anchor(self, Tuple child, Tuple parent)
 
     cpdef note_tick(self, Tuple tup)
 

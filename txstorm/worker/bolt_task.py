@@ -27,7 +27,7 @@ class BoltTask(Task):
         self._executed_at_tick = 0
         self._fail_route = self._make_ack_route(FAIL)
         self.auto_anchor = False
-        self._input: list[Any] = [None]  # Its one item is the input, during `process`.
+        self._input: Tuple | None = None  # During `process`.
         inputs = [self._tallies[stream] for stream in self.component.inputs]
         self._sole_tally = inputs[0] if len(inputs) == 1 else None  # Saves looking it up.
 
@@ -53,11 +53,11 @@ class BoltTask(Task):
 
     def execute(self, tup: Tuple) -> None:
         self.begin(tup)
-        self._input[0] = tup
+        self._input = tup
         try:
             self._process(tup)
         finally:
-            self._input[0] = None
+            self._input = None
         self.end(tup)
 
     def begin(self, tup: Tuple) -> None:
@@ -97,50 +97,55 @@ class BoltTask(Task):
         direct_task: int | None = None,
         need_task_ids: bool = False,
     ) -> list[int] | None:
-        try:
-            tasks = self._emit(tup, stream, anchors, direct_task)
-        except EmitError as error:
-            self._note_refusal(error)
-            raise
+        if thread_id() == self._thread:
+            parent = self._input if anchors is None and self.auto_anchor else None
+            tasks = self._emit(tup, stream, parent, anchors, direct_task)
+        else:  # Anchors belong to the call: another thread has nothing to do with the input.
+            try:
+                tasks = self._emit(tup, stream, None, anchors, direct_task)
+            except EmitError as error:
+                self._note_refusal(error)
+                raise
         return list(tasks) if need_task_ids else None
 
     def _emit(
-        self, tup: Any, stream: str | None, anchors: Iterable[Tuple] | None, direct_task: int | None
+        self,
+        tup: Any,
+        stream: str | None,
+        parent: Tuple | None,
+        anchors: Iterable[Tuple] | None,
+        direct_task: int | None,
     ) -> list[int]:
         route = self._find_route(stream)
         values = route.as_list(tup)
-        parents = self._choose_anchors(anchors)
-        weight = route.check(values, self._count_trees(parents))
+        parents = None if anchors is None else list(anchors)
+        trees = 0 if parent is None else self._count_trees(parent)
+        if parents is not None:
+            for each in parents:
+                trees += self._count_trees(_checked(each))
+        weight = route.check(values, trees)
         tasks = route.choose(values, direct_task)
         if self._debug:
             self._trace("emitting", tup, route.stream.name, f" on {route.stream.name!r} to {tasks}")
         route.emitted += 1
         for task in tasks:
             child = route.make_tuple(values, weight)
-            for parent in parents:
+            if parent is not None:
                 self._anchor(child, parent)
+            elif parents is not None:
+                for each in parents:
+                    self._anchor(child, each)
             route.deliver(task, child)
         return tasks
 
-    def _choose_anchors(self, anchors: Iterable[Tuple] | None) -> list[Tuple]:
-        if anchors is not None:
-            return list(anchors)
-        # Anchors belong to the call: another thread's emit has nothing to do with this input.
-        if self._input[0] is not None and thread_id() == self._thread and self.auto_anchor:
-            return self._input
-        return []
-
-    def _count_trees(self, parents: list[Tuple]) -> int:
-        """Check the anchors, and return the most trees that their child can be in."""
-        trees = 0
-        for parent in parents:
-            if _checked(parent).settled and parent.root:
-                raise EmitError(
-                    f"{self.component.name!r} anchored a tuple to {describe(parent)}, which is "
-                    "already acked or failed: emit first, set auto_ack = False, or pass anchors=[]"
-                )
-            trees += 1 if parent.more_edges is None else 1 + len(parent.more_edges)
-        return trees
+    def _count_trees(self, parent: Tuple) -> int:
+        """Check an anchor, and return the most trees that it can put its child in."""
+        if parent.settled and parent.root:
+            raise EmitError(
+                f"{self.component.name!r} anchored a tuple to {describe(parent)}, which is "
+                "already acked or failed: emit first, set auto_ack = False, or pass anchors=[]"
+            )
+        return 1 if parent.more_edges is None else 1 + len(parent.more_edges)
 
     def _anchor(self, child: Tuple, parent: Tuple) -> None:
         if parent.root:

@@ -1,5 +1,5 @@
 cimport cython
-from txstorm.worker._acking cimport random_id
+from txstorm.worker._acking cimport random_id, thread_id
 from txstorm.topology.tuples cimport Tuple
 from txstorm.worker.lanes cimport Doorbell
 from txstorm.worker.ack_route cimport AckRoute

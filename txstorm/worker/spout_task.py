@@ -8,7 +8,7 @@ from txstorm.errors import EmitError
 from txstorm.topology.components import ReliableSpout, Spout
 from txstorm.topology.system import ACK, ACK_INIT, ACKER, FAIL
 from txstorm.topology.tuples import Tuple
-from txstorm.worker._acking import random_id
+from txstorm.worker._acking import random_id, thread_id
 from txstorm.worker.ack_route import AckRoute
 from txstorm.worker.failures import Failures
 from txstorm.worker.queues import Queues
@@ -80,11 +80,14 @@ class SpoutTask(Task):
         direct_task: int | None = None,
         need_task_ids: bool = False,
     ) -> list[int] | None:
-        try:
+        if thread_id() == self._thread:
             tasks = self._emit(tup, tup_id, stream, direct_task)
-        except EmitError as error:
-            self._note_refusal(error)
-            raise
+        else:
+            try:
+                tasks = self._emit(tup, tup_id, stream, direct_task)
+            except EmitError as error:
+                self._note_refusal(error)
+                raise
         return list(tasks) if need_task_ids else None
 
     def _emit(

@@ -87,9 +87,9 @@ class Task:
         self.instance = None
 
     def _note_refusal(self, error: EmitError) -> None:
-        if thread_id() != self._thread:  # A thread pool would keep the error to itself.
-            faults = self._runtime.faults
-            faults.report(self.component.name, self.task_id, "a thread", error, None, False)
+        """For an emit from another thread, whose pool would keep the error to itself."""
+        faults = self._runtime.faults
+        faults.report(self.component.name, self.task_id, "a thread", error, None, False)
 
     def emitted(self) -> int:
         return sum([route.emitted for route in self._routes.values()])
