@@ -10,6 +10,8 @@ cdef class Executor:
     cdef readonly object runtime, queue, tasks, component, name
     cdef public bint initialized, stopping
 
+    cpdef double step(self)
+
     @cython.locals(count=Py_ssize_t, done=Py_ssize_t, deadline=cython.double, task=Task, tup=Tuple)
     cpdef bint drain(self, Lane lane, Py_ssize_t limit=*) except -1
 

@@ -12,9 +12,10 @@ from txstorm.worker.runtime import Runtime
 from txstorm.worker.spout_task import SpoutTask
 from txstorm.worker.window import LOOK_INTERVAL, Window
 
-# How long a spout with nothing to emit is left alone, doubling from one to the other.
-MIN_PAUSE = 0.001
-MAX_PAUSE = 0.01
+# How long a spout with nothing to emit is left alone. That doubles up to the usual pause, or up to
+# a share of the time since it last emitted, so that an idle worker is seldom woken.
+MIN_PAUSE, USUAL_PAUSE, MAX_PAUSE = 0.001, 0.01, 0.1
+SHARE_OF_SILENCE = 0.05
 
 
 class SpoutExecutor(Executor):
@@ -34,6 +35,7 @@ class SpoutExecutor(Executor):
         }
         self.active = False
         self._pause = MIN_PAUSE
+        self._emitted_at = runtime.now()
         self.next_expiry = inf
 
     def step(self) -> float:
@@ -50,8 +52,11 @@ class SpoutExecutor(Executor):
             self._expire()
         if self.wanted != self.active:
             self._switch(self.wanted)
-        delay = min(map(self._run, self.tasks.values()))
-        if not self.exhausted and all(map(self.has_finished, self.tasks.values())):
+        delay, finished = inf, True
+        for task in self.tasks.values():
+            delay = min(delay, self._run(task))
+            finished &= self.has_finished(task)
+        if finished and not self.exhausted:
             self.exhausted = True
             self.runtime.reactor_bell.ring()
         return max(0, min(delay, self.next_expiry - self.runtime.now()))
@@ -74,11 +79,16 @@ class SpoutExecutor(Executor):
         """Call `next_tuple`, and return how many seconds may pass before the next time."""
         emits = task.emits
         dry = self.pump(task, max_pending)
-        pause = self.next_pause(emitted=task.emits != emits)
+        pause = self.next_pause(task.emits != emits)
         return pause if dry else 0
 
-    def next_pause(self, *, emitted: bool) -> float:
-        self._pause = MIN_PAUSE if emitted else min(2 * self._pause, MAX_PAUSE)
+    def next_pause(self, emitted: bool) -> float:
+        now = self.runtime.now()
+        if emitted:
+            self._pause, self._emitted_at = MIN_PAUSE, now
+        else:
+            longest = min(max(USUAL_PAUSE, SHARE_OF_SILENCE * (now - self._emitted_at)), MAX_PAUSE)
+            self._pause = min(2 * self._pause, longest)
         return self._pause
 
     def is_idle(self) -> bool:

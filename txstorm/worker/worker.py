@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from math import inf
+from threading import get_ident
 from typing import Any
 
 from twisted.internet.defer import Deferred
@@ -60,7 +61,8 @@ class Worker:
         if not layout.has_jvms:
             conf[KEYS["close_idle"]] = True  # Our own peers send heartbeats.
         self._context = host.make_context(conf)
-        self._bell = Doorbell(lambda: reactor.callFromThread(self._turn))
+        self._bell = Doorbell(self._ask_for_turn)
+        self._reactor_thread = get_ident()
         self._faults = Faults(self._bell, host.observer)
         self._drops = Drops(now)
         settings, with_jvms = layout.settings, layout.has_jvms
@@ -124,7 +126,7 @@ class Worker:
             self._next_beat = self._now() + self._form.beat_interval
             self.assign(self._assignment)
             receivers = [
-                Receiver(server, client_id, self._form.receive, self._turn)
+                Receiver(server, client_id, self._form.receive, self._bell.ring)
                 for client_id in range(settings.receivers)
             ]
             for receiver in receivers:
@@ -160,6 +162,12 @@ class Worker:
     def fail(self, cause: str) -> None:
         """End without draining."""
         self._faults.end_worker(cause)
+
+    def _ask_for_turn(self) -> None:
+        if get_ident() != self._reactor_thread:
+            self._reactor.callFromThread(self._turn)
+        elif self._heartbeat.running:
+            self._reactor.callLater(0, self._turn)  # One for all the sockets that are ready.
 
     def _turn(self) -> None:
         """The reactor's whole job, done whenever an executor or a peer has something for it."""
