@@ -28,6 +28,11 @@ def make_text(words: int, shortest_line: int = 4, longest_line: int = 20) -> Tex
         once, times = make_text(PERIOD, shortest_line, longest_line), round(words / PERIOD)
         counts = Counter({word: count * times for word, count in once.counts.items()})
         return Text(once.content * times, counts)
+    content = "".join(make_lines(words, shortest_line, longest_line))
+    return Text(content, Counter(content.split()))
+
+
+def make_lines(words: int, shortest_line: int = 4, longest_line: int = 20) -> list[str]:
     draw = random.Random(2)
     vocabulary, weights = _zipf_vocabulary()
     drawn = draw.choices(vocabulary, cum_weights=weights, k=words)
@@ -37,8 +42,7 @@ def make_text(words: int, shortest_line: int = 4, longest_line: int = 20) -> Tex
         end = start + draw.randint(shortest_line, longest_line)
         lines.append(" ".join(drawn[start:end]) + "\n")
         start = end
-    content = "".join(lines)
-    return Text(content, Counter(content.split()))
+    return lines
 
 
 @cache

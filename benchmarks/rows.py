@@ -119,8 +119,8 @@ ROWS = {
     "memory": Row(
         Terms("Memory of a worker: MB", {JAVA: Target(0.2, 0.1)}, less_is_better=True),
         {
-            OURS: warmed(txstorm(), resident_megabytes),
-            JAVA: warmed(java(best.THROUGHPUT), resident_megabytes),
+            OURS: warmed(txstorm(), resident_megabytes, warm_ups=8),
+            JAVA: warmed(java(best.THROUGHPUT), resident_megabytes, warm_ups=8),
             f"{JAVA}, smallest": warmed(java(best.SMALLEST), resident_megabytes, warm_ups=0),
             SUBMITTED: warmed(submitted_txstorm(), resident_megabytes),
         },
@@ -145,7 +145,7 @@ ROWS = {
         {
             OURS: _counting(txstorm()),
             "10 times the tasks": _counting(_wide(workers=2)),
-            "10 times the tasks and workers": _counting(_wide(workers=20), 500_000),
+            "10 times the tasks and workers": _counting(_wide(workers=20), 200_000),
             "3,000 pending": _counting(txstorm({"topology.max.spout.pending": 3000})),
             "30,000 pending": _counting(txstorm({"topology.max.spout.pending": 30_000})),
         },
