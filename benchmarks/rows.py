@@ -112,7 +112,7 @@ ROWS = {
         {
             OURS: warmed(txstorm(_PACE, "on_txstorm.py:Paced"), worst_percentile_ms),
             JAVA: warmed(
-                java(best.LATENCY | _PACE, "PacedLines"), worst_percentile_ms, warm_ups=10
+                java(best.LATENCY | _PACE, "PacedLines"), worst_percentile_ms, warm_ups=14
             ),
         },
     ),

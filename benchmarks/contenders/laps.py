@@ -4,7 +4,7 @@ import io
 import os
 import time
 
-import wordcount
+import wordcount  # A link to the example, so that `txstorm submit` can send it too.
 
 
 def write_note(folder, name, text):
