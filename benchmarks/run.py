@@ -60,6 +60,10 @@ def measure(names: list[str], rounds: int | None, only: list[str]) -> None:
 
 
 def write_docs(lines: list[Line]) -> None:
+    for name, row in ROWS.items():
+        measured = {line.contender for line in lines if line.terms is row.terms}
+        if isinstance(row, Row) and measured != row.contenders.keys():
+            sys.exit(f"the last samples of {name} lack some contenders: measure that row again")
     first_table = re.compile(r"^(\|.*\n)+", re.MULTILINE)
     page = first_table.sub(lambda _: table(lines), PAGE.read_text(encoding="utf-8"), count=1)
     PAGE.write_text(page, encoding="utf-8")
