@@ -200,6 +200,8 @@ def attach(factory, local_port=50000, host=HOST):
     address = IPv4Address("TCP", host, 6700)
     transport = Mock(getPeer=lambda: address, getHost=lambda: IPv4Address("TCP", HOST, local_port))
     transport.getHandle().getsockopt.return_value = b""
+    transport.getHandle().sendmsg.side_effect = BlockingIOError  # So `write` sees every byte.
+    transport.registerProducer.side_effect = lambda link, pushes: pushes or link.resumeProducing()
     protocol = factory.buildProtocol(address)
     transport.abortConnection.side_effect = lambda: protocol.connectionLost(
         Failure(ConnectionDone())

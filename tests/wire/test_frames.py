@@ -1,7 +1,8 @@
 import runpy
 import struct
+import sys
 import time
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -155,7 +156,7 @@ def test_the_twins_agree_on_damaged_input(parts, offset, enough):
     data = b"".join(parts)
     twin = frames._framing
     assert twin.scan(data, offset, enough, 30) == PLAIN.scan(data, offset, enough, 30)
-    assert list(twin.unpack(data)) == list(PLAIN.unpack(data))
+    assert list(twin.unpack([data, *parts])) == list(PLAIN.unpack([data, *parts]))
 
 
 @given(st.lists(st.lists(messages)), st.integers(1, 200))
@@ -179,6 +180,53 @@ def test_received_batches_can_be_buffered_with_their_ends(events, batch_bytes):
     batches = drain(buffer)
     assert all(len(batch) == len(list(batch)) > 0 for batch in batches)
     assert [each for batch in batches for each in batch] == decode([encode(*events)])
+
+
+@given(st.lists(st.lists(messages)), st.integers(1, 200), st.integers(1, 5))
+def test_peeking_shows_the_batches_that_come_next(sends, batch_bytes, most):
+    buffer = MessageBuffer(batch_bytes)
+    for send in sends:
+        buffer.add(MessageBatch.pack(send))
+    shown = buffer.peek(most)
+    batches = drain(buffer)
+    assert shown == batches[:most]
+    assert [each for batch in batches for each in batch] == [e for send in sends for e in send]
+
+
+def test_many_small_sends_make_a_batch_of_few_pieces():
+    sent = [TaskMessage(1, b"%d" % number) for number in range(2000)]
+    buffer = MessageBuffer(2**20)
+    for each in sent:
+        buffer.add(MessageBatch.pack([each]))
+    batch = buffer.pop()
+    assert (len(batch.pieces), batch.serialize()) == (1, encode(*sent) + EOB)
+
+
+def test_a_buffer_of_copies_keeps_no_read_alive():
+    read = encode(TaskMessage(1, b"small"), Backpressure(bytes(LIMIT)))
+    buffer = MessageBuffer(LIMIT, copies=True)
+    references = sys.getrefcount(read)
+    buffer.add(next(MessageDecoder(LIMIT).feed(read)))
+    assert (len(buffer), sys.getrefcount(read)) == (1, references)
+
+
+def test_a_batch_outlives_the_buffer_that_it_was_read_into():
+    read = bytearray(encode(TaskMessage(1, b"first")))
+    (batch,) = MessageDecoder(LIMIT).feed(read)
+    read[:] = encode(TaskMessage(2, b"later"))
+    assert list(batch) == [TaskMessage(1, b"first")]
+
+
+@pytest.mark.parametrize("step", [1, 2, 3, 7])
+def test_a_message_that_is_kept_never_changes(step):
+    sent = [TaskMessage(task, b"%d" % task) for task in range(300)]
+    assert list(islice(MessageBatch.pack(sent), 0, None, step)) == sent[::step]
+
+
+def test_batches_of_any_size_follow_one_another():
+    for count, size in [(0, 0), (1, 0), (3000, 1000), (1, 1), (1, 2**22), (0, 0), (50, 3)]:
+        sent = [TaskMessage(number, bytes([number % 256]) * size) for number in range(count)]
+        assert MessageBatch.pack(iter(sent)).frames == encode(*sent)
 
 
 def test_clearing_a_buffer_counts_its_messages():
@@ -289,6 +337,16 @@ def test_a_message_serializes_as_its_task_and_payload(message):
     data = message.serialize()
     assert data == struct.pack(">h", message.task) + message.message
     assert TaskMessage.deserialize(data) == message
+
+
+def test_messages_are_equal_as_their_parts_are():
+    tasks = 1, 2, True, 1000, int("1000")
+    pairs = [(task, each) for task in tasks for each in (b"", b"a", b"b", b"ab", bytearray(b"a"))]
+    for one in pairs:
+        assert TaskMessage(*one) != one
+        for other in pairs:
+            assert (TaskMessage(*one) == TaskMessage(*other)) is (one == other)
+            assert (TaskMessage(*one) != TaskMessage(*other)) is (one != other)
 
 
 def test_serializing_never_wraps_a_task():

@@ -65,6 +65,10 @@ class BaseClient(BaseConnection):
         """The number of messages that wait to be taken."""
         return len(self._buffer)
 
+    def peek(self, most: int) -> list[MessageBatch]:
+        """The next batches to be taken, for a link that can write several at once."""
+        return self._buffer.peek(most)
+
     def take(self) -> MessageBatch:
         """Remove the oldest batch from the buffer, to write it."""
         batch = self._buffer.pop()
@@ -111,7 +115,7 @@ class BaseClient(BaseConnection):
             raise BufferFull(f"{self} holds {self._buffer.size} bytes: wait for when_writable()")
         batch = MessageBatch.pack(messages, self.settings.max_frame_bytes)
         self._buffer.add(batch)
-        self._bytes_this_turn += len(batch.frames)
+        self._bytes_this_turn += batch.size
         self.flush()
         self._full = self._buffer.size >= self.settings.high_watermark
 

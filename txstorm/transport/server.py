@@ -32,7 +32,9 @@ class BaseServer(BaseConnection):
         self.settings = settings
         self.full = False
         self._throttle = Throttle(reactor)
-        self._inboxes = [MessageBuffer(settings.batch_bytes) for _ in range(settings.receivers)]
+        self._inboxes = [
+            MessageBuffer(settings.batch_bytes, copies=True) for _ in range(settings.receivers)
+        ]
         self._receivers: list[Waiters[Sequence[Any]]] = [Waiters() for _ in self._inboxes]
 
     def __str__(self) -> str:
@@ -48,6 +50,9 @@ class BaseServer(BaseConnection):
 
     def deliver(self, batch: MessageBatch) -> None:
         """Take messages that have arrived. Receivers that are waiting run before this returns."""
+        if len(self._inboxes) == 1 and self._receivers[0] and batch and not self._inboxes[0]:
+            self._receivers[0].fire_next(batch)  # The usual case, which needs no inbox.
+            return
         for inbox, share in zip(self._inboxes, self._split(batch), strict=True):
             inbox.add(share)
         for inbox, receivers in zip(self._inboxes, self._receivers, strict=True):

@@ -1,6 +1,7 @@
 """The loops that touch every task frame. Where `_framing.pyx` is built, it hides this twin."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from struct import Struct
 from typing import Any
 
@@ -30,7 +31,9 @@ def pack(messages: Iterable[Any], max_payload: int) -> tuple[bytes, int]:
     return b"".join(parts), len(parts) // 2
 
 
-def scan(data: bytes | bytearray, offset: int, enough: int, max_payload: int) -> tuple[int, int]:
+def scan(
+    data: bytes | bytearray | memoryview, offset: int, enough: int, max_payload: int
+) -> tuple[int, int]:
     """Pass over whole task frames and batch ends, from `offset`.
 
     Stops at anything else, or once it reaches the offset `enough`. Returns where it stopped and
@@ -49,14 +52,18 @@ def scan(data: bytes | bytearray, offset: int, enough: int, max_payload: int) ->
                 offset = end
                 count += 1
                 continue
-        if not data.startswith(_END_OF_BATCH, offset):
+        if data[offset : offset + 2] != _END_OF_BATCH:
             break
         offset += 2
     return offset, count
 
 
-def unpack(data: bytes) -> Iterator[TaskMessage]:
-    """Yield the messages in the frames that `scan` would pass."""
+def unpack(pieces: Iterable[bytes | memoryview]) -> Iterator[TaskMessage]:
+    """Iterate over the messages in the frames that `scan` would pass in each piece."""
+    return chain.from_iterable(_unpack_piece(bytes(piece)) for piece in pieces)
+
+
+def _unpack_piece(data: bytes) -> Iterator[TaskMessage]:
     header = _HEADER.unpack_from
     size = len(data)
     offset = 0

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from itertools import chain
+from itertools import chain, islice
 from struct import Struct
 from typing import Any, ClassVar, Self, overload
 
@@ -33,6 +33,8 @@ __all__ = [
 COMPILED: bool = _framing.COMPILED
 MAX_TOKEN_BYTES = 4096
 
+# Past this, a batch's pieces are small, and cost more to keep and to write than to join.
+_MOST_PIECES = 16
 _CODE = Struct(">h")
 _HEADER = Struct(">hi")
 
@@ -76,29 +78,51 @@ _CONTROLS = {control.value: control for control in Control}
 _END_OF_BATCH = Control.END_OF_BATCH.serialize()
 
 
+Piece = bytes | memoryview
+"""Whole task frames, and perhaps batch ends."""
+
+
 class MessageBatch(Sequence[TaskMessage]):
-    """A read-only sequence of messages that stays packed until one is asked for."""
+    """A read-only sequence of messages that stays packed until one is asked for.
 
-    __slots__ = ("_count", "_messages", "frames")
+    It is in `pieces`, of `size` bytes in all, so that batches are cut and joined with no copying.
+    """
 
-    def __init__(self, frames: bytes = b"", count: int = 0) -> None:
-        self.frames = frames
+    __slots__ = ("_count", "_messages", "pieces", "size")
+
+    def __init__(self, pieces: Sequence[Piece], size: int, count: int) -> None:
+        self.pieces = pieces
+        self.size = size
         self._count = count
         self._messages: list[TaskMessage] | None = None
 
     @classmethod
     def pack(cls, messages: Iterable[Any], max_payload: int = MAX_PAYLOAD) -> Self:
         """Frame anything that has a `task` and a `message`. Raises if one cannot be sent."""
-        return cls(*_framing.pack(messages, max_payload))
+        frames, count = _framing.pack(messages, max_payload)
+        return cls([frames], len(frames), count)
+
+    @property
+    def frames(self) -> bytes:
+        """The pieces as one, which they then remain."""
+        self.pieces = (frames := b"".join(self.pieces),)
+        return frames
+
+    @property
+    def serialized_size(self) -> int:
+        return self.size + len(_END_OF_BATCH)
 
     def serialize(self) -> bytes:
-        return self.frames + _END_OF_BATCH
+        return b"".join(self.serialize_in_pieces())
+
+    def serialize_in_pieces(self) -> list[Piece]:
+        return [*self.pieces, _END_OF_BATCH]
 
     def __len__(self) -> int:
         return self._count
 
     def __iter__(self) -> Iterator[TaskMessage]:
-        return _framing.unpack(self.frames)
+        return _framing.unpack(self.pieces)
 
     @overload
     def __getitem__(self, index: int) -> TaskMessage: ...
@@ -110,43 +134,51 @@ class MessageBatch(Sequence[TaskMessage]):
         return self._messages[index]
 
     def __repr__(self) -> str:
-        return f"<MessageBatch of {self._count} in {len(self.frames)} bytes>"
+        return f"<MessageBatch of {self._count} in {self.size} bytes>"
 
 
 class MessageBuffer:
     """A queue of packed messages that leave in batches. Its owner bounds it by `size`, in bytes.
 
     As in Storm, a batch is cut after the frame that brings it, with its end, to `batch_bytes`.
+    It should make `copies` of what was received, where a piece keeps a whole read alive.
     """
 
-    def __init__(self, batch_bytes: int) -> None:
+    def __init__(self, batch_bytes: int, *, copies: bool = False) -> None:
         self.size = 0
+        self._copies = copies
         self._count = 0
         self._enough = max(1, batch_bytes - len(_END_OF_BATCH))
         self._full: deque[MessageBatch] = deque()
-        self._open: list[bytes] = []
+        self._open: list[Piece] = []
         self._open_size = self._open_count = 0
 
     def __len__(self) -> int:
         return self._count
 
     def add(self, batch: MessageBatch) -> None:
-        frames, start, left = batch.frames, 0, len(batch)
-        while left:
-            enough = start + self._enough - self._open_size
-            if enough < len(frames):
-                end, count = _framing.scan(frames, start, enough, MAX_PAYLOAD)
+        if self._open_size + batch.size <= self._enough:
+            self._append(batch.pieces, batch.size, len(batch))
+            return
+        for piece in batch.pieces:
+            start = 0
+            while start < len(piece):
+                enough = start + self._enough - self._open_size
+                end, count = _framing.scan(piece, start, enough, MAX_PAYLOAD)
                 assert end > start, "the batch does not hold whole frames"
-            else:
-                end, count = len(frames), left
-            if count:  # A received batch can hold stretches of nothing but batch ends.
-                self._append(frames[start:end], count)
-            start, left = end, left - count
+                self._append([memoryview(piece)[start:end]], end - start, count)
+                start = end
+
+    def peek(self, most: int) -> list[MessageBatch]:
+        """The batches that `pop` will give next."""
+        if self._open and len(self._full) < most:
+            self._full.append(self._cut())
+        return list(islice(self._full, most))
 
     def pop(self) -> MessageBatch:
         """Remove the oldest batch, full or not. It is empty only if the buffer is."""
         batch = self._full.popleft() if self._full else self._cut()
-        self.size -= len(batch.frames)
+        self.size -= batch.size
         self._count -= len(batch)
         return batch
 
@@ -157,18 +189,21 @@ class MessageBuffer:
             self.pop()
         return discarded
 
-    def _append(self, frames: bytes, count: int) -> None:
-        self.size += len(frames)
+    def _append(self, pieces: Sequence[Piece], size: int, count: int) -> None:
+        if not count:  # A received batch can hold stretches of nothing but batch ends.
+            return
+        self.size += size
         self._count += count
-        self._open.append(frames)
-        self._open_size += len(frames)
+        self._open += map(bytes, pieces) if self._copies else pieces
+        self._open_size += size
         self._open_count += count
         if self._open_size >= self._enough:
             self._full.append(self._cut())
 
     def _cut(self) -> MessageBatch:
-        batch = MessageBatch(b"".join(self._open), self._open_count)
-        self._open.clear()
+        pieces = self._open if len(self._open) <= _MOST_PIECES else [b"".join(self._open)]
+        batch = MessageBatch(pieces, self._open_size, self._open_count)
+        self._open = []
         self._open_size = self._open_count = 0
         return batch
 
@@ -203,29 +238,38 @@ class MessageDecoder:
         They are decoded on demand, so a change to `authenticated` applies from the next one, and
         all that come before a bad header are yielded before it raises `FrameError`.
         """
-        if 0 < self._missing <= len(data):
-            # The usual read ends one task frame and brings many more. One copy is enough for that.
-            end, count = _framing.scan(data, self._missing, len(data), self._max_payload)
-            batch = MessageBatch(b"".join([self._buffer, memoryview(data)[:end]]), 1 + count)
-            self._buffer[:] = data[end:]
-            self._missing = 0
-            return chain([batch], self._frames())
+        missing, self._missing = self._missing, 0
+        between_frames = self.authenticated and not (self._buffer or self._to_skip)
+        if between_frames or 0 < missing <= len(data):
+            # The usual read ends one task frame and brings many more, which stay where they are.
+            end, count = _framing.scan(data, missing, len(data), self._max_payload)
+            if missing or count:
+                return chain([self._batch_of(bytes(data), missing, end, count)], self._frames())
         self._buffer += data
-        self._missing = 0
         return self._frames()
+
+    def _batch_of(self, data: bytes, start: int, end: int, count: int) -> MessageBatch:
+        """The frame that `data` ends at `start`, if any, and the `count` from there to `end`."""
+        pieces: list[Piece] = [memoryview(data)[start:end]]
+        if start:
+            pieces.insert(0, b"".join([self._buffer, data[:start]]))
+        batch = MessageBatch(pieces, len(self._buffer) + end, count + (start > 0))
+        self._buffer[:] = data[end:]
+        return batch
 
     def _frames(self) -> Iterator[Frame]:
         buffer = self._buffer
-        while True:
+        while buffer:
             if self._to_skip:
                 passed = min(self._to_skip, len(buffer))
                 self._to_skip -= passed
                 del buffer[:passed]
             if self.authenticated:
                 size, count = _framing.scan(buffer, 0, len(buffer), self._max_payload)
-                frames = _take(buffer, size)
                 if count:
-                    yield MessageBatch(frames, count)
+                    yield MessageBatch([_take(buffer, size)], size, count)
+                else:
+                    del buffer[:size]
 
             if len(buffer) < _CODE.size:
                 return

@@ -1,18 +1,19 @@
 """Keeps a link to one server, and writes batches as fast as it takes them."""
 
 from collections.abc import Mapping, Set
+from contextlib import suppress
 from socket import SO_SNDBUF
 from typing import TYPE_CHECKING, Any, cast
 
 from twisted.internet.abstract import isIPAddress
 from twisted.internet.defer import Deferred, fail
 from twisted.internet.endpoints import HostnameEndpoint, TCP4ClientEndpoint
-from twisted.internet.interfaces import IHalfCloseableProtocol, IPushProducer
+from twisted.internet.interfaces import IHalfCloseableProtocol, IPullProducer
 from twisted.internet.protocol import connectionDone
 from twisted.python.failure import Failure
 from zope.interface import implementer
 
-from txstorm.config import KEYS, MIB, Settings
+from txstorm.config import KEYS, KIB, MIB, Settings
 from txstorm.errors import TransportError
 from txstorm.interfaces import ConnectionStatus, IReportedClient
 from txstorm.plugins.netty import diagnosis
@@ -31,6 +32,10 @@ if TYPE_CHECKING:
 
 # Twisted would spread a full batch over several turns of the reactor.
 _SEND_LIMIT = MIB
+_BATCHES_AT_ONCE = 4
+# Small batches that follow one another this closely wait for the reactor, and share a system call.
+_BURST_GAP = 20e-6
+_WORTH_A_CALL = 16 * KIB
 # A JVM server with TLS closes a plain link at its first bytes, and says nothing.
 _AT_ONCE = 1.0
 
@@ -110,8 +115,10 @@ class Client(ReconnectingClient):
             self.link.abort()
 
 
-@implementer(IPushProducer, IHalfCloseableProtocol)
+@implementer(IPullProducer, IHalfCloseableProtocol)
 class ClientLink(Link):
+    """It is writable while Twisted holds none of its messages, and then writes to the socket."""
+
     socket_buffer = SO_SNDBUF
 
     def __init__(self, client: Client) -> None:
@@ -127,6 +134,7 @@ class ClientLink(Link):
         self._established_at: float | None = None
         self._writable = False
         self._stuck = 0
+        self._burst_ends = 0.0
         self._messages_written = 0
         self._last_state = TcpState()
         self._all_written = False
@@ -143,9 +151,8 @@ class ClientLink(Link):
     def established(self) -> None:
         self._set_deadline(self._stalled, self._settings.stall_timeout, self._is_moving)
         self._established_at = self._reactor.seconds()
-        self._writable = True
         self.transport.SEND_LIMIT = _SEND_LIMIT
-        self.transport.registerProducer(self, True)
+        self.transport.registerProducer(self, False)
         self._client.link_up()
 
     def frame_received(self, frame: Frame) -> None:
@@ -156,10 +163,7 @@ class ClientLink(Link):
 
     def flush(self) -> None:
         while self._writable and self._client.pending:
-            batch = self._client.take()
-            self.write(batch.serialize())
-            self._messages_written += len(batch)
-            self._stuck = 0 if self._writable else len(batch)
+            self._take_written(self._write_to_socket() if self._tls is None else 0)
         if self._writable and self._client.closed:
             # Closing with the server's reports unread would reset the link and lose what is in
             # flight. So only our half closes, and the server closes once it has read it all.
@@ -192,9 +196,6 @@ class ClientLink(Link):
     def refuse(self, fault: TransportError) -> None:
         self._writable = False
         super().refuse(fault)
-
-    def pauseProducing(self) -> None:
-        self._writable = False
 
     def resumeProducing(self) -> None:
         self._writable = True
@@ -231,6 +232,29 @@ class ClientLink(Link):
         self._client.link = None
         self._client.link_down(self._stuck)
         super().connectionLost(reason)
+
+    def _write_to_socket(self) -> int:
+        """Return how many bytes it took. Going round Twisted saves a copy, and a reactor turn."""
+        batches, written = self._client.peek(_BATCHES_AT_ONCE), 0
+        if batches[0].size >= _WORTH_A_CALL or self._reactor.seconds() >= self._burst_ends:
+            pieces = [piece for batch in batches for piece in batch.serialize_in_pieces()]
+            with suppress(OSError):  # If it is worse than a full socket, Twisted will find out.
+                written = self.transport.getHandle().sendmsg(pieces)
+            self._bytes_written += written
+        self._burst_ends = self._reactor.seconds() + _BURST_GAP
+        return written
+
+    def _take_written(self, written: int) -> None:
+        """Take one batch, or all that `written` bytes reach. Twisted gets the rest of the last."""
+        while True:
+            batch = self._client.take()
+            self._messages_written += len(batch)
+            if written < batch.serialized_size:
+                self._writable, self._stuck = False, len(batch)
+                self.write(batch.serialize()[written:])
+            written -= batch.serialized_size
+            if written <= 0:
+                return
 
     def _is_moving(self) -> bool:
         """A server that has merely stopped reading still says something: see `ServerLink`."""

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 # How long a TLS 1.3 client waits to hear that its certificate was refused, from a silent server.
 VERDICT_SECONDS = 1.0
-_SMALL_READ, _LARGE_READ = 64 * KIB, 256 * KIB
+_SMALL_READ, _LARGE_READ = 64 * KIB, 512 * KIB
 
 
 class Link(Protocol, ABC):
