@@ -6,8 +6,19 @@ from typing import Any
 from txstorm.wire.kryo._codec import Codec, Reader, Writer
 from txstorm.wire.kryo._errors import KryoError
 from txstorm.wire.kryo._kryo import Kryo
+from txstorm.wire.kryo.tuples import KryoTuple
 
-__all__ = ["Codec", "Kryo", "KryoError", "Reader", "Writer", "dumps", "likely_versions", "loads"]
+__all__ = [
+    "Codec",
+    "Kryo",
+    "KryoError",
+    "KryoTuple",
+    "Reader",
+    "Writer",
+    "dumps",
+    "likely_versions",
+    "loads",
+]
 
 _ONE_FOR_EACH_DIALECT = ("2.8.8", "1.2.4", "0.10.2")
 _LARGEST_ID = 32767  # A frame cannot address a higher task.

@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from txstorm.wire.kryo import _flat as flat
 from txstorm.wire.kryo import _reading as reading
 from txstorm.wire.kryo import _writing as writing
 from txstorm.wire.kryo._codec import Codec, register
 from txstorm.wire.kryo._dialect import Dialect
-from txstorm.wire.kryo._errors import KryoError
 from txstorm.wire.kryo._input import new_input
-from txstorm.wire.kryo._output import Output, new_output
+from txstorm.wire.kryo._output import new_output
+from txstorm.wire.kryo.tuples import KryoTuple, new_kryo_tuple
 
-_LARGEST_INT = 0x7FFFFFFF
 _LARGEST_UNSIGNED = 0xFFFFFFFF
 
 
@@ -33,49 +33,51 @@ class Kryo:
         """The object that `data` starts with. Like Storm, this ignores what follows it."""
         return reading.read_object(new_input(data, self._dialect))
 
-    def dump_tuple(
-        self, task: int, stream: int, anchors: dict[int, int], values: Sequence[Any]
-    ) -> bytes:
-        """A task message's payload. `anchors` maps the root of each of its trees to an edge."""
-        if not isinstance(values, (list, tuple)):
-            raise KryoError(f"a tuple's values are a list, not a {type(values).__qualname__}")
+    def encode(self, tup: KryoTuple) -> bytes:
+        """A task message's payload."""
+        if not isinstance(tup, KryoTuple):
+            raise TypeError(f"encode takes a KryoTuple, not a {type(tup).__qualname__}")
+        payload = flat.encode(tup, self._dialect)
+        if payload is not None:
+            return payload
         output = new_output(self._dialect)
-        try:
-            _write_id(output, _whole(task))
-            _write_id(output, _whole(stream))
-            output.varlong(len(anchors))
-            for root, edge in anchors.items():
-                output.int64(_whole(root))
-                output.int64(_whole(edge))
-        except (OverflowError, TypeError, AttributeError):
-            raise KryoError(
-                "task and stream are signed 32-bit ints, and anchors a dict of 64-bit ones"
-            ) from None
-        writing.write_items(output, tuple(values))
+        output.varlong(tup.task & _LARGEST_UNSIGNED)
+        output.varlong(tup.stream & _LARGEST_UNSIGNED)
+        more = tup.more_anchors
+        output.varlong(tup.is_anchored + (0 if more is None else len(more)))
+        if tup.is_anchored:
+            output.int64(tup.root)
+            output.int64(tup.edge)
+        if more is not None:
+            for root, edge in more.items():
+                output.int64(root)
+                output.int64(edge)
+        writing.write_items(output, tuple(tup.values))
         return output.finish()
 
-    def load_tuple(self, data: bytes) -> tuple[int, int, dict[int, int], list[Any]]:
-        """The task, stream, anchors and values. Bytes left over suggest a wrong dialect."""
+    def decode(self, data: bytes) -> KryoTuple:
+        """Reverse `encode`. Bytes left over suggest a wrong dialect, and are refused."""
+        tup = flat.decode(data, self._dialect)
+        if tup is not None:
+            return tup
         source = new_input(data, self._dialect)
         task = source.varint()
-        stream = source.varint()
-        anchors = {}
+        tup = new_kryo_tuple(task, source.varint(), None)
         count = source.size()
         for _ in range(count):
             root = source.int64()
-            anchors[root] = source.int64()
-        values = reading.read_items(source)
+            tup.anchor(root, source.int64())
+        tup.values = reading.read_items(source)
         source.expect_end()
-        return task, stream, anchors, values
+        return tup
 
+    def dump_tuple(
+        self, task: int, stream: int, anchors: dict[int, int], values: Sequence[Any]
+    ) -> bytes:
+        """`encode`, from the tuple's four parts."""
+        return self.encode(KryoTuple(task, stream, anchors, values))
 
-def _whole(number: object) -> int:
-    if not isinstance(number, int):  # Compiled, a float would be cut down to one in silence.
-        raise TypeError
-    return number
-
-
-def _write_id(output: Output, number: int) -> None:
-    if not -_LARGEST_INT - 1 <= number <= _LARGEST_INT:
-        raise OverflowError
-    output.varlong(number & _LARGEST_UNSIGNED)
+    def load_tuple(self, data: bytes) -> tuple[int, int, dict[int, int], list[Any]]:
+        """`decode`, to the tuple's four parts."""
+        tup = self.decode(data)
+        return tup.task, tup.stream, tup.anchors, tup.values
