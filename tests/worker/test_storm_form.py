@@ -145,6 +145,14 @@ def test_a_list_of_nulls_weighs_what_it_takes_in_memory(rig):
     assert min(lane.weight, JavaValueRules(rig.layout).weigh(value, 10**6)) > 32_000
 
 
+def test_a_value_weighs_no_less_than_it_takes_in_a_payload(rig):
+    idle_pair(rig, [])
+    rules, kryo = JavaValueRules(rig.layout), Kryo()
+    texts = [each * count for each in "aé\U0001f600" for count in (0, 1, 64, 65, 10_000)]
+    for value in [*texts, b"", bytes(10_000), None, True, 0.5, 0, -(2**63), 2**63, 2**200]:
+        assert rules.weigh(value, 10**6) > len(kryo.dumps(value))
+
+
 TIGHT = {"topology.executor.receive.buffer.size": 4, "topology.executor.overflow.limit": 3}
 
 

@@ -1,21 +1,31 @@
 """Tuples as a JVM worker reads and writes them."""
 
 from collections.abc import Collection, Mapping
+from functools import cache
 from typing import Any
 
 from txstorm.config import KEYS
 from txstorm.errors import EmitError
 from txstorm.topology.hashing import java_hash
 from txstorm.topology.layout import Layout
+from txstorm.topology.streams import OutputStream
 from txstorm.topology.system import ACK_INIT
 from txstorm.topology.tuples import Tuple, new_tuple
+from txstorm.transport import TaskMessage
 from txstorm.wire.java import Integer
 from txstorm.wire.kryo import Kryo, KryoError, likely_versions
+from txstorm.wire.kryo.tuples import new_kryo_tuple
 from txstorm.wire.values import UnsendableValue
+from txstorm.worker.lanes import Lane
 from txstorm.worker.queues import Sources
 from txstorm.worker.value_rules import ValueRules
 
 _IMMUTABLE = (str, int, float, bytes, type(None))
+_SMALLEST_LONG, _LARGEST_LONG = -(2**63), 2**63 - 1
+_HEADER = 7  # The most before a body: its class, a mark that it is not null, and its size.
+_SHORT_TEXT = 64
+
+_task_as_integer = cache(Integer)
 
 
 def _make_kryo(layout: Layout) -> Kryo:
@@ -33,6 +43,10 @@ def _pointer_bytes(values: Any) -> int:
     return total
 
 
+def _is_long(value: Any) -> bool:
+    return isinstance(value, int) and _SMALLEST_LONG <= value <= _LARGEST_LONG
+
+
 class JavaValueRules(ValueRules):
     """Only what Java has a type for, routed by Java's hash of that very type."""
 
@@ -42,19 +56,28 @@ class JavaValueRules(ValueRules):
         self._kryo = _make_kryo(layout)
 
     def weigh(self, value: Any, budget: int) -> int:
+        kind = type(value)
+        if kind is str and len(value) <= _SHORT_TEXT:
+            return _HEADER + 6 * len(value)
+        if kind is bytes or (kind is str and value.isascii()):
+            return _HEADER + len(value)
+        if kind is float or kind is bool or value is None or (kind is int and _is_long(value)):
+            return _HEADER + 9
         try:
             size = len(self._kryo.dumps(value)) + 1  # A list of fields may mark each as not null.
         except KryoError as error:
             raise UnsendableValue(f"what a JVM worker cannot take: {error}") from None
         return size + _pointer_bytes([value])
 
-    def detach(self, values: Any) -> Any:
-        if not self.always_serialize and all(isinstance(value, _IMMUTABLE) for value in values):
-            return values
-        return [self._kryo.loads(self._kryo.dumps(value)) for value in values]
+    def detach(self, values: list[Any]) -> Any:
+        for value in values:
+            if self.always_serialize or not isinstance(value, _IMMUTABLE):
+                return [self._kryo.loads(self._kryo.dumps(each)) for each in values]
+        return values
 
     def hash(self, value: Any) -> int:
-        self._check_key(value)
+        if self._registered:
+            self._check_key(value)
         return java_hash(value)
 
     def _check_key(self, value: Any) -> None:
@@ -63,7 +86,7 @@ class JavaValueRules(ValueRules):
                 f"Java's hash of a {type(value).__qualname__} is not known here: "
                 "group by a field that holds one of Kryo's own types"
             )
-        if self._registered and isinstance(value, Collection) and not isinstance(value, _IMMUTABLE):
+        if isinstance(value, Collection) and not isinstance(value, _IMMUTABLE):
             for item in [*value, *(value.values() if isinstance(value, Mapping) else ())]:
                 self._check_key(item)
 
@@ -73,39 +96,51 @@ class TupleCodec:
         self._kryo = _make_kryo(layout)
         self._version = layout.settings.storm_version
 
-    def encode(self, tup: Tuple) -> bytes:
-        stream, values, anchors = tup.origin, tup.values, {}
+    def empty(self, lane: Lane) -> list[TaskMessage]:
+        """Take all that waits in `lane`, as a message for each tuple."""
+        messages = []
+        for _ in range(lane.waiting()):
+            messages.append(TaskMessage(lane.task, self._encode(lane.take())))
+        return messages
+
+    def _encode(self, tup: Tuple) -> bytes:
+        stream = tup.origin
         if stream.width < len(stream.fields):  # An ack: a JVM casts these to exactly these types.
-            values = (tup.root, tup.edge, Integer(tup.task))[: len(stream.fields)]
-        elif tup.root:
-            anchors = {tup.root: tup.edge} | (tup.more_edges or {})
-        return self._kryo.dump_tuple(tup.task, stream.number, anchors, values)
+            values = (tup.root, tup.edge, _task_as_integer(tup.task))[: len(stream.fields)]
+            return self._kryo.encode(new_kryo_tuple(tup.task, stream.number, values))
+        sent = new_kryo_tuple(tup.task, stream.number, tup.values)
+        if tup.root:
+            sent.anchor(tup.root, tup.edge)
+            if tup.more_edges is not None:
+                for root, edge in tup.more_edges.items():
+                    sent.anchor(root, edge)
+        return self._kryo.encode(sent)
 
     def decode(self, payload: bytes, sources: Sources) -> Tuple:
         """Raises `KryoError` for anything but a tuple of a stream that is in `sources`."""
-        task, number, anchors, values = self._kryo.load_tuple(payload)
-        stream = sources.get(task, {}).get(number)
+        sent = self._kryo.decode(payload)
+        streams, values = sources.get(sent.task), sent.values
+        stream = None if streams is None else streams.get(sent.stream)
         if stream is None:
-            raise KryoError(f"its task does not subscribe to stream {number} of task {task}")
+            raise KryoError(
+                f"its task does not subscribe to stream {sent.stream} of task {sent.task}"
+            )
         if len(values) != len(stream.fields):
             raise KryoError(f"it has {len(values)} values, but {stream} has {list(stream.fields)}")
         if stream.width < len(stream.fields):
-            if not all(isinstance(value, int) and -(2**63) <= value < 2**63 for value in values):
-                raise KryoError(f"{stream} holds something other than longs")
-            if stream.name == ACK_INIT and values[2] != task:
-                raise KryoError(f"task {task} started a tree for task {values[2]}")
-            anchors, values = {values[0]: [*values, 0][1]}, []
-        pointers = _pointer_bytes(values)
-        tup = new_tuple(stream, task, values, len(payload) + pointers)
-        for root, edge in anchors.items():
-            tup.join_tree(root, edge)
+            return _as_ack(stream, sent.task, values, len(payload))
+        tup = new_tuple(stream, sent.task, values, len(payload) + _pointer_bytes(values))
+        tup.join_tree(sent.root, sent.edge)  # Both are 0 if it has no anchor.
+        if sent.more_anchors is not None:
+            for root, edge in sent.more_anchors.items():
+                tup.join_tree(root, edge)
         return tup
 
     def diagnose(self, payload: bytes) -> str:
         """A remark on why `decode` refused `payload`, if the dialect looks like the cause."""
         versions = likely_versions(payload)
         try:
-            self._kryo.load_tuple(payload)
+            self._kryo.decode(payload)
         except KryoError:
             if versions:
                 return (
@@ -113,3 +148,14 @@ class TupleCodec:
                     f"but {KEYS['storm_version']} is {self._version}"
                 )
         return ""
+
+
+def _as_ack(stream: OutputStream, task: int, values: list[Any], weight: int) -> Tuple:
+    for value in values:
+        if not _is_long(value):
+            raise KryoError(f"{stream} holds something other than longs")
+    if stream.name == ACK_INIT and values[2] != task:
+        raise KryoError(f"task {task} started a tree for task {values[2]}")
+    tup = new_tuple(stream, task, [], weight)
+    tup.join_tree(values[0], values[1] if len(values) > 1 else 0)
+    return tup

@@ -46,12 +46,10 @@ class Peer(Destination):
 
     def _take_batch(self) -> list[TaskMessage]:
         full = frozenset() if self._reports is None else self._reports.backpressured
-        encode = self._codec.encode
         batch = []
         for lane in self.lanes:
             if lane.waiting() and lane.task not in full:
-                task = lane.task
-                batch += [TaskMessage(task, encode(lane.take())) for _ in range(lane.waiting())]
+                batch += self._codec.empty(lane)
                 lane.done = lane.taken  # Nothing in Storm's protocol will confirm them.
                 lane.release()
         return batch
