@@ -1,8 +1,8 @@
 """Messages a second over one loopback TCP link between two processes.
 
-Every sender walks the same ring of distinct items for a fixed time, and makes each into what its
-library sends. Every receiver compares each message with the ring, so content and order are checked,
-and the two counts must agree. docs/benchmarks.md says what each contender does.
+Every sender walks the same ring of distinct items for a fixed time, with messages made beforehand
+and tuples encoded as it goes. Every receiver compares each with the ring, so content and order are
+checked, and the two counts must agree. docs/benchmarks.md says what each contender does.
 
 `python benchmarks/link [small|large|kryo]...` measures the txstorm that is installed.
 """

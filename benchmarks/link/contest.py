@@ -7,13 +7,15 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from select import select
+from statistics import mean
 from subprocess import PIPE, Popen
 from tempfile import TemporaryDirectory
 
 from link import Pythons, Rates, storm
 from link.work import write_ring
 
-SECONDS = 1.0
+# A shared machine's speed changes from second to second, so a round is several short turns.
+TURNS, SECONDS = 4, 0.3
 PATIENCE = 60
 # In short bursts, so that the JIT has also seen a burst end.
 WARM_UP, JVM_WARM_UP = [0.3], [0.5] * 10
@@ -70,8 +72,9 @@ def run(row: str, rounds: int, pythons: Pythons) -> Rates:
                 links[name].rate(seconds)
         rates: Rates = {name: [] for name in links}
         for _ in range(rounds):
-            for name, link in links.items():
-                rates[name].append(link.rate(SECONDS))
+            turns = [[link.rate(SECONDS) for link in links.values()] for _ in range(TURNS)]
+            for samples, results in zip(rates.values(), zip(*turns, strict=True), strict=True):
+                samples.append(mean(results))
         return rates
 
 

@@ -6,17 +6,17 @@ from pathlib import Path
 from txstorm.cluster.sandbox.release import cached_release, fetch_release
 
 NETTY = "org.apache.storm.shade.io.netty"
-# The fastest that were found. A property that starts with `storm.` goes into Storm's configuration.
+# The fastest that were found. No change to Storm's own batch, buffer or watermark sizes helped.
 OPTIONS = [
     "-XX:+UseParallelGC",
-    "-Xmn16m",
-    "-Xms128m",
+    "-Xmn64m",
+    "-Xms256m",
+    "-XX:+UseTransparentHugePages",
     "-XX:+AlwaysPreTouch",
     f"-D{NETTY}.leakDetection.level=disabled",
     f"-D{NETTY}.buffer.checkAccessible=false",
     f"-D{NETTY}.buffer.checkBounds=false",
     "-Dlog4j2.loggerContextFactory=org.apache.logging.log4j.simple.SimpleLoggerContextFactory",
-    "-Dlink.pending=16000",
 ]
 
 

@@ -10,8 +10,8 @@ import random
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from itertools import cycle
 from pathlib import Path
+from struct import Struct
 from typing import Any, TypeVar
 
 import corpus
@@ -19,9 +19,10 @@ import corpus
 T = TypeVar("T")
 
 END = 0
+TASK = Struct(">h")
 TASKS = 16
-# The items in each call to send.
-BATCHES = {"small": 1000, "large": 25, "kryo": 1000}
+# The items in each call to send. Ends.java has the same.
+BATCHES = {"small": 4000, "large": 100, "kryo": 4000}
 
 
 def _payloads(count: int, size: int) -> list[str]:
@@ -32,17 +33,18 @@ def _payloads(count: int, size: int) -> list[str]:
 def _tuples(count: int) -> list[str]:
     """The root and the edge of one anchor, a word and a count."""
     draw = random.Random(1)
-    words = "".join(corpus.make_lines(count)).split()
+    words = corpus.make_text(count).content.split()
     return [
         f"{draw.getrandbits(64) - 2**63} {draw.getrandbits(64) - 2**63} {word} {number}"
         for number, word in enumerate(words)
     ]
 
 
+# Each is small, so that no end waits for memory, and of a prime length, so that batches differ.
 RINGS: dict[str, Callable[[], list[str]]] = {
-    "small": lambda: _payloads(10_000, 100),
-    "large": lambda: _payloads(100, 10_000),
-    "kryo": lambda: _tuples(10_000),
+    "small": lambda: _payloads(1009, 100),
+    "large": lambda: _payloads(101, 10_000),
+    "kryo": lambda: _tuples(1009),
 }
 
 
@@ -53,6 +55,11 @@ def write_ring(row: str, path: Path) -> None:
 def read_messages(path: str) -> list[tuple[int, bytes]]:
     lines = Path(path).read_bytes().splitlines()
     return [(int(task), payload) for task, payload in map(bytes.split, lines)]
+
+
+def read_frames(path: str) -> list[bytes]:
+    """Each message as a 16-bit task and then the payload."""
+    return [TASK.pack(task) + payload for task, payload in read_messages(path)]
 
 
 def read_tuples(path: str) -> list[tuple[int, dict[int, int], list[Any]]]:
@@ -69,11 +76,12 @@ def report(number: int) -> None:
 
 def timed_batches(row: str, ring: Sequence[T], seconds: float) -> Iterator[Sequence[T]]:
     size = BATCHES[row]
-    batches = cycle([ring[start : start + size] for start in range(0, len(ring), size)])
+    laps = [*ring] * (size // len(ring) + 2)
     count = 0
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
-        yield next(batches)
+        start = count % len(ring)
+        yield laps[start : start + size]
         count += size
     report(count)
 

@@ -7,11 +7,10 @@ from typing import Any
 
 import zmq
 
-from link.work import END, finish, read_messages, report, timed_batches
+from link.work import END, TASK, finish, read_frames, report, timed_batches
 
-TASK = struct.Struct(">h")
-HEADER = struct.Struct(">hi")
-QUEUED_BATCHES, QUEUED_MESSAGES = 100, 100_000
+LENGTH = struct.Struct(">i")
+QUEUED_BATCHES, QUEUED_MESSAGES = 25, 100_000
 
 
 def make_socket(kind: int, queue: int) -> Any:
@@ -34,55 +33,53 @@ def pull(queue: int) -> Any:
 
 
 def single_send(row: str, path: str, port: str) -> None:
-    """One send for each message: a 16-bit task and then the payload, as Storm used ZeroMQ."""
-    ring, send, pack = read_messages(path), push(port, QUEUED_MESSAGES).send, TASK.pack
+    """One send for each message, as Storm used ZeroMQ."""
+    ring, send = read_frames(path), push(port, QUEUED_MESSAGES).send
     for seconds in sys.stdin:
         for items in timed_batches(row, ring, float(seconds)):
-            for task, payload in items:
-                send(pack(task) + payload)
-        send(pack(END))
+            for frame in items:
+                send(frame)
+        send(TASK.pack(END))
 
 
 def single_receive(row: str, path: str) -> None:
-    ring, recv, unpack = read_messages(path), pull(QUEUED_MESSAGES).recv, TASK.unpack_from
+    ring, recv = read_frames(path), pull(QUEUED_MESSAGES).recv
 
     def check() -> None:
         for laps in count():
-            for task, payload in ring:
-                data = recv()
-                (found,) = unpack(data)
-                if found != task or data[2:] != payload:
-                    return finish(laps * len(ring) + ring.index((task, payload)), found)
+            for frame in ring:
+                if (found := recv()) != frame:
+                    return finish(laps * len(ring) + ring.index(frame), *TASK.unpack_from(found))
 
     while True:
         check()
 
 
 def batched_send(row: str, path: str, port: str) -> None:
-    """One send for each batch, packed by hand: a task and a length before each payload."""
-    ring, send, pack = read_messages(path), push(port, QUEUED_BATCHES).send, HEADER.pack
+    """One send for each batch, joined by hand, with a length before each message."""
+    ring = [LENGTH.pack(len(frame)) + frame for frame in read_frames(path)]
+    send = push(port, QUEUED_BATCHES).send
     for seconds in sys.stdin:
         for items in timed_batches(row, ring, float(seconds)):
-            packed = b"".join([pack(task, len(payload)) + payload for task, payload in items])
-            send(packed, copy=False)
-        send(pack(END, 0))
+            send(b"".join(items), copy=False)
+        send(LENGTH.pack(TASK.size) + TASK.pack(END))
 
 
 def batched_receive(row: str, path: str) -> None:
-    ring, recv, unpack = read_messages(path), pull(QUEUED_BATCHES).recv, HEADER.unpack_from
+    ring, recv, unpack = read_frames(path), pull(QUEUED_BATCHES).recv, LENGTH.unpack_from
 
     def check() -> None:
         data, offset, size = b"", 0, 0
         for laps in count():
-            for task, payload in ring:
+            for frame in ring:
                 if offset == size:
                     data = recv()
                     offset, size = 0, len(data)
-                found, length = unpack(data, offset)
-                start = offset + 6
+                (length,) = unpack(data, offset)
+                start = offset + 4
                 offset = start + length
-                if found != task or data[start:offset] != payload:
-                    return finish(laps * len(ring) + ring.index((task, payload)), found)
+                if (found := data[start:offset]) != frame:
+                    return finish(laps * len(ring) + ring.index(frame), *TASK.unpack_from(found))
 
     while True:
         check()

@@ -20,19 +20,14 @@ import org.apache.storm.utils.Utils;
 /** Storm's Netty client and server, as the ends that work.py describes. */
 public final class Ends {
     private static final int END = 0;
-    private static final int BATCH = Integer.getInteger("link.batch", 1000);
-    private static final int MOST_PENDING = Integer.getInteger("link.pending");
-    private static final int PARK = Integer.getInteger("link.park", 50_000);
+    private static final int BATCH = 4000;
+    private static final int MOST_PENDING = 6 * BATCH;
+    private static final int PARK_NANOS = 50_000;
     private static final PrintStream CONTEST = System.out;
 
     public static void main(String[] arguments) throws Exception {
         System.setOut(System.err);
         Map<String, Object> conf = Utils.readDefaultConfig();
-        for (String key : System.getProperties().stringPropertyNames()) {
-            if (key.startsWith("storm.")) {
-                conf.put(key, Integer.getInteger(key));
-            }
-        }
         List<String[]> lines =
             Files.lines(Path.of(arguments[2])).map(line -> line.split(" ")).toList();
         Ring ring = arguments[1].equals("kryo") ? new Tuples(lines, conf) : new Messages(lines);
@@ -63,7 +58,7 @@ public final class Ends {
         while (System.nanoTime() < deadline) {
             // Netty's watermark misses batches that wait to be encoded, so they would pile up.
             while ((Long) pending.getValue() > MOST_PENDING) {
-                LockSupport.parkNanos(PARK);
+                LockSupport.parkNanos(PARK_NANOS);
             }
             client.send(makeBatch(ring, (int) (count % ring.size())).iterator());
             count += BATCH;
@@ -74,7 +69,7 @@ public final class Ends {
 
     private static List<TaskMessage> makeBatch(Ring ring, int start) {
         List<TaskMessage> batch = new ArrayList<>(BATCH);
-        for (int index = start; index < start + BATCH; index++) {
+        for (int index = start; batch.size() < BATCH; index = ring.after(index)) {
             batch.add(ring.make(index));
         }
         return batch;
@@ -98,7 +93,7 @@ public final class Ends {
                     count = index = 0;
                 } else if (ring.matches(index, message)) {
                     count++;
-                    index = index + 1 == ring.size() ? 0 : index + 1;
+                    index = ring.after(index);
                 } else {
                     System.err.println("message " + count + " is not the one that was sent");
                     Runtime.getRuntime().halt(1);

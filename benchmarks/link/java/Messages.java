@@ -3,20 +3,23 @@ import java.util.List;
 import org.apache.storm.messaging.TaskMessage;
 
 final class Messages extends Ring {
-    private final byte[][] payloads;
+    private final TaskMessage[] messages;
 
     Messages(List<String[]> lines) {
         super(lines);
-        payloads = lines.stream().map(line -> line[1].getBytes()).toArray(byte[][]::new);
+        messages = new TaskMessage[size()];
+        Arrays.setAll(messages, at -> new TaskMessage(tasks[at], lines.get(at)[1].getBytes()));
     }
 
     @Override
     TaskMessage make(int index) {
-        return new TaskMessage(tasks[index], payloads[index]);
+        return messages[index];
     }
 
     @Override
     boolean matches(int index, TaskMessage message) {
-        return message.task() == tasks[index] && Arrays.equals(message.message(), payloads[index]);
+        TaskMessage wanted = messages[index];
+        return message.task() == wanted.task()
+            && Arrays.equals(message.message(), wanted.message());
     }
 }

@@ -13,6 +13,10 @@ abstract class Ring {
         return tasks.length;
     }
 
+    final int after(int index) {
+        return index + 1 == tasks.length ? 0 : index + 1;
+    }
+
     abstract TaskMessage make(int index);
 
     abstract boolean matches(int index, TaskMessage message);
