@@ -137,7 +137,7 @@ ROWS = {
     ),
     "idle": Row(
         Terms("An idle worker: % of a core", {OURS: Target(1)}, less_is_better=True),
-        {OURS: warmed(txstorm(), idle_percent, warm_ups=0)},
+        {OURS: warmed(txstorm(), idle_percent)},
         rounds=3,
     ),
     "scale": Row(

@@ -33,6 +33,7 @@ class Laps:
             if os.access(path := f"{self.folder}/lap-{self.lap}", os.R_OK):
                 self.file = open(path, encoding="utf-8")  # noqa: SIM115
                 self.begin_lap()
+                self.next_tuple()
         elif self.acked == self.number:
             self.file.close()
             self.file = self.no_file
@@ -56,7 +57,7 @@ class PacedLaps(Laps):
 
     def begin_lap(self):
         self.latencies = []
-        self.origin = time.monotonic_ns() - self.number * self.interval
+        self.origin = time.monotonic_ns() - (self.number + 1) * self.interval
 
     def next_tuple(self):
         if time.monotonic_ns() >= self.origin + (self.number + 1) * self.interval:

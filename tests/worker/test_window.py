@@ -101,6 +101,38 @@ def test_a_fast_topology_soon_has_the_whole_window(rig):
     assert run(rig, 0.04, period=0.001, per_period=1024) == BUSY_LIMIT
 
 
+def test_more_workers_have_a_larger_window(rig):
+    start(rig, Plain, *PLACEMENTS[2])
+    initialize(rig)
+    assert run(rig, 0.06, period=0.001, per_period=1024) == 3 * 2048
+
+
+def test_a_spout_with_nothing_to_emit_is_asked_less_and_less_often(rig):
+    asked, rows = [], []
+
+    class Sparse(Spout):
+        outputs = ["n"]
+
+        def next_tuple(self):
+            asked.append(rig.clock.seconds())
+            if rows:
+                self.emit([rows.pop()])
+
+    def longest_pause(seconds):
+        asked.clear()
+        rig.advance(seconds, 0.001)
+        return max(later - earlier for earlier, later in itertools.pairwise(asked))
+
+    s = Sparse.spec()
+    rig.start(topology(s=s, z=Plain.spec(inputs=s)))
+    assert longest_pause(0.2) == pytest.approx(0.01, abs=0.002)
+    assert longest_pause(0.8) == pytest.approx(0.045, abs=0.005)
+    assert longest_pause(2) == pytest.approx(0.1, abs=0.002)
+    rows.append(1)
+    rig.advance(0.11, 0.001)
+    assert longest_pause(0.08) == pytest.approx(0.01, abs=0.002)
+
+
 def test_the_window_follows_a_bolt_that_slows_down_and_recovers(rig):
     start(rig, Plain)
     initialize(rig)

@@ -33,7 +33,7 @@ class Queues:
         self.backlogs_elsewhere: Mapping[object, Backlogs] = {}
         """The `backlogs` of each other worker, if they can say."""
         self._runtime = runtime
-        self._workers = workers
+        self.workers = workers
         self._lanes: dict[LaneId, Lane] = {}
         self._retired: set[Lane] = set()
 
@@ -115,5 +115,5 @@ class Queues:
     def share(self, task: int) -> tuple[int, int]:
         """One lane's part of its receive queue, in tuples and in bytes."""
         settings = self._runtime.layout.component_of[task].settings
-        lanes = self._workers * len(self.executor_of[task])
+        lanes = self.workers * len(self.executor_of[task])
         return max(1, settings.receive_size // lanes), max(1, settings.queue_bytes // lanes)

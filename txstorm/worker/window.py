@@ -14,7 +14,9 @@ from txstorm.worker.spout_task import SpoutTask
 from txstorm.worker.sweep import Sweep
 
 LOOK_INTERVAL = 0.1
-BUSY_LIMIT = 4096  # While bolts have work, more would only lengthen their queues.
+# While bolts have work, more would only lengthen their queues. But many workers share the tuples
+# among many links, and need more for their runs to be worth sending.
+BUSY_LIMIT, BUSY_LIMIT_PER_WORKER = 4096, 2048
 HELD_LIMIT = 65536  # For bolts that hold tuples, and have shown that they ack them in time.
 TRIAL_LIMIT = 1024  # For those that have yet to.
 HOLDING_SECONDS = 0.25  # Long enough to hear from every worker that it has nothing to do.
@@ -47,6 +49,8 @@ class Window:
         self._now = now
         bolts = layout.downstream_of(task.component)
         self._places = sum(len(bolt.tasks) * bolt.concurrency for bolt in bolts)
+        for_workers = min(BUSY_LIMIT_PER_WORKER * queues.workers, HELD_LIMIT)
+        self._busy_limit = max(BUSY_LIMIT, for_workers, 2 * self._places)
         self._batch = 0  # The size that it last had to open to, for a bolt that held tuples.
         self._timeout = task.component.settings.message_timeout
         self._patience = HOLDING_SECONDS
@@ -106,5 +110,5 @@ class Window:
             self.size = min(self.size, fits)
         elif ended.full:
             growth = 8 if ended.held else 2  # A round that waits for a tick is a long one.
-            limit = HELD_LIMIT if ended.held else max(BUSY_LIMIT, 2 * self._places)
+            limit = HELD_LIMIT if ended.held else self._busy_limit
             self.size = max(self.size, min(fits, growth * self.size, limit))

@@ -18,7 +18,7 @@ public class PacedLines extends Lines {
     @Override
     protected void beginLap() {
         latencies.setLength(0);
-        origin = System.nanoTime() - number * interval;
+        origin = System.nanoTime() - (number + 1) * interval;
     }
 
     @Override

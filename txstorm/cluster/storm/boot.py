@@ -4,6 +4,7 @@ It must be able to say in Storm's UI that nothing else works. So it runs on Pyth
 the standard library, and writes the few bytes of Thrift and of ZooKeeper's protocol that it needs.
 """
 
+import gc
 import gzip
 import json
 import os
@@ -172,6 +173,7 @@ def _load_launcher(slot: Slot) -> Any:
     packages = str(slot.path("resources", "site-packages"))
     sys.path[0] = packages
     site.addsitedir(packages)
+    gc.set_threshold(100_000)  # Imports make much that lives, and little garbage.
     try:
         import_module("txstorm.cli.worker")  # In twistd, its failure would reach only the log.
         return import_module("txstorm.cluster.storm.launch").launch
