@@ -108,29 +108,24 @@ def test_more_workers_have_a_larger_window(rig):
 
 
 def test_a_spout_with_nothing_to_emit_is_asked_less_and_less_often(rig):
-    asked, rows = [], []
+    rows = []
 
     class Sparse(Spout):
         outputs = ["n"]
 
         def next_tuple(self):
-            asked.append(rig.clock.seconds())
             if rows:
                 self.emit([rows.pop()])
 
-    def longest_pause(seconds):
-        asked.clear()
-        rig.advance(seconds, 0.001)
-        return max(later - earlier for earlier, later in itertools.pairwise(asked))
+    def pause_after(seconds):
+        rig.advance(seconds, 0.01)
+        return rig._executors()[0].step()
 
     s = Sparse.spec()
     rig.start(topology(s=s, z=Plain.spec(inputs=s)))
-    assert longest_pause(0.2) == pytest.approx(0.01, abs=0.002)
-    assert longest_pause(0.8) == pytest.approx(0.045, abs=0.005)
-    assert longest_pause(2) == pytest.approx(0.1, abs=0.002)
+    assert [pause_after(seconds) for seconds in (0.1, 0.9, 2)] == pytest.approx([0.01, 0.05, 0.1])
     rows.append(1)
-    rig.advance(0.11, 0.001)
-    assert longest_pause(0.08) == pytest.approx(0.01, abs=0.002)
+    assert [pause_after(0) for _ in range(5)] == pytest.approx([0.001, 0.002, 0.004, 0.008, 0.01])
 
 
 def test_the_window_follows_a_bolt_that_slows_down_and_recovers(rig):
