@@ -21,6 +21,9 @@ _PAUSES: dict[str, Callable[[], object]] = {
     "yield": lambda: time.sleep(0),
     "spin": lambda: select.select([], [], [], 0),
 }
+# No ring cuts so short a wait. Or each ack would wake a spout to send a tuple or two, whose acks
+# would wake it again, and the processor that this takes would lengthen the worst latencies.
+_NAP = 0.0005
 
 
 class Waiter:
@@ -39,12 +42,14 @@ class Waiter:
     def wait(self, seconds: float) -> None:
         """Return once the bell has rung since `arm`, or after `seconds` or the wait timeout."""
         seconds = min(seconds, self._timeout)
-        if self._pause is None:
+        if self._pause is not None:
+            deadline = time.monotonic() + seconds
+            while self._silence.locked() and time.monotonic() < deadline:
+                self._pause()
+        elif seconds <= _NAP:
+            time.sleep(seconds)
+        else:
             self._silence.acquire(timeout=seconds)
-            return
-        deadline = time.monotonic() + seconds
-        while self._silence.locked() and time.monotonic() < deadline:
-            self._pause()
 
     def _ring(self) -> None:
         try:  # noqa: SIM105
