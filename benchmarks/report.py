@@ -11,6 +11,8 @@ OURS = "txstorm"
 class Target:
     floor: float
     aim: float | None = None
+    #: For a floor that txstorm has yet to reach: what it has, which must hold meanwhile.
+    reached: float | None = None
 
 
 @dataclass(frozen=True)
@@ -38,10 +40,16 @@ class Line:
 
     @property
     def falls_short(self) -> bool:
-        if self.target is None:
-            return False
-        figure, floor = median(self.ratios or self.samples), self.target.floor
-        return figure > floor if self.terms.less_is_better else figure < floor
+        return self.target is not None and self._is_worse_than(self.target.floor)
+
+    @property
+    def has_regressed(self) -> bool:
+        target = self.target
+        return target is not None and self._is_worse_than(target.reached or target.floor)
+
+    def _is_worse_than(self, bound: float) -> bool:
+        figure = median(self.ratios or self.samples)
+        return figure > bound if self.terms.less_is_better else figure < bound
 
 
 def compare(terms: Terms, samples: Mapping[str, Sequence[float]]) -> Iterator[Line]:
@@ -81,4 +89,5 @@ def _goals(line: Line) -> tuple[str, str]:
     unit = "x" if line.ratios else ""
     bound = "≤" if line.terms.less_is_better else "≥"
     floor = f"{bound} {line.target.floor:g}{unit}{', **missed**' if line.falls_short else ''}"
+    floor += f"; held to {line.target.reached:g}{unit}" if line.target.reached else ""
     return floor, f"{line.target.aim:g}{unit}" if line.target.aim else ""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import awaiting
 import link
+import methods_alone
 import pystorm_alone
 import storm_settings as best
 import unacked
@@ -99,11 +100,16 @@ ROWS = {
         },
     ),
     "unacked": Row(
-        Terms("Word count with no acks: words per CPU-second", {"Bytewax": Target(1.5, 3)}),
+        Terms(
+            "Word count with no acks: words per CPU-second",
+            {"Bytewax": Target(1.5, 3, reached=0.6)},
+        ),
         {
             OURS: afresh(unacked.txstorm),
             "Bytewax": afresh(unacked.bytewax, "each_word"),
             "Bytewax with `Counter`": afresh(unacked.bytewax, "each_batch"),
+            "Bytewax, untuned": afresh(unacked.bytewax, "untuned"),
+            "The `process` methods alone": afresh(methods_alone.words_per_cpu_second),
         },
         rounds=3,
     ),

@@ -11,7 +11,7 @@ from corpus import WrongResult, check_counts, make_text
 
 HERE = Path(__file__).parent
 WARM_UP = 1_000_000
-WORDS = 2_000_000
+WORDS = 4_000_000
 
 
 def txstorm() -> float:

@@ -12,21 +12,28 @@ from bytewax.testing import TestingSink, run_main
 BATCH = 100_000  # Lines. `reduce_final` sums each batch before it touches its keyed state.
 
 
-def each_word(lines):
-    return op.flat_map("split", lines, lambda line: [(word, 1) for word in line.split()])
+def each_word(flow, path):
+    lines = op.input("lines", flow, FileSource(path, batch_size=BATCH))
+    pairs = op.flat_map("split", lines, lambda line: [(word, 1) for word in line.split()])
+    return op.reduce_final("count", pairs, operator.add)
 
 
-def each_batch(lines):
+def each_batch(flow, path):
     """No Python runs for a word, so this is not the same work."""
-    return op.flat_map_batch("split", lines, lambda batch: Counter(" ".join(batch).split()).items())
+    lines = op.input("lines", flow, FileSource(path, batch_size=BATCH))
+    pairs = op.flat_map_batch("split", lines, lambda some: Counter(" ".join(some).split()).items())
+    return op.reduce_final("count", pairs, operator.add)
+
+
+def untuned(flow, path):
+    words = op.flat_map("split", op.input("lines", flow, FileSource(path)), str.split)
+    return op.count_final("count", words, lambda word: word)
 
 
 if __name__ == "__main__":
     idiom, path = sys.argv[1:]
-    flow = Dataflow("wordcount")
-    lines = op.input("lines", flow, FileSource(path, batch_size=BATCH))
-    pairs = {"each_word": each_word, "each_batch": each_batch}[idiom](lines)
-    totals = []
-    op.output("report", op.reduce_final("count", pairs, operator.add), TestingSink(totals))
+    count = {each.__name__: each for each in (each_word, each_batch, untuned)}[idiom]
+    flow, totals = Dataflow("wordcount"), []
+    op.output("report", count(flow, path), TestingSink(totals))
     run_main(flow)
     print("".join(f"{word} {count}\n" for word, count in totals), end="")

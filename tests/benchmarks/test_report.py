@@ -54,3 +54,11 @@ def test_the_chart_shows_how_many_times_better():
     assert [bar.get("fill") for bar in svg.findall("{*}rect")] == [BEHIND, AHEAD]
     labels = [text.text for text in svg.findall("{*}text")][-6:]
     assert labels == ["Words & more", "against peer", "0.25x", "Delay", "against peer", "4x"]
+
+
+def test_a_floor_that_was_never_reached_is_shown_as_missed_and_held_to_less():
+    terms = Terms("Words", {"peer": Target(2, reached=1)})
+    lines = [[*compare(terms, {"txstorm": [ours], "peer": [10]})][1] for ours in (9, 15, 20)]
+    assert [line.falls_short for line in lines] == [True, True, False]
+    assert [line.has_regressed for line in lines] == [True, False, False]
+    assert "≥ 2x, **missed**; held to 1x" in table(lines[1:2])
