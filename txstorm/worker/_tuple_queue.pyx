@@ -39,7 +39,8 @@ cdef extern from *:
     #define forget_hash(values)
     #endif
     """
-    void forget_hash(values)  # From Python 3.14, a tuple caches its hash.
+    void forget_hash(values)  # From Python 3.14 a tuple caches its hash, and 0 counts as one.
+    Py_ssize_t Py_REFCNT(PyObject *)
     object PyType_GenericAlloc(PyTypeObject *kind, Py_ssize_t items)
 
 cdef enum:
@@ -161,11 +162,15 @@ cdef class TupleQueue:
         if stream.width == 0:
             return ()
         # As `zip` does with its tuples, this fills the last one again if nobody has kept it.
-        if type(self._last_values) is stream.values_type:
-            if (<PyObject *>self._last_values).ob_refcnt == 1:
-                forget_hash(self._last_values)
-                return self._last_values
-        return PyType_GenericAlloc(<PyTypeObject *>stream.values_type, stream.width)
+        if (
+            type(self._last_values) is stream.values_type
+            and Py_REFCNT(<PyObject *>self._last_values) == 1
+        ):
+            values = self._last_values
+        else:
+            values = PyType_GenericAlloc(<PyTypeObject *>stream.values_type, stream.width)
+        forget_hash(values)
+        return values
 
     def export(self, Py_ssize_t max_tuples, int64_t max_weight):
         cdef bytearray records = bytearray(), cells = bytearray()
