@@ -9,12 +9,13 @@ from hypothesis import strategies as st
 
 from support.values import EXTREMES, exact, values
 from txstorm.wire.packing import UnpackError, pack, unpack
+from txstorm.wire.runs import cells_for
 from txstorm.wire.values import MAX_DEPTH, UnsendableValue, copy_values, weigh
 
 
 def check(value):
     packed = pack(value)
-    assert weigh(value, 2**30, 0) >= len(packed)
+    assert weigh(value, 2**30, 0) >= len(cells_for([value]) + packed)
     assert exact(unpack(packed)) == exact(value)
     assert exact(copy_values([value])) == exact([value])
 

@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import pytest
 from msgpack import ExtType
+from msgspec import structs
 
 from support.rig import place, sink, source, topology
 from support.runs import run_of
 from txstorm.interfaces import ConnectionStatus
 from txstorm.topology.layout import Layout
+from txstorm.wire import control
 from txstorm.wire.runs import RECORD, decode, encode
 from txstorm.worker.assignment import Address
 
@@ -230,3 +232,46 @@ def test_a_transport_that_keeps_raising_ends_the_worker(rig):
     worker = rig.workers[0]
     assert rig.runs[worker].called
     assert worker.failure.endswith("in the worker or its transport")
+
+
+@pytest.mark.parametrize("number", [2**62, 2**64 - 1, -(2**63)])
+@pytest.mark.parametrize("field", ["position", "received", "processed", "room", "room_bytes"])
+def test_an_envelope_with_an_impossible_number_is_dropped_and_stops_nothing(rig, field, number):
+    line, envelopes = Line(rig), {}
+
+    def note(port, message):
+        if message.task == control.CONTROL_TASK:
+            envelopes[port] = control.decode(message.message)
+        return True
+
+    rig.passes = note
+    line.feed(["before"])
+    rig.advance(0.5)
+    rig.passes = lambda *_: True
+    if field == "position":
+        client, port, message = 0, 2, control.Positions([((4, False), number)])
+    else:
+        credit = structs.replace(control.Credit((4, False), 1, 1, 9, 9999), **{field: number})
+        client, port, message = 1, 1, control.Credits([credit])
+    forged = structs.replace(envelopes[port], number=envelopes[port].number + 1, messages=[message])
+    rig.clients[client].send(control.CONTROL_TASK, control.encode(forged))
+    rig.settle()
+    line.feed(["after"])
+    rig.advance(0.5)
+    assert [worker.failure for worker in rig.workers] == [None, None]
+    assert line.z == ["before", "after"]
+    assert rig.log.count("Dropped a message: it cannot be decoded") == 1
+
+
+def test_runs_of_wide_tuples_fit_in_the_least_frame(rig):
+    def next_tuple(spout):
+        for _ in range(200):
+            spout.emit([0.5] * 100)
+        spout.finish()
+
+    seen = []
+    s = source([], next_tuple=next_tuple, outputs=[f"f{n}" for n in range(100)]).spec()
+    conf = {"txstorm.messaging.max.frame.bytes": 65536}
+    rig.start(topology(s=s, z=sink(seen).spec(inputs=s)), ["__acker", "s"], ["z"], conf=conf)
+    assert [worker.failure for worker in rig.workers] == [None, None]
+    assert seen == [0.5] * 200

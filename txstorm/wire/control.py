@@ -4,6 +4,7 @@ Each envelope states how things stand, not what changed, so the next one mends i
 """
 
 from enum import IntEnum
+from typing import Annotated
 
 import msgspec
 
@@ -11,6 +12,8 @@ CONTROL_TASK = 0  # Storm numbers tasks from 1.
 
 LaneId = tuple[int, bool]
 """The task that a lane leads to, and whether it runs inside a cycle."""
+# Compiled, the ends of a lane add two of these in 64 bits.
+_Number = Annotated[int, msgspec.Meta(gt=-(2**62), lt=2**62)]
 
 
 class Phase(IntEnum):
@@ -29,17 +32,17 @@ class _Record(msgspec.Struct, array_like=True, frozen=True):
 class Positions(_Record, tag="positions", frozen=True):
     """Opens lanes: for each, the number of the first tuple that the sender can still send."""
 
-    lanes: list[tuple[LaneId, int]]
+    lanes: list[tuple[LaneId, _Number]]
 
 
 class Credit(_Record, frozen=True):
     """How many of a lane's tuples are received and processed, and how many more will fit."""
 
     lane: LaneId
-    received: int
-    processed: int
-    room: int
-    room_bytes: int
+    received: _Number
+    processed: _Number
+    room: _Number
+    room_bytes: _Number
 
 
 class Credits(_Record, tag="credits", frozen=True):

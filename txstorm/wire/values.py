@@ -19,7 +19,7 @@ class UnsendableValue(ValueError):
 
 
 def weigh(value: Any, budget: int, depth: int) -> int:
-    """Check `value` and return a bound on its packed size, giving up once that passes `budget`."""
+    """Check `value` and return a bound on its size in a run, giving up once past `budget`."""
     kind = type(value)
     if kind is str:
         if len(value) <= _SHORT_TEXT:
@@ -30,7 +30,7 @@ def weigh(value: Any, budget: int, depth: int) -> int:
         bits: int = value.bit_length()
         return _HEADER + bits // 8 + 1
     if kind is float or kind is bool or value is None:
-        return 9
+        return 10
     if kind is bytes:
         return len(value) + _HEADER
     if kind is list or kind is tuple or kind is set:
