@@ -1,3 +1,5 @@
+import copy
+import pickle
 import runpy
 import struct
 import sys
@@ -215,6 +217,13 @@ def test_a_batch_outlives_the_buffer_that_it_was_read_into():
     (batch,) = MessageDecoder(LIMIT).feed(read)
     read[:] = encode(TaskMessage(2, b"later"))
     assert list(batch) == [TaskMessage(1, b"first")]
+
+
+def test_a_received_batch_can_be_copied_and_pickled():
+    sent = [TaskMessage(1, b"first"), TaskMessage(2, b"second")]
+    (batch,) = MessageDecoder(LIMIT).feed(encode(*sent))
+    for twin in copy.deepcopy(batch), pickle.loads(pickle.dumps(batch)):
+        assert (list(twin), len(twin), twin.serialize()) == (sent, 2, batch.serialize())
 
 
 @pytest.mark.parametrize("step", [1, 2, 3, 7])

@@ -1,5 +1,8 @@
 """`KryoTuple`, and the compiled shortcut for flat tuples, which must agree with the whole codec."""
 
+import copy
+import pickle
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -89,6 +92,11 @@ def test_tuples_are_equal_only_in_every_part():
 
 def test_a_tuple_shows_its_parts():
     assert repr(KryoTuple(1, 2, {3: 4, 5: 6}, ["a"])) == "KryoTuple(1, 2, {3: 4, 5: 6}, ['a'])"
+
+
+def test_a_tuple_can_be_copied_and_pickled():
+    tup = KryoTuple(1, 2, {3: 4, 5: 6}, ["a"])
+    assert copy.deepcopy(tup) == pickle.loads(pickle.dumps(tup)) == tup
 
 
 def test_a_repeated_root_keeps_its_last_edge_as_in_java():

@@ -133,6 +133,9 @@ class MessageBatch(Sequence[TaskMessage]):
             self._messages = list(self)
         return self._messages[index]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), ([self.frames], self.size, self._count)  # A view cannot be pickled.
+
     def __repr__(self) -> str:
         return f"<MessageBatch of {self._count} in {self.size} bytes>"
 

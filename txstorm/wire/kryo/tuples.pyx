@@ -46,6 +46,9 @@ cdef class KryoTuple:
             and self.values == that.values
         )
 
+    def __reduce__(self):
+        return KryoTuple, (self.task, self.stream, self.anchors, self.values)
+
     def __repr__(self):
         return f"KryoTuple({self.task}, {self.stream}, {self.anchors}, {self.values!r})"
 
