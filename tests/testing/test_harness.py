@@ -134,10 +134,18 @@ def test_calls_that_emit_nothing_count_too():
 
 
 def test_finish_polls_a_quiet_spout_as_often_as_a_worker_would():
-    numbers = itertools.count()
-    harness = SpoutHarness(spout(lambda self: next(numbers) == 300 and self.finish()))
+    asked = set()
+
+    def next_tuple(self):
+        asked.add(harness.seconds)
+        if harness.seconds >= 3:
+            self.finish()
+
+    harness = SpoutHarness(spout(next_tuple))
     harness.finish(within=4)
-    assert next(numbers) == 301
+    pauses = [(earlier, later - earlier) for earlier, later in itertools.pairwise(sorted(asked))]
+    assert max(pause for at, pause in pauses if at < 0.2) == pytest.approx(0.01, abs=0.001)
+    assert {round(pause, 3) for at, pause in pauses if at > 2} == {0.1}
 
 
 def test_an_async_spout_sleeps_on_the_fake_clock():
