@@ -49,7 +49,9 @@ setup(
             "language_level": 3,
             "annotation_typing": False,
             "auto_pickle": False,
-            "binding": False,
+            "binding": False,  # Built-in methods are quicker to call.
+            "embedsignature": True,
+            "embedsignature.format": "clinic",
         },
     ),
 )

@@ -91,7 +91,7 @@ ROWS = {
             {JAVA: Target(0.7, 1.5), STREAMPARSE: Target(25, 50), "pystorm alone": Target(10)},
         ),
         {
-            OURS: _counting(txstorm(), 2_000_000),
+            OURS: _counting(txstorm()),
             JAVA: _counting(java(best.THROUGHPUT), warm_ups=12),
             STREAMPARSE: _counting(streamparse(best.STREAMPARSE), 40_000, warm_ups=6),
             "pystorm alone": afresh(pystorm_alone.words_per_cpu_second),

@@ -1,10 +1,12 @@
 import pytest
 
 from support import vectors
-from support.rig import sink, source, topology
+from support.rig import bolt, sink, source, topology
 from txstorm.topology import fields_index
 from txstorm.topology.tuples import new_tuple
 from txstorm.wire.runs import RECORD, decode
+from txstorm.worker.assignment import Assignment
+from txstorm.worker.spout_task import LIGHT_LOAD
 
 
 @pytest.mark.parametrize("case", vectors.load("acker"), ids=lambda case: case["name"])
@@ -42,3 +44,25 @@ def test_a_root_goes_to_the_acker_that_storm_would_pick(rig):
     roots = [(task, each[3]) for task, run in runs for each in RECORD.iter_unpack(run.records)]
     assert len(roots) == 50
     assert all(task == 1 + fields_index([root], 3) for task, root in roots)
+
+
+def test_a_light_load_stays_with_the_acker_beside_its_spout_and_a_heavy_one_is_spread(rig):
+    roots = []
+
+    def hold(self, tup):
+        roots.append(tup.root)
+
+    spout = source(range(LIGHT_LOAD + 1000)).spec()
+    holder = bolt(hold, auto_ack=False).spec(inputs=spout)
+    conf = {"topology.acker.executors": 2, "topology.max.spout.pending": 10_000}
+    rig.start(topology(spout=spout, z=holder), ["spout", "z"], ["__acker"], conf=conf, only=[])
+    near, far = rig.layout.components["__acker"].executors
+    here, there = rig.assignment.executors
+    executors = {here: [*rig.assignment.executors[here], near], there: [far]}
+    rig.assignment = Assignment(1, executors)
+    rig.add_worker(1)
+    rig.add_worker(2)
+    rig.advance(1)
+    ackers = [fields_index([root], 2) for root in roots]
+    assert ackers[:LIGHT_LOAD] == [0] * LIGHT_LOAD
+    assert 400 < sum(ackers[LIGHT_LOAD:]) < 600

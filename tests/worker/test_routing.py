@@ -72,6 +72,13 @@ def test_partial_key_vectors(case):
     assert [task for row in rows for task in grouper.choose(row)] == case["chosen"]
 
 
+def test_a_custom_grouping_may_name_a_task_by_an_equal_number(rig):
+    seen, s = [], source(range(3)).spec()
+    z = sink(seen).spec(inputs={s: Grouping.custom(lambda _, tasks: [float(tasks[0])])})
+    rig.start(topology(s=s, z=z)).finish()
+    assert seen == [0, 1, 2]
+
+
 def test_a_custom_grouping_picks_any_number_of_tasks(rig):
     grouping = Grouping.custom(lambda values, tasks: tasks[: values.n])
     assert spread(rig, grouping, [0, 1, 3]) == [[1, 3], [3], [3]]
@@ -82,7 +89,9 @@ def test_named_and_direct_streams(rig):
 
     def route(self, tup):
         last = self.context.tasks_of("z")[-1]
-        seen.append(self.emit(["to you"], stream="aimed", direct_task=last, need_task_ids=True))
+        seen.append(
+            self.emit(["to you"], stream="aimed", direct_task=float(last), need_task_ids=True)
+        )
         self.emit([1, 2], stream="pairs")
         self.emit([], stream="unheard")
 

@@ -14,7 +14,7 @@ from txstorm.worker import pause
 from txstorm.worker.stats import Stats
 from txstorm.worker.worker import Worker
 
-REPORT_INTERVAL = 0.25
+REPORT_INTERVAL = 0.5
 _PR_SET_PDEATHSIG = 1
 
 

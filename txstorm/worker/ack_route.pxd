@@ -13,8 +13,8 @@ cdef class AckRoute:
     cdef dict _lanes
     cdef list _lanes_in_order
 
-    @cython.locals(index=Py_ssize_t)
     cpdef to_acker(self, long long root, long long number)
+    cpdef Lane lane_for(self, long long root)
 
     cpdef to_spout(self, int task, long long root, long long number)
 

@@ -21,9 +21,11 @@ class AckRoute:
         self._lanes_in_order = [lanes[target] for target in sorted(lanes)]
 
     def to_acker(self, root: int, number: int) -> None:
+        self._send(self.lane_for(root), root, number)
+
+    def lane_for(self, root: int) -> Lane:
         """Pick the acker as a fields grouping on the root does."""
-        index = as_int32(fold(1, long_hash(root))) % len(self._lanes_in_order)
-        self._send(self._lanes_in_order[index], root, number)
+        return self._lanes_in_order[as_int32(fold(1, long_hash(root))) % len(self._lanes_in_order)]
 
     def to_spout(self, task: int, root: int, number: int) -> None:
         self._send(self._lanes[task], root, number)

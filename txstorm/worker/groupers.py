@@ -127,7 +127,7 @@ class CustomGrouper(Grouper):
                     f"the custom grouping of {self._stream} chose {task!r}: "
                     f"it must return task ids out of {self._tasks}"
                 )
-        return tasks
+        return [int(task) for task in tasks]
 
 
 def make_grouper(

@@ -99,7 +99,7 @@ class Route:
 
     def _choose_direct(self, task: int) -> list[int]:
         if task in self._direct_tasks:
-            return [task]
+            return [int(task)]
         reason = "does not subscribe to it"
         if task in self._lanes:
             reason = "subscribes with another grouping than Grouping.DIRECT"

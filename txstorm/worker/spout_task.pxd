@@ -20,6 +20,7 @@ cdef class SpoutTask(Task):
     cdef readonly bint finished
     cdef readonly long long emits, pending, cohort_pending, cohort_acked
     cdef AckRoute _init_route, _self_ack_route
+    cdef set _local_ackers
     cdef Doorbell _executor_bell
     cdef bint _reliable
     cdef ValueRules _rules
@@ -34,6 +35,9 @@ cdef class SpoutTask(Task):
         root=cython.longlong, edge=cython.longlong, edges=cython.longlong,
     )
     cdef list _emit(self, tup, tup_id, stream, direct_task)
+
+    @cython.locals(root=cython.longlong)
+    cdef long long _draw_root(self) except -1
 
     @cython.locals(earlier=_Pending, entry=_Pending)
     cdef _Pending _remember(self, tup_id, Route route, values, direct_task)

@@ -18,6 +18,7 @@ from txstorm.worker.stats import ComponentStats, describe, log
 from txstorm.worker.task import Task
 
 MAX_UNREPLAYED = 100_000  # Past this many, the oldest failed tuple counts as lost.
+LIGHT_LOAD = 1024  # Pending tuples.
 
 
 class _Pending:
@@ -44,6 +45,7 @@ class SpoutTask(Task):
         self._init_route = self._make_ack_route(ACK_INIT)
         self._self_ack_route: AckRoute | None = None
         acker = runtime.layout.components[ACKER]
+        self._local_ackers = {task for task in acker.tasks if task in queues.executor_of}
         if not acker.tasks:
             own_lane = {task_id: queues.lane_to(acker, task_id)}
             self._self_ack_route = AckRoute(acker.streams[ACK], task_id, own_lane)
@@ -104,7 +106,7 @@ class SpoutTask(Task):
             self._trace("emitting", tup, route.stream.name, detail)
         route.emitted += 1
         self.emits += 1
-        root = random_id() if tup_id is not None and self._self_ack_route is None else 0
+        root = self._draw_root() if tup_id is not None and self._self_ack_route is None else 0
         edges = 0
         for task in tasks:
             child = route.make_tuple(values, weight)
@@ -116,6 +118,16 @@ class SpoutTask(Task):
         if tup_id is not None:
             self._track(root, edges, self._remember(tup_id, route, values, direct_task))
         return tasks
+
+    def _draw_root(self) -> int:
+        """The root decides the acker. One in this worker spares the tree two trips between workers,
+        but a heavy load is spread over them all.
+        """
+        root = random_id()
+        if self._local_ackers and self.pending < LIGHT_LOAD:
+            while self._init_route.lane_for(root).task not in self._local_ackers:
+                root = random_id()
+        return root
 
     def _remember(
         self, tup_id: object, route: Route, values: Any, direct_task: int | None
