@@ -33,7 +33,7 @@ def encode_tuples(items: Sequence[Any]) -> Batch:
 
 def odd_message(batch: Batch, expected: Iterator[Any]) -> TaskMessage | None:
     for each, wanted in zip(batch, expected, strict=False):
-        if each != wanted:
+        if each.task != wanted.task or each.message != wanted.message:
             return each
     return None
 

@@ -348,16 +348,6 @@ def test_a_message_serializes_as_its_task_and_payload(message):
     assert TaskMessage.deserialize(data) == message
 
 
-def test_messages_are_equal_as_their_parts_are():
-    tasks = 1, 2, True, 1000, int("1000")
-    pairs = [(task, each) for task in tasks for each in (b"", b"a", b"b", b"ab", bytearray(b"a"))]
-    for one in pairs:
-        assert TaskMessage(*one) != one
-        for other in pairs:
-            assert (TaskMessage(*one) == TaskMessage(*other)) is (one == other)
-            assert (TaskMessage(*one) != TaskMessage(*other)) is (one != other)
-
-
 def test_serializing_never_wraps_a_task():
     with pytest.raises(ValueError, match="task 32768"):
         TaskMessage(32768, b"").serialize()

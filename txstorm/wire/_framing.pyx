@@ -4,10 +4,10 @@ cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
 from cpython.long cimport PyLong_AsLongAndOverflow
-from cpython.object cimport Py_EQ, Py_NE, PyObject, PyTypeObject, richcmpfunc
+from cpython.object cimport PyObject, PyTypeObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdint cimport int16_t, int32_t, uint8_t, uint32_t
-from libc.string cimport memcmp, memcpy
+from libc.string cimport memcpy
 
 from txstorm.wire.message import TaskMessage, check_message
 
@@ -185,28 +185,3 @@ cdef class unpack:
             self._before_last = PyType_GenericAlloc(<PyTypeObject *>message_type, 0)
         self._last, self._before_last = self._before_last, self._last
         return self._last
-
-
-cdef object compare_messages(one, other, int operator):
-    """`TaskMessage`'s `==` and `!=`. msgspec's own give the same answers, in twice the time."""
-    if (
-        (operator == Py_EQ or operator == Py_NE)
-        and type(one) is message_type
-        and type(other) is message_type
-        and slot(one, TASK)[0] == slot(other, TASK)[0]
-    ):
-        ours, theirs = read_slot(one, PAYLOAD), read_slot(other, PAYLOAD)
-        if type(ours) is bytes and type(theirs) is bytes:
-            return same_bytes(ours, theirs) == (operator == Py_EQ)
-    return compare_structs(one, other, operator)
-
-
-cdef inline bint same_bytes(one, other) noexcept:
-    cdef Py_ssize_t size = PyBytes_GET_SIZE(one)
-    if size != PyBytes_GET_SIZE(other):
-        return False
-    return memcmp(PyBytes_AS_STRING(one), PyBytes_AS_STRING(other), size) == 0
-
-
-cdef richcmpfunc compare_structs = (<PyTypeObject *>message_type).tp_richcompare
-(<PyTypeObject *>message_type).tp_richcompare = compare_messages
