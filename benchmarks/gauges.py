@@ -7,6 +7,7 @@ from statistics import mean, quantiles
 
 from corpus import WrongResult, make_text
 from job import Job, Launcher, running
+from launch_storm import daemons_frozen
 from turns import Contender
 
 RATE = 10_000
@@ -37,7 +38,9 @@ def words_per_cpu_second(words: int) -> Callable[[Job], float]:
 
 def worst_percentile_ms(job: Job) -> float:
     tuples = RATE * PACED_SECONDS
-    latencies = [int(ns) / 1e6 for ns in job.run_lap(make_text(tuples, 1, 1)).note.split()]
+    with daemons_frozen():
+        lap = job.run_lap(make_text(tuples, 1, 1))
+    latencies = [int(ns) / 1e6 for ns in lap.note.split()]
     if len(latencies) != tuples:
         raise WrongResult(f"{len(latencies)} acks came for {tuples} tuples")
     return quantiles(latencies, n=100)[-1]

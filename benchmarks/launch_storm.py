@@ -105,6 +105,22 @@ def _launch(submit: Callable[[str, Path], None], folder: Path) -> Iterator[Launc
         psutil.wait_procs(processes, timeout=30)
 
 
+@contextmanager
+def daemons_frozen() -> Iterator[None]:
+    """Nimbus, the Supervisor and ZooKeeper would otherwise make the worst latencies."""
+    daemons = []
+    if "TXSTORM_SANDBOX" in os.environ:
+        supervisor = psutil.Process(int(_sandbox("supervisor.pid").read_text()))
+        daemons = [each for each in supervisor.parent().children() if each.name() == "java"]
+    for daemon in daemons:
+        daemon.suspend()
+    try:
+        yield
+    finally:
+        for daemon in daemons:
+            daemon.resume()
+
+
 def _processes(name: str) -> list[psutil.Process]:
     """Each log writer of a topology, with its worker and that worker's subprocesses."""
     supervisor = psutil.Process(int(_sandbox("supervisor.pid").read_text()))

@@ -116,11 +116,12 @@ ROWS = {
     "latency": Row(
         Terms("Complete latency, 99th percentile: ms", {JAVA: Target(1, 0.5)}, less_is_better=True),
         {
-            OURS: warmed(txstorm(_PACE, "on_txstorm.py:Paced"), worst_percentile_ms),
+            OURS: warmed(txstorm(_PACE, "on_txstorm.py:Paced"), worst_percentile_ms, warm_ups=3),
             JAVA: warmed(
                 java(best.LATENCY | _PACE, "PacedLines"), worst_percentile_ms, warm_ups=14
             ),
         },
+        rounds=9,
     ),
     "memory": Row(
         Terms("Memory of a worker: MB", {JAVA: Target(0.2, 0.1)}, less_is_better=True),
@@ -143,7 +144,7 @@ ROWS = {
     ),
     "idle": Row(
         Terms("An idle worker: % of a core", {OURS: Target(1)}, less_is_better=True),
-        {OURS: warmed(txstorm(), idle_percent)},
+        {OURS: warmed(txstorm(), idle_percent, warm_ups=2)},
         rounds=3,
     ),
     "scale": Row(

@@ -14,7 +14,7 @@ from txstorm.worker.window import LOOK_INTERVAL, Window
 
 # How long a spout with nothing to emit is left alone. That doubles up to the usual pause, or up to
 # a share of the time since it last emitted, so that an idle worker is seldom woken.
-MIN_PAUSE, USUAL_PAUSE, MAX_PAUSE = 0.0005, 0.01, 0.1
+MIN_PAUSE, USUAL_PAUSE, MAX_PAUSE = 0.0005, 0.01, 0.25
 SHARE_OF_SILENCE = 0.05
 
 
