@@ -32,11 +32,13 @@ def run_lap(text):
 
 
 @linux_only
+@pytest.mark.large
 def test_a_job_counts_a_lap():
     assert run_lap(make_text(100)).cpu_seconds > 0
 
 
 @linux_only
+@pytest.mark.large
 def test_a_job_that_counted_other_words_fails():
     with pytest.raises(WrongResult, match=r"have \['A 3'\] and lack \['A 2'\]"):
         run_lap(Text("A A A\n", Counter(A=2)))

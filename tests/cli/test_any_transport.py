@@ -6,6 +6,8 @@ import pytest
 
 from support.processes import ROOT, WORDCOUNT, parse_counts
 
+pytestmark = pytest.mark.large
+
 
 @pytest.mark.parametrize(
     ("transport", "workers"),

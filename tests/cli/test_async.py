@@ -1,6 +1,10 @@
 """Async components in real workers, with asyncio and Twisted together."""
 
+import pytest
+
 from support.processes import free_ports
+
+pytestmark = pytest.mark.large
 
 JOB = """
     import asyncio

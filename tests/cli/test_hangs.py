@@ -4,6 +4,8 @@ import pytest
 
 from support.processes import free_ports
 
+pytestmark = pytest.mark.large
+
 HANG = ("-o", "txstorm.hang.secs=0.3")
 JOB = """
     import ctypes
@@ -61,7 +63,6 @@ def test_a_slow_initialize_is_no_hang(shell):
     assert "hung" not in worker.out + worker.err
 
 
-@pytest.mark.large
 def test_a_call_that_keeps_the_gil_is_reported_too(shell):
     job = shell.topology(JOB.format(method="process", call="hold_the_gil"))
     run = shell.run("txstorm", "run", job, *HANG)

@@ -16,6 +16,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from support.processes import ROOT, free_ports, until
 from support.watching import get, page_of, view_when
 
+pytestmark = pytest.mark.large
+
 JOB = """
     class Numbers(Spout):
         outputs = ["n"]
@@ -68,7 +70,6 @@ class Terminal:
         os.close(self.slave)
 
 
-@pytest.mark.large
 def test_top_finds_a_plain_run_and_follows_it_to_its_end(shell):
     run = shell.start("txstorm", "run", shell.topology(JOB), "--workers=2")
     until(lambda: len([*shell.folder.glob("txstorm-*/[01]")]) == 2, lambda: run.err)
@@ -88,7 +89,6 @@ def test_top_finds_a_plain_run_and_follows_it_to_its_end(shell):
     assert (run.wait().status, staying.process.err) == (0, "txstorm: the run has ended\n")
 
 
-@pytest.mark.large
 def test_the_page_of_a_run_sees_a_worker_die_and_come_back(shell):
     options = "--workers=2", "--ui", "--restart", "-o", "txstorm.watch.port=0"
     run = shell.start("txstorm", "run", shell.topology(JOB), *options)

@@ -21,6 +21,8 @@ from txstorm.transport import MessageBatch, TaskMessage
 from txstorm.wire.kryo import Kryo
 from txstorm.worker.assignment import Address
 
+pytestmark = pytest.mark.large
+
 TUPLE = {
     "frame": "tuple",
     "task": 3,
@@ -70,7 +72,6 @@ def test_what_listen_prints_is_what_send_read_over_sasl_and_the_manuals_tls(shel
     ],
     ids=lambda text: text[:12],
 )
-@pytest.mark.large
 def test_both_ends_say_why_a_link_fails(shell, server, client, at_server, at_client):
     confs = {
         "plain": {},
@@ -86,7 +87,6 @@ def test_both_ends_say_why_a_link_fails(shell, server, client, at_server, at_cli
     assert not re.search("hunter2|swordfish|Traceback", listener.err + sender.err)
 
 
-@pytest.mark.large
 def test_a_refusal_ends_send_and_a_secret_in_argv_draws_a_warning(shell):
     (port,) = free_ports(1)
     sender = send(shell, {}, f"127.0.0.1:{port}", "-o", "storm.zookeeper.topology.auth.payload=xyz")
@@ -95,7 +95,6 @@ def test_a_refusal_ends_send_and_a_secret_in_argv_draws_a_warning(shell):
     assert failure.endswith(diagnosis.REFUSED)
 
 
-@pytest.mark.large
 def test_listen_names_the_wrong_dialect(shell):
     listener, address = listen(shell, {})
     payload = Kryo("1.2.4").dump_tuple(1, 4, {}, ["word", 1])
@@ -105,7 +104,6 @@ def test_listen_names_the_wrong_dialect(shell):
     assert "likely the wrong Kryo dialect" in listener.err
 
 
-@pytest.mark.large
 def test_send_holds_back_from_a_server_in_another_dialect(shell):
     listener, address = listen(shell, {}, "--storm=2.4.0", "--free=3", "--keep-going")
     sender = send(shell, {}, address)
@@ -118,7 +116,6 @@ def test_send_holds_back_from_a_server_in_another_dialect(shell):
     assert (listener.wait(5).status, listener.out) == (130, "")
 
 
-@pytest.mark.large
 def test_send_notices_a_lost_link_while_it_waits_for_input(shell):
     listener, address = listen(shell, {}, "--raw", "--load=3=0.5")
     sender = shell.start("txstorm", "wire", "send", address, stdin=subprocess.PIPE)
@@ -132,7 +129,6 @@ def test_send_notices_a_lost_link_while_it_waits_for_input(shell):
     assert "the server closed the link" in sender.err
 
 
-@pytest.mark.large
 def test_send_suspects_tls_of_a_server_that_closes_without_a_word(shell):
     with socket.create_server(("127.0.0.1", 0)) as server:
         server.settimeout(20)
@@ -143,7 +139,6 @@ def test_send_suspects_tls_of_a_server_that_closes_without_a_word(shell):
     assert diagnosis.TLS_SUSPECTED in sender.err
 
 
-@pytest.mark.large
 def test_send_fails_if_the_server_takes_too_little(shell):
     (shell.folder / "payload").write_bytes(bytes(30_000_000))
     with socket.create_server(("127.0.0.1", 0)) as server:

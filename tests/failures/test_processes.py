@@ -8,6 +8,8 @@ import pytest
 
 from support.processes import children_of, free_ports, until
 
+pytestmark = pytest.mark.large
+
 # Each spout is endless, and feeds one bolt. The tasks are: the acker 1, a 2, b 3, y 4, z 5.
 TWO_LINES = """
 class Numbers(ReliableSpout):

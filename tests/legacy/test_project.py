@@ -13,6 +13,8 @@ from txstorm.cluster.storm.client.project import Project
 from txstorm.errors import ConfigError
 from txstorm.streamparse.project import StreamparseProject
 
+pytestmark = pytest.mark.large
+
 ENV = "txstorm.streamparse.env"
 FILE = "shop/topologies/orders.py"
 

@@ -133,19 +133,19 @@ def test_calls_that_emit_nothing_count_too():
         assert (harness.emitted(), next(numbers)) == ([(5,), (10,)], 15)
 
 
-def test_finish_polls_a_quiet_spout_as_often_as_a_worker_would():
+def test_finish_polls_a_quiet_spout_less_and_less_often():
     asked = set()
 
     def next_tuple(self):
         asked.add(harness.seconds)
-        if harness.seconds >= 6:
+        if harness.seconds >= 3:
             self.finish()
 
     harness = SpoutHarness(spout(next_tuple))
-    harness.finish(within=7)
+    harness.finish(within=4)
     pauses = [(earlier, later - earlier) for earlier, later in itertools.pairwise(sorted(asked))]
     assert max(pause for at, pause in pauses if at < 0.2) == pytest.approx(0.01, abs=0.001)
-    assert {round(pause, 3) for at, pause in pauses if at > 5} == {0.25}
+    assert {round(pause, 3) for at, pause in pauses if at > 2} == {0.1}
 
 
 def test_an_async_spout_sleeps_on_the_fake_clock():

@@ -99,6 +99,7 @@ def test_a_requirement_must_be_met_here(line, message):
         packages.resolve([Requirement(line)])
 
 
+@pytest.mark.large
 def test_the_archive_runs_on_a_bare_python(tmp_path):
     files = packages.own_files(compiled=True)
     for distribution in packages.resolve([Requirement("txstorm[cluster]")]):
