@@ -102,7 +102,7 @@ ROWS = {
     "unacked": Row(
         Terms(
             "Word count with no acks: words per CPU-second",
-            {"Bytewax": Target(1.5, 3, reached=0.6)},
+            {"Bytewax": Target(1.5, 3, reached=0.5)},
         ),
         {
             OURS: afresh(unacked.txstorm),

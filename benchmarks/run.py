@@ -24,7 +24,7 @@ def parse() -> Namespace:
     add = parser.add_argument
     add("rows", nargs="*", metavar="ROW", help=f"of {', '.join(ROWS)}; by default all")
     add("--only", action="append", default=[], metavar="CONTENDER", help="may be repeated")
-    add("--rounds", type=int, help="by default 3 or 5, as each row needs")
+    add("--rounds", type=int, help="by default 3 to 9, as each row needs")
     add("--reuse", action="store_true", help="measure nothing, and show each row's last samples")
     add("--docs", action="store_true", help=f"write the table and the chart of {PAGE.name}")
     add("--quiet", action="store_true", help="only measure")
