@@ -82,14 +82,12 @@ class SpoutTask(Task):
         direct_task: int | None = None,
         need_task_ids: bool = False,
     ) -> list[int] | None:
-        if thread_id() == self._thread:
+        try:
             tasks = self._emit(tup, tup_id, stream, direct_task)
-        else:
-            try:
-                tasks = self._emit(tup, tup_id, stream, direct_task)
-            except EmitError as error:
+        except EmitError as error:
+            if thread_id() != self._thread:
                 self._note_refusal(error)
-                raise
+            raise
         return list(tasks) if need_task_ids else None
 
     def _emit(
