@@ -3,9 +3,10 @@
 import sys
 from argparse import ArgumentParser
 from pathlib import Path
-from statistics import median
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+
+from report import Terms, compare, table
 
 from link import INSTALLED, measure
 from link.work import RINGS
@@ -20,11 +21,5 @@ if unknown := set(options.rows) - set(RINGS):
 
 pythons = {**INSTALLED, "other txstorm": options.beside} if options.beside else INSTALLED
 for row in options.rows or RINGS:
-    print(row, flush=True)
     rates = measure(row, options.rounds, pythons)
-    for name, samples in rates.items():
-        ratios = [ours / theirs for ours, theirs in zip(rates["txstorm"], samples, strict=True)]
-        print(
-            f"  {name:15}{median(samples):12,.0f} a second; "
-            f"txstorm is {median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
-        )
+    print(table([*compare(Terms(f"{row}: messages a second"), rates)]), flush=True)
