@@ -15,11 +15,11 @@ def expose(reactor: Any, worker: Worker, socket_path: str | None) -> None:
     if port is None and socket_path is None:
         return
     inspector = Inspector(worker)
-    if socket_path is not None:
-        serve_locally(socket_path, inspector.status)
     if port is not None:
         from txstorm.watch.endpoints import serve_status  # Only now are its libraries needed.
 
         server = serve_status(reactor, settings.watch_host, port, inspector.status)
         inspector.sample_always()
         log.info("Metrics are at http://{address}/metrics", address=server.address)
+    if socket_path is not None:  # Last, so that whoever sees this worker can use its port.
+        serve_locally(socket_path, inspector.status)
