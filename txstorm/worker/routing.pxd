@@ -17,7 +17,6 @@ cdef class Route:
     cdef bint _is_direct
     cdef set _direct_tasks
     cdef list _groupers, _lane_at
-    cdef dict _lanes
 
     cpdef list as_list(self, values)
 

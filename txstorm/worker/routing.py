@@ -41,11 +41,11 @@ class Route:
         self._is_direct = stream.direct
         self._direct_tasks: set[int] = set()
         self._groupers: list[Grouper] = []
-        self._lanes: dict[int, Lane] = {}
+        lanes: dict[int, Lane] = {}
         source = layout.components[stream.component]
         for subscriber in layout.subscribers(stream):
             grouping = subscriber.inputs[stream]
-            self._lanes |= {target: find_lane(source, target) for target in subscriber.tasks}
+            lanes |= {target: find_lane(source, target) for target in subscriber.tasks}
             if grouping.kind == "direct":
                 self._is_direct = True
                 self._direct_tasks.update(subscriber.tasks)
@@ -55,7 +55,7 @@ class Route:
                         grouping, stream, subscriber.tasks, local_tasks, self._rules, runtime.loads
                     )
                 )
-        self._lane_at = [self._lanes.get(task) for task in range(max(self._lanes, default=0) + 1)]
+        self._lane_at = [lanes.get(task) for task in range(max(lanes, default=0) + 1)]
 
     def as_list(self, values: Any) -> list[Any]:
         if type(values) is list:
@@ -101,7 +101,7 @@ class Route:
         if task in self._direct_tasks:
             return [int(task)]
         reason = "does not subscribe to it"
-        if task in self._lanes:
+        if task in [lane.task for lane in self.lanes()]:
             reason = "subscribes with another grouping than Grouping.DIRECT"
         raise self._refuse(
             f"a tuple directly to task {task!r}, which {reason}: "
@@ -117,8 +117,8 @@ class Route:
         lane.put(tup)
         self.transferred += 1
 
-    def lanes(self) -> Collection[Lane]:
-        return self._lanes.values()
+    def lanes(self) -> list[Lane]:
+        return [lane for lane in self._lane_at if lane is not None]
 
     def _refuse(self, what: str) -> EmitError:
         return EmitError(
