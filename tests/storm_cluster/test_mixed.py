@@ -8,6 +8,7 @@ import yaml
 from storm_cluster.harness import HERE, build_jar, until
 from support.certificates import TLS, pkcs12_conf
 from txstorm.cluster.files import load_layout
+from txstorm.cluster.storm.client.watch import wait_until_up
 from txstorm.cluster.storm.thrift import storm
 
 JOB = HERE / "jobs" / "mixed" / "mixed.py"
@@ -61,11 +62,21 @@ def test_tasks_and_streams_are_numbered_as_nimbus_does(cluster, finished):
     cluster.assert_numbered_as("mixed", load_layout(str(JOB), {}))
 
 
+def test_submit_waits_through_an_error_that_a_jvm_survives(cluster, finished):
+    warnings = []
+    assert wait_until_up(cluster.nimbus, "mixed", ["record"], 60, print, warnings.append)
+    assert "a passing trouble" in warnings[0]
+
+
 def test_the_languages_stay_apart_or_fail_visibly(cluster, finished):
     python = cluster.ports("mixed", "numbers", "relay")
     assert not python & cluster.ports("mixed", "Words", "record")
-    assert cluster.errors("mixed") == []
+
+    def errors():
+        return [text for text in cluster.errors("mixed") if "a passing trouble" not in text]
+
+    assert errors() == []
     assert cluster.attempt("rebalance", "mixed", "--workers=1").status == 1
     cluster.nimbus.call("rebalance", "mixed", storm.RebalanceOptions(0, 1))  # As Storm's CLI can.
-    until(lambda: cluster.errors("mixed"), lambda: cluster.logs("mixed"))
-    assert "Java" in cluster.errors("mixed")[0]
+    until(errors, lambda: cluster.logs("mixed"))
+    assert "Java" in errors()[0]

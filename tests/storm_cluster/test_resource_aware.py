@@ -1,7 +1,11 @@
 """The Java example in docs/cluster.md, under the resource-aware scheduler."""
 
+import pytest
+
 from storm_cluster.harness import example, until
 from txstorm.cluster.storm.client.slots import is_resource_aware
+from txstorm.cluster.storm.client.watch import wait_until_up
+from txstorm.errors import ClusterError
 
 
 def test_the_languages_get_a_slot_each(cluster):
@@ -12,3 +16,12 @@ def test_the_languages_get_a_slot_each(cluster):
     assert "words is up, on 2 workers" in done.err
     assert cluster.ports("words", "words") != cluster.ports("words", "show")
     until(lambda: "\nnathan\n" in cluster.logs("words"), lambda: cluster.logs("words"))
+
+
+def test_an_exception_that_ends_a_jvm_worker_ends_submit(cluster):
+    (cluster.folder / "broken").mkdir()
+    job = example("python").replace("outputs=", 'args_list=["unwanted"], outputs=')
+    cluster.txstorm("submit", cluster.write("broken/unfit.py", job), "--insecure", "--timeout=0")
+    until(lambda: cluster.errors("unfit"), lambda: cluster.logs("unfit"))
+    with pytest.raises(ClusterError, match=r"words failed on .*\n.*null"):
+        wait_until_up(cluster.nimbus, "unfit", ["words"], 60, print, print)

@@ -17,6 +17,7 @@ public class Record extends BaseRichBolt {
         collector = out;
         task = context.getThisTaskId();
         notes = new Notes(Path.of((String) conf.get("folder"), "record-" + task));
+        collector.reportError(new IllegalStateException("a passing trouble"));
     }
 
     @Override

@@ -61,10 +61,11 @@ def submit(options: Submit) -> None:
         say(f"submitted {submission.name}; {_describe_links(submission.layout)}")
         if not options["timeout"]:
             return
-        if submission.layout.java_components:  # They go by the cluster's setting, never ours.
+        java = submission.layout.java_components
+        if java:  # They go by the cluster's setting, never ours.
             say(f"its JVM workers first report {nimbus_conf[STATS_INTERVAL]} s after they start")
         show = console.show_progress if console.is_live else lambda line: None
-        workers = wait_until_up(nimbus, submission.name, options["timeout"], show, warn)
+        workers = wait_until_up(nimbus, submission.name, java, options["timeout"], show, warn)
     finally:
         console.write(2, b"")  # Erases the progress line.
     say(f"{submission.name} is up, on {workers} worker{'s' * (workers > 1)}")

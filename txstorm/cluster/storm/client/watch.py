@@ -1,7 +1,8 @@
 """Waiting for the cluster to do what it was asked."""
 
+import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from txstorm.cluster.storm.client.nimbus import Nimbus
@@ -10,10 +11,15 @@ from txstorm.errors import ClusterError
 
 POLL_INTERVAL = 0.5
 
+_JAVA_TRACE = re.compile(r"\A[\w$.]+(: |\n)|\n\tat ")
+# What ends a JVM worker is thrown again by its executor's loop, which so becomes the top frame.
+_UNCAUGHT = re.compile(r"^(?!\tat ).*\n\tat org\.apache\.storm\.utils\.Utils\$\d+\.run\(", re.M)
+
 
 def wait_until_up(
     nimbus: Nimbus,
     name: str,
+    java_components: Collection[str],
     timeout: float,
     show: Callable[[str], None],
     warn: Callable[[str], None],
@@ -25,9 +31,9 @@ def wait_until_up(
         info = nimbus.call("getTopologyInfoByName", name)
         workers = {(one.host, one.port) for one in info.executors}
         silent = {(one.host, one.port) for one in info.executors if one.stats is None}
-        if errors := _describe_errors(info, survived=False):
+        if errors := _describe_errors(info, java_components, survived=False):
             raise ClusterError(f"{errors}\n{left}")
-        if not has_warned and (errors := _describe_errors(info, survived=True)):
+        if not has_warned and (errors := _describe_errors(info, java_components, survived=True)):
             has_warned = True
             warn(errors)
         if workers and not silent:
@@ -60,11 +66,19 @@ def _polls(timeout: float) -> Iterator[None]:
         yield
 
 
-def _describe_errors(info: Any, survived: bool) -> str:
+def _describe_errors(info: Any, java_components: Collection[str], survived: bool) -> str:
     """Each component's first error, which the later ones tend to follow from. None repeats."""
     firsts, verb = {}, "reported this" if survived else "failed"
     for component, errors in sorted(info.errors.items()):
-        if wanted := [one for one in errors if one.error.endswith(SURVIVED) == survived]:
+        is_java = component in java_components
+        if wanted := [one for one in errors if _was_survived(one.error, is_java) == survived]:
             first = min(wanted, key=lambda error: error.error_time_secs)
             firsts[first.error.rstrip()] = f"{component} {verb} on {first.host}:{first.port}"
     return "\n".join(f"{where}:\n{text}" for text, where in firsts.items())
+
+
+def _was_survived(error: str, is_java: bool) -> bool:
+    """A worker that cannot boot has its error shown under any component, even a Java one."""
+    if is_java and _JAVA_TRACE.search(error):
+        return not _UNCAUGHT.search(error)
+    return error.endswith(SURVIVED)
