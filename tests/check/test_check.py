@@ -123,9 +123,27 @@ class Careless(Spout):
         self.emit([1], stream="othre")
 
 
+class Unlimited(BatchingBolt):
+    auto_ack = (False,)
+    max_batch_size = "100"
+    max_held = None
+    ticks_between_batches = -1
+
+    def process_batch(self, key, tups): ...
+
+
+class Dogged(ReliableSpout):
+    exit_on_exception = "False"
+    max_fails = None
+
+    def next_tuple(self): ...
+
+
 @pytest.mark.parametrize(
     ("cls", "endings"),
     [
+        (Unlimited, ["no comma", "size must be a number from 0, not '100'", "None", "not -1"]),
+        (Dogged, ["no comma", "Dogged.max_fails must be a number, not None"]),
         (Misspelt, ["rename proces", "auto_ack?", "initialize?", "outputs?", "outputs = [...]"]),
         (Empty, ["has no process_batch method: write one"]),
         (Careless, ["in a list", "are ['a']: give one for each", "did you mean 'other'?"]),
@@ -190,8 +208,21 @@ class Limited(ReliableSpout):
 FILES = Limited.max_files
 
 
+class Configured(BatchingBolt):
+    max_batch_size = None
+    max_held = property(lambda self: 5)
+    max_fails = secs_between_batches = "its own business"
+
+    def initialize(self, conf, context):
+        self.max_batch_size = conf["size"]
+
+    def process_batch(self, key, tups):
+        print(self.max_fails, self.secs_between_batches)
+
+
 @pytest.mark.parametrize(
-    "cls", [Computed, Narrower, Stamping, Adaptable, Quiet, Limited, sink([]), source([])]
+    "cls",
+    [Computed, Narrower, Stamping, Adaptable, Quiet, Limited, Configured, sink([]), source([])],
 )
 def test_code_that_may_be_right_raises_no_alarm(cls):
     assert list(find_slips(cls.spec())) == []

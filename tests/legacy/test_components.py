@@ -63,6 +63,16 @@ def test_a_bolt_with_no_outputs_may_emit_to_nobody(load, rig, printed):
     assert list(find_slips(specs_of(job)["b"])) == []
 
 
+def test_only_the_limits_that_it_obeys_are_checked(load):
+    step = """
+        class Step(BatchingBolt):
+            max_batch_size = max_held_bytes = None
+            def process_batch(self, key, tups): ...
+    """
+    slips = list(find_slips(specs_of(load(step + ONE_BOLT))["b"]))
+    assert slips == ["Step.max_held_bytes must be a number from 0, not None"]
+
+
 def test_streams_groupings_and_task_ids(load, rig, printed):
     job = load("""
         class Route(Bolt):

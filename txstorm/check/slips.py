@@ -12,12 +12,15 @@ from functools import cache
 from types import FunctionType
 from typing import Any
 
+from txstorm.errors import TopologyError
 from txstorm.mistakes import closest, suggest
+from txstorm.topology.batching import LIMITS, BatchingBolt, check_limit
 from txstorm.topology.java import JavaComponent
 from txstorm.topology.specs import DEFAULT_STREAM, ComponentSpec
 
 _LIBRARIES = {"builtins", "txstorm", "pystorm", "streamparse"}
 _MAIN_METHODS = "process_batch", "next_tuple", "process"
+_FLAGS = "auto_ack", "auto_anchor", "auto_fail", "exit_on_exception"
 _NEAR_MISS = 0.85
 
 
@@ -29,6 +32,7 @@ def find_slips(spec: ComponentSpec) -> Iterator[str]:
     if code.is_readable:
         yield from _missing_method(code)
         yield from _misspelt_names(code)
+        yield from _bad_values(code, spec)
         if spec.streams or cls is spec.component_class:  # A streamparse bolt may emit to nobody.
             yield from _bad_emits(code, spec)
 
@@ -51,12 +55,14 @@ class _Code:
         self.is_readable = all(trees)
         nodes = [node for tree in trees if tree for node in ast.walk(tree)]
         uses = [node for node in nodes if isinstance(node, ast.Attribute)]
-        self.defined = {*self.owners, *(use.attr for use in uses if type(use.ctx) is ast.Store)}
+        self.assigned = {use.attr for use in uses if type(use.ctx) is ast.Store}
+        self.defined = {*self.owners, *self.assigned}
         self.mentioned = {use.attr for use in uses}
         self.mentioned |= {str(node.value) for node in nodes if isinstance(node, ast.Constant)}
         self.mentioned |= {
             node.id for node in nodes if isinstance(node, ast.Name) and type(node.ctx) is ast.Load
         }
+        self.may_assign_any = not self.mentioned.isdisjoint({"setattr", "vars", "__dict__"})
         # Other code in its file may use a name of the class's.
         for module in filter(None, (_parse(inspect.getmodule(base)) for base in written)):
             self.mentioned |= {
@@ -83,6 +89,29 @@ def _misspelt_names(code: _Code) -> Iterator[str]:
         near = closest(name, left_alone, _NEAR_MISS)
         if near and callable(getattr(code.cls, near)) == callable(getattr(code.cls, name, None)):
             yield f"nothing uses {code.cls.__name__}.{name}: did you mean {near}?"
+
+
+def _bad_values(code: _Code, spec: ComponentSpec) -> Iterator[str]:
+    """The worker reads these after `initialize`, so one that is ever assigned may be right then."""
+    if code.may_assign_any:
+        return
+    limits = code.inherited.intersection(LIMITS)
+    if code.cls is not spec.component_class and issubclass(spec.component_class, BatchingBolt):
+        limits |= {"max_held", "max_held_bytes"}  # streamparse's own classes lack these.
+    for name in sorted(code.owners.keys() - code.assigned):
+        value, label = inspect.getattr_static(code.cls, name), f"{code.cls.__name__}.{name}"
+        if hasattr(value, "__get__"):
+            continue
+        if name in limits:
+            try:
+                check_limit(label, value)
+            except TopologyError as error:
+                yield str(error)
+        elif name in code.inherited:
+            if name == "max_fails" and not isinstance(value, int | float):
+                yield f"{label} must be a number, not {value!r}"
+            elif name in _FLAGS and value and isinstance(value, str | tuple):
+                yield f"{label} is {value!r}, which is true: write True or False, with no comma"
 
 
 def _bad_emits(code: _Code, spec: ComponentSpec) -> Iterator[str]:

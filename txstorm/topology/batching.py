@@ -1,10 +1,19 @@
 """Bolts that take their tuples a batch at a time."""
 
 from collections.abc import Hashable
+from math import inf
 from typing import Protocol
 
+from txstorm.errors import TopologyError
 from txstorm.topology.components import Bolt, BoltOutput, MaybeAsync
 from txstorm.topology.tuples import Tuple
+
+LIMITS = "max_batch_size", "max_held", "ticks_between_batches", "secs_between_batches"
+
+
+def check_limit(name: str, value: object) -> None:
+    if not isinstance(value, int | float) or not 0 <= value < inf:
+        raise TopologyError(f"{name} must be a number from 0, not {value!r}")
 
 
 class BatchOutput(BoltOutput, Protocol):
