@@ -1,3 +1,5 @@
+from itertools import permutations
+
 import pytest
 
 from support import vectors
@@ -5,6 +7,7 @@ from support.rig import bolt, sink, source, topology
 from txstorm.topology import fields_index
 from txstorm.topology.tuples import new_tuple
 from txstorm.wire.runs import RECORD, decode
+from txstorm.worker import acker as acker_module
 from txstorm.worker.assignment import Assignment
 from txstorm.worker.spout_task import LIGHT_LOAD
 
@@ -66,3 +69,59 @@ def test_a_light_load_stays_with_the_acker_beside_its_spout_and_a_heavy_one_is_s
     ackers = [fields_index([root], 2) for root in roots]
     assert ackers[:LIGHT_LOAD] == [0] * LIGHT_LOAD
     assert 400 < sum(ackers[LIGHT_LOAD:]) < 600
+
+
+NO_TIMEOUTS = {"topology.enable.message.timeouts": False}
+
+
+def acker_of(rig):
+    (acker,) = rig.workers[0]._crew.ackers[0].tasks.values()
+    return acker
+
+
+def tell(rig, stream, root, value=0, sender="bolt"):
+    """Hand the acker a message, and return what it then has for the spout."""
+    part = rig.layout.components[sender]
+    tup = new_tuple(part.streams[stream], part.tasks[0], (), 0)
+    tup.join_tree(root, value)
+    acker_of(rig).execute(tup)
+    (lane,) = rig.workers[0]._crew.queues.queue_of(rig.layout.components["spout"].tasks[0]).lanes
+    return [lane.take().stream for _ in range(lane.waiting())]
+
+
+@pytest.fixture
+def untimed(rig):
+    """Of its two spouts, only `timed` has timeouts."""
+    spout, timed = (source([], finish=False).spec(config=conf) for conf in (NO_TIMEOUTS, {}))
+    rig.paused = {"spout", "timed"}
+    return rig.start(topology(spout=spout, timed=timed, bolt=sink([]).spec(inputs=[spout, timed])))
+
+
+# The spout emits edges 1 and 2. Tuple 1 has a child, 4, and fails. So does 2. The child is acked.
+STORY = [("__ack_init", 1 ^ 2, "spout"), ("__ack_fail", 1 ^ 4), ("__ack_fail", 2), ("__ack_ack", 4)]
+
+
+def test_a_failed_tree_gets_one_verdict_and_ends_with_its_last_tuple_in_any_order(untimed):
+    for root, story in enumerate(permutations(STORY), 1):
+        told = [said for stream, *rest in story for said in tell(untimed, stream, root, *rest)]
+        assert (told, acker_of(untimed)._trees) == (["__ack_fail"], {})
+
+
+def test_with_no_timeout_the_late_acks_of_a_jvms_fail_are_bounded(untimed, monkeypatch):
+    monkeypatch.setattr(acker_module, "ACK_BACKLOG", 3)
+    for root in range(1, 11):
+        tell(untimed, "__ack_init", root, 1 ^ 2, "spout")
+        assert tell(untimed, "__ack_fail", root) == ["__ack_fail"]
+        assert tell(untimed, "__ack_ack", root, 2) == []
+    untimed.advance(90, 30)
+    assert list(acker_of(untimed)._trees) == [8, 9, 10]
+
+
+def test_only_the_trees_of_a_spout_with_timeouts_expire(untimed):
+    tell(untimed, "__ack_init", 1, 5, "spout")
+    tell(untimed, "__ack_ack", 2, 6)  # Its start is held up.
+    tell(untimed, "__ack_init", 3, 7, "timed")
+    untimed.advance(300, 30)
+    assert tell(untimed, "__ack_ack", 1, 5) == ["__ack_ack"]
+    assert tell(untimed, "__ack_init", 2, 6, "spout") == ["__ack_ack"]
+    assert acker_of(untimed)._trees == {}

@@ -7,15 +7,16 @@ from txstorm.worker.task cimport Task
 @cython.no_gc
 cdef class _Tree:
     cdef bint failed
-    cdef object spout_task
+    cdef readonly object spout_task
     cdef double started
-    cdef long long value
+    cdef long long failed_edges, value
     cdef readonly long long tick
 
 cdef class Acker(Task):
     cdef public double time
     cdef dict _verdict_routes
-    cdef dict _trees
+    cdef readonly dict _trees
+    cdef set _untimed_tasks
     cdef long long _ticks
 
     @cython.locals(tree=_Tree, stream=str, root=object, route=AckRoute)

@@ -2,16 +2,17 @@
 
 from txstorm.topology.system import ACK, ACK_INIT, FAIL, RESET_TIMEOUT
 from txstorm.topology.tuples import Tuple
-from txstorm.worker.queues import Queues
+from txstorm.worker.queues import ACK_BACKLOG, Queues
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.task import Task
 
 
 class _Tree:
-    __slots__ = ("failed", "spout_task", "started", "tick", "value")
+    __slots__ = ("failed", "failed_edges", "spout_task", "started", "tick", "value")
 
     failed: bool
-    spout_task: int | None
+    failed_edges: int  # What the failed tuples would have acked. Storm's messages do not say.
+    spout_task: int | None  # Set while a spout is known to wait for the verdict.
     started: float
     tick: int  # How many there had been when its timeout last began.
     value: int
@@ -28,12 +29,29 @@ class Acker(Task):
         }
         self._trees: dict[int, _Tree] = {}
         self._ticks = 0
+        self._untimed_tasks = {
+            task
+            for task, part in runtime.layout.component_of.items()
+            if part.is_spout and not part.settings.message_timeouts
+        }
 
     def tick(self) -> None:
-        """A tree is forgotten at its third tick; by then its spout has timed it out."""
+        """A tree is forgotten at its third tick; by then its spout has timed it out.
+
+        A spout with no timeout would wait for ever, so its trees stay. A tree with no spout may be
+        one of those, whose start is held up. Or it is over, and only its acks were late. There is
+        no telling, so as many stay as there can be starts waiting for this acker.
+        """
         self._ticks += 1
-        trees = self._trees.items()
-        self._trees = {root: tree for root, tree in trees if self._ticks - tree.tick < 3}
+        room = ACK_BACKLOG if self._untimed_tasks else 0
+        for root in reversed(list(self._trees)):
+            tree = self._trees[root]
+            if self._ticks - tree.tick < 3 or tree.spout_task in self._untimed_tasks:
+                continue
+            if tree.spout_task is None and room:
+                room -= 1
+            else:
+                del self._trees[root]
 
     def execute(self, tup: Tuple) -> None:
         stream = tup.origin.name
@@ -46,22 +64,30 @@ class Acker(Task):
             tree.spout_task = tup.task
         else:
             tree.failed = tree.failed or stream == FAIL
+            tree.failed_edges ^= tup.edge
             tree.tick = self._ticks
-        if tree.spout_task is None:
+        spout_task = tree.spout_task
+        if spout_task is None:
+            if tree.failed_edges and tree.value == tree.failed_edges:
+                del self._trees[root]
             return
         if tree.value == 0 or tree.failed:
-            del self._trees[root]
             stream = ACK if tree.value == 0 else FAIL
+            if tree.failed_edges and tree.value != tree.failed_edges:
+                tree.spout_task = None  # It stays for its late acks, which would start another.
+            else:
+                del self._trees[root]
         elif stream != RESET_TIMEOUT:
             return
         route = self._verdict_routes[stream]
-        route.to_spout(tree.spout_task, root, int((self.time - tree.started) * 1000 + 0.5))
+        route.to_spout(spout_task, root, int((self.time - tree.started) * 1000 + 0.5))
 
     def _find(self, root: int) -> _Tree:
         tree = self._trees.get(root)
         if tree is None:
             tree = self._trees[root] = _Tree.__new__(_Tree)
             tree.failed = False
+            tree.failed_edges = 0
             tree.spout_task = None
             tree.started = self.time
             tree.tick = self._ticks

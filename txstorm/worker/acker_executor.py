@@ -12,7 +12,7 @@ class AckerExecutor(Executor):
     def __init__(self, runtime: Runtime, queue: ReceiveQueue, tasks: Mapping[int, Acker]) -> None:
         super().__init__(runtime, queue, tasks)
         spouts = [part for part in runtime.layout.components.values() if part.is_spout]
-        self._interval = max(spout.settings.tuple_timeout for spout in spouts)
+        self._interval = max(spout.settings.message_timeout for spout in spouts)
         self._next_tick = runtime.now() + self._interval
 
     def step(self) -> float:
