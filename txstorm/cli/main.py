@@ -1,5 +1,6 @@
 """The `txstorm` command."""
 
+import gc
 import sys
 from importlib.metadata import version
 from pkgutil import resolve_name
@@ -50,6 +51,7 @@ def main() -> int:
             options = options.subOptions
         print(f"{options}\ntxstorm: {error}", file=sys.stderr)
         return USAGE_ERROR
+    gc.freeze()  # Collecting what the imports made, at exit, is a quarter of a short command.
     try:
         status: int = options.subOptions.execute()
     except TxStormError as error:
