@@ -5,12 +5,17 @@ INPUT ?= README.md
 WORKERS ?= 2
 
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+INSTALL := $(BIN)/python -m pip --quiet --disable-pip-version-check install --no-build-isolation
+SETTING := $(BIN)/python -c 'import configparser, sys; \
+	cfg = configparser.ConfigParser(); cfg.read("setup.cfg"); print(cfg.get(*sys.argv[1:]))'
 SOURCES := setup.cfg setup.py $(shell find txstorm twisted -name '*.py' -o -name '*.pxd' -o -name '*.pyx' \
 	-o -name '*.thrift' -o -name '*.xml' -o -name '*.html' -o -name '*.css' -o -name '*.js')
 PEERS := $(patsubst %,build/interop/%/classpath,$(shell cat tests/interop/peer/versions.txt))
 SANDBOX_STORM = $(shell sed -n 's/^STORM_VERSION = //p' txstorm/cluster/sandbox/release.py)
 CHAOS = PYTHONPATH=tests $(BIN)/python -m chaos $(if $(SEED),--seed $(SEED)) $(ARGS)
+
+# What is installed with --no-compile is mostly never imported. The rest must be compiled only once.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-interop peers chaos chaos-short lint bench clean
 .PHONY: test-cluster test-cluster-jars test-cluster-default test-cluster-resource-aware
@@ -18,7 +23,9 @@ CHAOS = PYTHONPATH=tests $(BIN)/python -m chaos $(if $(SEED),--seed $(SEED)) $(A
 run: $(VENV)/.txstorm
 	@$(BIN)/txstorm run examples/wordcount.py --workers $(WORKERS) -o input='$(INPUT)'
 
-test: $(VENV)/.extra-test $(VENV)/.txstorm
+# The packages are installed while txstorm compiles.
+test:
+	@$(MAKE) --silent -j2 $(VENV)/.txstorm $(VENV)/.extra-test
 	$(BIN)/pytest -q -n 4 -m 'not large'
 
 # Needs a JDK and Maven. ARGS go to pytest, as in ARGS='-k 2.4.0'.
@@ -75,16 +82,26 @@ build/interop/%/classpath: $(shell find tests/interop/peer -type f)
 
 $(VENV)/.tools:
 	@$(PYTHON) -m venv $(VENV)
-	@$(PIP) install 'setuptools>=70.1' 'Cython>=3.1'
+	@$(INSTALL) --no-compile 'setuptools>=70.1' 'Cython>=3.1'
+	@touch $@
+
+$(VENV)/.txstorm: $(VENV)/.package $(VENV)/.dependencies
 	@touch $@
 
 # A real install, so that the checkout never holds compiled modules that hide later edits. Without
 # isolation, build/ is kept and only what changed is compiled again.
-$(VENV)/.txstorm: $(VENV)/.tools $(SOURCES)
+$(VENV)/.package: $(VENV)/.tools $(SOURCES)
 	@echo 'Installing txstorm in $(VENV); compiling takes about a minute the first time.' >&2
-	@$(PIP) install --no-build-isolation .
+	@$(INSTALL) --no-deps .
 	@touch $@
 
-$(VENV)/.extra-%: setup.cfg | $(VENV)/.txstorm
-	@$(PIP) install --no-build-isolation '.[$*]'
+$(VENV)/.dependencies: $(VENV)/.tools setup.cfg
+	@$(SETTING) options install_requires > $@.txt
+	@$(INSTALL) --no-compile --requirement $@.txt
+	-@$(BIN)/python -m compileall -qq -x '/(tests?|Cython|pip|setuptools)/' $(VENV)/lib
+	@touch $@
+
+$(VENV)/.extra-%: $(VENV)/.dependencies
+	@$(SETTING) options.extras_require $* > $@.txt
+	@$(INSTALL) $(if $(filter test,$*),--no-compile) --requirement $@.txt
 	@touch $@
