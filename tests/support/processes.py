@@ -102,8 +102,8 @@ def is_running(pid):
 
 
 def children_of(pid):
-    listing = subprocess.check_output(["ps", "-o", "pid=", "--ppid", str(pid)])
-    return set(map(int, listing.split()))
+    listing = subprocess.check_output(["ps", "-A", "-o", "pid=", "-o", "ppid="]).splitlines()
+    return {int(child) for child, parent in map(bytes.split, listing) if int(parent) == pid}
 
 
 def parse_counts(output):
