@@ -4,6 +4,7 @@ import contextlib
 import errno
 import re
 import socket
+import sys
 import threading
 
 import pytest
@@ -88,6 +89,7 @@ class ReconnectionTests(transports.TransportTestCase):
         self.assertNoResult(fault)
         assert (hung.status, await hung.close()) == (ConnectionStatus.CONNECTING, 200)
 
+    @pytest.mark.skipif(sys.platform != "linux", reason="Only there is 127.0.0.2 ours.")
     async def test_f08_a_name_is_looked_up_for_each_attempt_and_off_the_reactor(self):
         answers, threads = [], set()
 
@@ -125,6 +127,7 @@ class ReconnectionTests(transports.TransportTestCase):
 class StallTests(transports.ClockedTestCase):
     conf = SMALL
 
+    @pytest.mark.skipif(sys.platform != "linux", reason="It needs Linux's TCP state.")
     async def test_f07_a_peer_that_stops_reading_is_left_at_the_deadline(self):
         client, peer = await self.linked_to_raw_server(keep_listening=True)
         peer.transport.pauseProducing()

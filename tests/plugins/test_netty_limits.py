@@ -3,10 +3,12 @@
 import resource
 import socket
 import struct
+import sys
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import pytest
 from twisted.internet import reactor
 from twisted.internet.task import deferLater
 
@@ -232,6 +234,7 @@ class CrowdTests(transports.ClockedTestCase):
 
 
 class VanishingTests(transports.TransportTestCase):
+    @pytest.mark.skipif(sys.platform != "linux", reason="It needs Linux's TCP state.")
     async def test_the_kernel_probes_a_silent_peer_within_the_stall_timeout(self):
         client, server = await self.pair()
         await until(lambda: server.links)
@@ -254,12 +257,14 @@ class HeldUpTests(transports.ClockedTestCase):
         peer.sendall(MessageBatch.pack(numbered(50, 1000, start=100)).serialize())
         return server, peer
 
+    @pytest.mark.skipif(sys.platform != "linux", reason="It needs Linux's TCP state.")
     async def test_what_a_client_sent_before_it_closed_waits_for_any_time(self):
         server, peer = await self.held_up()
         peer.close()
         await self.elapse(600, step=12)
         assert await receive(server, 150) == numbered(150, 1000)
 
+    @pytest.mark.skipif(sys.platform != "linux", reason="It needs Linux's TCP state.")
     async def test_the_rest_of_a_link_that_was_reset_never_follows_its_successor(self):
         server, peer = await self.held_up()
         (old,) = server.links
