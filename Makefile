@@ -26,7 +26,7 @@ run: $(VENV)/.txstorm
 # The packages are installed while txstorm compiles.
 test:
 	@$(MAKE) --silent -j2 $(VENV)/.txstorm $(VENV)/.extra-test
-	$(BIN)/pytest -q -n 4 -m 'not large'
+	$(BIN)/pytest -q -n 4 --dist worksteal -m 'not large'
 
 # Needs a JDK and Maven. ARGS go to pytest, as in ARGS='-k 2.4.0'.
 test-interop: $(VENV)/.extra-test $(VENV)/.txstorm peers
