@@ -1,10 +1,14 @@
 import gc
+import os
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from support.processes import Shell
 from support.rig import Rig
+
+WITHOUT_TLS = Path(__file__).parent / "support" / "without_tls"
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=100
@@ -31,7 +35,9 @@ def rig():
 
 
 @pytest.fixture
-def shell(tmp_path):
+def shell(tmp_path, monkeypatch, request):
+    if not request.node.get_closest_marker("tls"):  # Loading it is a fifth of a process's start.
+        monkeypatch.setenv("PYTHONPATH", str(WITHOUT_TLS), prepend=os.pathsep)
     shell = Shell(tmp_path)
     yield shell
     shell.close()

@@ -21,7 +21,7 @@ from txstorm.transport import MessageBatch, TaskMessage
 from txstorm.wire.kryo import Kryo
 from txstorm.worker.assignment import Address
 
-pytestmark = pytest.mark.large
+pytestmark = [pytest.mark.large, pytest.mark.tls]
 
 TUPLE = {
     "frame": "tuple",
