@@ -1,3 +1,4 @@
+from functools import partial
 from itertools import permutations
 
 import pytest
@@ -125,3 +126,28 @@ def test_only_the_trees_of_a_spout_with_timeouts_expire(untimed):
     assert tell(untimed, "__ack_ack", 1, 5) == ["__ack_ack"]
     assert tell(untimed, "__ack_init", 2, 6, "spout") == ["__ack_ack"]
     assert acker_of(untimed)._trees == {}
+
+
+@pytest.mark.parametrize("hands", [[], [["spout", "__acker", "late"], ["join", "both"]]])
+def test_with_no_timeout_nothing_is_left_of_trees_that_failed(rig, hands):
+    held, failed, late_acks = [], [], []
+
+    def fail_pairs(self, tup):
+        held.append(tup)
+        if len(held) == 2:
+            self.emit([0], anchors=held)
+            self.fail(held.pop())
+            self.fail(held.pop())
+
+    spout = source(range(20), finish=False, fail=lambda self, index: failed.append(index)).spec()
+    join = bolt(fail_pairs, auto_ack=False).spec(inputs=spout)
+    both = bolt(lambda self, tup: self.fail(tup)).spec(inputs=join)
+    keeper = bolt(lambda self, tup: late_acks.append(partial(self.ack, tup)), auto_ack=False)
+    late = keeper.spec(inputs=[spout, join])
+    job = topology(spout=spout, join=join, both=both, late=late)
+    rig.start(job, *hands, conf=NO_TIMEOUTS | {"topology.max.spout.pending": 20}).advance(1)
+    assert sorted(failed) == list(range(20))
+    for ack in late_acks:
+        ack()
+    rig.advance(1)
+    assert (len(failed), acker_of(rig)._trees) == (20, {})

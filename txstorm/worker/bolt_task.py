@@ -195,8 +195,9 @@ class BoltTask(Task):
         if self._debug:
             self._trace("failing", tup)
         if tup.root:
-            for root in tup.root, *(tup.more_edges or ()):
-                self._fail_route.to_acker(root, 0)
+            self._fail_route.to_acker(tup.root, tup.edge ^ tup.children)
+            for root, edge in (tup.more_edges or {}).items():
+                self._fail_route.to_acker(root, edge ^ tup.children)
             self._reactor_bell.ring()
         else:
             self._runtime.drops.record(
