@@ -7,8 +7,7 @@ from math import inf
 from typing import Any, NamedTuple
 
 from txstorm.config import KEYS
-from txstorm.errors import TopologyError
-from txstorm.topology.batching import TicklessBatchingBolt
+from txstorm.topology.batching import LIMITS, TicklessBatchingBolt, check_limit
 from txstorm.topology.tuples import Tuple
 from txstorm.worker.anchoring import ContextAnchoredTask, call_inputs
 from txstorm.worker.bolt_executor import BoltExecutor
@@ -45,10 +44,8 @@ class BatchingTask(ContextAnchoredTask):
 
     def use_instance(self, instance: Any) -> None:
         settings = self.component.settings
-        for name in "max_batch_size", "max_held", "ticks_between_batches", "secs_between_batches":
-            value = getattr(instance, name, 0)
-            if not isinstance(value, int | float) or not 0 <= value < inf:
-                raise TopologyError(f"{name} must be a number from 0, not {value!r}")
+        for name in LIMITS:
+            check_limit(name, getattr(instance, name, 0))
         if isinstance(instance, TicklessBatchingBolt):
             self._wait = longest = instance.secs_between_batches
         else:
