@@ -4,8 +4,6 @@ from txstorm.worker.lanes cimport Lane
 from txstorm.worker.spout_task cimport SpoutTask
 from txstorm.worker.task cimport Task
 
-cdef Py_ssize_t _BATCH
-
 cdef class Executor:
     cdef readonly object runtime, queue, tasks, component, name
     cdef public bint initialized, stopping

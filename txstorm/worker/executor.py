@@ -15,7 +15,7 @@ from txstorm.worker.runtime import Runtime
 from txstorm.worker.spout_task import SpoutTask
 from txstorm.worker.task import Task
 
-_BATCH = 1024
+MAX_BATCH = 1024  # Tuples that an executor takes from a lane, or from a spout, in one go.
 _TIME_SLICE = 0.01  # The longest that a batch should keep other lanes and the timers waiting.
 
 
@@ -64,7 +64,7 @@ class Executor:
         self.initialized = True
         self.runtime.reactor_bell.ring()
 
-    def drain(self, lane: Lane, limit: int = _BATCH) -> bool:
+    def drain(self, lane: Lane, limit: int = MAX_BATCH) -> bool:
         """Execute one batch from `lane`, and say whether there was one."""
         count = min(lane.waiting(), limit)
         if count == 0 or self.stopping:
@@ -87,7 +87,7 @@ class Executor:
     def pump(self, task: SpoutTask, max_pending: int) -> bool:
         """Call a spout's `next_tuple` for one batch, and say whether it has run dry."""
         deadline = self.runtime.now() + _TIME_SLICE
-        for done in range(1, _BATCH + 1):
+        for done in range(1, MAX_BATCH + 1):
             emits = task.emits
             try:
                 result = task.instance.next_tuple()

@@ -1,7 +1,7 @@
 """A batching bolt whose `process_batch` is `async def`."""
 
 from txstorm.worker.batches import Batch, BatchingExecutor, BatchingTask
-from txstorm.worker.executor import Executor
+from txstorm.worker.executor import MAX_BATCH, Executor
 from txstorm.worker.lanes import Lane
 from txstorm.worker.on_reactor.bolt import AsyncBoltExecutor
 from txstorm.worker.on_reactor.calls import Call
@@ -19,7 +19,7 @@ class AsyncBatchingExecutor(AsyncBoltExecutor, BatchingExecutor):
     def is_idle(self) -> bool:
         return not self.is_in_a_call() and super().is_idle()
 
-    def drain(self, lane: Lane, limit: int = 1024) -> bool:
+    def drain(self, lane: Lane, limit: int = MAX_BATCH) -> bool:
         """Its `process` only sorts tuples into batches, so that needs no call of its own."""
         if self.tasks[lane.task].is_behind():
             return False

@@ -7,6 +7,7 @@ from txstorm.worker.anchoring import call_inputs
 from txstorm.worker.bolt_executor import BoltExecutor
 from txstorm.worker.bolt_task import BoltTask
 from txstorm.worker.cycles import Cycle
+from txstorm.worker.executor import MAX_BATCH
 from txstorm.worker.lanes import Lane, ReceiveQueue
 from txstorm.worker.on_reactor.calls import Call, Calls
 from txstorm.worker.on_reactor.executor import AsyncExecutor
@@ -37,7 +38,7 @@ class AsyncBoltExecutor(AsyncExecutor, BoltExecutor):
         first = self._turns % max(1, len(lanes))
         return lanes[first:] + lanes[:first]
 
-    def drain(self, lane: Lane, limit: int = 1024) -> bool:
+    def drain(self, lane: Lane, limit: int = MAX_BATCH) -> bool:
         task = self.tasks[lane.task]
         places = self.component.concurrency - self.calls.count(task, "process")
         started = 0
