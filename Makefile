@@ -23,9 +23,7 @@ unexport PYTHONDONTWRITEBYTECODE
 run: $(VENV)/.txstorm
 	@$(BIN)/txstorm run examples/wordcount.py --workers $(WORKERS) -o input='$(INPUT)'
 
-# The packages are installed while txstorm compiles.
-test:
-	@$(MAKE) --silent -j2 $(VENV)/.txstorm $(VENV)/.extra-test
+test: $(VENV)/.extra-test $(VENV)/.txstorm
 	$(BIN)/pytest -q -n 4 --dist worksteal -m 'not large'
 
 # Needs a JDK and Maven. ARGS go to pytest, as in ARGS='-k 2.4.0'.
@@ -85,12 +83,9 @@ $(VENV)/.tools:
 	@$(INSTALL) --no-compile 'setuptools>=70.1' 'Cython>=3.1'
 	@touch $@
 
-$(VENV)/.txstorm: $(VENV)/.package $(VENV)/.dependencies
-	@touch $@
-
 # A real install, so that the checkout never holds compiled modules that hide later edits. Without
 # isolation, build/ is kept and only what changed is compiled again.
-$(VENV)/.package: $(VENV)/.tools $(SOURCES)
+$(VENV)/.txstorm: $(VENV)/.dependencies $(SOURCES)
 	@echo 'Installing txstorm in $(VENV); compiling takes about a minute the first time.' >&2
 	@$(INSTALL) --no-deps .
 	@touch $@
