@@ -198,6 +198,16 @@ def test_a_hung_call_is_reported_with_its_stack(rig):
     assert "in wait_for_nothing" in rig.log
 
 
+def test_a_pause_of_the_whole_process_is_no_hang(rig):
+    chain(rig, source([0], tracked=False), gated({}), sink([]))
+    rig.advance(1)
+    rig.clock.advance(3600)
+    rig.advance(15, 1)
+    assert "may be hung" not in rig.log
+    rig.advance(15, 1)
+    assert "may be hung" in rig.log
+
+
 def endless_spout(rig, **attributes):
     async def next_tuple(self):
         for n in itertools.count():
