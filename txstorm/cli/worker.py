@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ from txstorm.cli.summary import summarise
 from txstorm.cluster.outcome import FAILURE, SUCCESS, judge
 from txstorm.cluster.station import FileStation, Station
 from txstorm.errors import TxStormError
+from txstorm.transport.deadline import STEPS
 from txstorm.watch.exposure import expose
 from txstorm.wire.control import Phase
 from txstorm.wire.frames import COMPILED
@@ -192,12 +194,12 @@ class WorkerService(Service):
         await self._station.conclude(summarise(self._worker.stats()))
         self._reactor.callLater(0, self._stop_reactor)
         patience = 1.0 if self._worker.failure else self._worker.layout.settings.drain_timeout
-        watchdog = threading.Timer(patience, self._abandon_threads)
-        watchdog.daemon = True
-        watchdog.start()
+        threading.Thread(target=self._abandon_threads, args=[patience], daemon=True).start()
 
-    def _abandon_threads(self) -> None:
+    def _abandon_threads(self, patience: float) -> None:
         """Python waits at exit for a component's own threads, and one may never end."""
+        for _ in range(STEPS):  # A pause of the whole process uses up only one.
+            time.sleep(patience / STEPS)
         self._worker.fail("a component's thread did not end: stop it in cleanup")
         self._station.report_late_failure()
         os._exit(FAILURE)

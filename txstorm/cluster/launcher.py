@@ -10,6 +10,7 @@ from twisted.internet.defer import Deferred, gatherResults
 
 from txstorm.cluster.outcome import FAILURE, Outcome, failed_for_good, judge_finished
 from txstorm.cluster.process import CHILD_DESCRIPTORS, WorkerProcess
+from txstorm.transport.deadline import Deadline
 from txstorm.wire.control import Phase
 from txstorm.worker.assignment import Address
 from txstorm.worker.stats import Stats
@@ -74,7 +75,8 @@ class Launcher:
             report = process.report
             if report.final and not report.failure:
                 if report.phase is Phase.FINISHED:
-                    self._reactor.callLater(self._drain_timeout, self._stop_stragglers)
+                    # A slow reader of our output may hold us up while the others' reports wait.
+                    Deadline(self._reactor, self._drain_timeout, self._stop_stragglers)
                     return
                 how = "was told to stop"
             if self._early_end is not None and not report.failure:
