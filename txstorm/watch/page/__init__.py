@@ -12,7 +12,9 @@ from twisted.internet.task import deferLater
 from txstorm.watch.view import View
 from txstorm.watch.web import Reply, Server
 
-_FAREWELL = 1.5  # Long enough for an open page to ask once more.
+_FAREWELL = 1.5  # Long enough for every open page to ask once more, unless its browser is busy.
+_ABSENCE = 5.0  # A page that has not asked for this long is taken to be closed.
+_MOMENT = 0.1  # For a reply to be written.
 
 
 class Page:
@@ -20,7 +22,7 @@ class Page:
         self._reactor = reactor
         self._view = view
         self._last_view: View | None = None
-        self._asked_at = 0.0
+        self._needed_until = 0.0
         document = _document()
         routes = {"/": lambda: document, "/view": self._reply_with_view}
         self._server = Server(reactor, "127.0.0.1", port, routes)
@@ -29,12 +31,18 @@ class Page:
     async def close(self, headline: str) -> None:
         """Tell any open page how the run ended. It keeps the last figures that it has."""
         self._last_view = View(level="ended", headline=headline)
-        if self._reactor.seconds() < self._asked_at + _FAREWELL:
-            await deferLater(self._reactor, _FAREWELL)
+        wait = _FAREWELL
+        while self._reactor.seconds() < self._needed_until:
+            await deferLater(self._reactor, wait)
+            wait = _MOMENT
         await self._server.close()
 
     def _reply_with_view(self) -> Reply:
-        self._asked_at = self._reactor.seconds()
+        now = self._reactor.seconds()
+        if self._last_view is None:
+            self._needed_until = now + _ABSENCE
+        else:
+            self._needed_until = min(self._needed_until, now + _MOMENT)
         return Reply(msgspec.json.encode(self._last_view or self._view()), "application/json")
 
 
