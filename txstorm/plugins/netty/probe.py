@@ -19,7 +19,7 @@ from txstorm.transport.links import quiet_factory
 from txstorm.wire.frames import Frame, SaslToken
 from txstorm.wire.sasl import AuthenticationError
 
-ANSWER_SECONDS = 1.0
+ANSWER_SHARE = 1 / 3  # Of the handshake timeout. A server that wants neither never answers.
 
 
 async def probe(client: Client) -> TransportError | None:
@@ -43,7 +43,9 @@ class _ProbeLink(Link):
     _outlasted = False
 
     def established(self) -> None:
-        self._set_deadline(self.handshake_timed_out, ANSWER_SECONDS)
+        self._set_deadline(
+            self.handshake_timed_out, ANSWER_SHARE * self._settings.handshake_timeout
+        )
         self.write(diagnosis.PROBE)
 
     def frame_received(self, frame: Frame) -> None:
