@@ -3,6 +3,7 @@
 import re
 import shutil
 from contextlib import closing
+from itertools import islice
 
 import pytest
 
@@ -10,6 +11,7 @@ from support.processes import ROOT
 from support.transports import NoReports
 from txstorm import interfaces
 from txstorm.testing import TransportConformance
+from txstorm.testing.conformance.bench import _claim_ports
 from txstorm.testing.conformance.cases import CASES
 from txstorm.testing.conformance.kit import Kit
 from txstorm.testing.conformance.rules import Rule
@@ -64,6 +66,12 @@ def test_a_transport_that_hangs_on_one_message_is_not_waited_for_again():
         first, *rest = map(kit.verdict, CASES)
     assert "in vain for close()" in first.reason
     assert {each[:2] for each in rest} == {("FAIL", "not run, because of how one_message failed")}
+
+
+def test_kits_that_run_at_once_share_no_port():
+    kits = [_claim_ports() for _ in range(50)]
+    ports = [set(islice(kit, 200)) for kit in kits]
+    assert len(set.union(*ports)) == sum(map(len, ports))
 
 
 @pytest.mark.parametrize("rule", Rule)

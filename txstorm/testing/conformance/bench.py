@@ -2,8 +2,10 @@
 
 import random
 import secrets
+import socket
 from collections.abc import Callable, Coroutine, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import cycle, islice
 from typing import Any, NamedTuple, TypeVar
 
 from twisted.internet.defer import Deferred, FirstError, ensureDeferred, gatherResults
@@ -33,6 +35,7 @@ _QUICK = {
 _ASSUMED = {"bind_host": HOST, "receivers": 1, "flush_timeout_ms": 50}
 # The kernel gives none of these to another program that asks for any port.
 _QUIET_PORTS = range(20_000, 32_000)
+_PORTS_IN_A_BLOCK = 100
 _STEP_SECONDS = 0.002
 
 
@@ -44,6 +47,20 @@ class Case(NamedTuple):
 
 def case(rule: Rule) -> Callable[[Callable[["Bench"], Coroutine[Any, Any, None]]], Case]:
     return lambda run: Case(run.__name__, rule, run)
+
+
+def _claim_ports() -> Iterator[int]:
+    """Yield a block of ports in turn. Holding its first keeps any other kit off the rest."""
+    firsts = _QUIET_PORTS[::_PORTS_IN_A_BLOCK]
+    with socket.socket() as claim:
+        for first in random.sample(firsts, len(firsts)):
+            with suppress(OSError):
+                claim.bind((HOST, first))
+                break
+        yield from cycle(range(first + 1, first + _PORTS_IN_A_BLOCK))
+
+
+_own_ports = _claim_ports()
 
 
 class Bench:
@@ -80,13 +97,12 @@ class Bench:
 
     async def bind_quietly(self, context: IContext) -> IConnection:
         """Listen on a port that will still be free after this server has closed."""
-        *ports, last = random.sample(_QUIET_PORTS, 20)
-        for port in ports:
+        for port in islice(_own_ports, 20):
             try:
                 return await self.bind(context, port)
             except BindError:
                 continue
-        return await self.bind(context, last)
+        return await self.bind(context, next(_own_ports))
 
     async def free_port(self) -> int:
         server = await self.bind_quietly(self.context())

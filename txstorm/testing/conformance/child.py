@@ -4,12 +4,14 @@ import os
 import signal
 import traceback
 from collections.abc import Mapping
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from types import FrameType
 from typing import Any, NoReturn
 
 from twisted.internet.defer import Deferred
 from twisted.logger import LogEvent, LogLevel, formatEvent, globalLogBeginner
+from twisted.python.reflect import namedAny
 
 from txstorm.errors import ConfigError
 from txstorm.testing.conformance.bench import Bench, Case
@@ -123,6 +125,8 @@ def main(pipe: Connection) -> None:
     observer: Any = child.observe
     globalLogBeginner.beginLoggingTo([observer], redirectStandardIO=False)
     transport, conf = pipe.recv()
+    with suppress(Exception):  # The first case will meet it again, and report it.
+        namedAny(transport)  # Inside a case, a slow import would pass for a call that blocks.
 
     def serve() -> None:
         serving = Deferred.fromCoroutine(child.serve(running, transport, conf))
