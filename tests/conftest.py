@@ -3,15 +3,20 @@ import os
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
-from support.processes import Shell
+from support.processes import Shell, reservations
 from support.rig import Rig
 
 WITHOUT_TLS = Path(__file__).parent / "support" / "without_tls"
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, max_examples=100
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow],
+    database=None,
+    max_examples=100,
 )
 settings.load_profile("seeded")
 
@@ -25,6 +30,12 @@ def pytest_collection():
     finally:
         gc.freeze()
         gc.enable()
+
+
+@pytest.fixture(autouse=True)
+def release_ports():
+    with reservations:
+        yield
 
 
 @pytest.fixture

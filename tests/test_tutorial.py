@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support.processes import ROOT, until
+from support.processes import PATIENCE, ROOT, until
 
 BLOCK = re.compile(r"(?:as\s`([\w.]+)`:\n\n)?^```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
@@ -37,7 +37,7 @@ def start(shell, step):
 def test_a_command_prints_what_the_tutorial_shows(shell, step):
     run, lines = start(shell, step)
     typed = "".join(f"{line[6:]}\n" for line in lines if line.startswith("(Pdb) "))
-    run.popen.communicate(typed.encode(), timeout=50)
+    run.popen.communicate(typed.encode(), timeout=PATIENCE)
     assert run.wait().status == 0, run.out + run.err
     for line in lines:
         assert line in run.out + run.err
@@ -49,7 +49,7 @@ def test_the_bottleneck_is_named(shell):
     run.expect(lines[0])
     until(lambda: "'locate' is the bottleneck" in shell.run("txstorm", "top").out)
     run.popen.send_signal(signal.SIGINT)
-    run.popen.communicate(timeout=50)
+    run.popen.communicate(timeout=PATIENCE)
     assert run.wait().status == 130
 
 

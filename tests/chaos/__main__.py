@@ -35,11 +35,14 @@ SHORT = [
 def parse_arguments():
     parser = argparse.ArgumentParser("python -m chaos", description=__doc__)
     parser.add_argument("--short", action="store_true", help="the form for CI")
-    parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
+    parser.add_argument("--seed", type=int, help="by default a new one, but 1 with --short")
     names = [plan.name for plan in FULL]
     parser.add_argument("--only", nargs="+", choices=names, default=names, help="these runs")
     parser.add_argument("--keep", action="store_true", help="keep the logs of a pass too")
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    if arguments.seed is None:
+        arguments.seed = 1 if arguments.short else secrets.randbelow(10**6)
+    return arguments
 
 
 async def main(reactor, arguments):

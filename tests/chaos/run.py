@@ -11,7 +11,8 @@ from twisted.internet.task import deferLater
 
 TICK = 0.05
 PATIENCE = 30  # Seconds that a route, or the workers' ending, may stand still.
-SETTLED = 1  # Seconds without growth after which stalled workers have filled their queues.
+# Stalled workers have filled their queues once all have run for this many ticks with no growth.
+SETTLED = 20
 
 
 @dataclass(frozen=True)
@@ -83,12 +84,14 @@ class Run:
         self._ledger.order(counts, final=False)
         self._ledger.gate.touch()
         self._cluster.start()
-        peaks, grown_at = None, time.monotonic()
+        peaks, steady, counted_at = None, 0, time.monotonic()
         async for _ in self._watch():
             before, peaks = peaks, [worker.peak_rss for worker in self._cluster.workers]
-            if peaks != before or not all(map(self._ledger.last_pulse, PATHS)):
-                grown_at = time.monotonic()
-            elif time.monotonic() - grown_at > SETTLED:
+            if peaks != before:
+                steady = 0
+            elif min(map(self._ledger.last_pulse, PATHS)) > counted_at:
+                steady, counted_at = steady + 1, time.monotonic()
+            if steady == SETTLED:
                 break
         self._ledger.gate.unlink()
         self._ledger.order(counts, final=True)

@@ -8,6 +8,8 @@ from twisted.internet.protocol import Factory, Protocol
 from twisted.internet.task import deferLater
 from twisted.trial.unittest import TestCase
 
+from support.processes import PATIENCE
+
 
 async def until(condition):
     while not condition():
@@ -26,7 +28,7 @@ class Recorder(Protocol):
 
 
 class ProxyTests(TestCase):
-    timeout = 40
+    timeout = PATIENCE
 
     async def setUp(self):
         self.clients, self.servers = [], []

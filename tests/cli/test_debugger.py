@@ -11,7 +11,7 @@ import termios
 
 import pytest
 
-from support.processes import free_ports, until
+from support.processes import PATIENCE, free_ports, until
 
 JOB = """
     class Numbers(Spout):
@@ -39,7 +39,9 @@ JOB = """
         show = Show.spec(inputs=numbers)
 """
 KINDS = ["def", "async def"]
-IMPATIENT = ("-o", "topology.message.timeout.secs=0.5", "-o", "txstorm.hang.secs=0.8")
+# A timeout short enough to wait out could also run out before the prompt, on a busy machine.
+SKIP_AN_HOUR = "time.monotonic = lambda real=time.monotonic: real() + 3600"
+ERASED_PROGRESS = r"\x1b\[\?7l.*?\x1b\[K"
 
 
 def take_the_terminal():
@@ -89,13 +91,13 @@ def command_for(shell, how, job):
 @pytest.mark.large
 def test_nothing_times_out_or_disturbs_the_prompt_while_it_waits(shell, kind):
     job = shell.topology(JOB.format(kind=kind, first=3))
-    terminal = Terminal(shell, "txstorm", "run", job, *IMPATIENT)
-    terminal.at_prompt(1, "time.sleep(0.9)\n")
+    terminal = Terminal(shell, "txstorm", "run", job, "-o", "txstorm.hang.secs=0.8")
+    terminal.at_prompt(1, f"{SKIP_AN_HOUR}; time.sleep(0.9)\n")
     terminal.at_prompt(2, "p time.sleep(0.4) or n * 111\n")
     terminal.at_prompt(3, "c\n")
     assert terminal.wait() == 0, terminal.text
     before, _, waiting, after = terminal.text.split("(Pdb) ")
-    assert re.search(r"job.py\(\d+\)process\(\)\r\n-> .*\r\n$", before)
+    assert re.search(r"job.py\(\d+\)process\(\)\r\n-> .*\r\n$", re.sub(ERASED_PROGRESS, "", before))
     assert waiting == "p time.sleep(0.4) or n * 111\r\n\r333\r\n"
     assert "passed 2" in before
     assert "passed 3" in after
@@ -119,7 +121,7 @@ def test_ctrl_c_at_the_prompt_ends_the_run_without_passing_the_breakpoint(shell,
 
 def piped(shell, commands, *command):
     run = shell.start(*command, stdin=subprocess.PIPE)
-    run.popen.communicate(commands.encode(), timeout=50)
+    run.popen.communicate(commands.encode(), timeout=PATIENCE)
     return run.wait()
 
 

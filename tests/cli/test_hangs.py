@@ -45,12 +45,13 @@ JOB = """
 def test_a_hung_bolt_is_named_once_and_the_spout_that_it_holds_up_is_not(shell):
     job = shell.topology(JOB.format(method="process", call="wait_for_the_test"))
     run = shell.start("txstorm", "run", job, *HANG)
-    run.expect("in wait_for_the_test")
+    run.expect("'stuck' (task 3) may be hung")
     shell.write("go", "")
     assert run.wait().status == 0
     assert run.err.count("may be hung") == 1
     report = run.err.partition("'stuck' (task 3) may be hung")[2].splitlines()
     assert report[1].endswith("in process")
+    assert report[3].endswith("in wait_for_the_test")
 
 
 def test_a_slow_initialize_is_no_hang(shell):

@@ -1,13 +1,15 @@
 import os
 import pty
+import re
 import signal
 import subprocess
+import sys
 import time
 from contextlib import suppress
 
 import pytest
 
-from support.processes import is_running, until
+from support.processes import PATIENCE, is_running, until
 
 # With two workers, `numbers` runs in one and `step` in the other.
 JOB = """
@@ -15,12 +17,17 @@ class Numbers(ReliableSpout):
     outputs = ["n"]
     def initialize(self, conf, context):
         self.n, self.last = 0, conf.get("last", 10)
+        self.max_fails = conf.get("fails", 3)
         print("pid", os.getpid())
     def next_tuple(self):
         self.n += 1
         self.emit([self.n], tup_id=self.n)
         if self.n == self.last:
             self.finish()
+            open("finished", "w")
+    def fail(self, tup_id):
+        open("failed", "w")
+        super().fail(tup_id)
     def cleanup(self):
         print("emitted", self.n)
 
@@ -41,6 +48,10 @@ class Step(Bolt):
 def once():
     return not os.path.exists("done") and open("done", "w")
 
+def wait_for(file):
+    while not os.path.exists(file):
+        time.sleep(0.01)
+
 class Job(Topology):
     config = {"topology.acker.executors": 1}
     numbers = Numbers.spec()
@@ -48,13 +59,14 @@ class Job(Topology):
 """
 NETTY = "storm.messaging.netty"
 KILL_ONCE = "code=once() and os.kill(os.getpid(), 9)"
+TIRELESS = "fails=1000"  # However many short timeouts a slow machine needs.
 
 
 @pytest.fixture
 def job(shell):
-    def start(*settings, restart=False, **options):
+    def start(*settings, restart=False, workers=2, **options):
         flags = [word for setting in settings for word in ("-o", setting)] + ["--restart"] * restart
-        return shell.start("txstorm", "run", shell.topology(JOB), "--workers=2", *flags, **options)
+        return shell.start("txstorm", "run", shell.topology(JOB), "-w", workers, *flags, **options)
 
     return start
 
@@ -64,10 +76,10 @@ def said(run, word):
 
 
 def test_an_exception_is_shown_with_its_tuple_and_ends_the_run(job):
-    run = job("code=1/0", "topology.max.spout.pending=10").wait()
+    run = job("code=wait_for('finished'); 1/0", "topology.max.spout.pending=10").wait()
     assert run.status == 1
     assert "values=Values(n=3)" in run.err
-    assert 'job.py", line 25, in process' in run.err
+    assert 'job.py", line 30, in process' in run.err
     assert "txstorm: failed: 'step' (task 3) raised ZeroDivisionError in process" in run.err
     assert (said(run, "emitted"), said(run, "processed")) == ([10], [3])
 
@@ -106,7 +118,7 @@ def test_a_workers_death_ends_the_run(job, code, cause):
 
 @pytest.mark.large
 def test_a_restarted_worker_gets_the_replays_and_the_run_is_in_doubt(job):
-    run = job(KILL_ONCE, "topology.message.timeout.secs=2", restart=True).wait()
+    run = job(KILL_ONCE, "topology.message.timeout.secs=2", TIRELESS, restart=True).wait()
     assert run.status == 3
     assert "1 restart: results may hold repeats or gaps" in run.err
     assert said(run, "processed")[0] >= 8
@@ -127,14 +139,15 @@ def test_a_worker_that_keeps_dying_is_given_up(shell):
 
 @pytest.mark.large
 def test_a_timeout_leaves_the_run_in_doubt(job):
-    run = job("code=once() and time.sleep(1.2)", "topology.message.timeout.secs=0.5").wait()
+    run = job("code=wait_for('failed')", "topology.message.timeout.secs=0.5", TIRELESS).wait()
     assert run.status == 3
-    assert "timeouts: results may hold repeats or gaps" in run.err
+    assert re.search("timeouts?: results may hold repeats or gaps", run.err)
 
 
 @pytest.mark.parametrize("ackers", [0, 1])
 def test_ctrl_c_drains(job, ackers):
-    run = job("last=0", "code=print('flowing')", f"topology.acker.executors={ackers}")
+    settings = f"topology.acker.executors={ackers}", f"txstorm.drain.timeout.secs={PATIENCE}"
+    run = job("last=0", "code=print('flowing')", *settings)
     run.expect("flowing")
     os.killpg(run.popen.pid, signal.SIGINT)
     assert run.wait().status == 130
@@ -155,6 +168,7 @@ def test_a_second_ctrl_c_stops_at_once(job):
 def test_no_worker_outlives_a_killed_launcher_and_no_command_shows_the_secret(job, shell):
     run = job("code=print('holding the GIL'); sum(range(10**15))")
     run.expect("holding")
+    run.expect("pid", 2)
     pids = said(run, "pid")
     (config,) = shell.folder.glob("txstorm-*/storm.yaml")
     secret = config.read_text().split("auth.payload: ")[1].split()[0]
@@ -212,15 +226,17 @@ def test_sigterm_ends_a_run_whose_output_nobody_reads(job, shell):
 
 
 @pytest.mark.parametrize(
-    ("code", "cause"),
+    ("code", "workers", "cause"),
     [
-        ("Thread(target=lambda: 1 / 0).start(); time.sleep(0.2)", "raised ZeroDivisionError"),
-        ("Thread(target=time.sleep, args=[999], daemon=False).start()", "thread did not end"),
+        ("t = Thread(target=lambda: 1 / 0); t.start(); t.join()", 2, "raised ZeroDivisionError"),
+        # Alone, since a worker that is a second behind another would be blamed for that instead.
+        ("Thread(target=time.sleep, args=[999], daemon=False).start()", 1, "thread did not end"),
     ],
 )
 @pytest.mark.large
-def test_a_components_own_thread_cannot_fail_unseen_or_hang_the_run(job, code, cause):
-    run = job(f'code="from threading import Thread; {code}"', "txstorm.drain.timeout.secs=1").wait()
+def test_a_components_own_thread_cannot_fail_unseen_or_hang_the_run(job, code, workers, cause):
+    code = f'code="from threading import Thread; {code}"'
+    run = job(code, "txstorm.drain.timeout.secs=1", workers=workers).wait()
     assert run.status == 1
     assert cause in run.err.splitlines()[-1]
 
@@ -331,14 +347,15 @@ def test_sigterm_as_timeout_sends_it_drains(shell):
         class Job(Topology):
             idle = Idle.spec()
     """)
-    run = shell.start("txstorm", "run", job)
+    # A busy machine cannot send both signals together, so the launcher allows longer for it.
+    slowed = (
+        f"from txstorm.cli import run; run._ECHO_SECONDS *= {PATIENCE}; import txstorm.__main__"
+    )
+    run = shell.start(sys.executable, "-c", slowed, "run", job)
     run.expect("ready")
-    started = time.monotonic()
     run.popen.terminate()
     run.expect("draining")
     os.killpg(run.popen.pid, signal.SIGTERM)
     shell.write("go", "")
-    if time.monotonic() - started > 0.5:
-        pytest.skip("this machine is too busy to send both signals together")
     assert (run.wait().status, run.out.split()[-1]) == (143, "clean")
     assert "Traceback" not in run.err

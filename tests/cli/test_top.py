@@ -13,7 +13,7 @@ from contextlib import suppress
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from support.processes import ROOT, free_ports, until
+from support.processes import ROOT, free_ports, reserve_port, until
 from support.watching import get, page_of, view_when
 
 pytestmark = pytest.mark.large
@@ -41,7 +41,7 @@ JOB = """
             await task.deferLater(reactor, 0.02)
 
     class Job(Topology):
-        config = {"topology.max.spout.pending": 10, "txstorm.hang.secs": 4, "token": "hunter2"}
+        config = {"topology.max.spout.pending": 10, "token": "hunter2"}
         numbers = Numbers.spec()
         slow = Slow.spec(inputs=numbers)
 """
@@ -52,15 +52,15 @@ class Terminal:
         self.master, self.slave = pty.openpty()
         self.modes = termios.tcgetattr(self.slave)
         self.process = shell.start(*command, stdin=self.slave, stdout=self.slave)
-        self.text = ""
+        self.shown = b""  # A read may end inside a character.
 
     def expect(self, text):
         def has_come():
             while select.select([self.master], [], [], 0)[0]:
-                self.text += os.read(self.master, 65536).decode()
-            return text in self.text
+                self.shown += os.read(self.master, 65536)
+            return text.encode() in self.shown
 
-        until(has_come, lambda: self.text + self.process.err)
+        until(has_come, lambda: self.shown.decode(errors="replace") + self.process.err)
 
     def expect_a_tidy_end(self):
         self.expect("\x1b[?1049l")
@@ -71,7 +71,7 @@ class Terminal:
 
 
 def test_top_finds_a_plain_run_and_follows_it_to_its_end(shell):
-    run = shell.start("txstorm", "run", shell.topology(JOB), "--workers=2")
+    run = shell.start("txstorm", "run", shell.topology(JOB), "-w2", "-o", "txstorm.hang.secs=4")
     until(lambda: len([*shell.folder.glob("txstorm-*/[01]")]) == 2, lambda: run.err)
     staying, quitting = Terminal(shell, "txstorm", "top"), Terminal(shell, "txstorm", "top", "job")
     wrong = shell.start("txstorm", "top", "other")
@@ -94,17 +94,21 @@ def test_the_page_of_a_run_sees_a_worker_die_and_come_back(shell):
     run = shell.start("txstorm", "run", shell.topology(JOB), *options)
     page = page_of(run)
     assert "<title>txstorm</title>" in get(page, "/")[1]
-    view = view_when(page, lambda view: view["headline"] == "'slow' is the bottleneck")
+    view_when(page, lambda view: view["headline"] == "'slow' is the bottleneck")
+    view = view_when(page, lambda view: all(worker["pid"] for worker in view["workers"]))
     ports = dict(re.findall("worker (.*) has its metrics at http://(.*)/metrics", run.err))
     for worker, port in ports.items():
         assert json.loads(get(port, "/status")[1])["address"] == worker
 
     survivor, victim = sorted(view["workers"], key=lambda worker: "numbers" in worker["components"])
     os.kill(victim["pid"], signal.SIGKILL)
-    view = view_when(page, lambda view: any(worker["restarts"] for worker in view["workers"]))
-    [link] = next(w["links"] for w in view["workers"] if w["address"] == survivor["address"])
-    assert link["last_failure"]
+
+    def now(view, worker):
+        return next(each for each in view["workers"] if each["address"] == worker["address"])
+
+    view_when(page, lambda view: now(view, victim)["restarts"])
     assert get(ports[victim["address"]], "/health") == (200, "ok\n")
+    view_when(page, lambda view: any(link["last_failure"] for link in now(view, survivor)["links"]))
 
 
 def test_a_worker_by_hand_serves_metrics_and_leads_top_to_its_dead_peer(shell):
@@ -122,10 +126,7 @@ def test_a_worker_by_hand_serves_metrics_and_leads_top_to_its_dead_peer(shell):
     manual = (ROOT / "docs/watching.md").read_text(encoding="utf-8")
     served = set(re.findall(r"^# TYPE (\w+)", metrics, re.MULTILINE))
     assert served == set(re.findall(r"^\| `(txstorm_\w+)`", manual, re.MULTILINE))
-    samples = [
-        each for family in text_string_to_metric_families(metrics) for each in family.samples
-    ]
-    assert [each.value for each in samples if each.name == "txstorm_link_up"] == [1]
+    until(lambda: values_of("txstorm_link_up", get(address, "/metrics")[1]) == [1])
     assert "hunter2" not in metrics + get(address, "/status")[1]
 
     workers[1].popen.kill()
@@ -136,13 +137,18 @@ def test_a_worker_by_hand_serves_metrics_and_leads_top_to_its_dead_peer(shell):
     assert f"127.0.0.1:{first} -> 127.0.0.1:{second} is down; it last failed" in once.out
 
 
+def values_of(name, metrics):
+    families = text_string_to_metric_families(metrics)
+    return [each.value for family in families for each in family.samples if each.name == name]
+
+
 def ports_an_offset_apart():
     """Two free ports, and an offset that gives two more."""
     while True:
         ports = sorted(free_ports(3))
         offset = ports[2] - ports[0]
-        with socket.socket() as probe, suppress(OSError, OverflowError):
-            probe.bind(("127.0.0.1", ports[1] + offset))
+        with suppress(OSError, OverflowError):
+            reserve_port(ports[1] + offset)
             return ports[:2], offset
 
 

@@ -6,7 +6,7 @@ import struct
 
 import pytest
 
-from support.processes import ROOT, WORDCOUNT, free_ports
+from support.processes import ROOT, WORDCOUNT, free_ports, until
 
 ENDLESS = """
 class Numbers(Spout):
@@ -89,7 +89,7 @@ def test_a_port_in_use_is_fatal(shell, flags):
         )
     assert worker.status == 1
     assert f"cannot listen on 127.0.0.1:{port}" in worker.out + worker.err
-    assert not (shell.folder / "twistd.pid").exists()
+    until(lambda: not (shell.folder / "twistd.pid").exists())  # A daemon outlasts its parent.
 
 
 @pytest.mark.parametrize(

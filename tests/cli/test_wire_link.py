@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from support.certificates import pem_conf
-from support.processes import ROOT, free_ports
+from support.processes import PATIENCE, ROOT, free_ports
 from support.transports import secret
 from txstorm.cli.wire.messages import read_json_lines
 from txstorm.cli.wire.options import InputError
@@ -23,6 +23,7 @@ from txstorm.worker.assignment import Address
 
 pytestmark = [pytest.mark.large, pytest.mark.tls]
 
+HANDSHAKE = "txstorm.messaging.handshake.timeout.secs"
 TUPLE = {
     "frame": "tuple",
     "task": 3,
@@ -46,7 +47,7 @@ def listen(shell, conf, *options):
 
 
 def send(shell, conf, address, *options, lines=(TUPLE,)):
-    config = shell.write("send.yaml", yaml.safe_dump(conf))
+    config = shell.write("send.yaml", yaml.safe_dump(conf | {HANDSHAKE: PATIENCE}))
     source = shell.write("input.jsonl", "\n".join(map(json.dumps, lines)))
     return shell.run("txstorm", "wire", "send", address, source, "--config", config, *options)
 
@@ -81,7 +82,7 @@ def test_both_ends_say_why_a_link_fails(shell, server, client, at_server, at_cli
     }
     listener, address = listen(shell, confs[server])
     sender = send(shell, confs[client], address)
-    assert (sender.status, listener.wait(5).status, listener.out) == (1, 1, "")
+    assert (sender.status, listener.wait().status, listener.out) == (1, 1, "")
     assert at_server in listener.err
     assert at_client in sender.err
     assert not re.search("hunter2|swordfish|Traceback", listener.err + sender.err)
@@ -100,7 +101,7 @@ def test_listen_names_the_wrong_dialect(shell):
     payload = Kryo("1.2.4").dump_tuple(1, 4, {}, ["word", 1])
     with socket.create_connection(Address.parse(address)) as peer:
         peer.sendall(MessageBatch.pack([TaskMessage(3, payload)]).serialize())
-    assert listener.wait(5).status == 1
+    assert listener.wait().status == 1
     assert "likely the wrong Kryo dialect" in listener.err
 
 
@@ -113,7 +114,7 @@ def test_send_holds_back_from_a_server_in_another_dialect(shell):
         stranger.sendall(b"\xff\xfe")
         listener.expect("frame code -2")
     listener.popen.send_signal(signal.SIGINT)
-    assert (listener.wait(5).status, listener.out) == (130, "")
+    assert (listener.wait().status, listener.out) == (130, "")
 
 
 def test_send_notices_a_lost_link_while_it_waits_for_input(shell):
@@ -125,17 +126,18 @@ def test_send_notices_a_lost_link_while_it_waits_for_input(shell):
         listener.expect("message task=3 hex=6869")
         sender.expect('loads={"3": 0.5}')
         listener.popen.terminate()
-        assert sender.wait(5).status == 1
+        assert sender.wait().status == 1
     assert "the server closed the link" in sender.err
 
 
 def test_send_suspects_tls_of_a_server_that_closes_without_a_word(shell):
     with socket.create_server(("127.0.0.1", 0)) as server:
-        server.settimeout(20)
-        sender = shell.start("txstorm", "wire", "send", f"127.0.0.1:{server.getsockname()[1]}")
+        server.settimeout(PATIENCE)
+        address = f"127.0.0.1:{server.getsockname()[1]}"
+        sender = shell.start("txstorm", "wire", "send", address, "-o", f"{HANDSHAKE}={PATIENCE}")
         with server.accept()[0]:
             server.accept()[0].close()
-            assert sender.wait(5).status == 1
+            assert sender.wait().status == 1
     assert diagnosis.TLS_SUSPECTED in sender.err
 
 

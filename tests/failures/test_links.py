@@ -13,6 +13,7 @@ from twisted.internet._resolver import GAIResolver
 from twisted.internet.defer import Deferred
 
 from support import transports
+from support.processes import reserve_port
 from support.transports import (
     HOST,
     NETTY,
@@ -101,7 +102,7 @@ class ReconnectionTests(transports.TransportTestCase):
 
         usual = reactor.installNameResolver(GAIResolver(reactor, getaddrinfo=getaddrinfo))
         self.addCleanup(reactor.installNameResolver, usual)
-        port = await self.free_port()
+        port = reserve_port()
         client = self.context().connect("test", "peer.invalid", port)
         assert "peer.invalid" in await client.when_faulted()
         for address in "127.0.0.1", "127.0.0.2":

@@ -24,11 +24,14 @@ class Show(Bolt):
     def process(self, tup):
         print("got", self.component_name, tup.values.n, flush=True)
         time.sleep(0.001)
+        if os.path.exists(f"hold-{os.getpid()}"):
+            print("holding a tuple")
+            time.sleep(999)
 
 class Job(Topology):
     config = {
         "topology.acker.executors": 1,
-        "topology.max.spout.pending": 100,
+        "topology.max.spout.pending": 20,  # Few enough for a slow machine to ack in time.
         "topology.message.timeout.secs": 1,
     }
     a = Numbers.spec()
@@ -65,6 +68,8 @@ def test_f01_one_of_three_workers_is_killed_under_load(shell):
     assign(shell, 1, dict(zip(ports, [[1, 2, 3], [4], [5]], strict=True)))
     spouts, survivor, victim = (shell.worker(job, port) for port in ports)
     flows("z", victim)
+    shell.write(f"hold-{victim.popen.pid}", "")
+    victim.expect("holding a tuple")
     victim.popen.kill()
     victim.wait()
     flows("y", survivor)

@@ -9,12 +9,11 @@ from threading import Event, Thread
 
 import pytest
 from twisted.internet import reactor
-from twisted.internet.defer import Deferred
 
 from support import transports
 from support.rig import bolt, sink, source, topology
 from support.transports import until
-from support.workers import STORM, TINY, WorkersTestCase, addresses, place_at
+from support.workers import STORM, TINY, WorkersTestCase, addresses, place_at, run_all
 from txstorm.plugins.netty.client import Client
 from txstorm.topology.layout import Layout
 from txstorm.transport import TaskMessage
@@ -43,7 +42,7 @@ class Assignments:
     def run_worker(self, layout, address, assignment):
         """Return the worker, and a function that stops it."""
         worker = Worker(reactor, layout, address, assignment)
-        ended = Deferred.fromCoroutine(worker.run())
+        ended = run_all([worker])
 
         async def stop():
             worker.stop()

@@ -10,9 +10,11 @@ from interop.harness.network import HOST, new_port
 from interop.harness.releases import release
 from interop.harness.their_topology import StormTuple, TheirTopology
 from interop.jobs.relay import RelayJob
-from support.processes import until
+from support.processes import PATIENCE, until
 from txstorm.topology.layout import Layout
 from txstorm.wire.java import Integer
+
+PATIENT = {"txstorm.messaging.handshake.timeout.secs": PATIENCE}  # A cold JVM is slow to answer.
 
 
 class Sample:
@@ -44,7 +46,7 @@ def sample(jvm):
 @pytest.fixture
 def wire(shell, jvm):
     def start(command, *arguments, conf=(), storm=jvm.version):
-        config = shell.write("storm.yaml", json.dumps(dict(conf)))
+        config = shell.write("storm.yaml", json.dumps(PATIENT | dict(conf)))
         options = ["--storm", storm, "--config", config, "--json"]
         return shell.start("txstorm", "wire", command, *options, *arguments)
 

@@ -8,6 +8,7 @@ from twisted.internet import reactor
 
 from support import transports
 from support.certificates import pem_conf
+from support.processes import reserve_port
 from support.transports import HOST, NETTY, SMALL, NoAddresses, NoReports, numbered, secret, until
 from txstorm.errors import BindError
 from txstorm.interfaces import ConnectionStatus
@@ -77,7 +78,7 @@ class Beyond:
                 await self.context().bind("test", port)
 
     async def test_clients_and_servers_come_and_go_without_a_warning(self):
-        port = await self.free_port()
+        port = reserve_port()
         context = self.context()
         client = context.connect("test", HOST, port)
         for _ in range(2):

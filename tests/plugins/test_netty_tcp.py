@@ -66,17 +66,6 @@ class ClientTests(transports.TransportTestCase):
         assert peer.data == HI + EOB
         assert self.logs.warnings == []
 
-    async def test_what_the_kernel_holds_at_the_deadline_still_arrives(self):
-        client, peer = await self.linked_to_raw_server({NETTY + "flush_timeout_ms": 200})
-        peer.transport.pauseProducing()
-        await client.when_ready()
-        client.send_batch(numbered(150, 1000))
-        assert await client.close() == 0
-        peer.transport.resumeProducing()
-        await until(lambda: peer.lost.called)
-        assert self.successResultOf(peer.lost) is ConnectionDone
-        assert messages_in(peer.data) == numbered(150, 1000)
-
     async def test_closing_in_mid_handshake_does_not_wait(self):
         client, peer = await self.linked_to_raw_server(secret("1:2"))
         client.send(1, b"held")
@@ -91,14 +80,30 @@ class ClientTests(transports.TransportTestCase):
         (warning,) = self.logs.warnings
         assert "a frame claims" in warning
 
+    async def test_a_host_can_be_a_name(self):
+        server = await self.context().bind("test", 0)
+        self.context().connect("test", "localhost", server.port).send_batch(numbered(1))
+        assert await receive(server, 1) == numbered(1)
+
+
+class TimedClientTests(transports.ClockedTestCase):
+    async def test_what_the_kernel_holds_at_the_deadline_still_arrives(self):
+        client, peer = await self.linked_to_raw_server({NETTY + "flush_timeout_ms": 1000})
+        peer.transport.pauseProducing()
+        await client.when_ready()
+        client.send_batch(numbered(150, 1000))
+        closing = client.close()
+        await until(lambda: client.link._all_written)
+        self.assertNoResult(closing)
+        await self.elapse(1)
+        assert await closing == 0
+        peer.transport.resumeProducing()
+        assert await peer.lost is ConnectionDone
+        assert messages_in(peer.data) == numbered(150, 1000)
+
     async def test_a_server_that_closes_at_the_first_bytes_is_suspected_of_tls(self):
         client, peer = await self.linked_to_raw_server()
         client.send(2, b"hi")
         await peer.read(len(HI))
         peer.hang_up()
         assert (await client.when_faulted()).endswith("tls.enable may be on there only")
-
-    async def test_a_host_can_be_a_name(self):
-        server = await self.context().bind("test", 0)
-        self.context().connect("test", "localhost", server.port).send_batch(numbered(1))
-        assert await receive(server, 1) == numbered(1)

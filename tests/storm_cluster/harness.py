@@ -13,7 +13,7 @@ from txstorm.cluster.storm.client.nimbus import Nimbus
 
 HERE = Path(__file__).parent
 
-until = partial(processes.until, patience=100, interval=0.2)
+until = partial(processes.until, interval=0.2)
 
 
 class Cluster(Shell):

@@ -13,6 +13,10 @@ ROOT = Path(__file__).parents[2]
 WORDCOUNT = ROOT / "examples" / "wordcount.py"
 BIN = Path(sys.executable).parent
 PRELUDE = "import os, signal, sys, time\nfrom txstorm import *\n"
+PATIENCE = 120  # Seconds. It only ends a hang, so it is far more than a busy machine needs.
+
+reservations = ExitStack()
+"""The ports that the present test holds."""
 
 
 class Process:
@@ -38,7 +42,7 @@ class Process:
     def err(self):
         return self._paths[1].read_text(encoding="utf-8")
 
-    def wait(self, timeout=50):
+    def wait(self, timeout=PATIENCE):
         self.status = self.popen.wait(timeout)
         return self
 
@@ -81,19 +85,29 @@ class Shell:
             process.popen.wait()
 
 
-def until(condition, explain=str, patience=40, interval=0.02):
+def until(condition, explain=str, patience=PATIENCE, interval=0.02):
     deadline = time.monotonic() + patience
     while not condition():
         assert time.monotonic() < deadline, explain()
         time.sleep(interval)
 
 
+def reserve_port(port=0):
+    """Until the test ends, the kernel gives it to nobody who asks for any port.
+
+    It refuses connections, except while a server that asked for it by number listens there.
+    """
+    holder = reservations.enter_context(socket.socket())
+    holder.bind(("127.0.0.1", port))
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # Only now, or two could hold it.
+    _, port = holder.getsockname()
+    if sys.platform != "linux":  # Elsewhere it would keep that server out too.
+        holder.close()
+    return port
+
+
 def free_ports(count):
-    with ExitStack() as stack:
-        sockets = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [each.getsockname()[1] for each in sockets]
+    return [reserve_port() for _ in range(count)]
 
 
 def is_running(pid):

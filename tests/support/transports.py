@@ -14,6 +14,7 @@ from twisted.logger import LogLevel, formatEvent, globalLogPublisher
 from twisted.python.failure import Failure
 from twisted.trial.unittest import SynchronousTestCase, TestCase
 
+from support.processes import PATIENCE, reserve_port
 from txstorm.plugins.netty import Context
 from txstorm.transport import TaskMessage, TransportFactory
 from txstorm.transport.retry import log_of
@@ -109,7 +110,7 @@ class NoAddresses:
 
 
 class TransportTestCase(TestCase):
-    timeout = 20
+    timeout = PATIENCE
     transport = "txstorm.plugins.netty.Context"
     conf = {}
 
@@ -123,15 +124,10 @@ class TransportTestCase(TestCase):
         return context
 
     async def pair(self, conf=()):
-        server = await self.context(conf).bind("test", 0)
+        server = await self.context(conf).bind("test", reserve_port())
         client = self.context(conf).connect("test", HOST, server.port)
         await client.when_ready()
         return client, server
-
-    async def free_port(self):
-        server = await self.context().bind("test", 0)
-        await server.close()
-        return server.port
 
     async def raw_client(self, server):
         peer = await connectProtocol(TCP4ClientEndpoint(reactor, HOST, server.port), RawPeer())
@@ -147,7 +143,7 @@ class TransportTestCase(TestCase):
             peers.put(peer)
             return peer
 
-        listener = reactor.listenTCP(0, Factory.forProtocol(accept), interface=HOST)
+        listener = reactor.listenTCP(reserve_port(), Factory.forProtocol(accept), interface=HOST)
         client = self.context(conf).connect("test", HOST, listener.getHost().port)
         peer = await peers.get()
         await until(lambda: peer.transport)

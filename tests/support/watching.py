@@ -4,11 +4,11 @@ import json
 import re
 from http.client import HTTPConnection
 
-from support.processes import until
+from support.processes import PATIENCE, until
 
 
 def get(address, path):
-    connection = HTTPConnection(address, timeout=30)
+    connection = HTTPConnection(address, timeout=PATIENCE)
     try:
         connection.request("GET", path)
         response = connection.getresponse()

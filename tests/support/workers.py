@@ -5,7 +5,7 @@ from twisted.internet.defer import Deferred, gatherResults
 from twisted.internet.task import deferLater
 from twisted.trial.unittest import TestCase
 
-from support.processes import free_ports
+from support.processes import PATIENCE, free_ports
 from support.rig import place
 from txstorm.topology.layout import Layout
 from txstorm.worker.assignment import Address, Assignment
@@ -26,8 +26,18 @@ def place_at(layout, where, *hands, version=1):
     )
 
 
+async def run_until_closed(worker):
+    """`run` returns at the drain's deadline, when a busy machine may still be closing sockets."""
+    await worker.run()
+    await worker._context.term()
+
+
+def run_all(workers):
+    return gatherResults([Deferred.fromCoroutine(run_until_closed(each)) for each in workers])
+
+
 class WorkersTestCase(TestCase):
-    timeout = 30
+    timeout = PATIENCE
     transport = "txstorm.plugins.netty.Context"
 
     def start(self, topology, *hands, conf=None):
@@ -36,7 +46,7 @@ class WorkersTestCase(TestCase):
         hands = hands or [list(layout.components)]
         assignment = place_at(layout, addresses(len(hands)), *hands)
         self.workers = [Worker(reactor, layout, at, assignment) for at in assignment.executors]
-        self.ended = gatherResults([Deferred.fromCoroutine(each.run()) for each in self.workers])
+        self.ended = run_all(self.workers)
 
     async def finish(self):
         await self.ended

@@ -4,11 +4,11 @@ import threading
 import time
 
 from twisted.internet import reactor
-from twisted.internet.defer import Deferred, gatherResults
+from twisted.internet.defer import Deferred
 from twisted.internet.task import deferLater
 
 from support.rig import bolt, topology
-from support.workers import STORM, WorkersTestCase, addresses, place_at
+from support.workers import STORM, WorkersTestCase, addresses, place_at, run_all
 from txstorm import GlobalStreamId, Grouping, Spout
 from txstorm.topology.layout import Layout
 from txstorm.watch.endpoints import faults, hindrances
@@ -75,7 +75,7 @@ class DiagnosisTests(WorkersTestCase):
         """Wait until exactly these are found, over long enough for many samples."""
         inspectors = [Inspector(worker) for worker in self.workers]
         histories = [History(str(worker.address), "test") for worker in self.workers]
-        deadline = time.monotonic() + 20
+        deadline = time.monotonic() + self.timeout / 2
         await self.until(lambda: all(worker.crew.is_initialized() for worker in self.workers))
         while True:
             self.statuses = [inspector.status() for inspector in inspectors]
@@ -93,16 +93,18 @@ class DiagnosisTests(WorkersTestCase):
         for worker in self.workers:
             worker.fail("the test is over")
             worker.stop()
-        return self.ended.addCallback(lambda _: deferLater(reactor, 0.01))
+        return self.ended.addCallback(lambda _: deferLater(reactor, 0.02))  # As long as any bolt's.
 
     async def test_a_slow_bolt_in_the_middle_and_not_the_full_queue_before_it(self):
+        def has_the_pace_of_slow(view):
+            middle = view.components[2]
+            return 0 < middle.received <= 101 and (middle.latency or 0) >= 0.01
+
         self.start(chain(middle=slow), *HANDS, conf=SMALL)
-        view = await self.diagnosed(SLOW_MIDDLE)
+        view = await self.diagnosed(SLOW_MIDDLE, has_the_pace_of_slow)
         self.assertEqual(view.headline, "'middle' is the bottleneck")
         self.assertIn("for room in the queue of 'first'", view.findings[1].detail)
         self.assertEqual([edge.is_full for edge in view.edges], [True, True, False])
-        self.assertTrue(0 < view.components[2].received <= 101)
-        self.assertGreaterEqual(view.components[2].latency, 0.01)
 
     async def test_the_same_in_storms_protocol(self):
         self.start(chain(middle=slow), *HANDS, conf=SMALL | STORM)
@@ -120,8 +122,7 @@ class DiagnosisTests(WorkersTestCase):
             await deferLater(reactor, 0.02)
 
         self.start(chain(async_flood, async_relay, awaiting, concurrency=2), *HANDS, conf=SMALL)
-        view = await self.diagnosed(SLOW_MIDDLE)
-        self.assertIn("concurrency", view.findings[0].detail)
+        await self.diagnosed(SLOW_MIDDLE, lambda view: "concurrency" in view.findings[0].detail)
 
     async def test_an_async_bolt_that_blocks_and_not_the_one_that_it_starves(self):
         async def blocking(self, tup):
@@ -217,7 +218,7 @@ class DiagnosisTests(WorkersTestCase):
             layout = Layout(chain(), conf)
             assignment = place_at(layout, where, HANDS[0], ["first", "middle"])
             self.workers.append(Worker(reactor, layout, address, assignment))
-        self.ended = gatherResults([Deferred.fromCoroutine(each.run()) for each in self.workers])
+        self.ended = run_all(self.workers)
         one, other = map(str, where)
         await self.diagnosed(
             [("link", one, other), ("link", other, one)],

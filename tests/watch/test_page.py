@@ -8,11 +8,12 @@ from itertools import combinations
 import msgspec
 import pytest
 
+from support.processes import PATIENCE, until
 from support.statuses import HOSTILE, histories, hostile_histories, tangle
 from support.watching import page_of, view_when
 from txstorm.watch.picture import picture
 
-pytestmark = [pytest.mark.large, pytest.mark.timeout(180)]
+pytestmark = pytest.mark.large
 
 FLAGS = "gpu", "quic", "background-networking", "component-update", "sync"
 JOB = """
@@ -51,7 +52,7 @@ def browser():
 @pytest.fixture
 def tab(browser):
     tab = browser.new_page(viewport={"width": 1280, "height": 800})
-    tab.set_default_timeout(60_000)
+    tab.set_default_timeout(1000 * PATIENCE)
     errors = []
     tab.on("pageerror", lambda error: errors.append(error))
     tab.on("console", lambda line: "Security Policy" in line.text and errors.append(line.text))
@@ -81,7 +82,8 @@ def test_it_follows_a_run_through_its_troubles_to_its_end(shell, run, tab):
     tab.goto(f"http://{page}/")
     wait_for(tab, "#headline", "'<b>slow</b>' is the bottleneck")
     wait_for(tab, "#findings", "'numbers' is throttled by '<b>slow</b>'")
-    assert tab.locator(".card.warning .name").all_text_contents() == ["<b>slow</b>"]
+    warned = tab.locator(".card.warning .name").all_text_contents
+    until(lambda: warned() == ["<b>slow</b>"], warned)
 
     shell.write("hang", "")
     wait_for(tab, "#findings pre", "in process")
@@ -107,7 +109,7 @@ def test_users_text_stays_text(run, tab):
     assert tab.title() == f"{HOSTILE[0]} · txstorm"
     assert (tab.locator("img").count(), tab.locator("script").count()) == (0, 1)
     tab.set_viewport_size({"width": 360, "height": 700})
-    assert tab.evaluate("document.documentElement.scrollWidth") == 360
+    until(lambda: tab.evaluate("document.documentElement.scrollWidth") == 360)  # It is redrawn.
 
 
 @pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (360, "dark")])

@@ -5,10 +5,12 @@ from twisted.internet import reactor
 from twisted.internet.defer import Deferred
 from twisted.internet.endpoints import TCP4ClientEndpoint, connectProtocol
 from twisted.internet.protocol import Factory, Protocol
-from twisted.internet.task import Clock, deferLater
+from twisted.internet.task import Clock
 from twisted.trial.unittest import TestCase
 
+from support.processes import PATIENCE
 from support.statuses import ONE, status
+from support.transports import until
 from txstorm.config import Settings
 from txstorm.errors import BindError, ConfigError
 from txstorm.watch import fetch, ports, web
@@ -30,21 +32,23 @@ class Client(Protocol):
 
 
 class WebTests(TestCase):
-    timeout = 30
+    timeout = PATIENCE
 
     def setUp(self):
-        self.clock = Clock()
+        self.patch(fetch, "TIMEOUT", PATIENCE)
+        self.clock, self.clients = Clock(), []
         self.clock.listenTCP = reactor.listenTCP
         self.status = status({"source": [], "sink": ["source"]}, ONE, 1)
         self.server = serve_status(self.clock, "127.0.0.1", 0, lambda: self.status)
 
     async def tearDown(self):
         await self.server.close()
-        await deferLater(reactor, 0.01)
+        await until(lambda: all(client.ended.called for client in self.clients))
 
     async def send(self, data):
         client = await connectProtocol(TCP4ClientEndpoint(reactor, *self.server.address), Client())
         client.transport.write(data)
+        self.clients.append(client)
         return client
 
     async def ask(self, path, method="GET", host="localhost:1"):
@@ -108,8 +112,8 @@ class WebTests(TestCase):
             (b"\x00\x01\r\n\r\n", "down", "no HTTP answer"),
             (b"HTTP/1.0 404 No\r\n\r\n", "down", "HTTP 404"),
             (b"HTTP/1.0 200 OK\r\n\r\n{}", "down", "no worker's status"),
-            (b"HTTP/1.0 200 OK\r\n\r\n{", "frozen", "no answer in 3 s"),
-            (b"", "frozen", "no answer in 3 s"),
+            (b"HTTP/1.0 200 OK\r\n\r\n{", "frozen", f"no answer in {PATIENCE} s"),
+            (b"", "frozen", f"no answer in {PATIENCE} s"),
         ]:
             asked, server = Deferred(), Client()
             server.dataReceived = asked.callback

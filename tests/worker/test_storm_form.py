@@ -248,8 +248,6 @@ def test_a_loaded_task_gets_a_smaller_share_of_a_shuffle():
 
 
 class OverTcpTest(WorkersTestCase):
-    timeout = 40
-
     def start(self, topology, *hands, conf):
         super().start(topology, *hands, conf=STORM | {"txstorm.drain.timeout.secs": 3} | conf)
 

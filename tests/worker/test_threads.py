@@ -100,8 +100,7 @@ class WorkersTest(WorkersTestCase):
 
         s = source([[True, False, b"x" * 2**22]] * 200, tracked=False).spec()
         a = bolt(go_round_once, ["n", Stream(["n"], "out")]).spec(inputs=[s, GlobalStreamId("a")])
-        conf = {"txstorm.cycle.stall.secs": 1, "txstorm.queue.bytes": 2**25}
-        self.start(topology(s=s, a=a), conf=conf)
+        self.start(topology(s=s, a=a), conf={"txstorm.queue.bytes": 2**25})
         self.assertEqual((await self.finish()).components["a"].emitted["out"], 200)
 
     async def test_an_emit_that_a_thread_pool_swallows_is_counted(self):
@@ -145,11 +144,12 @@ class WorkersTest(WorkersTestCase):
         s = source([], next_tuple=emit_for_ever, cleanup=lambda _: events.append("cleanup")).spec()
         self.start(
             topology(s=s, z=sink(events).spec(inputs=s)),
-            conf=TINY | {"txstorm.drain.timeout.secs": 4},
+            conf=TINY | {"txstorm.drain.timeout.secs": 0.5},
         )
         await self.until(lambda: events)
         self.workers[0].stop()
         await self.ended
+        await self.until(lambda: not self.workers[0].crew.still_running())
         self.assertEqual((events.count("cleanup"), self.workers[0].failure), (1, None))
 
     async def test_stopping_gives_up_on_a_bolt_that_never_returns(self):

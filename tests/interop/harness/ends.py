@@ -6,8 +6,9 @@ A message is a pair: its task and its payload. Every call blocks.
 import time
 from abc import ABC, abstractmethod
 
+from support.processes import PATIENCE
+
 NETTY = "storm.messaging.netty."
-PATIENCE = 40
 
 
 class Server(ABC):
