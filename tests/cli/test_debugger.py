@@ -39,8 +39,9 @@ JOB = """
         show = Show.spec(inputs=numbers)
 """
 KINDS = ["def", "async def"]
+WATCHFUL = "-o", "txstorm.hang.secs=0.8", "-o", "topology.disruptor.wait.timeout.millis=50"
 # A timeout short enough to wait out could also run out before the prompt, on a busy machine.
-SKIP_AN_HOUR = "time.monotonic = lambda real=time.monotonic: real() + 3600"
+SKIP_AN_HOUR = "time.monotonic = lambda real=time.monotonic: real() + 3600; time.sleep(0.45)"
 ERASED_PROGRESS = r"\x1b\[\?7l.*?\x1b\[K"
 
 
@@ -91,17 +92,17 @@ def command_for(shell, how, job):
 @pytest.mark.large
 def test_nothing_times_out_or_disturbs_the_prompt_while_it_waits(shell, kind):
     job = shell.topology(JOB.format(kind=kind, first=3))
-    terminal = Terminal(shell, "txstorm", "run", job, "-o", "txstorm.hang.secs=0.8")
-    terminal.at_prompt(1, f"{SKIP_AN_HOUR}; time.sleep(0.9)\n")
+    terminal = Terminal(shell, "txstorm", "run", job, *WATCHFUL)
+    terminal.at_prompt(1, f"{SKIP_AN_HOUR}; {SKIP_AN_HOUR}\n")  # A timeout takes two looks.
     terminal.at_prompt(2, "p time.sleep(0.4) or n * 111\n")
     terminal.at_prompt(3, "c\n")
     assert terminal.wait() == 0, terminal.text
-    before, _, waiting, after = terminal.text.split("(Pdb) ")
+    before, skipping, waiting, after = terminal.text.split("(Pdb) ")
     assert re.search(r"job.py\(\d+\)process\(\)\r\n-> .*\r\n$", re.sub(ERASED_PROGRESS, "", before))
     assert waiting == "p time.sleep(0.4) or n * 111\r\n\r333\r\n"
     assert "passed 2" in before
     assert "passed 3" in after
-    assert "hung" not in after
+    assert "hung" not in skipping + after
 
 
 @pytest.mark.parametrize(
