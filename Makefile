@@ -9,7 +9,7 @@ INSTALL := $(BIN)/python -m pip --quiet --disable-pip-version-check install --no
 SETTING := $(BIN)/python -c 'import configparser, sys; \
 	cfg = configparser.ConfigParser(); cfg.read("setup.cfg"); print(cfg.get(*sys.argv[1:]))'
 SOURCES := setup.cfg setup.py $(shell find txstorm twisted -name '*.py' -o -name '*.pxd' -o -name '*.pyx' \
-	-o -name '*.thrift' -o -name '*.xml' -o -name '*.html' -o -name '*.css' -o -name '*.js')
+	-o -name '*.xml' -o -name '*.html' -o -name '*.css' -o -name '*.js')
 PEERS := $(patsubst %,build/interop/%/classpath,$(shell cat tests/interop/peer/versions.txt))
 SANDBOX_STORM = $(shell sed -n 's/^STORM_VERSION = //p' txstorm/cluster/sandbox/release.py)
 CHAOS = PYTHONPATH=tests $(BIN)/python -m chaos $(if $(SEED),--seed $(SEED)) $(ARGS)

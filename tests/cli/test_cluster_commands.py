@@ -7,7 +7,7 @@ import pytest
 from support.processes import BIN, free_ports
 
 WITHOUT_THE_EXTRA = (
-    "import sys; sys.modules.update(thriftpy2=None, kazoo=None, packaging=None); "
+    "import sys; sys.modules.update(kazoo=None, packaging=None); "
     "from txstorm.cli.main import main; sys.exit(main())"
 )
 
@@ -25,9 +25,9 @@ def test_every_seed_that_failed_is_named(shell, monkeypatch):
     assert seeds[0] not in shell.run("txstorm", "list", "--nimbus", seeds[1]).err
 
 
-def test_only_they_need_the_extra(shell):
+def test_only_submit_needs_the_extra(shell):
     assert shell.run(sys.executable, "-c", WITHOUT_THE_EXTRA, "--version").status == 0
-    done = shell.run(sys.executable, "-c", WITHOUT_THE_EXTRA, "list")
+    done = shell.run(sys.executable, "-c", WITHOUT_THE_EXTRA, "submit", "job.py")
     assert (done.status, "the `cluster` extra" in done.err) == (1, True)
 
 

@@ -19,13 +19,14 @@ SUPERVISOR, SEED, LEADER = ("127.0.0.1", 1), ("seed", 2), ("leader", 3)
 @pytest.fixture
 def node(tmp_path, monkeypatch):
     @contextmanager
-    def connect(service, host, port, timeout):
+    def connect(host, port, timeout):
         if (host, port) not in node.reachable:
             raise ConnectionRefusedError
-        yield SimpleNamespace(
-            getLeader=lambda: SimpleNamespace(host="leader", port=3),
-            sendSupervisorWorkerHeartbeat=lambda beat: node.heard.append((host, beat.executors)),
-        )
+        calls = {
+            "getLeader": lambda: SimpleNamespace(host="leader", port=3),
+            "sendSupervisorWorkerHeartbeat": lambda beat: node.heard.append((host, beat.executors)),
+        }
+        yield lambda name, *arguments: calls[name](*arguments)
 
     monkeypatch.setattr(heartbeat, "connect", connect)
     slot = make_slot(tmp_path, {"nimbus.seeds": ["dead", "seed"], "nimbus.thrift.port": 2})

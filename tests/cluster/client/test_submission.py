@@ -4,6 +4,7 @@ import datetime
 import json
 
 import pytest
+from msgspec.structs import asdict
 
 from txstorm import Bolt, Grouping, JavaSpout, Spout, Topology
 from txstorm.cluster.storm.client.nimbus import seeds_of
@@ -124,7 +125,7 @@ def test_the_structure():
     assert list(count.inputs.values()) == [storm.Grouping(fields=["word"])]
     assert list(mixed.bolts["count"].common.inputs.values()) == [storm.Grouping(fields=[])]
     arguments = mixed.spouts["words"].code.java_object.args_list
-    assert [(k, v) for one in arguments for k, v in vars(one).items() if v is not None] == [
+    assert [(k, v) for one in arguments for k, v in asdict(one).items() if v is not None] == [
         *(("string_arg", "s"), ("long_arg", 1), ("int_arg", 2)),
         *(("double_arg", 0.5), ("bool_arg", True), ("binary_arg", b"b")),
     ]

@@ -14,8 +14,6 @@ from txstorm.cli.options import ConfOptions, whole_number
 from txstorm.cluster.files import read_conf
 from txstorm.errors import ClusterError
 
-_EXTRA = {"packaging", "thriftpy2"}
-
 
 def _seconds(text: str) -> int:
     if not text.isdecimal() or int(text) > 86400:
@@ -35,10 +33,10 @@ class _Command(ConfOptions):
         try:
             action = resolve_name(f"txstorm.cli.cluster.{self.action}")
         except ModuleNotFoundError as error:
-            if (package := str(error.name).partition(".")[0]) not in _EXTRA:
+            if str(error.name).partition(".")[0] != "packaging":
                 raise
             raise ClusterError(
-                f"this command needs {package}, from the `cluster` extra: "
+                "this command needs packaging, from the `cluster` extra: "
                 "pip install '.[cluster]' in txstorm's folder"
             ) from None
         try:

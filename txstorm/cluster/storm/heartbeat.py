@@ -9,16 +9,15 @@ from contextlib import suppress
 from math import inf
 from typing import Any
 
-from thriftpy2.thrift import TException
 from twisted.logger import Logger
 
 from txstorm.cluster.storm.boot import Slot
 from txstorm.cluster.storm.children import record_children
-from txstorm.cluster.storm.thrift import ThriftError, connect, storm
+from txstorm.cluster.storm.thrift import CallError, ThriftError, connect, storm
 
 INTERVAL = 1.0
 CALL_TIMEOUT = 2.0
-_CALL_ERRORS = (OSError, ThriftError, TException)
+_CALL_ERRORS = (OSError, ThriftError, CallError)
 
 _log = Logger()
 
@@ -69,17 +68,17 @@ class Heartbeat:
         beat = storm.SupervisorWorkerHeartbeat(self._slot.topology_id, infos, int(time.time()))
         # This call only shows that the Supervisor is there to pass the file on.
         with suppress(*_CALL_ERRORS):
-            _send(beat, storm.Supervisor, "127.0.0.1", self._slot.supervisor_port)
+            _send(beat, "127.0.0.1", self._slot.supervisor_port)
             return ""
         for seed in self._seeds:
             with suppress(*_CALL_ERRORS):
-                with connect(storm.Nimbus, *seed, CALL_TIMEOUT) as nimbus:
-                    leader = nimbus.getLeader()
-                _send(beat, storm.Nimbus, leader.host, leader.port)
+                with connect(*seed, CALL_TIMEOUT) as call:
+                    leader = call("getLeader")
+                _send(beat, leader.host, leader.port)
                 return "The Supervisor is out of reach: beating to Nimbus instead"
         return "Both the Supervisor and Nimbus are out of reach"
 
 
-def _send(beat: Any, service: Any, host: str, port: int) -> None:
-    with connect(service, host, port, CALL_TIMEOUT) as daemon:
-        daemon.sendSupervisorWorkerHeartbeat(beat)
+def _send(beat: Any, host: str, port: int) -> None:
+    with connect(host, port, CALL_TIMEOUT) as call:
+        call("sendSupervisorWorkerHeartbeat", beat)

@@ -4,6 +4,8 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from msgspec.structs import astuple
+
 from txstorm.cluster.storm.thrift import storm
 from txstorm.topology.layout import Layout
 from txstorm.topology.streams import OutputStream
@@ -77,16 +79,17 @@ class Windows:
                 for window, part in tallies.items()
             }
 
-        specific = storm.ExecutorSpecificStats()
         if component.is_spout:
-            specific.spout = storm.SpoutStats(
+            spout = storm.SpoutStats(
                 count("acked", outputs), count("failed", outputs), mean("ack", outputs)
             )
+            specific = storm.ExecutorSpecificStats(spout=spout)
         else:
-            specific.bolt = storm.BoltStats(
+            bolt = storm.BoltStats(
                 *(count("acked", inputs), count("failed", inputs), mean("ack", inputs)),
                 *(count("executed", inputs), mean("execute", inputs)),
             )
+            specific = storm.ExecutorSpecificStats(bolt=bolt)
         sent = count("emitted", outputs), count("transferred", outputs)
         return storm.ExecutorStats(*sent, specific, rate=1.0)
 
@@ -104,7 +107,7 @@ def expire_windows(heartbeat: Any, now: float) -> bool:
     changed = False
     for stats in heartbeat.executor_stats.values():
         specific = stats.specific.spout or stats.specific.bolt
-        for by_window in stats.emitted, stats.transferred, *vars(specific).values():
+        for by_window in stats.emitted, stats.transferred, *astuple(specific):
             for window in expired:
                 changed = changed or bool(by_window[window])
                 by_window[window] = {}

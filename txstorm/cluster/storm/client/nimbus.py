@@ -6,9 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from thriftpy2.thrift import TException
-
-from txstorm.cluster.storm.thrift import ThriftError, connect, storm
+from txstorm.cluster.storm.thrift import CallError, Refusal, ThriftError, connect
 from txstorm.config import KIB
 from txstorm.errors import ClusterError, ConfigError
 
@@ -46,12 +44,12 @@ class Nimbus:
         problems = []
         for host, port in seeds:
             try:
-                with connect(storm.Nimbus, host, port, LEADER_TIMEOUT) as seed:
-                    leader = seed.getLeader()
+                with connect(host, port, LEADER_TIMEOUT) as call:
+                    leader = call("getLeader")
                 return cls(leader.host, leader.port)
-            except storm.Unauthorized as error:
-                problem = f"it refuses us: {error.msg}"
-            except (TException, ThriftError, ConnectionResetError, TimeoutError) as error:
+            except Refusal as error:
+                problem = f"it refuses us: {error}"
+            except (CallError, ThriftError, ConnectionResetError, TimeoutError) as error:
                 problem = (
                     f"it names no leader ({error}). It has none yet, or is not a Nimbus, or wants "
                     "SASL or TLS, which txstorm does not support"
@@ -69,17 +67,17 @@ class Nimbus:
         return conf
 
     def call(self, method: str, *arguments: object) -> Any:
-        with self._connection() as client:
-            return getattr(client, method)(*arguments)
+        with self._connection() as call:
+            return call(method, *arguments)
 
     def upload(self, archive: Path, on_progress: Callable[[int], None]) -> str:
         """Returns where Nimbus put it."""
-        with self._connection() as client, archive.open("rb") as file:
-            location: str = client.beginFileUpload()
+        with self._connection() as call, archive.open("rb") as file:
+            location: str = call("beginFileUpload")
             while chunk := file.read(_CHUNK):
-                client.uploadChunk(location, chunk)
+                call("uploadChunk", location, chunk)
                 on_progress(file.tell())
-            client.finishFileUpload(location)
+            call("finishFileUpload", location)
         return location
 
     def summary_of(self, name: str) -> Any:
@@ -91,19 +89,14 @@ class Nimbus:
         return running[name]
 
     @contextmanager
-    def _connection(self) -> Iterator[Any]:
+    def _connection(self) -> Iterator[Callable[..., Any]]:
         where = "Nimbus at {}:{}".format(*self._address)
         try:
-            with connect(storm.Nimbus, *self._address, CALL_TIMEOUT) as client:
-                yield client
-        except (
-            storm.AlreadyAlive,
-            storm.NotAlive,
-            storm.InvalidTopology,
-            storm.Unauthorized,
-        ) as no:
-            raise ClusterError(f"{where} refused: {no.msg}") from None
-        except TException as error:
+            with connect(*self._address, CALL_TIMEOUT) as call:
+                yield call
+        except Refusal as error:
+            raise ClusterError(f"{where} refused: {error}") from None
+        except CallError as error:
             raise ClusterError(f"{where} failed, and its log says why: {error}") from None
         except (OSError, ThriftError) as error:
             raise ClusterError(f"{where} did not answer: {error}") from None
