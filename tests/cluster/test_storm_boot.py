@@ -1,12 +1,15 @@
 """From the Supervisor's command line to the choice of a worker."""
 
 import ast
+import io
 import os
+import shutil
 import socket
 import struct
 import subprocess
 import sys
 import time
+import venv
 from pathlib import Path
 from threading import Thread
 
@@ -17,10 +20,13 @@ from kazoo.security import OPEN_ACL_UNSAFE
 from support.slots import TOPOLOGY_ID, Znodes, beats, make_slot
 from txstorm.cluster.storm import boot, launch, logfile
 from txstorm.cluster.storm.boot import Slot
+from txstorm.cluster.storm.client.submission import _launch_options
 from txstorm.cluster.storm.thrift import storm, unpack
 from txstorm.cluster.storm.zookeeper import ClusterState
 
+BARE_PYTHON = os.path.realpath(sys.executable)
 THIS_PYTHON = "{}.{}".format(*sys.version_info)
+LOG_WRITER = "org.apache.storm.LogWriter"
 JAVA = ["java", "-server", "Worker", TOPOLOGY_ID, "node", "1", "1", "worker-id"]
 
 
@@ -82,16 +88,16 @@ def zookeeper():
         yield {"storm.zookeeper.servers": ["127.0.0.1"], "storm.zookeeper.port": port}, requests
 
 
-def fail_to_boot(slot, requests):
+def start_as_the_log_writer(slot, python):
+    shutil.copy(boot.__file__, slot.path("resources"))
+    options = _launch_options(python, has_jvms=False)
+    command = [*options[options.index(LOG_WRITER) + 1 :], "-Dx=y", LOG_WRITER, *JAVA]
+    return subprocess.Popen(command, cwd=slot.folder)
+
+
+def fail_to_boot(slot, requests, python=BARE_PYTHON):
     """Returns what the UI would show, having checked the requests against kazoo's own."""
-    command = [
-        os.path.realpath(sys.executable),
-        boot.__file__,
-        "-Dx=y",
-        "org.apache.storm.LogWriter",
-        *JAVA,
-    ]
-    with subprocess.Popen(command, cwd=slot.folder) as process:
+    with start_as_the_log_writer(slot, python) as process:
         assert process.wait(50) == 1
     assert os.listdir(slot.path("pids")) == [str(process.pid)]
     first, *_, last = beats(slot)
@@ -106,6 +112,12 @@ def fail_to_boot(slot, requests):
     return text
 
 
+def test_a_missing_python_is_named_in_the_log(tmp_path):
+    slot = make_slot(tmp_path)
+    assert start_as_the_log_writer(slot, "no such python").wait(50) == 127
+    assert "no such python" in slot.path("artifacts", "worker.log").read_text()
+
+
 def test_the_wrong_python_is_reported(tmp_path, zookeeper):
     conf, requests = zookeeper
     text = fail_to_boot(make_slot(tmp_path, conf, python="3.99"), requests)
@@ -115,7 +127,7 @@ def test_the_wrong_python_is_reported(tmp_path, zookeeper):
 
 def test_another_python_on_the_path_is_tried_once(tmp_path, zookeeper, monkeypatch):
     conf, requests = zookeeper
-    (tmp_path / "python3.99").symlink_to(os.path.realpath(sys.executable))
+    (tmp_path / "python3.99").symlink_to(BARE_PYTHON)
     monkeypatch.setenv("PATH", str(tmp_path))
     text = fail_to_boot(make_slot(tmp_path, conf, python="3.99"), requests)
     assert f"but {tmp_path}/python3.99 on" in text
@@ -142,20 +154,37 @@ def test_the_nodes_own_packages_are_not_seen(tmp_path, zookeeper, monkeypatch):
     assert "No module named 'txstorm'" in fail_to_boot(slot, requests)
 
 
+def test_a_virtual_environments_packages_are_seen(tmp_path, zookeeper, monkeypatch):
+    conf, requests = zookeeper
+    slot = make_slot(tmp_path, conf, python=THIS_PYTHON)
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    venv.create(tmp_path / "env", symlinks=True)
+    (tmp_path / f"env/lib/python{THIS_PYTHON}/site-packages/txstorm.py").write_text("1 / 0")
+    assert "ZeroDivisionError" in fail_to_boot(slot, requests, tmp_path / "env/bin/python")
+
+
+def test_a_slots_imports_leave_out_the_reactor_and_what_it_never_uses():
+    ours = "txstorm.cluster.storm.launch, txstorm.cli.twistd, txstorm.cluster.storm.station"
+    script = f"import sys, {ours}; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-P", "-c", script], text=True).split()
+    assert "kazoo" in modules
+    assert {"twisted.internet.reactor", "twisted.web", "yaml"}.isdisjoint(modules)
+
+
 class Became(Exception):
     pass
 
 
 @pytest.fixture
 def znodes(monkeypatch):
-    def become(path, argv, environment=None):
+    def become(path, argv):
         raise Became(argv)
 
     znodes = Znodes()
     monkeypatch.setattr(ClusterState, "connect", lambda slot, conf: ClusterState(znodes, slot))
     monkeypatch.setattr(Slot, "capture_output", lambda slot: None)
     monkeypatch.setattr(os, "execvp", become)
-    monkeypatch.setattr(os, "execve", become)
+    monkeypatch.setattr(os, "environ", {"PYTHONIOENCODING": "utf-8"})
     monkeypatch.chdir(".")
     return znodes
 
@@ -176,15 +205,32 @@ MIXED = {"java_tasks": {"j": (3, 4)}}
 def test_a_slot_becomes_what_its_executors_need(tmp_path, znodes, hand, manifest, python):
     slot = make_slot(tmp_path, **manifest)
     znodes.assign({1: hand})
-    with pytest.raises(Became) as became:
-        launch.launch(slot, JAVA)
-    (argv,) = became.value.args
     if python:
-        assert argv[-3:] == ["storm-worker", "--slot", str(slot.path("slot.json"))]
+        assert launch.launch(slot, JAVA) == ["storm-worker", "--slot", str(slot.path("slot.json"))]
         assert Path.cwd().name == "app"
     else:
-        assert argv == JAVA
+        with pytest.raises(Became) as became:
+            launch.launch(slot, JAVA)
+        assert became.value.args == (JAVA,)
     assert [beat.time > time.time() for beat in beats(slot)] == [True] * python
+
+
+def test_a_worker_and_its_children_get_the_packages_and_can_print_any_text(
+    tmp_path, znodes, monkeypatch
+):
+    slot = make_slot(tmp_path)
+    znodes.assign({1: [PYTHON]})
+    monkeypatch.setattr(os, "environ", {"PYTHONPATH": "/theirs"})
+    for name in "stdout", "stderr":
+        monkeypatch.setattr(sys, name, io.TextIOWrapper(io.BytesIO(), "ascii"))
+    launch.launch(slot, JAVA)
+    for stream in sys.stdout, sys.stderr:
+        print("é\udc80", file=stream, flush=True)
+        assert stream.buffer.getvalue().decode() == "é\\udc80\n"
+    assert os.environ == {
+        "PYTHONPATH": f"{slot.path('resources', 'site-packages')}:/theirs",
+        "PYTHONIOENCODING": "utf-8:backslashreplace",
+    }
 
 
 def test_a_slot_with_both_languages_gets_no_worker_and_says_what_to_do(
@@ -193,7 +239,7 @@ def test_a_slot_with_both_languages_gets_no_worker_and_says_what_to_do(
     reports = []
     monkeypatch.setattr(launch, "report_error", lambda slot, *report: reports.append(report))
     znodes.assign({1: [PYTHON, JVM], 2: [ACKER]})
-    launch.launch(make_slot(tmp_path, **MIXED), JAVA)
+    assert launch.launch(make_slot(tmp_path, **MIXED), JAVA) == []
     ((component, text, _),) = reports
     assert component == "s"
     assert "both Python components (s) and Java ones (j)" in text
@@ -213,7 +259,7 @@ def test_a_finished_topology_is_not_run_again(tmp_path, znodes, monkeypatch, cle
     events = iter([lambda: None, lambda: znodes.put("assignments", None)])
     monkeypatch.setattr(launch.time, "sleep", lambda seconds: next(events)())
     monkeypatch.setattr(launch.Heartbeat, "start", lambda heart: hearts.append(heart.executors))
-    launch.launch(slot, JAVA)
+    assert launch.launch(slot, JAVA) == []
     assert (hearts, list(events)) == ([[PYTHON]], [])
     assert ["results may hold gaps" in text for text in reports] == [True] * (not cleaned_up)
 

@@ -6,7 +6,6 @@ from getopt import GetoptError, gnu_getopt
 from pathlib import Path
 from typing import Any
 
-import yaml
 from twisted.python import usage
 
 from txstorm.cluster.files import read_conf
@@ -46,6 +45,8 @@ class ConfOptions(FlexibleOptions):
 
     def opt_option(self, setting: str) -> None:
         """Set KEY=VALUE, over the file's settings. The value is YAML. May be repeated."""
+        import yaml  # A worker under a Supervisor reads none.
+
         key, equals, text = setting.partition("=")
         if not key or not equals:
             raise usage.UsageError(f"-o takes KEY=VALUE, not {setting!r}")

@@ -24,7 +24,8 @@ from txstorm.cluster.assignment_file import format_assignment
 from txstorm.cluster.files import load_layout
 from txstorm.cluster.launcher import KILL_GRACE, Launcher
 from txstorm.cluster.outcome import FAILURE, Outcome
-from txstorm.cluster.process import REPORT_DESCRIPTOR, RUN_TWISTD
+from txstorm.cluster.process import REPORT_DESCRIPTOR
+from txstorm.cluster.redial import quick_redial
 from txstorm.cluster.reports import REPORT_INTERVAL
 from txstorm.config import KEYS
 from txstorm.errors import ConfigError, TopologyError
@@ -33,9 +34,12 @@ from txstorm.transport import TransportFactory
 from txstorm.worker.assignment import Address, Assignment
 from txstorm.worker.stats import Stats
 
-# Ctrl-C is for the launcher, which then drains.
-_TWISTD = f"import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); {RUN_TWISTD}"
-_FIRST_RETRY_MS = 5  # The workers start together, so a peer that refuses is about to listen.
+_TWISTD = (
+    "import gc, signal, sys; "
+    "signal.signal(signal.SIGINT, signal.SIG_IGN); "  # Ctrl-C is for the launcher, which drains.
+    "gc.disable(); "  # Imports make little garbage. The worker turns it on again.
+    "from txstorm.cli.twistd import run; run(sys.argv[1:])"
+)
 _ECHO_SECONDS = 1.0  # `timeout` sends SIGTERM to its command, and then to the whole process group.
 
 
@@ -70,8 +74,7 @@ class Options(ConfOptions):
                 "workers: use `txstorm submit`, on a cluster or inside `txstorm sandbox`"
             )
         _check_transport(layout)
-        if not {KEYS["min_wait_ms"], KEYS["max_retries"]} & layout.conf.keys():
-            conf[KEYS["min_wait_ms"]] = _FIRST_RETRY_MS
+        conf |= quick_redial(layout.conf)
         with ExitStack() as stack:
             folder = Path(stack.enter_context(TemporaryDirectory(prefix="txstorm-")))  # Private.
             count = min(layout.settings.workers, len(layout.executors))
@@ -90,7 +93,7 @@ class Options(ConfOptions):
 
     def _command(self, folder: Path, address: Address, layout: Layout) -> list[str]:
         return [
-            *(sys.executable, "-P", "-c", _TWISTD, "-n", "--pidfile="),
+            *(sys.executable, "-P", "-c", _TWISTD),
             *layout.reactor_options,
             "--logger=txstorm.cli.logs.launched_observer",
             "storm-worker",

@@ -60,6 +60,9 @@ class Options(ConfOptions):
 def makeService(options: Options) -> Service:
     from twisted.internet import reactor
 
+    # Tuples live in queues just long enough to be scanned by each default collection.
+    gc.set_threshold(GC_THRESHOLD)
+    gc.enable()  # Whoever started twistd may have held it off for the imports.
     exit_status = _ExitStatus()
     try:
         station = _make_station(reactor, options)
@@ -160,9 +163,7 @@ class WorkerService(Service):
         Debugger(self._worker, has_terminal).install(self._reactor)
         threading.excepthook = self._on_thread_exception
         LoopingCall(self._watch_reactor).start(self._worker.layout.settings.hang_timeout / 4)
-        # Tuples live in queues just long enough to be scanned by each default collection.
         gc.freeze()
-        gc.set_threshold(GC_THRESHOLD)
         if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
             # A woken thread needs the GIL, so it gains nothing by preempting the one that holds it.
             with suppress(OSError):

@@ -9,8 +9,6 @@ from traceback import walk_tb
 from types import ModuleType
 from typing import Any
 
-import yaml
-
 from txstorm.config import KEYS
 from txstorm.errors import ConfigError, TopologyError
 from txstorm.mistakes import closest
@@ -22,6 +20,8 @@ from txstorm.worker.faults import format_user_error, is_ours
 
 
 def read_yaml(path: Path) -> Any:
+    import yaml  # A worker under a Supervisor reads none.
+
     try:
         with path.open("rb") as file:
             return yaml.safe_load(file)

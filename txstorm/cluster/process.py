@@ -15,9 +15,6 @@ from twisted.python.failure import Failure
 
 from txstorm.cluster.reports import WorkerReport
 
-# This interpreter's twistd, wherever its script is. Imports make little garbage, and looking for it
-# takes a tenth of a worker's start-up.
-RUN_TWISTD = "import gc; gc.set_threshold(100_000); from twisted.scripts.twistd import run; run()"
 REPORT_DESCRIPTOR = 3
 CHILD_DESCRIPTORS = {0: 0, 1: "r", 2: "r", REPORT_DESCRIPTOR: "r"}
 MAX_LINE = 2**26  # A longer line is passed on in pieces.

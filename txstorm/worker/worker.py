@@ -25,8 +25,6 @@ from txstorm.worker.python_form.form import PythonForm
 from txstorm.worker.receiver import Receiver
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.stats import Drops, Stats, log
-from txstorm.worker.storm_form.codec import JavaValueRules
-from txstorm.worker.storm_form.form import StormForm
 from txstorm.worker.tally import Tally
 from txstorm.worker.value_rules import ValueRules
 
@@ -66,6 +64,9 @@ class Worker:
         self._faults = Faults(self._bell, host.observer)
         self._drops = Drops(now)
         settings, with_jvms = layout.settings, layout.has_jvms
+        if with_jvms:  # Other workers are smaller without these.
+            from txstorm.worker.storm_form.codec import JavaValueRules
+            from txstorm.worker.storm_form.form import StormForm
         rules = JavaValueRules(layout) if with_jvms else ValueRules(settings.always_serialize)
         loads: dict[int, float] | None = {} if with_jvms and not settings.ignore_load else None
         runtime = Runtime(

@@ -17,6 +17,7 @@ from txstorm.wire.java import Integer
 
 SECRET = "storm.zookeeper.topology.auth.payload"
 AUTHENTICATION = "storm.messaging.netty.authentication"
+MIN_WAIT = "storm.messaging.netty.min_wait_ms"
 INSECURE = {"txstorm.messaging.insecure": True}
 RAS = {
     "storm.scheduler": "org.apache.storm.scheduler.resource.ResourceAwareScheduler",
@@ -116,6 +117,27 @@ def test_values_that_json_would_change_are_left_to_the_file():
 
 def test_ackers_are_fixed_so_that_a_rebalance_keeps_the_numbering():
     assert submit(given={"topology.workers": 3}).conf["topology.acker.executors"] == 3
+
+
+@pytest.mark.parametrize(
+    ("topology", "given", "nimbus", "sent"),
+    [
+        (Python, {}, {MIN_WAIT: 100}, 5),
+        (Python, {MIN_WAIT: 100}, {MIN_WAIT: 100}, 100),
+        (Python, {}, {MIN_WAIT: 200}, None),
+        (Python, {}, {MIN_WAIT: 100, "storm.messaging.netty.max_retries": 9}, None),
+        (Mixed, INSECURE, {MIN_WAIT: 100}, None),
+    ],
+)
+def test_python_workers_redial_quickly_unless_someone_has_chosen(topology, given, nimbus, sent):
+    assert submit(topology, given, nimbus).conf.get(MIN_WAIT) == sent
+
+
+def test_the_streams_of_jvm_workers_go_to_a_rotated_log():
+    def is_rotated(submission):
+        return "logwriter.xml" in " ".join(submission.conf["topology.worker.logwriter.childopts"])
+
+    assert (is_rotated(submit()), is_rotated(submit(Mixed, INSECURE))) == (False, True)
 
 
 def test_the_structure():

@@ -155,7 +155,7 @@ def _require_python(release: str) -> None:
         return
     other = shutil.which(f"python{release}")
     if other and "TXSTORM_SWITCHED_PYTHON" not in os.environ:
-        os.execve(other, [other, *sys.argv], dict(os.environ, TXSTORM_SWITCHED_PYTHON="1"))
+        os.execve(other, [other, "-S", *sys.argv], dict(os.environ, TXSTORM_SWITCHED_PYTHON="1"))
     sys.exit(
         f"the topology was packed for Python {release}, but {sys.executable} on "
         f"{socket.gethostname()} is Python {found}: put python{release} on the Supervisor's PATH, "
@@ -163,20 +163,17 @@ def _require_python(release: str) -> None:
     )
 
 
-def _shun_system_packages() -> None:
-    """Debian's pyOpenSSL, for one, breaks Twisted. A virtual environment's packages are meant."""
-    if sys.prefix == sys.base_prefix and not sys.flags.no_site:
-        os.execv(sys.executable, [sys.executable, "-S", *sys.argv])
-
-
-def _load_launcher(slot: Slot) -> Any:
+def _import_packages(slot: Slot) -> "tuple[Any, Any]":
+    """Python was started with -S, because Debian's pyOpenSSL, for one, breaks Twisted."""
+    if (Path(sys.executable).parent.parent / "pyvenv.cfg").exists():
+        site.main()  # A virtual environment's packages are meant.
+    site.setquit()
     packages = str(slot.path("resources", "site-packages"))
     sys.path[0] = packages
     site.addsitedir(packages)
-    gc.set_threshold(100_000)  # Imports make much that lives, and little garbage.
+    gc.disable()  # Imports make little garbage. Whatever the slot becomes turns it on again.
     try:
-        import_module("txstorm.cli.worker")  # In twistd, its failure would reach only the log.
-        return import_module("txstorm.cluster.storm.launch").launch
+        return import_module("txstorm.cluster.storm.launch"), import_module("txstorm.cli.twistd")
     except Exception:
         sys.exit(
             f"the packages that came with the topology do not import in {sys.executable} on "
@@ -195,9 +192,9 @@ def main() -> None:
         slot.beat_for_start()
     try:
         _require_python(manifest["python"])
-        _shun_system_packages()
+        launch, twistd = _import_packages(slot)
         java_command = sys.argv[sys.argv.index("org.apache.storm.LogWriter") + 1 :]
-        _load_launcher(slot)(slot, java_command)
+        arguments = launch.launch(slot, java_command)
     except (Exception, SystemExit) as error:
         text = str(error) if isinstance(error, SystemExit) else traceback.format_exc()
         slot.beat()
@@ -205,6 +202,8 @@ def main() -> None:
         print(f"{time.strftime('%Y-%m-%dT%H:%M:%S%z')} txstorm: {text}", file=sys.stderr)
         report_error(slot, next(iter(manifest["python_tasks"] or manifest["java_tasks"])), text)
         sys.exit(1)
+    if arguments:
+        twistd.run(arguments)  # The worker reports its own errors.
 
 
 if __name__ == "__main__":

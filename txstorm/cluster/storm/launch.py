@@ -1,15 +1,16 @@
 """boot.py's second half: finds out what a slot is for, and becomes that."""
 
+import gc
 import os
 import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
-from typing import Any
+from io import TextIOWrapper
+from typing import Any, cast
 
 import msgspec
 
-from txstorm.cluster.process import RUN_TWISTD
 from txstorm.cluster.storm.boot import Slot, report_error
 from txstorm.cluster.storm.heartbeat import Heartbeat
 from txstorm.cluster.storm.manifest import Manifest
@@ -18,15 +19,14 @@ from txstorm.cluster.storm.zookeeper import ZOOKEEPER_ERRORS, ClusterState, Plac
 from txstorm.config import Settings
 from txstorm.errors import TxStormError
 
-_TWISTD = f"import site, sys; site.addsitedir(sys.argv.pop(1)); site.setquit(); {RUN_TWISTD}"
 _CUT_SHORT = (
     "the input had ended, but a worker died before its components' cleanup was over: "
     "results may hold gaps"
 )
 
 
-def launch(slot: Slot, java_command: Sequence[str]) -> None:
-    """Returns, or exits with a message, only if the slot is to have no worker."""
+def launch(slot: Slot, java_command: Sequence[str]) -> list[str]:
+    """Returns twistd's arguments for a Python worker, or none if the slot is to have no worker."""
     conf, manifest = slot.read_conf(), Manifest.read(slot)
     try:
         state = ClusterState.connect(slot, conf)
@@ -35,12 +35,13 @@ def launch(slot: Slot, java_command: Sequence[str]) -> None:
     with closing(state):
         placement = state.read_placement()
         if placement is None:
-            return  # It has been reassigned already.
+            return []  # It has been reassigned already.
         if state.is_finished():
             if state.was_cut_short(placement.executors):
                 spokesman = manifest.spokesman(placement.executors)
                 report_error(slot, spokesman, _CUT_SHORT, placement.address.host)
-            return _rest(slot, conf, state, placement)
+            _rest(slot, conf, state, placement)
+            return []
         python = manifest.python_components(placement.executors)
         java = manifest.java_components(placement.executors)
         if python and java:
@@ -48,10 +49,11 @@ def launch(slot: Slot, java_command: Sequence[str]) -> None:
             slot.capture_output()
             complaint = _complain_of_both(placement, python, java)
             print(f"txstorm: {complaint}", file=sys.stderr)
-            return report_error(slot, python[0], complaint, placement.address.host)
+            report_error(slot, python[0], complaint, placement.address.host)
+            return []
     if manifest.java_tasks and not python:
         os.execvp(java_command[0], list(java_command))
-    _become_python_worker(slot, manifest)
+    return _prepare_for_worker(slot, manifest)
 
 
 def _complain_of_both(placement: Placement, python: Sequence[str], java: Sequence[str]) -> str:
@@ -64,27 +66,25 @@ def _complain_of_both(placement: Placement, python: Sequence[str], java: Sequenc
     )
 
 
-def _become_python_worker(slot: Slot, manifest: Manifest) -> None:
+def _prepare_for_worker(slot: Slot, manifest: Manifest) -> list[str]:
     slot.beat_for_start()
     slot.capture_output()
     description = slot.path("slot.json")
     description.write_bytes(msgspec.json.encode(slot))
-    packages = str(slot.path("resources", "site-packages"))
-    # In the environment, so that processes that components start find the packages too.
-    search_path = os.pathsep.join(filter(None, [packages, os.environ.get("PYTHONPATH")]))
-    environment = {"PYTHONIOENCODING": "utf-8:backslashreplace", **os.environ}
-    flags = ["-P", "-S"] if sys.flags.no_site else ["-P"]
-    twistd = [sys.executable, *flags, "-c", _TWISTD, packages, "-n", "--pidfile="]
+    # The environment is for the processes that components start.
+    search_path = str(slot.path("resources", "site-packages")), os.environ.get("PYTHONPATH")
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, search_path))
+    if "PYTHONIOENCODING" not in os.environ:
+        os.environ["PYTHONIOENCODING"] = "utf-8:backslashreplace"
+        for stream in sys.stdout, sys.stderr:
+            cast(TextIOWrapper, stream).reconfigure(encoding="utf-8", errors="backslashreplace")
     os.chdir(slot.path("resources", "app"))
-    os.execve(
-        sys.executable,
-        [*twistd, *manifest.reactor_options, "storm-worker", "--slot", str(description)],
-        environment | {"PYTHONPATH": search_path},
-    )
+    return [*manifest.reactor_options, "storm-worker", "--slot", str(description)]
 
 
 def _rest(slot: Slot, conf: Mapping[str, Any], state: ClusterState, placement: Placement) -> None:
     """Hold the slot of a topology whose input has ended. Storm restarts whatever exits."""
+    gc.enable()
     slot.capture_output()
     print("txstorm: the topology has finished, so this slot is idle until it is killed", flush=True)
     heartbeat = Heartbeat(slot, conf)

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- For Storm's LogWriter, which starts boot.py: where its child's standard streams go. -->
+<!-- For Storm's LogWriter, in a topology with JVMs: where its child's standard streams go. -->
 <Configuration>
   <Appenders>
     <RollingFile name="file" fileName="artifacts/worker.log.err"

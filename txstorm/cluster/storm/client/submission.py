@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Mapping
 from typing import Any
 
+from txstorm.cluster.redial import quick_redial
 from txstorm.cluster.storm.client import slots, support
 from txstorm.cluster.storm.client.nimbus import PORT, SEEDS
 from txstorm.cluster.storm.client.structure import to_thrift
@@ -24,11 +25,17 @@ _NO_JAVA = {
     "topology.auto.task.hooks": [],
 }
 _LAUNCH = "topology.worker.logwriter.childopts"
+SMALL_JVM = ["-Xmx32m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
+NO_LOG4J = [
+    "-Dslf4j.provider=org.slf4j.helpers.NOP_FallbackServiceProvider",
+    "-Dslf4j.internal.verbosity=WARN",
+]
 _JVM_OPTIONS = "topology.worker.childopts"
 # Storm's client gives Netty no host name, and 2.8.3's Netty then refuses every certificate.
 _NO_HOST_CHECK = (
     "-Dorg.apache.storm.shade.io.netty.handler.ssl.defaultEndpointVerificationAlgorithm"
 )
+_STORMS_REDIAL = KEYS["min_wait_ms"], 100  # Every cluster passes this default on.
 STATS_INTERVAL = "executor.metrics.frequency.secs"
 # Workers get Nimbus's files, which lack whatever it was told on its command line.
 _ZOOKEEPER = {"storm.zookeeper.servers", "storm.zookeeper.port", "storm.zookeeper.root"}
@@ -53,19 +60,20 @@ class Submission:
         for key in own.keys() & {*_NO_JAVA, _LAUNCH}:
             if own[key]:
                 raise ConfigError(f"{key} cannot be used with Python workers: remove it")
-        ours: dict[str, Any] = _NO_JAVA | {
-            KEYS["storm_version"]: support.storm_version(cluster),
-            _LAUNCH: _launch_options(node_python),
-        }
+        ours: dict[str, Any] = _NO_JAVA | {KEYS["storm_version"]: support.storm_version(cluster)}
         unauthenticated = {KEYS["authentication"]: False}  # The workers add the secret themselves.
         self.layout = Layout(topology, {**nimbus_conf, **own, **ours, **unauthenticated})
         self._check_links(nimbus_conf)
 
+        ours[_LAUNCH] = _launch_options(node_python, bool(self.layout.java_components))
         ours[KEYS["ackers"]] = len(self.layout.components["__acker"].tasks)
         ours |= slots.place(self.layout, own, nimbus_conf)
         ours |= {key: self.layout.conf[key] for key in _ZOOKEEPER & nimbus_conf.keys()}
         if STATS_INTERVAL not in own:  # Storm's minute is long to look at an empty UI.
             ours[STATS_INTERVAL] = min(nimbus_conf.get(STATS_INTERVAL, 60), 10)
+        if not self.layout.java_components:
+            chosen = dict(setting for setting in nimbus_conf.items() if setting != _STORMS_REDIAL)
+            ours |= quick_redial(chosen | own)
         if self.layout.java_components and self.layout.settings.tls:
             ours[_JVM_OPTIONS] = [
                 f"{_NO_HOST_CHECK}=NONE",
@@ -123,16 +131,17 @@ def _check_name(name: object, cluster: Any) -> str:
     return name
 
 
-def _launch_options(node_python: str) -> list[str]:
+def _launch_options(node_python: str, has_jvms: bool) -> list[str]:
     """Java takes the first word that is no option as its main class, and LogWriter runs the rest.
 
     So boot.py gets the Supervisor's own command for a JVM worker as its arguments.
     """
-    return [
-        *("-Xmx32m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"),
-        "-Dlog4j.configurationFile=resources/logwriter.xml",
-        *("org.apache.storm.LogWriter", node_python, "resources/boot.py"),
-    ]
+    writer, boot = "org.apache.storm.LogWriter", [node_python, "-S", "resources/boot.py"]
+    if has_jvms:
+        return [*SMALL_JVM, "-Dlog4j.configurationFile=resources/logwriter.xml", writer, *boot]
+    # Python rotates its own log, and setting up Log4j would take more CPU than a worker's start.
+    redirect = "/bin/sh", "-c", 'exec "$0" "$@" >>artifacts/worker.log 2>&1'
+    return [*SMALL_JVM, *NO_LOG4J, writer, *redirect, *boot]
 
 
 def _words(options: str | list[str] | None) -> list[str]:
