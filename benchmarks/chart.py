@@ -33,7 +33,8 @@ def _bar(line: Line, y: float) -> Iterator[str]:
     better = 1 / ratio if line.terms.less_is_better else ratio
     start, end = sorted([_x(1), _x(better)])
     yield _text(LEFT - 10, y - 2, line.terms.title, "end", 13)
-    yield _text(LEFT - 10, y + 12, f"against {line.contender}", "end", 11)
+    against = f"against {line.peer}" if line.contender == line.peer else line.label
+    yield _text(LEFT - 10, y + 12, against, "end", 11)
     yield (
         f'<rect x="{start:.0f}" y="{y - 9:.0f}" width="{max(end - start, 2):.0f}" height="18" '
         f'fill="{AHEAD if better >= 1 else BEHIND}"/>'

@@ -47,6 +47,8 @@ def submitted_txstorm() -> Launcher:
         command = [sys.executable, "-P", "-m", "txstorm", "submit", "on_txstorm.py:Usual"]
         command += [f"--name={name}", f"--workers={WORKERS}", "-o", f"folder={folder}"]
         command += ["--include=wordcount.py", "--timeout=0"]
+        # `python3` may be a version manager's script. Outside its environment, it has no packages.
+        command += [f"--python={os.path.realpath(sys.executable)}"]
         done = subprocess.run(command, cwd=CONTENDERS, capture_output=True, text=True)
         if done.returncode:
             raise WrongResult(done.stderr)
@@ -96,7 +98,7 @@ def _launch(submit: Callable[[str, Path], None], folder: Path) -> Iterator[Launc
     try:
         yield Launched(
             processes=lambda: _processes(name),
-            is_worker=lambda process: "org.apache.storm.LogWriter" not in process.cmdline(),
+            is_worker=lambda process: process.parent() != _supervisor(),
             tallies=PARALLELISM,
         )
     finally:
@@ -110,8 +112,7 @@ def daemons_frozen() -> Iterator[None]:
     """Nimbus, the Supervisor and ZooKeeper would otherwise make the worst latencies."""
     daemons = []
     if "TXSTORM_SANDBOX" in os.environ:
-        supervisor = psutil.Process(int(_sandbox("supervisor.pid").read_text()))
-        daemons = [each for each in supervisor.parent().children() if each.name() == "java"]
+        daemons = [each for each in _supervisor().parent().children() if each.name() == "java"]
     for daemon in daemons:
         daemon.suspend()
     try:
@@ -123,13 +124,16 @@ def daemons_frozen() -> Iterator[None]:
 
 def _processes(name: str) -> list[psutil.Process]:
     """Each log writer of a topology, with its worker and that worker's subprocesses."""
-    supervisor = psutil.Process(int(_sandbox("supervisor.pid").read_text()))
     found = []
-    for child in supervisor.children():
+    for child in _supervisor().children():
         with suppress(psutil.NoSuchProcess):  # The Supervisor also runs short commands.
             if name in " ".join(child.cmdline()):
                 found += [child, *child.children(recursive=True)]
     return found
+
+
+def _supervisor() -> psutil.Process:
+    return psutil.Process(int(_sandbox("supervisor.pid").read_text()))
 
 
 def _jar() -> Path:

@@ -23,6 +23,13 @@ class Terms:
     #: For txstorm's ratio to each peer. One that is named for txstorm is for its own figure.
     targets: Mapping[str, Target] = field(default_factory=dict)
     less_is_better: bool = False
+    #: Contenders that are txstorm too, each with the peer whose target it must also reach.
+    also_ours: Mapping[str, str] = field(default_factory=dict)
+
+    def sides(self, contender: str) -> tuple[str, str]:
+        """Whose figure is over whose in that contender's ratio."""
+        peer = self.also_ours.get(contender)
+        return (contender, peer) if peer else (OURS, contender)
 
 
 @dataclass(frozen=True)
@@ -30,13 +37,22 @@ class Line:
     terms: Terms
     contender: str
     samples: Sequence[float]
-    #: txstorm's figure over this contender's, round by round, because a machine's speed drifts.
+    #: txstorm's figure over the peer's, round by round, because a machine's speed drifts.
     ratios: Sequence[float]
+
+    @property
+    def peer(self) -> str:
+        return self.terms.sides(self.contender)[1]
+
+    @property
+    def label(self) -> str:
+        is_ours = self.ratios and self.contender != self.peer
+        return f"{self.contender}, against {self.peer}" if is_ours else self.contender
 
     @property
     def target(self) -> Target | None:
         can_be_judged = self.ratios or self.contender == OURS
-        return self.terms.targets.get(self.contender) if can_be_judged else None
+        return self.terms.targets.get(self.peer) if can_be_judged else None
 
     @property
     def falls_short(self) -> bool:
@@ -53,9 +69,11 @@ class Line:
 
 
 def compare(terms: Terms, samples: Mapping[str, Sequence[float]]) -> Iterator[Line]:
-    for name, theirs in samples.items():
-        pairs = zip(samples[OURS], theirs, strict=True) if name != OURS and OURS in samples else ()
-        yield Line(terms, name, theirs, [ours / other for ours, other in pairs])
+    for name, figures in samples.items():
+        ours, peer = terms.sides(name)
+        have_met = ours != peer and ours in samples and peer in samples
+        pairs = zip(samples[ours], samples[peer], strict=True) if have_met else ()
+        yield Line(terms, name, figures, [top / bottom for top, bottom in pairs])
 
 
 def table(lines: Sequence[Line]) -> str:
@@ -64,7 +82,7 @@ def table(lines: Sequence[Line]) -> str:
     for before, line in zip([None, *lines], lines, strict=False):
         title = "" if before and before.terms is line.terms else line.terms.title
         figures = _spread(line.samples), _spread(line.ratios, "x")
-        rows.append([title, line.contender, *figures, *_goals(line)])
+        rows.append([title, line.label, *figures, *_goals(line)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
     return "".join(f"| {' | '.join(map(str.ljust, row, widths))} |\n" for row in rows)

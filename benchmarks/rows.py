@@ -71,6 +71,10 @@ def _wide(workers: int):
     return txstorm({"topology.workers": workers}, "on_txstorm.py:Wide", tallies=20)
 
 
+def _a_fifth_of_java(title: str) -> Terms:
+    return Terms(title, {JAVA: Target(0.2, 0.1)}, less_is_better=True, also_ours={SUBMITTED: JAVA})
+
+
 _PACE = {"rate": RATE}
 
 ROWS = {
@@ -124,17 +128,17 @@ ROWS = {
         rounds=9,
     ),
     "memory": Row(
-        Terms("Memory of a worker: MB", {JAVA: Target(0.2, 0.1)}, less_is_better=True),
+        _a_fifth_of_java("Memory of a worker: MB"),
         {
             OURS: warmed(txstorm(), resident_megabytes, warm_ups=8),
             JAVA: warmed(java(best.THROUGHPUT), resident_megabytes, warm_ups=8),
             f"{JAVA}, smallest": warmed(java(best.SMALLEST), resident_megabytes, warm_ups=0),
-            SUBMITTED: warmed(submitted_txstorm(), resident_megabytes),
+            SUBMITTED: warmed(submitted_txstorm(), resident_megabytes, warm_ups=8),
         },
         rounds=3,
     ),
     "start": Row(
-        Terms("Time to first tuple: seconds", {JAVA: Target(0.2, 0.1)}, less_is_better=True),
+        _a_fifth_of_java("Time to first tuple: seconds"),
         {
             OURS: afresh(seconds_to_first_tuple, txstorm()),
             JAVA: afresh(seconds_to_first_tuple, java(best.QUICK_START)),

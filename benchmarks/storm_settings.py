@@ -1,5 +1,7 @@
 """The best that was found for each of Storm's rows. docs/benchmarks.md says what else was tried."""
 
+from txstorm.cluster.storm.client.submission import NO_LOG4J, SMALL_JVM
+
 
 def _parking(microseconds: int) -> dict[str, object]:
     """By default an idle executor wakes a thousand times before it sleeps."""
@@ -39,5 +41,10 @@ LATENCY = {
     "topology.spout.wait.park.microsec": 200,
     "topology.worker.childopts": "-XX:+UseSerialGC -Xmn256m",
 }
-QUICK_START = {**_ALWAYS, **_parking(1000), "topology.worker.childopts": _QUICK_JIT}
+QUICK_START = {
+    **_ALWAYS,
+    **_parking(1000),
+    "topology.worker.childopts": _QUICK_JIT,
+    "topology.worker.logwriter.childopts": [*SMALL_JVM, *NO_LOG4J],  # As txstorm's has.
+}
 SMALLEST = {**THROUGHPUT, "topology.worker.childopts": f"{_QUICK_JIT} -Xmx48m"}

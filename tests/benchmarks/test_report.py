@@ -32,6 +32,16 @@ def test_a_peer_that_ran_alone_is_not_judged():
     assert short(RATE, peer=[1]) == []
 
 
+def test_a_contender_that_is_txstorm_too_is_held_to_its_peers_floor():
+    terms = Terms("Delay", {"peer": Target(0.5)}, less_is_better=True, also_ours={"twin": "peer"})
+    assert short(terms, txstorm=[4], peer=[10], twin=[5]) == []
+    assert short(terms, txstorm=[4], peer=[10], twin=[6]) == ["twin"]
+    assert short(terms, txstorm=[4], twin=[6]) == []
+    lines = list(compare(terms, {"peer": [10], "twin": [6]}))
+    assert "twin, against peer | 6 (6 to 6)     | 0.6x" in table(lines)
+    assert ">twin, against peer<" in chart(lines)
+
+
 def test_the_table_shows_spreads_and_misses():
     lines = list(compare(RATE, {"txstorm": [1000, 1500, 3000], "peer": [1000, 1000, 1000]}))
     rows = [[cell.strip() for cell in row.split("|")[1:-1]] for row in table(lines).splitlines()]
