@@ -163,6 +163,7 @@ class WorkerService(Service):
         Debugger(self._worker, has_terminal).install(self._reactor)
         threading.excepthook = self._on_thread_exception
         LoopingCall(self._watch_reactor).start(self._worker.layout.settings.hang_timeout / 4)
+        gc.collect()  # Or start-up's garbage would be kept for ever.
         gc.freeze()
         if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
             # A woken thread needs the GIL, so it gains nothing by preempting the one that holds it.
