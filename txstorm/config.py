@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from difflib import get_close_matches
+from functools import lru_cache
 from math import inf
 from typing import Annotated, Any, Self
 
@@ -229,6 +230,7 @@ _NEAR_MISS = 0.925  # A slip of a letter or two.
 _STORM_LOOKALIKES = {"topology.disruptor.batch.timeout.millis"}
 
 
+@lru_cache(4096)  # A cluster has hundreds of keys, and each component checks them again.
 def _refuse_near_miss(key: object) -> None:
     if not isinstance(key, str):
         raise ConfigError(f"the configuration key {key!r} is not text: put it in quotes")
