@@ -33,6 +33,16 @@ POLL_INTERVAL = 0.01
 QUIET_BY, CLEANED_UP_BY, CLOSED_BY = 0.7, 0.9, 1.0
 
 
+def _choose_form(layout: Layout) -> tuple[Callable[..., Form], ValueRules]:
+    if not layout.has_jvms:
+        return PythonForm, ValueRules(layout.settings.always_serialize)
+    # Other workers are smaller without these.
+    from txstorm.worker.storm_form.codec import JavaValueRules
+    from txstorm.worker.storm_form.form import StormForm
+
+    return StormForm, JavaValueRules(layout)
+
+
 class Worker:
     """Runs the executors that `assignment` places at `address`. Call it on the reactor's thread."""
 
@@ -64,17 +74,13 @@ class Worker:
         self._faults = Faults(self._bell, host.observer)
         self._drops = Drops(now)
         settings, with_jvms = layout.settings, layout.has_jvms
-        if with_jvms:  # Other workers are smaller without these.
-            from txstorm.worker.storm_form.codec import JavaValueRules
-            from txstorm.worker.storm_form.form import StormForm
-        rules = JavaValueRules(layout) if with_jvms else ValueRules(settings.always_serialize)
+        form, rules = _choose_form(layout)
         loads: dict[int, float] | None = {} if with_jvms and not settings.ignore_load else None
         runtime = Runtime(
             layout, now, self._bell, self._drops, self._faults, rules, loads, host.observer
         )
         self._crew = Crew(runtime, host, assignment.executors[address], len(assignment.executors))
-        form = StormForm if with_jvms else PythonForm
-        self._form: Form = form(runtime, reactor, self._crew, self._context, address)
+        self._form = form(runtime, reactor, self._crew, self._context, address)
         self._heartbeat = LoopingCall(self._beat)
         self._heartbeat.clock = reactor
         self._next_beat = inf
