@@ -155,7 +155,7 @@ ROWS = {
         {
             OURS: _counting(txstorm()),
             "10 times the tasks": _counting(_wide(workers=2)),
-            "10 times the tasks and workers": _counting(_wide(workers=20), 200_000),
+            "10 times the tasks and workers": _counting(_wide(workers=20)),
             "3,000 pending": _counting(txstorm({"topology.max.spout.pending": 3000})),
             "30,000 pending": _counting(txstorm({"topology.max.spout.pending": 30_000})),
         },
