@@ -233,6 +233,14 @@ def test_a_worker_and_its_children_get_the_packages_and_can_print_any_text(
     }
 
 
+def test_a_worker_gets_the_variables_that_a_shell_drops(tmp_path, znodes):
+    slot = make_slot(tmp_path, {"topology.environment": {"my.key": "a", "LD_LIBRARY_PATH": "b"}})
+    znodes.assign({1: [PYTHON]})
+    os.environ["LD_LIBRARY_PATH"] = "the Supervisor's"
+    launch.launch(slot, JAVA)
+    assert os.environ.items() >= {"my.key": "a", "LD_LIBRARY_PATH": "the Supervisor's"}.items()
+
+
 def test_a_slot_with_both_languages_gets_no_worker_and_says_what_to_do(
     tmp_path, znodes, monkeypatch
 ):

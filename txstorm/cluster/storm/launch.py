@@ -53,7 +53,7 @@ def launch(slot: Slot, java_command: Sequence[str]) -> list[str]:
             return []
     if manifest.java_tasks and not python:
         os.execvp(java_command[0], list(java_command))
-    return _prepare_for_worker(slot, manifest)
+    return _prepare_for_worker(slot, conf, manifest)
 
 
 def _complain_of_both(placement: Placement, python: Sequence[str], java: Sequence[str]) -> str:
@@ -66,12 +66,14 @@ def _complain_of_both(placement: Placement, python: Sequence[str], java: Sequenc
     )
 
 
-def _prepare_for_worker(slot: Slot, manifest: Manifest) -> list[str]:
+def _prepare_for_worker(slot: Slot, conf: Mapping[str, Any], manifest: Manifest) -> list[str]:
     slot.beat_for_start()
     slot.capture_output()
     description = slot.path("slot.json")
     description.write_bytes(msgspec.json.encode(slot))
-    # The environment is for the processes that components start.
+    for name, value in (conf.get("topology.environment") or {}).items():
+        os.environ.setdefault(name, value)  # Debian's /bin/sh drops a name such as `my.key`.
+    # These two are for the processes that components start.
     search_path = str(slot.path("resources", "site-packages")), os.environ.get("PYTHONPATH")
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, search_path))
     if "PYTHONIOENCODING" not in os.environ:
