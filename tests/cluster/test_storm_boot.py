@@ -241,6 +241,11 @@ def test_a_worker_gets_the_variables_that_a_shell_drops(tmp_path, znodes):
     assert os.environ.items() >= {"my.key": "a", "LD_LIBRARY_PATH": "the Supervisor's"}.items()
 
 
+def test_an_assignment_that_leaves_out_its_executors_has_none(tmp_path, znodes):
+    znodes.put("assignments", storm.Assignment())
+    assert launch.launch(make_slot(tmp_path), JAVA) == []
+
+
 def test_a_slot_with_both_languages_gets_no_worker_and_says_what_to_do(
     tmp_path, znodes, monkeypatch
 ):

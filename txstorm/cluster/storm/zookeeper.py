@@ -91,7 +91,7 @@ class ClusterState:
         executors: dict[Address, list[range]] = {}
         ours = None
         try:
-            for (first, last), at in sorted(found.executor_node_port.items()):
+            for (first, last), at in sorted((found.executor_node_port or {}).items()):
                 address = Address(found.node_host[at.node], at.port[0])
                 executors.setdefault(address, []).append(range(first, last + 1))
                 if (at.node, address.port) == (slot.node, slot.port):
