@@ -220,9 +220,19 @@ class Configured(BatchingBolt):
         print(self.max_fails, self.secs_between_batches)
 
 
-@pytest.mark.parametrize(
-    "cls",
-    [Computed, Narrower, Stamping, Adaptable, Quiet, Limited, Configured, sink([]), source([])],
-)
+class Tireless(ReliableSpout):
+    max_fails = None
+
+    def next_tuple(self): ...
+
+    def fail(self, tup_id):
+        if self.max_fails is not None:
+            super().fail(tup_id)
+
+
+RIGHT = Computed, Narrower, Stamping, Adaptable, Quiet, Limited, Configured, Tireless
+
+
+@pytest.mark.parametrize("cls", [*RIGHT, sink([]), source([])])
 def test_code_that_may_be_right_raises_no_alarm(cls):
     assert list(find_slips(cls.spec())) == []

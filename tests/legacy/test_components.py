@@ -70,7 +70,20 @@ def test_only_the_limits_that_it_obeys_are_checked(load):
             def process_batch(self, key, tups): ...
     """
     slips = list(find_slips(specs_of(load(step + ONE_BOLT))["b"]))
-    assert slips == ["Step.max_held_bytes must be a number from 0, not None"]
+    assert slips == ["Step.max_held_bytes must be a number, not None"]
+
+
+def test_a_batch_may_have_any_weight(load, rig, printed):
+    step = """
+        class Step(BatchingBolt):
+            max_held_bytes = float("inf")
+            def process_batch(self, key, tups):
+                print(len(tups))
+    """
+    job = load(step + ONE_BOLT)
+    rig.start(job, conf={"rows": [1, 2, 3], TICK: 1}).advance(2.5)
+    assert "3" in printed()
+    assert list(find_slips(specs_of(job)["b"])) == []
 
 
 def test_streams_groupings_and_task_ids(load, rig, printed):

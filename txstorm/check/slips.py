@@ -96,8 +96,11 @@ def _bad_values(code: _Code, spec: ComponentSpec) -> Iterator[str]:
     if code.may_assign_any:
         return
     limits = code.inherited.intersection(LIMITS)
+    # These may be infinite. A `fail` of its own may give `max_fails` any meaning.
+    numbers = set() if "fail" in code.defined else code.inherited & {"max_fails"}
     if code.cls is not spec.component_class and issubclass(spec.component_class, BatchingBolt):
-        limits |= {"max_held", "max_held_bytes"}  # streamparse's own classes lack these.
+        limits.add("max_held")  # streamparse's own classes lack these two.
+        numbers.add("max_held_bytes")
     for name in sorted(code.owners.keys() - code.assigned):
         value, label = inspect.getattr_static(code.cls, name), f"{code.cls.__name__}.{name}"
         if hasattr(value, "__get__"):
@@ -107,11 +110,10 @@ def _bad_values(code: _Code, spec: ComponentSpec) -> Iterator[str]:
                 check_limit(label, value)
             except TopologyError as error:
                 yield str(error)
-        elif name in code.inherited:
-            if name == "max_fails" and not isinstance(value, int | float):
-                yield f"{label} must be a number, not {value!r}"
-            elif name in _FLAGS and value and isinstance(value, str | tuple):
-                yield f"{label} is {value!r}, which is true: write True or False, with no comma"
+        elif name in numbers and not isinstance(value, int | float):
+            yield f"{label} must be a number, not {value!r}"
+        elif name in _FLAGS and name in code.inherited and isinstance(value, str | tuple) and value:
+            yield f"{label} is {value!r}, which is true: write True or False, with no comma"
 
 
 def _bad_emits(code: _Code, spec: ComponentSpec) -> Iterator[str]:
