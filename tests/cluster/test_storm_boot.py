@@ -159,8 +159,10 @@ def test_a_virtual_environments_packages_are_seen(tmp_path, zookeeper, monkeypat
     slot = make_slot(tmp_path, conf, python=THIS_PYTHON)
     monkeypatch.delenv("PYTHONPATH", raising=False)
     venv.create(tmp_path / "env", symlinks=True)
-    (tmp_path / f"env/lib/python{THIS_PYTHON}/site-packages/txstorm.py").write_text("1 / 0")
-    assert "ZeroDivisionError" in fail_to_boot(slot, requests, tmp_path / "env/bin/python")
+    (tmp_path / f"env/lib/python{THIS_PYTHON}/site-packages/txstorm.py").write_text(
+        "import sys; raise ValueError(sys.flags.no_site)"
+    )
+    assert "ValueError: 0" in fail_to_boot(slot, requests, tmp_path / "env/bin/python")
 
 
 def test_a_slots_imports_leave_out_the_reactor_and_what_it_never_uses():

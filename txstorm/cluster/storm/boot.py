@@ -165,8 +165,9 @@ def _require_python(release: str) -> None:
 
 def _import_packages(slot: Slot) -> "tuple[Any, Any]":
     """Python was started with -S, because Debian's pyOpenSSL, for one, breaks Twisted."""
-    if (Path(sys.executable).parent.parent / "pyvenv.cfg").exists():
-        site.main()  # A virtual environment's packages are meant.
+    if sys.flags.no_site and (Path(sys.executable).parent.parent / "pyvenv.cfg").exists():
+        # A virtual environment's packages are meant, and multiprocessing would pass -S on.
+        os.execv(sys.executable, [sys.executable, *sys.argv])
     site.setquit()
     packages = str(slot.path("resources", "site-packages"))
     sys.path[0] = packages
