@@ -60,6 +60,7 @@ class Options(ConfOptions):
 def makeService(options: Options) -> Service:
     from twisted.internet import reactor
 
+    gc.freeze()  # Looking for the imports' little garbage would take a tenth of the start.
     # Tuples live in queues just long enough to be scanned by each default collection.
     gc.set_threshold(GC_THRESHOLD)
     gc.enable()  # Whoever started twistd may have held it off for the imports.
@@ -163,7 +164,7 @@ class WorkerService(Service):
         Debugger(self._worker, has_terminal).install(self._reactor)
         threading.excepthook = self._on_thread_exception
         LoopingCall(self._watch_reactor).start(self._worker.layout.settings.hang_timeout / 4)
-        gc.collect()  # Or start-up's garbage would be kept for ever.
+        gc.collect()  # Or what the topology's own imports left would be kept for ever.
         gc.freeze()
         if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
             # A woken thread needs the GIL, so it gains nothing by preempting the one that holds it.
