@@ -144,6 +144,7 @@ ROWS = {
             JAVA: afresh(seconds_to_first_tuple, java(best.QUICK_START)),
             SUBMITTED: afresh(seconds_to_first_tuple, submitted_txstorm()),
         },
+        rounds=7,
     ),
     "idle": Row(
         Terms("An idle worker: % of a core", {OURS: Target(1)}, less_is_better=True),
