@@ -11,6 +11,7 @@ from txstorm.errors import ConfigError
         ("storm.messaging.netty.max.retries", "storm.messaging.netty.max_retries"),
         ("storm.messaging.netty.min.sleep.ms", "storm.messaging.netty.min_wait_ms"),
         ("topology.max.spout.pendng", "topology.max.spout.pending"),
+        ("opology.worker", "topology.workers"),
         ("TOPOLOGY_WORKERS", "topology.workers"),
         ("txstorm.insecure", "txstorm.messaging.insecure"),
     ],

@@ -234,11 +234,7 @@ _STORM_LOOKALIKES = {"topology.disruptor.batch.timeout.millis"}
 def _refuse_near_miss(key: object) -> None:
     if not isinstance(key, str):
         raise ConfigError(f"the configuration key {key!r} is not text: put it in quotes")
-    words = _words(key)
-    if key.startswith("txstorm."):
-        near = get_close_matches(words, _KEY_BY_WORDS, n=1, cutoff=0)
-    else:  # A slip leaves one end whole, and comparing with fewer keys is quicker.
-        alike = [ours for ours in _KEY_BY_WORDS if ours[:3] == words[:3] or ours[-3:] == words[-3:]]
-        near = get_close_matches(words, alike, n=1, cutoff=_NEAR_MISS)
+    ours = key.startswith("txstorm.")
+    near = get_close_matches(_words(key), _KEY_BY_WORDS, n=1, cutoff=0 if ours else _NEAR_MISS)
     if near:
         raise ConfigError(f"{key!r} is not a setting: did you mean {_KEY_BY_WORDS[near[0]]}?")
