@@ -43,6 +43,7 @@ class _Adapter(Component):
     __wrapped__: ClassVar[type[Any]]
     at: ClassVar[Surroundings]
 
+    _expects_timeouts = True  # Code written for Storm may never ack a tuple, to have it replayed.
     legacy: Any = None
     _muted = ""  # A command to ignore.
 

@@ -55,10 +55,7 @@ def _activity_while_awaiting(executor: AsyncExecutor) -> Activity:
 
 
 def _is_window_full(executor: Executor) -> bool:
-    if not (isinstance(executor, SpoutExecutor) and executor.active):
-        return False
-    unfinished = [task for task in executor.tasks.values() if not task.finished]
-    return any(task.pending >= executor.max_pending(task) for task in unfinished)
+    return isinstance(executor, SpoutExecutor) and executor.is_at_limit()
 
 
 def holds_the_reactor(executor: Executor) -> bool:

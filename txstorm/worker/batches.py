@@ -138,7 +138,7 @@ class BatchingExecutor(BoltExecutor):
 
     def process_waiting(self, task: BatchingTask) -> None:
         while task.waiting and not self.stopping:
-            batch = task.waiting.popleft()
+            self.current_task, batch = task, task.waiting.popleft()
             with self.settling(task, batch):
                 result = task.instance.process_batch(batch.key, list(batch.tups))
                 refuse_awaitable(result, "process_batch")

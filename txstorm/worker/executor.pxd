@@ -6,6 +6,7 @@ from txstorm.worker.task cimport Task
 
 cdef class Executor:
     cdef readonly object runtime, queue, tasks, component, name
+    cdef public object current_task
     cdef public bint initialized, stopping
 
     cpdef double step(self)

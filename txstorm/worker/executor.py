@@ -28,6 +28,8 @@ class Executor:
         self.name = f"{self.component.name!r} (task {min(tasks)})"
         self.initialized = False
         self.stopping = False
+        self.current_task: Task | None = None
+        """The task that was called last. While the executor is stuck, this is the one at fault."""
 
     def step(self) -> float:
         """Do some work, and return how many seconds may pass if the bell does not ring."""
@@ -51,6 +53,7 @@ class Executor:
 
     def initialize(self) -> None:
         for task in self.tasks.values():
+            self.current_task = task
             try:
                 instance = task.make_instance()
                 refuse_awaitable(instance.initialize(*task.surroundings()), "initialize")
@@ -69,7 +72,7 @@ class Executor:
         count = min(lane.waiting(), limit)
         if count == 0 or self.stopping:
             return False
-        task = self.tasks[lane.task]
+        self.current_task = task = self.tasks[lane.task]
         deadline = self.runtime.now() + _TIME_SLICE
         for done in range(1, count + 1):
             tup = lane.take()
@@ -86,6 +89,7 @@ class Executor:
 
     def pump(self, task: SpoutTask, max_pending: int) -> bool:
         """Call a spout's `next_tuple` for one batch, and say whether it has run dry."""
+        self.current_task = task
         deadline = self.runtime.now() + _TIME_SLICE
         for done in range(1, MAX_BATCH + 1):
             emits = task.emits
@@ -110,6 +114,7 @@ class Executor:
         raise error
 
     def call(self, task: Task, method: str, *arguments: object, vital: bool = False) -> None:
+        self.current_task = task
         try:
             refuse_awaitable(getattr(task.instance, method)(*arguments), method)
         except Exception as error:

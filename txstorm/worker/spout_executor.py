@@ -71,6 +71,11 @@ class SpoutExecutor(Executor):
     def max_pending(self, task: SpoutTask) -> int:
         return self._max_pending or self._windows[task].size
 
+    def is_at_limit(self) -> bool:
+        """Whether the pending limit keeps any task from emitting."""
+        unfinished = [task for task in self.tasks.values() if not task.finished]
+        return self.active and any(task.pending >= self.max_pending(task) for task in unfinished)
+
     def update_window(self, task: SpoutTask) -> None:
         if self._windows:
             self._windows[task].update()
