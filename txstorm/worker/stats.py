@@ -28,6 +28,10 @@ class ComponentStats(msgspec.Struct):
     timed_out: int = 0  # These are among the failed.
     lost: int = 0  # Spout tuples that failed for good.
     unreplayed: int = 0  # Those that failed, and that the spout may yet emit again.
+    replayed: int = 0  # Replays, and failed attempts that had emitted: either may repeat work.
+    dismissed: int = 0  # Failed tuples that the spout says it has dealt with.
+    retried: int = 0  # Further attempts that a bolt made at its tuples.
+    dead_lettered: int = 0
     latency_total: float = 0  # Seconds in `process`, or from a spout's emit to its ack.
     latency_samples: int = 0
 
