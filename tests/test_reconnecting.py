@@ -1,4 +1,5 @@
 from itertools import pairwise
+from unittest.mock import patch
 
 from twisted.internet.defer import Deferred
 from twisted.internet.task import Clock
@@ -64,6 +65,18 @@ class ReconnectingTests(SynchronousTestCase):
             self.clock.advance(seconds)
             link.callback(None)
             assert len(client.attempts) == before + at_once
+
+    def test_an_attempt_that_hung_is_followed_by_the_shortest_wait(self):
+        client = Client(self.clock, {})
+        self.run_for(20)
+        answer = Deferred()
+        with patch.object(client, "attempt", lambda: answer):
+            self.run_for(1)
+        assert not client.is_backing_off
+        self.clock.advance(10)
+        answer.callback("timed out")
+        assert client.is_backing_off
+        assert self.clock.calls[0].getTime() - self.clock.seconds() < 0.11
 
     def test_it_gives_up_after_max_retries(self):
         for retries in 0, 2:

@@ -176,3 +176,13 @@ class IExplainingClient(Interface):
         """The latest loss of a link, or failure to make one. Those from before the first link are
         forgotten once it is up. The cause is shown to anyone who watches, so it holds no secret."""
     )
+
+
+class IRetryingClient(Interface):
+    """Optional: a client that can tell the wait between attempts from an attempt that hangs.
+
+    A worker dials a second client beside one whose attempt hangs. It leaves alone a client that is
+    backing off, and so also any that is CONNECTING and does not provide this.
+    """
+
+    is_backing_off: bool = Attribute("Whether an attempt has failed, and the next has not begun.")

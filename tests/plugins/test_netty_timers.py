@@ -40,10 +40,10 @@ def test_storms_backoff_vectors(case):
         assert storm_wait_range(settings, failures) == (least, most)
 
 
-def test_backoff_follows_storm_but_keeps_its_jitter_at_the_cap():
+def test_backoff_follows_storm_but_keeps_its_jitter_and_stops_short_of_the_longest_wait():
     attempts = (1, 7, 8, 10_000)
-    assert [backoff(Settings(), each, min) for each in attempts] == [0.102, 0.228, 0.32, 0.9]
-    assert [backoff(Settings(), each, max) for each in attempts] == [0.103, 0.355, 0.356, 1]
+    assert [backoff(Settings(), each, min) for each in attempts] == [0.102, 0.228, 0.32, 0.697]
+    assert [backoff(Settings(), each, max) for each in attempts] == [0.103, 0.355, 0.356, 0.775]
 
 
 class FakeReactorTests(FakeReactorTestCase):

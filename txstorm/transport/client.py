@@ -102,8 +102,12 @@ class BaseClient(BaseConnection):
         self.note_failure(cause)
         self._unsent = self._buffer.clear()
         reason = f"{self} gave up with {self._unsent} messages unsent: {cause}"
-        self._log.error("{reason}", reason=reason, unsent=self._unsent)
+        if self._giving_up_is_news() or self._unsent:
+            self._log.error("{reason}", reason=reason, unsent=self._unsent)
         self._close(reason)
+
+    def _giving_up_is_news(self) -> bool:
+        return True
 
     def send(self, task: int, message: bytes) -> None:
         self.send_batch((TaskMessage(task, message),))

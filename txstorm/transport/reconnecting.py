@@ -6,14 +6,17 @@ from typing import Any
 from twisted.internet.defer import CancelledError, Deferred
 from twisted.internet.task import deferLater
 from twisted.python.failure import Failure
+from zope.interface import implementer
 
 from txstorm.config import KEYS, Settings
 from txstorm.errors import TransportError
+from txstorm.interfaces import IRetryingClient
 from txstorm.transport.client import BaseClient
 from txstorm.transport.retry import backoff, log_of
 from txstorm.transport.waiters import Waiters
 
 
+@implementer(IRetryingClient)
 class ReconnectingClient(BaseClient):
     """Calls `attempt` until it is closed, starting in `__init__`, and backs off between calls.
 
@@ -23,6 +26,7 @@ class ReconnectingClient(BaseClient):
 
     def __init__(self, settings: Settings, reactor: Any, host: str, port: int) -> None:
         super().__init__(settings, reactor, host, port)
+        self.is_backing_off = False
         self._peer_log = log_of(reactor, host, port)
         self._peer_log.client_made()
         self._awaiting_fault: Waiters[str] = Waiters()
@@ -64,7 +68,7 @@ class ReconnectingClient(BaseClient):
         """Return why it gave up, unless it was closed."""
         settings, failures = self.settings, 0
         while not self.closed:
-            self._linked_at = None
+            self.is_backing_off, self._linked_at, began = False, None, self.reactor.seconds()
             try:
                 cause, urgent = await self.attempt(), False
             except Exception as error:
@@ -72,7 +76,8 @@ class ReconnectingClient(BaseClient):
             if self.closed:
                 break
             self.note_failure(cause)
-            healthy = self._link_lasted()
+            # A server that accepts and then closes is backed off from, like one that refuses.
+            healthy = self._linked_at is not None and self._has_lasted(self._linked_at)
             failures = 0 if healthy else failures + 1
             if settings.max_retries is not None and failures > settings.max_retries:
                 return f"{cause} ({KEYS['max_retries']} is {settings.max_retries})"
@@ -81,13 +86,16 @@ class ReconnectingClient(BaseClient):
             )
             self._awaiting_fault.fire_all(cause)
             if failures and not self.closed:
-                await deferLater(self.reactor, backoff(settings, failures))
+                self.is_backing_off = True
+                step = 1 if self._has_lasted(began) else failures  # One that hung has waited.
+                await deferLater(self.reactor, backoff(settings, step))
         return None
 
-    def _link_lasted(self) -> bool:
-        """A server that accepts and then closes is backed off from, like one that refuses."""
-        since, enough = self._linked_at, self.settings.max_wait_ms / 1000
-        return since is not None and self.reactor.seconds() - since >= enough
+    def _has_lasted(self, since: float) -> bool:
+        return self.reactor.seconds() - since >= self.settings.max_wait_ms / 1000
+
+    def _giving_up_is_news(self) -> bool:
+        return self._peer_log.may_report_giving_up()
 
     def _stop(self, cause: object) -> None:
         self._stopped.callback(None)

@@ -34,7 +34,9 @@ def backoff(
 ) -> float:
     """Return the seconds to wait, on Storm's curve."""
     least, most = storm_wait_range(settings, failures)
-    if least == most:  # Storm stops jittering here, which would let clients retry in step.
+    # The curve stops short, so that the handshakes too fit within the longest wait.
+    most = min(most, (settings.min_wait_ms + 3 * settings.max_wait_ms) // 4)
+    if least >= most:  # Storm stops jittering here, which would let clients retry in step.
         least = max(settings.min_wait_ms, most * 9 // 10)
     return draw(least, most) / 1000
 
@@ -93,6 +95,10 @@ class PeerLog:
                 repeats=self._news.repeats(None),
             )
         self._cause = cause
+
+    def may_report_giving_up(self) -> bool:
+        """A worker replaces a client that has given up, and the next may well give up too."""
+        return self._warnings.allows("giving up")
 
     def report_unreadable(self, fault: Exception) -> None:
         if not self._warned_of_reports:

@@ -7,7 +7,6 @@ BEAT_INTERVAL = 0.1
 PATIENCE = 5  # Beats without an answer, after which the connection may be half-open.
 HURRIED_PATIENCE = 2  # If the other direction is known to be in trouble.
 MAX_DOUBLINGS = 7
-REDIAL_BEATS = 3  # Between spares, for as long as the silence lasts.
 IDLE_BEATS = 20  # Between heartbeats, when there is nothing else to say.
 
 
@@ -26,7 +25,7 @@ class Contact:
         self._awaited = 1
         self._doubted = 0
         self._idle = 0
-        self._next_spare = PATIENCE
+        self._patience = PATIENCE
         self._switched_at = 0
         self._fruitless_switches = 0
 
@@ -38,6 +37,11 @@ class Contact:
     def is_in_doubt(self) -> bool:
         """Whether the process that last answered may be gone."""
         return self.heard < self._doubted
+
+    @property
+    def is_overdue(self) -> bool:
+        """Whether the connection in use has owed an answer for so long that it may be dead."""
+        return self.silence >= self._patience
 
     def next_number(self) -> int:
         self.sent += 1
@@ -59,19 +63,16 @@ class Contact:
         """The peer has gone unanswered, and an outage often breaks both directions."""
         self.await_receipt()
         if self.silence < HURRIED_PATIENCE and not self._fruitless_switches:
-            self._next_spare = HURRIED_PATIENCE
+            self._patience = HURRIED_PATIENCE
 
-    def beat(self) -> bool:
-        """Say whether it is time to dial a spare."""
+    def beat(self) -> None:
         self._idle += 1
         if self.awaits_receipt:
             self.silence += 1
         elif self._idle >= IDLE_BEATS:
             self.await_receipt()
-        if self.silence < self._next_spare:
-            return False
-        self._next_spare = self.silence + REDIAL_BEATS
-        return True
+        if self.is_overdue:
+            self.doubt()
 
     def note_receipt(self, number: int, *, switched: bool) -> None:
         """Take a receipt on the connection in use, which may have only now `switched` in."""
@@ -87,4 +88,4 @@ class Contact:
         """The connection works, though it may be too busy to answer."""
         self.silence = 0
         # A spare overtakes one huge run on a slow path too, so each switch in a row waits longer.
-        self._next_spare = PATIENCE << min(max(0, self._fruitless_switches - 1), MAX_DOUBLINGS)
+        self._patience = PATIENCE << min(max(0, self._fruitless_switches - 1), MAX_DOUBLINGS)

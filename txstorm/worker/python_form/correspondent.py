@@ -31,7 +31,7 @@ class Correspondent(Destination):
         self._clock = clock
         self._us = Sender(str(us), secrets.randbits(62) + 1, runtime.layout.fingerprint)
         self._contact = Contact()
-        self._spares = Spares()
+        self._spares = Spares(runtime.layout.settings, dial)
         self._link = 0  # The number of the connection in use.
         self._heard_number = self._heard_link = 0  # Of its latest envelope.
         self._receipt = Receipt(0, 0, 0, False)  # Ours, for its envelopes.
@@ -69,9 +69,8 @@ class Correspondent(Destination):
 
     def beat(self) -> None:
         contact = self._contact
-        if contact.beat():
-            contact.doubt()
-            self._spares.add(self.dial())
+        contact.beat()
+        self._spares.beat(self.connection, wanted=contact.is_overdue)
         self._renew_receipt()
         self._envelope_due |= self._owes_receipt or contact.awaits_receipt
         self._owes_receipt = False
