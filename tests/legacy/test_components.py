@@ -256,7 +256,7 @@ def test_a_batch_that_raises_fails_alone(load, rig, printed, base):
 
 @pytest.mark.parametrize("base", ["BatchingBolt", "TicklessBatchingBolt"])
 @pytest.mark.parametrize("limit", ["max_held = 2", "max_held_bytes = 1500"])
-def test_full_batches_are_processed_early(load, rig, printed, caplog, base, limit):
+def test_full_batches_are_processed_early(load, rig, printed, base, limit):
     step = f"""
         class Step({base}):
             {limit}
@@ -267,7 +267,7 @@ def test_full_batches_are_processed_early(load, rig, printed, caplog, base, limi
     assert sorted(printed()) == ["2", "2", "ack 0", "ack 1", "ack 2", "ack 3"]
     rig.advance(3)
     assert printed() == ["1", "ack 4"]
-    assert caplog.text.count("Processing batches early") == 1
+    assert rig.log.count("Processing batches early") == 1
 
 
 def test_copied_ids_are_forgotten_by_weight(load, rig, printed, monkeypatch):
@@ -305,12 +305,19 @@ def test_java_and_streamparse_run_specs(load):
         ("JavaBolt.spec(serialized_java=b'1', inputs=s)", "give its full_class_name"),
         ("Show.spec(inputs={s: Grouping.custom_object('a.B', [])})", "which is Java code"),
         ("Show.spec(inputs=s, par={'prod': 2})", "depends on the environment"),
+        ("ShellBolt.spec(command='streamparse_run', script='job.Own', inputs=s)", "overrides run"),
         ("__import__('txstorm').Bolt.spec()", "b is txstorm's"),
     ],
 )
 def test_what_cannot_run_is_refused(load, spec, complaint):
     with pytest.raises(TopologyError, match=complaint):
-        load(f"class Job(Topology):\n    s = Rows.spec()\n    b = {spec}")
+        load(f"""
+            class Own(Show):
+                def run(self): ...
+            class Job(Topology):
+                s = Rows.spec()
+                b = {spec}
+        """)
 
 
 def test_a_streamparse_spec_in_our_topology_is_refused(load):

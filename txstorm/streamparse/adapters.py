@@ -1,7 +1,6 @@
 """Ordinary spouts and bolts that each hold a streamparse one, and play the JVM's part for it."""
 
 import logging
-import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
@@ -11,11 +10,12 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import pystorm
-from twisted.logger import Logger
+from twisted.logger import Logger, LogLevel
 
 from txstorm.config import MIB
 from txstorm.errors import EmitError
 from txstorm.streamparse.handshake import storm_conf
+from txstorm.streamparse.modules import Originals
 from txstorm.streamparse.pipe import Message, Pipe, through_json
 from txstorm.streamparse.tenancy import Tenant
 from txstorm.topology import BatchingBolt, Bolt, Spout, TicklessBatchingBolt, TopologyContext, Tuple
@@ -25,7 +25,7 @@ from txstorm.topology.components import Component
 MAX_HELD = 100_000
 MAX_HELD_BYTES = 128 * MIB
 
-_LEVELS = logging.DEBUG, logging.DEBUG, logging.INFO, logging.WARNING, logging.ERROR
+_LEVELS = LogLevel.debug, LogLevel.debug, LogLevel.info, LogLevel.warn, LogLevel.error
 
 _log = Logger("txstorm.streamparse")  # Storm's UI shows its errors.
 
@@ -33,7 +33,7 @@ _log = Logger("txstorm.streamparse")  # Storm's UI shows its errors.
 class Surroundings(NamedTuple):
     """What the tasks of one component need to know of their project and topology."""
 
-    root: Path
+    originals: Originals
     working_folder: Path | None
     config: dict[str, Any]
     streams: dict[str, Any]
@@ -46,46 +46,61 @@ class _Adapter(Component):
     _expects_timeouts = True  # Code written for Storm may never ack a tuple, to have it replayed.
     legacy: Any = None
     _muted = ""  # A command to ignore.
+    _shows_debug = False
 
     def initialize(self, conf: dict[str, Any], context: TopologyContext) -> None:
-        if self.at.working_folder:
-            os.chdir(self.at.working_folder)
-        self._tenant = Tenant(self.at.root, self.logger)
-        with self._tenant:
-            self._start(storm_conf(conf | self.at.config), deepcopy({**context, **self.at.streams}))
+        self._log = Logger(self.logger.name)
+        self._tenant = Tenant(self.at.originals, self.at.working_folder, self._log)
+        handshake = storm_conf(conf | self.at.config), deepcopy({**context, **self.at.streams})
+        try:
+            self._tenant.run(self._start, self._tenant.import_class(self.__wrapped__), *handshake)
+        except BaseException:
+            self._tenant.leave()  # The worker will not call `cleanup`.
+            raise
 
-    def _start(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
-        legacy = self.legacy = _construct(self._tenant.own_version_of(self.__wrapped__))
+    def _start(self, cls: Any, conf: dict[str, Any], context: dict[str, Any]) -> None:
+        legacy = self.legacy = _construct(cls)
         legacy.serializer.send_message = self._obey
         self._send = legacy.serializer.incoming.append
-        self._muted = "log"  # It announces a handler that is never added.
-        legacy._setup_component(conf | {"pystorm.log.path": None}, context)
-        self._muted = ""
-        self.logger.setLevel(legacy.logger.level)
-        legacy.storm_conf, legacy.logger = conf, self.logger
-        if conf.get("pystorm.log.path"):
-            self._tenant.log_to_file(conf, self.component_name, self.task_id)
+        self._set_up_logging(conf, context)
+        legacy.storm_conf = conf
         legacy.initialize(conf, context)
 
+    def _set_up_logging(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
+        """pystorm logs to a file or else to Storm. Here the worker's log has the lines anyway."""
+        if conf.get("pystorm.log.path"):
+            try:
+                self.legacy._setup_component(conf, context)
+            except OSError as error:  # As when a cluster's environment is run on a laptop.
+                self._log.warn("Keeping no log file: {error}", error=error)
+        self._muted = "log"  # It announces its handler.
+        self.legacy._setup_component(conf | {"pystorm.log.path": None}, context)
+        self._muted = ""
+        logging.root.handlers[-1].setFormatter(_Formatter(self.legacy.logger.name))
+        self._shows_debug = self.legacy.logger.level <= logging.DEBUG
+
     def cleanup(self) -> None:
-        self._tenant.leave()
+        try:
+            self._tenant.terminate()
+        finally:
+            self._tenant.leave()
 
     def _deliver(self, message: Message) -> None:
         self._send(message)
         self._call(self.legacy._run)
 
     def _call(self, method: Callable[[], object]) -> None:
-        with self._tenant:
+        try:
+            self._tenant.run(method)
+        except Exception as error:
+            self.exit_on_exception = self.legacy.exit_on_exception
+            self._muted = "error"  # The worker reports it.
             try:
-                method()
-            except Exception as error:
-                self.exit_on_exception = self.legacy.exit_on_exception
-                self._muted = "error"  # The worker reports it.
-                try:
-                    self.legacy._handle_run_exception(error)  # Fails what `auto_fail` says to.
-                finally:
-                    self._muted = ""
-                raise
+                # This fails what `auto_fail` says to.
+                self._tenant.run(self.legacy._handle_run_exception, error)
+            finally:
+                self._muted = ""
+            raise
 
     def _obey(self, message: Message) -> None:
         match message["command"]:
@@ -98,8 +113,8 @@ class _Adapter(Component):
             case "log":
                 # As in Storm, `pystorm.log.level` does not hold back what `log` is given.
                 level = _LEVELS[message["level"]]
-                if level >= min(logging.INFO, self.logger.level):
-                    self.logger._log(level, message["msg"], ())
+                if level is not LogLevel.debug or self._shows_debug:
+                    self._log.emit(level, "{text}", text=message["msg"])
             case "error":
                 _log.error(
                     "{component!r} (task {task}) reports: {text}",
@@ -108,12 +123,25 @@ class _Adapter(Component):
                     text=message["msg"].rstrip(),
                 )
             case "metrics":
-                self.logger.debug("metric %r: %r", message["name"], message["params"])
+                if self._shows_debug:
+                    self._log.debug("metric {name!r}: {params!r}", **message)
             case command:
                 raise EmitError(f"{self.component_name!r} sent the unknown command {command!r}")
 
     def _emit(self, values: list[Any], message: Message) -> list[int] | None:
         raise NotImplementedError
+
+
+class _Formatter(logging.Formatter):
+    """The worker's log has the time and the task, so a line needs only another logger's name."""
+
+    def __init__(self, own_logger: str) -> None:
+        super().__init__()
+        self._own_logger = own_logger
+
+    def format(self, record: logging.LogRecord) -> str:
+        text = super().format(record)
+        return text if record.name == self._own_logger else f"{record.name}: {text}"
 
 
 def _construct(cls: Any) -> Any:
@@ -249,11 +277,11 @@ class BatchingAdapter(BoltAdapter, BatchingBolt):
     def _process_early(self) -> None:
         if not self._has_warned:
             self._has_warned = True
-            self.logger.warning(
-                "Processing batches early, at %d tuples of %d bytes: batch more often, or give the "
-                "class a larger max_held and max_held_bytes",
-                self._held,
-                self._held_weight,
+            self._log.warn(
+                "Processing batches early, at {count} tuples of {size} bytes: batch more often, or "
+                "give the class a larger max_held and max_held_bytes",
+                count=self._held,
+                size=self._held_weight,
             )
         self.process_batches()
 

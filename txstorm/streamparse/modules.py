@@ -1,75 +1,57 @@
 """Gives a task its own copy of the project's modules, as its own process once did.
 
-Otherwise the tasks in a worker would share every global and class attribute.
+The worker imports the project once, to read the topology. Those modules are the originals: their
+top level ran on another thread and in another folder, and every task would share their globals.
+So each task runs the top level again, in modules whose `import` statements find each other.
+Only the originals are in `sys.modules`, where they lead a task on to its copies.
 """
 
+import atexit
 import builtins
 import sys
 import sysconfig
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar, copy_context
+from functools import partial
+from importlib import import_module
 from importlib.machinery import SourceFileLoader
-from importlib.util import resolve_name
+from importlib.util import find_spec, module_from_spec, resolve_name
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-_NEVER = "__main__", "twisted", "txstorm"  # Their checkout may be within the project.
+# Their checkout may be within the project.
+_NEVER = "__main__", "pystorm", "streamparse", "twisted", "txstorm"
 _IDENTITY = "__file__", "__loader__", "__package__", "__path__", "__spec__"
+_UNRUN = "__txstorm_unrun__"  # Marks an original that only tasks have imported.
+
+in_use: ContextVar["ModuleCopies | None"] = ContextVar("module copies", default=None)
+"""The copies that belong to the running task."""
+importing_library = ContextVar("importing a library", default=False)
 
 
-class _InUse(threading.local):
-    copies: "ModuleCopies | None" = None
-
-
-in_use = _InUse()
-"""The copies that belong to the task that this thread is running."""
-
-
-class ModuleCopies:
-    """The copies import each other. Whatever is outside `root`, or installed there, is shared."""
+class Originals:
+    """The project's modules: those in `packages`, and those under `root` but not installed."""
 
     def __init__(self, root: Path) -> None:
+        self.context = copy_context()
+        """What their import left in context variables, such as `decimal`'s rounding."""
+        self.packages: set[str] = set()
+        """Those that define components, wherever they are installed."""
         self._root = root
-        self._modules: dict[str, Any] = {}
-        self._builtins = {**vars(builtins), "__import__": self._import}
-        self._lock = threading.RLock()
+        self._claimed = threading.Lock()
+        atexit.register(self.cancel_exit_handlers)  # For a process with no task, as the launcher.
 
-    def load(self, name: str) -> Any:
-        """This task's version of a module that has been imported."""
-        with self._lock:
-            if name not in self._modules:
-                if (package := name.rpartition(".")[0]) in sys.modules:
-                    self.load(package)
-                if name not in self._modules:  # Its package may have imported it.
-                    self._copy(name)
-            return self._modules[name]
-
-    def _copy(self, name: str) -> None:
-        original = sys.modules[name]
-        is_ours = self._is_the_projects(name, original)
-        module = self._modules[name] = ModuleType(name) if is_ours else original
-        package, _, child = name.rpartition(".")
-        if self._modules.get(package) is not sys.modules.get(package):
-            setattr(self._modules[package], child, module)
-        if is_ours:
-            original.__class__ = _Original
-            identity = {key: value for key, value in vars(original).items() if key in _IDENTITY}
-            vars(module).update(identity, __builtins__=self._builtins)
-            try:
-                if module.__file__:
-                    SourceFileLoader(name, module.__file__).exec_module(module)
-            except BaseException:
-                del self._modules[name]
-                raise
-
-    def _is_the_projects(self, name: str, module: object) -> bool:
-        if type(module) not in (ModuleType, _Original) or name.partition(".")[0] in _NEVER:
+    def include(self, name: str, module: object) -> bool:
+        package = name.partition(".")[0]
+        if type(module) not in (ModuleType, _Original) or package in _NEVER:
             return False
         file = getattr(module, "__file__", None)
         places = [file] if file else getattr(module, "__path__", ())  # A namespace has no file.
-        return (not file or file.endswith(".py")) and any(map(self._holds, map(Path, places)))
+        if file and not file.endswith(".py"):
+            return False
+        return package in self.packages or any(map(self._holds, map(Path, places)))
 
     def _holds(self, path: Path) -> bool:
         return (
@@ -77,6 +59,90 @@ class ModuleCopies:
             and not path.is_relative_to(sysconfig.get_path("stdlib"))
             and {"site-packages", "dist-packages"}.isdisjoint(path.relative_to(self._root).parts)
         )
+
+    def claim(self) -> bool:
+        """Take the originals for a task that cannot have copies. Only the first caller may."""
+        return self._claimed.acquire(blocking=False)
+
+    def cancel_exit_handlers(self) -> None:
+        """An original's handler would save its empty state over what a task has just saved."""
+        if not self._claimed.locked():
+            atexit.unregister(_AnyFunctionOf(self))  # type: ignore[arg-type]
+
+
+class _AnyFunctionOf:
+    """`atexit` cannot list its handlers, but unregisters all that equal its argument."""
+
+    __hash__ = None  # type: ignore[assignment]
+
+    def __init__(self, originals: Originals) -> None:
+        self._originals = originals
+
+    def __eq__(self, handler: object) -> bool:
+        function = handler.func if isinstance(handler, partial) else handler
+        name = getattr(function, "__module__", None) or ""
+        return self._originals.include(name, sys.modules.get(name))
+
+
+class ModuleCopies:
+    """One task's modules. Libraries are shared, unless `stand_ins` has a module of that name."""
+
+    def __init__(self, originals: Originals, stand_ins: Mapping[str, Any]) -> None:
+        self.modules = dict(stand_ins)
+        self._originals = originals
+        self._libraries: set[str] = set()
+        self._builtins = {**vars(builtins), "__import__": self._import}
+        self._lock = threading.RLock()
+
+    def load(self, name: str) -> Any:
+        """Import a module for this task."""
+        if name not in self._libraries:
+            with self._lock:
+                if name in self.modules or self._copy(name):
+                    return self.modules[name]
+        module = _for_all_tasks(import_module, name)
+        self._libraries.add(name)
+        return module
+
+    def _copy(self, name: str) -> bool:
+        """Copy a module if it is the project's, and say whether it is."""
+        package, _, child = name.rpartition(".")
+        if package:
+            self.load(package)
+            if package not in self.modules:
+                return False
+            if name in self.modules:  # Its package has imported it.
+                return True
+        original = sys.modules.get(name) or self._find(name)
+        if not self._originals.include(name, original):
+            if package:  # Such as an extension module.
+                setattr(self.modules[package], child, _for_all_tasks(import_module, name))
+            return False
+        assert original is not None
+        original.__class__ = _Original
+        identity = {key: getattr(original, key) for key in _IDENTITY if hasattr(original, key)}
+        module = self.modules[name] = ModuleType(name)
+        vars(module).update(identity, __builtins__=self._builtins)
+        try:
+            _run_top_level(module)
+        except BaseException:
+            del self.modules[name]
+            raise
+        if package:
+            setattr(self.modules[package], child, module)
+        return True
+
+    def _find(self, name: str) -> ModuleType | None:
+        """Make an original for a module that nothing has imported, without running it."""
+        spec = find_spec(name)
+        if spec is None or not (spec.origin is None or isinstance(spec.loader, SourceFileLoader)):
+            return None
+        module = module_from_spec(spec)
+        if not self._originals.include(name, module):
+            return None
+        module.__class__ = _Original
+        setattr(module, _UNRUN, True)
+        return sys.modules.setdefault(name, module)
 
     def _import(
         self,
@@ -86,38 +152,64 @@ class ModuleCopies:
         fromlist: Sequence[str] | None = (),
         level: int = 0,
     ) -> Any:
-        with _using(None):
-            found = builtins.__import__(name, globals, locals, fromlist, level)
         name = resolve_name("." * level + name, (globals or {}).get("__package__"))
         module = self.load(name)
         if not fromlist:
             return self.load(name.partition(".")[0])
-        if module is not found:
-            for child in getattr(module, "__all__", ()) if "*" in fromlist else fromlist:
-                if f"{name}.{child}" in sys.modules and not hasattr(module, child):
-                    self.load(f"{name}.{child}")
+        if name not in self.modules:
+            return _for_all_tasks(builtins.__import__, name, None, None, fromlist)
+        for child in getattr(module, "__all__", ()) if "*" in fromlist else fromlist:
+            if hasattr(module, "__path__") and not hasattr(module, child):
+                self._load_child(module, child)
         return module
 
+    def _load_child(self, package: ModuleType, child: str) -> None:
+        name = f"{package.__name__}.{child}"
+        try:
+            setattr(package, child, self.load(name))  # In a circular import it is not yet set.
+        except ModuleNotFoundError as error:
+            if error.name != name:  # Otherwise the `import` statement gives the usual error.
+                raise
 
-@contextmanager
-def _using(copies: ModuleCopies | None) -> Iterator[None]:
-    before, in_use.copies = in_use.copies, copies
+
+def _for_all_tasks(importer: Callable[..., Any], *arguments: Any) -> Any:
+    """A library is imported only once, so what it sets up must belong to no task."""
+    copies, flag = in_use.set(None), importing_library.set(True)
     try:
-        yield
+        return importer(*arguments)
     finally:
-        in_use.copies = before
+        in_use.reset(copies)
+        importing_library.reset(flag)
+
+
+def _run_top_level(module: ModuleType) -> None:
+    if file := getattr(module, "__file__", None):
+        SourceFileLoader(module.__name__, file).exec_module(module)
+
+
+def import_module_for_task(name: str, package: str | None = None) -> Any:
+    """Replaces `importlib.import_module`."""
+    copies = in_use.get()
+    return copies.load(resolve_name(name, package)) if copies else import_module(name, package)
 
 
 class _Original(ModuleType):
-    """pickle and importlib find modules in `sys.modules`. This leads them on to the task's copy."""
+    """pickle and typing find modules in `sys.modules`. This leads them on to the task's copy."""
 
     def __getattribute__(self, name: str) -> Any:
-        if in_use.copies is None or name.startswith("__"):
-            return super().__getattribute__(name)
-        return getattr(in_use.copies.load(self.__name__), name)
+        copies = in_use.get()
+        is_content = not name.startswith("__") or name == "__all__"
+        if copies and is_content:
+            return getattr(copies.load(self.__name__), name)
+        if copies and name == "__dict__" and self.__name__ in copies.modules:
+            return vars(copies.modules[self.__name__])
+        if is_content and vars(self).pop(_UNRUN, False):
+            _run_top_level(self)
+        return super().__getattribute__(name)
 
     def __setattr__(self, name: str, value: object) -> None:
-        if in_use.copies is None or name.startswith("__") or isinstance(value, ModuleType):
+        copies = in_use.get()
+        if copies is None or name.startswith("__") or isinstance(value, ModuleType):
             super().__setattr__(name, value)
         else:
-            setattr(in_use.copies.load(self.__name__), name, value)
+            setattr(copies.load(self.__name__), name, value)

@@ -1,137 +1,193 @@
-"""Lets tasks that were written to own a process share one: its modules, signals and logging."""
+"""Lets tasks that were written to own a process share one.
 
-import logging
+Each task's code runs in a `contextvars.Context` of its own, which names its `Tenant`, its modules
+and its logging. The standard library's process-wide functions are replaced by ones that look there.
+"""
+
+import asyncio
+import ctypes
+import importlib
+import os
 import signal
 import sys
 import threading
-from contextlib import suppress
-from functools import cache
-from itertools import count
-from logging.handlers import RotatingFileHandler
-from os import getpid
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from contextvars import Context, ContextVar
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, TypeVar
 
-from pystorm.component import StormHandler
+from twisted.logger import Logger
 
-from txstorm.streamparse import modules
+from txstorm.streamparse import logs, modules
 
-_arrivals = count()
-_set_signal = signal.signal
-_add_handler = logging.Logger.addHandler
-_adding = threading.Lock()
+_CLONE_FS = 0x200
+_UNSET = object()
 
+T = TypeVar("T")
 
-class _Running(threading.local):
-    tenant: "Tenant | None" = None
-
-
-_running = _Running()
+_running: ContextVar["Tenant | None"] = ContextVar("tenant", default=None)
+_installing = threading.Lock()
 
 
 class Tenant:
-    """One task's share of the process. The task's code runs inside `with` it."""
+    """One task's share of the process. It is made, used and left on the task's thread."""
 
-    def __init__(self, root: Path, logger: logging.Logger) -> None:
-        _share_process()
-        # The first has the modules that are imported already, so a task that is alone copies none.
-        self._copies = modules.ModuleCopies(root) if next(_arrivals) else None
-        self._logger = logger
-        self._log_file: logging.Handler | None = None
+    def __init__(self, originals: modules.Originals, folder: Path | None, log: Logger) -> None:
+        with _installing:
+            _share_process()
+        _enter_folder(folder)
+        self.pid, self.thread = os.getpid(), threading.get_ident()
+        self._originals = originals
+        self._log = log
+        self._start_afresh(has_copies=True)
+
+    def _start_afresh(self, has_copies: bool) -> None:
         self.signal_handlers: dict[int, Any] = {}
-        self.log_handlers: set[logging.Handler] = set()
+        self.event_loop: Any = _UNSET
+        self._exit_handlers: list[partial[None]] = []
+        # Only the project's `atexit` is replaced: a library's handler may serve every task.
+        atexit = SimpleNamespace(register=self._register, unregister=self._unregister)
+        self._copies = modules.ModuleCopies(self._originals, {"atexit": atexit})
+        self._logging = logs.TaskLogging(self._originals if has_copies else None)
+        self._context = Context() if has_copies else self._originals.context.copy()
+        self._context.run(_belong_to, self, self._copies if has_copies else None, self._logging)
 
-    def __enter__(self) -> None:
-        _running.tenant, modules.in_use.copies = self, self._copies
+    def run(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Call the task's own code."""
+        return self._context.run(function, *arguments)
 
-    def __exit__(self, *error: object) -> None:
-        _running.tenant = modules.in_use.copies = None
-
-    def own_version_of(self, cls: type[Any]) -> Any:
-        if self._copies is None:
-            return cls
+    def import_class(self, original: type[Any]) -> Any:
+        """The task's own version of a component's class."""
         try:
-            return getattr(self._copies.load(cls.__module__), cls.__name__)
+            return getattr(self.run(self._copies.load, original.__module__), original.__name__)
         except Exception as error:
-            error.add_note(
-                "Each task imports the project's modules afresh. If that cannot be done twice in "
-                "one process, run at least as many --workers as there are tasks."
+            if not self._originals.claim():
+                error.add_note(
+                    "Each task imports the project's modules afresh. If that cannot be done twice "
+                    "in one process, run at least as many --workers as there are tasks."
+                )
+                raise
+            self._log.warn(
+                "Using the worker's import of {module}, since a second one raised {error}",
+                module=original.__module__,
+                error=repr(error),
             )
-            raise
+            self._start_afresh(has_copies=False)
+            return original
+        finally:
+            self._logging.is_importing = False
 
-    def log_to_file(self, conf: dict[str, Any], component: str, task: int) -> None:
-        """As the `pystorm.log.` settings say."""
-        name = conf.get(
-            "pystorm.log.file", "pystorm_{topology_name}_{component_name}_{task_id}_{pid}.log"
-        ).format(
-            topology_name=conf["topology.name"],
-            component_name=component,
-            task_id=task,
-            pid=getpid(),
-        )
-        try:
-            self._log_file = handler = RotatingFileHandler(
-                Path(conf["pystorm.log.path"], name),
-                maxBytes=conf.get("pystorm.log.max_bytes", 1_000_000),
-                backupCount=conf.get("pystorm.log.backup_count", 10),
-            )
-        except OSError as error:  # As when a cluster's environment is run on a laptop.
-            self._logger.warning("Keeping no log file: %s", error)
-            return
-        default_format = "%(asctime)s - %(name)s - %(levelname)s - %(message)s"
-        handler.setFormatter(logging.Formatter(conf.get("pystorm.log.format", default_format)))
-        handler.setLevel(self._logger.level)
-        handler.addFilter(lambda line: line.name == self._logger.name or _running.tenant is self)
-        _add_handler(logging.getLogger(), handler)
+    def _register(self, function: Callable[..., T], /, *arguments: Any, **options: Any) -> Any:
+        self._exit_handlers.append(partial(_call, function, arguments, options))
+        return function
+
+    def _unregister(self, function: object) -> None:
+        self._exit_handlers = [one for one in self._exit_handlers if one.args[0] != function]
 
     def leave(self) -> None:
-        """Storm ends a component's process with SIGTERM, which is its only chance to tidy up."""
-        try:
-            if callable(handler := self.signal_handlers.get(signal.SIGTERM)):
-                with self, suppress(SystemExit):
-                    handler(signal.SIGTERM, sys._getframe())
-        finally:
-            if self._log_file:
-                logging.getLogger().removeHandler(self._log_file)
-                self._log_file.close()
+        """Do what Python does as a process exits. Each step is taken even if another raises."""
+        with ExitStack() as steps:  # The last runs first.
+            steps.callback(self._originals.cancel_exit_handlers)
+            steps.callback(self.run, self._logging.close)
+            for handler in self._exit_handlers:
+                steps.callback(self.run, handler)
+
+    def terminate(self) -> None:
+        """Call the handler for SIGTERM, as Storm would, or else for SIGINT, as Ctrl-C would."""
+        for number in signal.SIGTERM, signal.SIGINT:
+            if callable(handler := self.signal_handlers.get(number)):
+                with suppress(SystemExit, KeyboardInterrupt):
+                    self.run(handler, number, sys._getframe())
+                return
+
+
+def _call(function: Callable[..., object], arguments: Any, options: Any) -> None:
+    with suppress(SystemExit):
+        function(*arguments, **options)
+
+
+def _belong_to(
+    tenant: Tenant | None, copies: modules.ModuleCopies | None, logging: logs.TaskLogging | None
+) -> None:
+    _running.set(tenant)
+    modules.in_use.set(copies)
+    logs.in_use.set(logging)
+
+
+def _enter_folder(folder: Path | None) -> None:
+    if folder:
+        os.chdir(folder)
+    if sys.platform == "linux":
+        # From now on, a `chdir` or `umask` reaches only this thread and those that it starts.
+        # Where a sandbox refuses the call, the folder stays shared.
+        ctypes.CDLL(None).unshare(_CLONE_FS)
 
 
 @cache
 def _share_process() -> None:
-    """Both replacements change nothing for code that no task is running."""
-    signal.signal = _keep_signal_handler  # type: ignore[assignment]
-    logging.Logger.addHandler = _add_handler_once  # type: ignore[method-assign]
+    """None of these replacements changes anything for code that no task is running."""
+    logs.install()
+    importlib.import_module = modules.import_module_for_task
+    _replace(threading.Thread, "start", _start_thread)
+    _replace(signal, "signal", _set_signal_handler)
+    _replace(signal, "set_wakeup_fd", lambda *_, **__: -1)  # `add_signal_handler` calls it.
+    if sys.version_info < (3, 14):  # From then on, not even a main thread is given a loop.
+        policy = asyncio.events.BaseDefaultEventLoopPolicy
+        _replace(policy, "get_event_loop", _get_event_loop)
+        _replace(policy, "set_event_loop", _set_event_loop)
 
 
-def _keep_signal_handler(number: int, handler: Any) -> Any:
+def _replace(owner: object, name: str, for_tasks: Callable[..., object]) -> None:
+    """In a task, call `for_tasks` with its tenant and the usual function before the arguments."""
+    usual = getattr(owner, name)
+
+    def replacement(*arguments: Any, **options: Any) -> object:
+        tenant = _running.get()
+        if tenant is None or tenant.pid != os.getpid():  # A forked child does own its process.
+            return usual(*arguments, **options)
+        return for_tasks(tenant, usual, *arguments, **options)
+
+    setattr(owner, name, replacement)
+
+
+def _start_thread(tenant: Tenant, start: Any, thread: threading.Thread) -> None:
+    """A thread that a task starts has the task's modules and logging."""
+    run, belongings = thread.run, (tenant, modules.in_use.get(), logs.current())
+
+    def run_for_task() -> None:
+        vars(thread).pop("run", None)  # Or the two would keep each other until a collection.
+        _belong_to(*belongings)
+        run()
+
+    vars(thread)["run"] = run_for_task
+    start(thread)
+
+
+def _set_signal_handler(tenant: Tenant, _: object, number: int, handler: Any) -> Any:
     """Signals are the worker's, and Python would refuse this thread anyway."""
-    if _running.tenant is None:
-        return _set_signal(number, handler)
     if number == signal.SIGALRM:
         raise ValueError("a task is a thread, which no alarm can interrupt: use a call's timeout")
-    before = _running.tenant.signal_handlers.get(number, signal.SIG_DFL)
-    _running.tenant.signal_handlers[number] = handler
+    before = tenant.signal_handlers.get(number, signal.SIG_DFL)
+    tenant.signal_handlers[number] = handler
     return before
 
 
-def _add_handler_once(self: logging.Logger, hdlr: logging.Handler) -> None:
-    """If each task added its own, every line would come out once for each."""
-    tenant = _running.tenant
-    if tenant is None:
-        _add_handler(self, hdlr)
-    elif not isinstance(hdlr, StormHandler):  # The worker's own handler does its job.
-        with _adding:
-            others = [one for one in self.handlers if one not in tenant.log_handlers]
-            if _destination(hdlr) not in map(_destination, others):
-                tenant.log_handlers.add(hdlr)
-                _add_handler(self, hdlr)
+def _get_event_loop(tenant: Tenant, usual: Any, policy: Any) -> Any:
+    """asyncio makes a loop on demand only for the main thread, where the task used to run."""
+    if threading.get_ident() != tenant.thread:
+        return usual(policy)
+    if tenant.event_loop is _UNSET:
+        tenant.event_loop = policy.new_event_loop()
+    if tenant.event_loop is None:
+        raise RuntimeError("There is no current event loop in this task.")
+    return tenant.event_loop
 
 
-def _destination(handler: logging.Handler) -> object:
-    plain = {
-        key: value
-        for key, value in vars(handler).items()
-        if isinstance(value, str | tuple) or key == "port"
-    }
-    stream = getattr(handler, "stream", None)
-    return type(handler).__qualname__, plain, getattr(stream, "name", stream)
+def _set_event_loop(tenant: Tenant, usual: Any, policy: Any, loop: Any) -> None:
+    if threading.get_ident() == tenant.thread:
+        tenant.event_loop = loop
+    else:
+        usual(policy, loop)

@@ -18,6 +18,7 @@ from txstorm.errors import TopologyError
 from txstorm.mistakes import Mistakes
 from txstorm.streamparse import adapters
 from txstorm.streamparse.handshake import describe_streams, kind_of
+from txstorm.streamparse.modules import Originals
 from txstorm.streamparse.project import INSTALL, StreamparseProject
 from txstorm.topology import GlobalStreamId, Grouping, JavaBolt, JavaSpout, Stream, Topology
 from txstorm.topology.specs import ComponentSpec
@@ -38,7 +39,7 @@ def translate(
 ) -> type[Topology]:
     if version("pystorm") != PYSTORM:
         raise TopologyError(f"txstorm needs pystorm {PYSTORM}, not {version('pystorm')}: {INSTALL}")
-    root = project.root if project else file.parent.resolve()
+    originals = Originals(project.root if project else file.parent.resolve())
     folder = project.source if project and project.source.is_dir() else None
     mistakes, specs = Mistakes(), {}
     for name, value in vars(legacy).items():
@@ -55,7 +56,7 @@ def translate(
                 cls = _java_class(spec, outputs)
             else:
                 streams = describe_streams(spec, legacy.specs)
-                cls = _adapt(spec, outputs, adapters.Surroundings(root, folder, own, streams))
+                cls = _adapt(spec, outputs, adapters.Surroundings(originals, folder, own, streams))
             # Storm ignores the topology's keys here, where txstorm would refuse them.
             config = {key: value for key, value in own.items() if key not in _TOPOLOGY_KEYS}
             specs[f"spec_{number}"] = ComponentSpec(
@@ -111,6 +112,7 @@ def _java_class(spec: Any, outputs: list[Stream]) -> type[Any]:
 
 def _adapt(spec: Any, outputs: list[Stream], at: adapters.Surroundings) -> type[Any]:
     cls = _python_class(spec)
+    at.originals.packages.add(cls.__module__.partition(".")[0])
     adapter = next(ours for theirs, ours in _ADAPTERS.items() if issubclass(cls, theirs))
     return type(cls.__name__, (adapter,), {"__wrapped__": cls, "outputs": outputs, "at": at})
 
@@ -134,4 +136,9 @@ def _python_class(spec: Any) -> Any:
         )
     if getattr(sys.modules.get(cls.__module__), cls.__name__, None) is not cls:
         raise TopologyError(f"{spec.name!r} needs {name} to be at the top level of its module")
+    if getattr(cls, "run", None) is not pystorm.component.Component.run:
+        raise TopologyError(
+            f"{spec.name!r} overrides run, but txstorm has its own loop and would never call it: "
+            "move what comes before the loop to initialize, and what follows to an atexit handler"
+        )
     return cls
