@@ -78,6 +78,23 @@ def test_a_bad_config(check, config, complaint):
         check(config)
 
 
+def test_a_batch_that_outlasts_the_timeout(shell):
+    job = shell.topology("""
+        from txstorm import ReliableSpout, TicklessBatchingBolt
+        class Rows(ReliableSpout):
+            outputs = ["n"]
+            def next_tuple(self): ...
+        class Store(TicklessBatchingBolt):
+            def process_batch(self, key, tups): ...
+        class Job(Topology):
+            rows = Rows.spec()
+            store = Store.spec(inputs=rows)
+    """)
+    run = shell.run("txstorm", "check", job, "-o", "topology.message.timeout.secs=2")
+    assert run.status == 1
+    assert "'store' holds a tuple for up to 2 s" in run.err
+
+
 def test_java_executors_and_a_cycle_that_no_spout_feeds():
     s = JavaSpout.spec(full_class_name="a.B", outputs=["n"], config={"topology.tasks": 3})
     loop = bolt(None).spec(inputs=GlobalStreamId("loop"))

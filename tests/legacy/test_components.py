@@ -5,6 +5,7 @@ import json
 import pytest
 
 from txstorm.check.slips import find_slips
+from txstorm.check.timeouts import find_timeouts
 from txstorm.errors import TopologyError
 from txstorm.streamparse import adapters
 from txstorm.topology.layout import Layout
@@ -235,6 +236,14 @@ def test_batches_are_due_on_the_second_tick_or_after_their_seconds(load, rig, pr
     assert printed() == []
     rig.advance(0.75)
     assert printed() == BATCHES
+
+
+@pytest.mark.parametrize("base", ["BatchingBolt", "TicklessBatchingBolt"])
+def test_check_finds_a_batch_that_outlasts_storms_default_timeout(load, base):
+    job = load(batching(base).replace("= 4", "= 40"))
+    (finding,) = find_timeouts(Layout(job, {TICK: 20}))
+    assert "up to 40 s" in finding
+    assert finding.endswith("_between_batches or raise topology.message.timeout.secs")
 
 
 @pytest.mark.parametrize("base", ["BatchingBolt", "TicklessBatchingBolt"])

@@ -7,6 +7,7 @@ from twisted.python import usage
 
 from txstorm.check.drawing import draw_mermaid, draw_tree
 from txstorm.check.slips import find_slips
+from txstorm.check.timeouts import find_timeouts
 from txstorm.cli.options import ConfOptions
 from txstorm.cluster.files import lay_out, load_topology
 from txstorm.config import KEYS
@@ -33,6 +34,8 @@ class Options(ConfOptions):
             path, topology = load_topology(self["topology"], conf)
         with mistakes.noting():
             layout = lay_out(path, topology, conf)
+            for mistake in find_timeouts(layout):
+                mistakes.add(TopologyError(mistake))
             # The key stores may be only on the machines that will run it.
             TransportFactory.make_context(layout.conf | {KEYS["tls"]: False})
         for spec in specs_of(topology).values():
