@@ -1,3 +1,4 @@
+import re
 import sys
 import textwrap
 
@@ -42,7 +43,7 @@ def load(tmp_path, monkeypatch):
         return load_topology(str(tmp_path / "job.py"), {})[1]
 
     yield load
-    for name in [name for name in sys.modules if name.partition(".")[0] in ("job", "lib")]:
+    for name in [name for name in sys.modules if re.match(r"(job|lib)\b", name)]:
         del sys.modules[name]
 
 

@@ -4,6 +4,7 @@ All the bolts below share one worker. Each has a list of what it must log, and t
 checked against streamparse's own runner.
 """
 
+import gzip
 import json
 import re
 import signal
@@ -15,7 +16,7 @@ from typing import NamedTuple
 import pytest
 
 MODULE = """
-import asyncio, atexit, decimal, logging, logging.config, os, signal, sqlite3, threading
+import asyncio, atexit, decimal, gzip, logging, logging.config, os, signal, sqlite3, threading
 from streamparse import Bolt
 {top}
 class Step(Bolt):
@@ -163,6 +164,12 @@ CASES = {
             return n * n
         """,
     ),
+    "keeps_a_file_open": Case(
+        [],
+        "self.out.write('row\\n')",
+        initialize="self.out = gzip.open(__name__ + '.out', 'at')",
+        written=("row",),
+    ),
     "saves_at_exit": Case(
         [],
         "DB.execute('create table seen (n)')",
@@ -197,7 +204,10 @@ def source(shell, tmp_path):
 
 def written(source, name):
     file = source / f"{name}.out"
-    return sorted(file.read_text().splitlines() if file.exists() else [])
+    data = file.read_bytes() if file.exists() else b""
+    if name.endswith("file_open"):  # A flush is not enough: closing writes the end of gzip's data.
+        data = gzip.decompress(data)
+    return sorted(data.decode().splitlines())
 
 
 def test_in_a_shared_worker(shell, source):

@@ -3,7 +3,9 @@
 import decimal
 import json
 import logging
+import signal
 import sys
+from functools import partial
 
 import pytest
 from twisted.logger import formatEvent
@@ -186,6 +188,25 @@ def test_a_stop_calls_a_signal_handler_and_then_exit_handlers(load, rig, printed
     rig.start(load(step)).workers[0].stop()
     rig.finish()
     assert printed() == [called, "last", "registered-first"]
+
+
+def test_only_a_task_has_a_handler_that_its_module_sets(load, rig, printed, request):
+    request.addfinalizer(partial(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM)))
+    step = """
+        seen = []
+        signal.signal(signal.SIGTERM, lambda *_: print("saw", len(seen)))
+        class Step(Bolt):
+            def process(self, tup):
+                seen.append(tup)
+        class Job(Topology):
+            s = Rows.spec()
+            b = Step.spec(inputs=s)
+    """
+    rig.start(load(step)).advance(1)
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    rig.workers[0].stop()
+    rig.finish()
+    assert sorted(printed()) == ["ack 0", "saw 0", "saw 1"]  # The spout imports that module too.
 
 
 @pytest.mark.parametrize("ackers", [None, 0, 1])

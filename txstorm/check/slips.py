@@ -56,10 +56,11 @@ def _bad_values(code: Code, spec: ComponentSpec) -> Iterator[str]:
     if code.may_assign_any:
         return
     limits = code.inherited.intersection(LIMITS)
-    numbers = set()  # Unlike limits, these may be infinite.
-    if "fail" not in code.defined:  # A `fail` of its own may give these any meaning.
-        limits |= code.inherited & {"backoff"}
-        numbers |= code.inherited & {"max_fails"}
+    numbers = set[str]()  # Unlike limits, these may be infinite.
+    # A `fail` of its own may give a ReliableSpout's numbers any meaning.
+    if "max_fails" in code.inherited and "fail" not in code.defined:
+        limits |= code.inherited & {"backoff_secs"}
+        numbers.add("max_fails")
     if code.cls is not spec.component_class and issubclass(spec.component_class, BatchingBolt):
         limits.add("max_held")  # streamparse's own classes lack these two.
         numbers.add("max_held_bytes")
@@ -117,8 +118,6 @@ def _judge(call: ast.Call, spec: ComponentSpec, stream_position: int) -> str | N
     if not isinstance(stream, ast.Constant):
         return None
     name = DEFAULT_STREAM if stream.value is None else str(stream.value)
-    if name == "dead_letters" and getattr(spec.component_class, "dead_letters", False):
-        return None  # The flag declares this stream.
     if not spec.streams:
         return "a tuple, but the class declares no outputs: give it outputs = [...]"
     if name not in spec.streams:

@@ -84,6 +84,7 @@ class _Adapter(Component):
             self._tenant.terminate()
         finally:
             self._tenant.leave()
+            self.legacy = None  # Freed now, on its thread, it closes the files that it holds.
 
     def _deliver(self, message: Message) -> None:
         self._send(message)

@@ -8,6 +8,7 @@ Only the originals are in `sys.modules`, where they lead a task on to its copies
 
 import atexit
 import builtins
+import signal
 import sys
 import sysconfig
 import threading
@@ -39,6 +40,7 @@ class Originals:
         """What their import left in context variables, such as `decimal`'s rounding."""
         self.packages: set[str] = set()
         """Those that define components, wherever they are installed."""
+        self.signal_handlers: dict[int, Any] = {}
         self._root = root
         self._claimed = threading.Lock()
         atexit.register(self.cancel_exit_handlers)  # For a process with no task, as the launcher.
@@ -60,9 +62,21 @@ class Originals:
             and {"site-packages", "dist-packages"}.isdisjoint(path.relative_to(self._root).parts)
         )
 
+    def define(self, handler: object) -> bool:
+        function = handler.func if isinstance(handler, partial) else handler
+        name = getattr(function, "__module__", None) or ""
+        return self.include(name, sys.modules.get(name))
+
     def claim(self) -> bool:
         """Take the originals for a task that cannot have copies. Only the first caller may."""
         return self._claimed.acquire(blocking=False)
+
+    def withdraw_signal_handlers(self) -> None:
+        """They are for the task that may `claim` the originals, and not for the process."""
+        for number in signal.SIGTERM, signal.SIGINT, signal.SIGHUP:
+            if self.define(signal.getsignal(number)):
+                usual = signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL
+                self.signal_handlers[number] = signal.signal(number, usual)
 
     def cancel_exit_handlers(self) -> None:
         """An original's handler would save its empty state over what a task has just saved."""
@@ -79,9 +93,7 @@ class _AnyFunctionOf:
         self._originals = originals
 
     def __eq__(self, handler: object) -> bool:
-        function = handler.func if isinstance(handler, partial) else handler
-        name = getattr(function, "__module__", None) or ""
-        return self._originals.include(name, sys.modules.get(name))
+        return self._originals.define(handler)
 
 
 class ModuleCopies:
@@ -103,6 +115,12 @@ class ModuleCopies:
         module = _for_all_tasks(import_module, name)
         self._libraries.add(name)
         return module
+
+    def leave_to_python(self) -> None:
+        """As Python exits, it frees the globals in `sys.modules`, which closes their files."""
+        for name, module in list(self.modules.items()):
+            if isinstance(module, ModuleType):
+                sys.modules[f"{name}@{id(self):x}"] = module
 
     def _copy(self, name: str) -> bool:
         """Copy a module if it is the project's, and say whether it is."""

@@ -45,7 +45,7 @@ class Tenant:
         self._start_afresh(has_copies=True)
 
     def _start_afresh(self, has_copies: bool) -> None:
-        self.signal_handlers: dict[int, Any] = {}
+        self.signal_handlers = {} if has_copies else dict(self._originals.signal_handlers)
         self.event_loop: Any = _UNSET
         self._exit_handlers: list[partial[None]] = []
         # Only the project's `atexit` is replaced: a library's handler may serve every task.
@@ -57,6 +57,8 @@ class Tenant:
 
     def run(self, function: Callable[..., T], *arguments: Any) -> T:
         """Call the task's own code."""
+        if _running.get() is self:  # A context cannot be entered twice.
+            return function(*arguments)
         return self._context.run(function, *arguments)
 
     def import_class(self, original: type[Any]) -> Any:
@@ -92,8 +94,10 @@ class Tenant:
         with ExitStack() as steps:  # The last runs first.
             steps.callback(self._originals.cancel_exit_handlers)
             steps.callback(self.run, self._logging.close)
+            steps.callback(self._copies.leave_to_python)
             for handler in self._exit_handlers:
                 steps.callback(self.run, handler)
+            self._exit_handlers, self.signal_handlers = [], {}  # They may hold the component.
 
     def terminate(self) -> None:
         """Call the handler for SIGTERM, as Storm would, or else for SIGINT, as Ctrl-C would."""

@@ -62,6 +62,7 @@ def translate(
             specs[f"spec_{number}"] = ComponentSpec(
                 cls, spec.name, _inputs(spec), _par(spec, env), config
             )
+    originals.withdraw_signal_handlers()
     mistakes.raise_any()
     return type(legacy.__name__, (Topology,), {"config": legacy.config, **specs})
 
