@@ -54,6 +54,15 @@ def test_a_hung_bolt_is_named_once_and_the_spout_that_it_holds_up_is_not(shell):
     assert report[3].endswith("in wait_for_the_test")
 
 
+def test_the_task_at_fault_is_named_and_not_the_first_of_its_executor(shell):
+    job = JOB.format(method="process", call="self.task_id == 5 and wait_for_the_test")
+    job = job.replace("inputs=numbers", 'inputs=numbers, config={"topology.tasks": 4}')
+    run = shell.start("txstorm", "run", shell.topology(job), *HANG)
+    run.expect("'stuck' (task 5) may be hung")
+    shell.write("go", "")
+    assert (run.wait().status, run.err.count("may be hung")) == (0, 1)
+
+
 def test_a_slow_initialize_is_no_hang(shell):
     job = shell.topology(JOB.format(method="initialize", call="wait_for_the_test"))
     shell.assign(job, [port := free_ports(1)[0]])

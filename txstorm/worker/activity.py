@@ -2,41 +2,45 @@
 
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from traceback import StackSummary, walk_stack
 from typing import NamedTuple
 
-from txstorm.worker.driver import Driver
+from txstorm.worker.driver import Driver, current_task
 from txstorm.worker.executor import Executor
 from txstorm.worker.on_reactor import calls
+from txstorm.worker.on_reactor.driver import task_of
 from txstorm.worker.on_reactor.executor import AsyncExecutor
 from txstorm.worker.spout_executor import SpoutExecutor
 from txstorm.worker.threads import ExecutorThread
 
 
 class Activity(NamedTuple):
-    busy: float = 0  # The share of its places for calls that are taken.
+    busy: Mapping[int, float] = {}  # For each task, the share of its places for calls in use.
     blocked_by: int | None = None  # The task whose full lane holds it up.
-    window_full: bool = False  # A spout that may not emit until it hears of a tuple.
+    at_limit: bool = False  # A spout that may not emit until it hears of a tuple.
 
 
 def activities(drivers: Sequence[Driver]) -> list[Activity]:
-    holder = next((each.executor for each in drivers if holds_the_reactor(each.executor)), None)
+    holders = (task_on_the_reactor(driver.executor) for driver in drivers)
+    holder = next((task for task in holders if task is not None), None)
     return [_activity(driver, holder) for driver in drivers]
 
 
-def _activity(driver: Driver, reactor_holder: Executor | None) -> Activity:
+def _activity(driver: Driver, reactor_holder: int | None) -> Activity:
     executor = driver.executor
     if not (driver.is_alive() and executor.initialized):
         return Activity()
     if isinstance(driver, ExecutorThread):
         if (task := driver.awaited_task) is not None:
             return Activity(blocked_by=task)
-        return Activity(window_full=_is_window_full(executor)) if driver.is_resting else Activity(1)
+        if driver.is_resting:
+            return Activity(at_limit=_is_at_limit(executor))
+        return Activity({current_task(executor): 1})
     assert isinstance(executor, AsyncExecutor)
     if reactor_holder is not None:  # The others' calls stay open only for want of a turn.
-        return Activity(executor is reactor_holder)
+        return Activity({reactor_holder: 1} if reactor_holder in executor.tasks else {})
     return _activity_while_awaiting(executor)
 
 
@@ -46,23 +50,25 @@ def _activity_while_awaiting(executor: AsyncExecutor) -> Activity:
         for lane in (lane for task in tasks for lane in task.outbound_lanes):
             if lane.is_full() and not lane.in_cycle:
                 return Activity(blocked_by=lane.task)
-    if _is_window_full(executor):
-        return Activity(window_full=True)
+    if _is_at_limit(executor):
+        return Activity(at_limit=True)
     bolts_method = "process_batch" if executor.component.is_batching else "process"
     method = "next_tuple" if is_spout else bolts_method
-    running = max(executor.calls.count(task, method) for task in tasks)
-    return Activity(running / executor.component.concurrency)
+    places = executor.component.concurrency
+    return Activity({task.task_id: executor.calls.count(task, method) / places for task in tasks})
 
 
-def _is_window_full(executor: Executor) -> bool:
+def _is_at_limit(executor: Executor) -> bool:
     return isinstance(executor, SpoutExecutor) and executor.is_at_limit()
 
 
-def holds_the_reactor(executor: Executor) -> bool:
-    """Whether one of its coroutines is running, as opposed to awaiting."""
-    return isinstance(executor, AsyncExecutor) and any(
-        getattr(call.awaited, "cr_running", False) for call in list(executor.calls.running)
-    )
+def task_on_the_reactor(executor: Executor) -> int | None:
+    """The task of `executor` that has a coroutine running, as opposed to awaiting."""
+    if isinstance(executor, AsyncExecutor):
+        for call in list(executor.calls.running):
+            if getattr(call.awaited, "cr_running", False):
+                return task_of(executor, call)
+    return None
 
 
 def reactor_stack() -> str:

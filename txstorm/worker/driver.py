@@ -23,3 +23,9 @@ class Driver(Protocol):
 
     def stack(self) -> str:
         """Where the component is, from the first frame that is the user's."""
+
+
+def current_task(executor: Executor) -> int:
+    """The task that a threaded executor is calling, or else the one that it called last."""
+    task = executor.current_task
+    return min(executor.tasks) if task is None else task.task_id

@@ -119,7 +119,8 @@ class ExecutorThread:
             pass
         except BaseException as error:  # Such as SystemExit, which would end the thread silently.
             executor = self.executor
-            executor.report(executor.tasks[min(executor.tasks)], "its thread", error, vital=True)
+            task = executor.current_task or executor.tasks[min(executor.tasks)]
+            executor.report(task, "its thread", error, vital=True)
 
 
 def _leads_to_the_user(frame: FrameType) -> bool:

@@ -27,23 +27,28 @@ class ReactorDriver:
         return self._started and not self.executor.cleaned_up
 
     def progress(self) -> object:
-        return None if self.executor.calls.holds_any else self._oldest_call()
+        return next(iter(self.oldest_calls().values()), None)
 
     def stack(self) -> str:
-        call, frames = self._oldest_call(), []
-        awaited = call and call.awaited
-        while frame := getattr(awaited, "cr_frame", None):
-            frames.append((frame, frame.f_lineno))
-            awaited = awaited.cr_await  # type: ignore[union-attr]
-        return "".join(StackSummary.extract(frames).format()).rstrip()
+        calls = self._awaited_calls()
+        return stack_of(calls[0]) if calls else ""
 
-    def _oldest_call(self) -> Call | None:
+    def oldest_calls(self) -> dict[int, Call]:
+        """That of each task. There are none while a full queue holds the executor's calls back."""
+        oldest: dict[int, Call] = {}
+        if not self.executor.calls.holds_any:
+            for call in self._awaited_calls():
+                oldest.setdefault(task_of(self.executor, call), call)
+        return oldest
+
+    def _awaited_calls(self) -> list[Call]:
         """A `next_tuple` that waits for its source is only idle, until the end waits for it."""
-        for call in list(self.executor.calls.running):  # A copy: another thread may be asking.
-            task: Any = call.task
-            if call.method != "next_tuple" or task.finished or self.executor.stopping:
-                return call
-        return None
+        tasks, stopping = self.executor.tasks, self.executor.stopping
+        return [
+            call
+            for call in list(self.executor.calls.running)  # A copy: another thread may be asking.
+            if call.method != "next_tuple" or tasks[call.task.task_id].finished or stopping
+        ]
 
     def _turn(self) -> None:
         executor = self.executor
@@ -64,3 +69,19 @@ class ReactorDriver:
             self.bell.ring()
         elif delay < inf:
             self._timer = self._reactor.callLater(delay, self._turn)
+
+
+def task_of(executor: AsyncExecutor, call: Call) -> int:
+    """One call initializes all of an executor's tasks, in turn."""
+    if call.method == "initialize":
+        waiting = (number for number, task in executor.tasks.items() if task.instance is None)
+        return next(waiting, call.task.task_id)
+    return call.task.task_id
+
+
+def stack_of(call: Call) -> str:
+    awaited, frames = call.awaited, []
+    while frame := getattr(awaited, "cr_frame", None):
+        frames.append((frame, frame.f_lineno))
+        awaited = awaited.cr_await
+    return "".join(StackSummary.extract(frames).format()).rstrip()
