@@ -86,7 +86,71 @@ def test_top_finds_a_plain_run_and_follows_it_to_its_end(shell):
     staying.expect("in block_the_reactor")
     (shell.folder / "block").rename(shell.folder / "finish")
     staying.expect_a_tidy_end()
-    assert (run.wait().status, staying.process.err) == (0, "txstorm: the run has ended\n")
+    assert (run.wait().status, staying.process.err) == (0, "")
+    left_on_screen = staying.shown.decode().partition("\x1b[?1049l")[2]
+    assert left_on_screen.startswith("job: The run has ended: finished")
+    executed = re.search(r"^slow +([\d,]+)", run.err, re.MULTILINE)[1]
+    assert re.search(rf"^slow +{executed} ", left_on_screen, re.MULTILINE)
+
+
+SHORT_JOB = """
+    class Numbers(Spout):
+        outputs = ["n"]
+
+        def next_tuple(self):
+            for n in range(5):
+                self.emit([n])
+            self.finish()
+
+    class Check(Bolt):
+        def process(self, tup):
+            pass
+
+        def end_of_input(self):
+            if os.path.exists("fail"):
+                raise OSError("disk full")
+
+    class Job(Topology):
+        numbers = Numbers.spec()
+        check = Check.spec(inputs=numbers)
+"""
+
+
+def test_top_has_the_outcome_and_totals_of_runs_that_have_ended(shell):
+    job = shell.topology(SHORT_JOB)
+    first = shell.run("txstorm", "run", job, "-w2")
+    shell.write("fail", "")
+    assert shell.run("txstorm", "run", job, "-w2").status == 1
+
+    last = shell.run("txstorm", "top")
+    assert last.status == 0
+    assert last.out.startswith("job: The run has ended: failed: 'check' (task")
+    assert "with status 1." in last.out
+    assert "  OSError: disk full\n" in last.out
+
+    view = json.loads(shell.run("txstorm", "top", first.popen.pid, "--json").out)
+    assert (view["ending"]["status"], view["findings"]) == (0, [])
+    numbers, check = (part["totals"] for part in view["components"])
+    assert (numbers["emitted"], check["executed"], check["acked"]) == (5, 5, 5)
+
+    page = page_of(shell.start("txstorm", "top", first.popen.pid, "--ui"))
+    assert json.loads(get(page, "/view")[1]) == view
+
+
+def test_top_scrolls_by_key_and_keeps_its_figures_if_the_run_is_killed(shell):
+    run = shell.start("txstorm", "run", shell.topology(JOB))
+    until(lambda: [*shell.folder.glob("txstorm-*/0")], lambda: run.err)
+    top = Terminal(shell, "txstorm", "top")
+    top.expect("is the bottleneck")
+    os.write(top.master, b"\x1b[C" * 3)
+    top.expect("Arrows scroll")
+    top.expect("reads")
+    run.popen.kill()
+    run.wait()
+    top.expect_a_tidy_end()
+    left_on_screen = top.shown.decode().partition("\x1b[?1049l")[2]
+    assert "it left no outcome" in left_on_screen
+    assert "counted up to its last answer" in left_on_screen
 
 
 def test_the_page_of_a_run_sees_a_worker_die_and_come_back(shell):

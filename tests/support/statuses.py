@@ -7,6 +7,7 @@ from txstorm.watch.status import (
     Input,
     Link,
     Place,
+    Raised,
     Status,
     Stuck,
     Times,
@@ -79,7 +80,9 @@ def hostile_histories():
     """With such text in every place that a user's can reach."""
     sources = {name: HOSTILE[:index][-2:] for index, name in enumerate(HOSTILE)}
     both = histories(sources, topology=HOSTILE[0])
-    both[0].latest.executors[1].stuck = Stuck(40, HOSTILE, is_hung=True)
+    both[0].latest.executors[1].stuck = [Stuck(40, HOSTILE, is_hung=True, task=3)]
+    raised = Raised(2, "process", 1, HOSTILE[2], " ".join(HOSTILE), HOSTILE[:3], time=2)
+    both[1].latest.executors[0].raised = [raised]
     both[0].latest.links = [Link(TWO, "up", 0, "".join(HOSTILE[:4]), 3)]
     both[1].latest.failure = HOSTILE[1]
     return both

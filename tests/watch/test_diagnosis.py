@@ -15,6 +15,7 @@ from txstorm.watch.endpoints import faults, hindrances
 from txstorm.watch.history import History
 from txstorm.watch.inspector import Inspector
 from txstorm.watch.picture import picture
+from txstorm.wire.control import Phase
 from txstorm.worker.worker import Worker
 
 SMALL = {
@@ -23,6 +24,11 @@ SMALL = {
     "txstorm.drain.timeout.secs": 0.3,
 }
 HANDS = ["source", "last", "__acker"], ["first"], ["middle"]
+FOUR_TASKS = {"topology.tasks": 4}
+
+
+def note_index(self, conf, context):
+    self.index = context.task_index
 
 
 def spout(next_tuple):
@@ -115,7 +121,7 @@ class DiagnosisTests(WorkersTestCase):
             chain(tracked_flood, middle=slow), *HANDS, conf={"topology.max.spout.pending": 50}
         )
         view = await self.diagnosed([SLOW_MIDDLE[0], *held_up_by("middle", "source")])
-        self.assertIn("for acks, with its window of 50 full", view.findings[1].detail)
+        self.assertIn("for acks, at its pending limit with 50 in flight", view.findings[1].detail)
 
     async def test_async_components(self):
         async def awaiting(self, tup):
@@ -139,8 +145,75 @@ class DiagnosisTests(WorkersTestCase):
         source = spout(flood).spec()
         keyed = bolt(slow).spec(inputs={source: Grouping.fields("n")}, par=3)
         self.start(topology(source=source, keyed=keyed), conf=SMALL)
-        view = await self.diagnosed([("bottleneck", "keyed", None), *held_up_by("keyed", "source")])
-        self.assertIn("hot key", view.findings[0].detail)
+        expected = [("bottleneck", "keyed", None), *held_up_by("keyed", "source")]
+        await self.diagnosed(expected, lambda view: "hot key" in view.findings[0].detail)
+
+    def four_tasks_on_one_executor(self, process):
+        """Return the ids of the tasks."""
+        source = spout(flood).spec()
+        shared = bolt(process, initialize=note_index).spec(inputs=source, config=FOUR_TASKS)
+        self.start(topology(source=source, shared=shared), conf=SMALL | {"txstorm.hang.secs": 0.5})
+        return self.workers[0].layout.components["shared"].tasks
+
+    async def test_a_slow_task_is_named_and_not_the_first_of_its_executor(self):
+        tasks = self.four_tasks_on_one_executor(
+            lambda self, tup: time.sleep(0.01) if self.index == 2 else None
+        )
+        blame = f"Most of that time goes to task {tasks[2]}, where a tuple takes"
+        expected = [("bottleneck", "shared", None), *held_up_by("shared", "source")]
+        await self.diagnosed(expected, lambda view: blame in view.findings[0].detail)
+
+    async def test_a_stuck_task_is_named_and_not_the_first_of_its_executor(self):
+        released = threading.Event()
+        tasks = self.four_tasks_on_one_executor(
+            lambda self, tup: released.wait() if self.index == 2 else None
+        )
+        try:
+            expected = [("stuck", "shared", None), *held_up_by("shared", "source")]
+            view = await self.diagnosed(expected, lambda _: faults(self.statuses[0]))
+        finally:
+            released.set()
+        self.assertEqual(view.headline, f"'shared' (task {tasks[2]}) is stuck")
+        self.assertIn(f"(task {tasks[2]})", faults(self.statuses[0])[0])
+
+    async def test_each_stuck_task_is_shown_with_its_stack(self):
+        async def call_service():
+            await Deferred()
+
+        async def take_lock():
+            await Deferred()
+
+        async def process(self, tup):
+            if self.index:
+                await (call_service if self.index == 2 else take_lock)()
+
+        _, one, two, three = self.four_tasks_on_one_executor(process)
+        expected = [("stuck", "shared", None)] * 2 + held_up_by("shared", "source")
+        view = await self.diagnosed(expected, lambda _: len(faults(self.statuses[0])) == 3)
+        self.assertEqual(
+            [(each.title, each.stack[-1].split()[-1]) for each in view.findings[:2]],
+            [
+                (f"'shared' (tasks {one} and {three}) is stuck", "take_lock"),
+                (f"'shared' (task {two}) is stuck", "call_service"),
+            ],
+        )
+
+    async def test_a_cleanup_that_hangs_is_no_end(self):
+        released = threading.Event()
+
+        def cleanup(self):
+            released.wait()
+
+        job = chain(lambda self: self.finish(), cleanup=cleanup)
+        self.start(job, conf=SMALL | {"txstorm.hang.secs": 0.5})
+        try:
+            await self.until(lambda: self.workers[0].phase is Phase.FINISHED)
+            view = await self.diagnosed([("stuck", "middle", None)])
+        finally:
+            released.set()
+        self.assertEqual(view.headline, "'middle' (task 4) is stuck in cleanup")
+        states = [part.state for part in view.components]
+        self.assertEqual(states, ["stopped", "stopped", "stuck", "stopped"])
 
     async def test_a_slow_member_of_a_cycle(self):
         source = spout(flood).spec()

@@ -1,8 +1,9 @@
 from unittest.mock import patch
 
+import pytest
 from twisted.internet.testing import MemoryReactorClock
 
-from support.rig import place, source, topology
+from support.rig import bolt, place, source, topology
 from txstorm.topology.layout import Layout
 from txstorm.watch import exposure
 from txstorm.worker.worker import Worker
@@ -20,3 +21,21 @@ def test_a_worker_shows_itself_to_top_only_once_its_port_listens():
     with patch.multiple(exposure, serve_locally=serve_locally), patch.object(exposure, "Inspector"):
         exposure.expose(reactor, worker, "socket")
     assert ports == [9100]
+
+
+@pytest.mark.parametrize(("host", "message"), [("127.0.0.1", "row 7"), ("0.0.0.0", None)])
+def test_a_port_that_other_machines_can_reach_has_no_exceptions_message(rig, host, message):
+    def process(self, tup):
+        raise ValueError(f"row {tup.values.n}")
+
+    numbers = source([7], finish=False, tracked=False).spec()
+    job = topology(numbers=numbers, bad=bolt(process, exit_on_exception=False).spec(inputs=numbers))
+    rig.start(job, conf={"txstorm.watch.port": 9100, "txstorm.watch.host": host}).advance(1)
+    with (
+        patch("txstorm.watch.endpoints.serve_status") as serve,
+        patch("txstorm.watch.sampler.Thread"),
+    ):
+        exposure.expose(None, rig.workers[0], None)
+        status = serve.call_args.args[-1]()
+    (raised,) = status.executors[1].raised
+    assert (raised.type, raised.message) == ("ValueError", message)

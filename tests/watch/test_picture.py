@@ -6,7 +6,7 @@ from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from support.statuses import HOSTILE, ONE, TWO, histories, hostile_histories, status, tangle
-from txstorm.cli.top_text import lay_out
+from txstorm.cli.top_text import lay_out, scroll
 from txstorm.watch.history import History, NoStatus
 from txstorm.watch.metrics import StatusCollector
 from txstorm.watch.picture import picture
@@ -78,8 +78,10 @@ def test_the_later_of_two_bolts_that_are_behind_is_the_bottleneck():
 
 def test_timeouts_failures_and_drops_are_found():
     one, two = histories(PAIR)
-    one.latest.executors[0].counts.timed_out = two.latest.executors[0].counts.failed = 3
-    two.latest.dropped = 1
+    first, second = status(PAIR, ONE, 3), status(PAIR, TWO, 3, dropped=1)
+    first.executors[0].counts.timed_out = second.executors[0].counts.failed = 3
+    one.add(first)
+    two.add(second)
     assert found(picture([one, two])) == [("failing", name, None) for name in (*PAIR, TWO)]
 
 
@@ -134,10 +136,46 @@ def test_users_text_stays_inside_its_label():
 
 def test_a_small_screen_keeps_the_component_that_is_in_trouble():
     both = histories(tangle(60))
-    both[1].latest.executors[-1].stuck = Stuck(40, ["in process"], is_hung=True)
+    both[1].latest.executors[-1].stuck = [Stuck(40, ["in process"], is_hung=True, task=60)]
     view = picture(both)
     lines = [line.text for line in lay_out(view, 80, 24)]
     assert (len(lines), max(map(len, lines)) <= 80) == (24, True)
     assert any(line.split()[:2] == ["step59", "stuck"] for line in lines)
     assert lines[-1].startswith(TWO)
-    assert sum(line.text.startswith("step") for line in lay_out(view)) == 60
+    assert sum(line.text.startswith("step") for line in lay_out(view)) == 2 * 60  # And totals.
+
+
+def test_a_worker_that_still_answers_has_not_ended():
+    one, two = histories(PAIR, phase="finished")
+    one.trouble = NoStatus("down", "gone")
+    view = picture([one, two])
+    assert view.headline == "The input has ended, and the workers are cleaning up"
+    assert [(each.detail, each.links) for each in view.workers][1] == ("finishing", [])
+
+
+def test_a_small_screen_shows_each_stuck_task_with_the_users_own_frame():
+    both = histories(tangle(8))
+    library = ['File "/usr/lib/python3.11/socket.py", line 1, in read'] * 9
+    for executor in both[1].latest.executors:
+        own = f'File "job.py", line 1, in wait_{executor.component}'
+        executor.stuck = [Stuck(40, [own, *library], is_hung=True, task=executor.tasks[0])]
+    text = "\n".join(line.text for line in lay_out(picture(both), 80, 28))
+    assert [f"in wait_step{number}" in text for number in (1, 3, 5, 7)] == [True] * 4
+
+
+@pytest.mark.parametrize("width", [40, 80])
+@pytest.mark.parametrize("pattern", ["{0}{1}", "{1}{0}", "{0}{1}{0}", "{0}{1}{0}{0}"])
+def test_no_two_names_are_cut_to_look_alike(pattern, width):
+    names = [pattern.format("enrich_order_with_the_customers_", word) for word in ("one", "two")]
+    lines = lay_out(picture(histories({names[0]: [], names[1]: [names[0]]})), width, 24)
+    shown = [line.text.split()[0] for line in lines[3:5]]
+    assert shown[0] != shown[1]
+
+
+def test_scrolling_reaches_every_line_and_column_and_stops_there():
+    view = picture(histories(tangle(60)))
+    whole = [line.text for line in lay_out(view)]
+    assert "step0[step0], step7[step7]" in whole[4]
+    lines, (row, column) = scroll(view, (1000, 1000), 40, 10)
+    assert (row, column) == (len(whole) - 9, max(map(len, whole)) - 40)
+    assert [line.text for line in lines[:-1]] == [text[column:] for text in whole[-9:]]

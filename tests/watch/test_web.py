@@ -61,8 +61,8 @@ class WebTests(TestCase):
         self.status.phase = "draining"
         self.assertEqual(await self.ask("/health?x=1"), (200, "ok\n"))
         self.assertEqual(await self.ask("/ready"), (503, "it is draining\n"))
-        self.status.executors[0].stuck = Stuck(31, [], is_hung=True)
-        expected = (503, "'source' (task 1) has been in one call for 31 s\n")
+        self.status.executors[0].stuck = [Stuck(31, [], is_hung=True, task=7)]
+        expected = (503, "'source' (task 7) has been in one call for 31 s\n")
         self.assertEqual(await self.ask("/health"), expected)
 
     async def test_it_is_read_only(self):

@@ -2,19 +2,24 @@
 
 import os
 import sys
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from txstorm.cluster.outcome import Outcome
 from txstorm.config import KEYS
 from txstorm.topology.layout import Layout
-from txstorm.watch.local import LocalRun
+from txstorm.watch.local import LocalRun, read_last_status
 from txstorm.watch.ports import launched_watch_ports
+from txstorm.watch.status import encodable
 from txstorm.worker.assignment import Address, Assignment
 
 if TYPE_CHECKING:
+    from txstorm.watch.monitor import Monitor
     from txstorm.watch.page import Page
+    from txstorm.watch.view import View
 
 
 class RunWatch:
@@ -28,7 +33,7 @@ class RunWatch:
         )
         ports = launched_watch_ports(settings, len(workers))
         self._ports = {at: port or free_port() for at, port in zip(workers, ports, strict=False)}
-        self._page: Page | None = None
+        self._live: tuple[Monitor, Page] | None = None
 
     def options_for(self, worker: Address) -> list[str]:
         options = []
@@ -51,13 +56,42 @@ class RunWatch:
 
         self._run.check_watchable()
         monitor = Monitor.of_run(reactor, self._run)
-        self._page = Page(reactor, port, monitor.view)
+        page = Page(reactor, port, monitor.view)
+        self._live = monitor, page
         monitor.start()
-        _say(f"the live page is at {self._page.url}")
+        _say(f"the live page is at {page.url}")
 
     async def conclude(self, outcome: Outcome) -> None:
-        if self._page is not None:
-            await self._page.close(f"The run has ended: {outcome.text}")
+        """Every worker has ended. Keep the outcome and the totals for whoever looks later."""
+        from txstorm.watch.ended import EndedRun
+        from txstorm.watch.view import Ending
+
+        run, ending = self._run, Ending(outcome.status, encodable(outcome.text), time.time())
+        if self._live is None:
+            left = (read_last_status(run.socket_of(worker)) for worker in run.workers)
+            statuses = [status for status in left if status]
+        else:
+            statuses = self._live[0].last_statuses()
+        with suppress(OSError):  # The run's own summary has the same, so this fails no run.
+            EndedRun(encodable(run.topology), run.pid, run.workers, ending, statuses).save(run)
+        if self._live is not None:
+            monitor, page = self._live
+            monitor.conclude(ending, statuses)
+            await close_page(run, page, monitor.view())
+
+
+async def close_page(run: LocalRun, page: "Page", last: "View") -> None:
+    """The page's address ends with this process, so its last view is saved as a file."""
+    from txstorm.watch.ended import save_page
+    from txstorm.watch.page.document import document
+
+    try:
+        news = f"the final page is saved at {save_page(run, document(last)).as_uri()}"
+    except OSError as error:
+        news = f"cannot save the final page: {error}"
+    with suppress(OSError):  # Nobody reads our output any more.
+        _say(news)
+    await page.close()
 
 
 def _say(text: str) -> None:

@@ -3,20 +3,25 @@
 import json
 import os
 import sys
+import time
 from typing import Any
 
 import msgspec
+from twisted.internet.defer import Deferred
 from twisted.internet.task import deferLater, react
 from twisted.python import usage
 
 from txstorm.cli.options import FlexibleOptions, port_number
+from txstorm.cli.run_watch import close_page
 from txstorm.cli.screen import Screen
 from txstorm.cli.top_text import lay_out, printable
 from txstorm.cluster.outcome import FAILURE
 from txstorm.errors import AssignmentError, TxStormError
+from txstorm.watch.ended import EndedRun, find_ended, record_of
 from txstorm.watch.local import LocalRun, find_runs
 from txstorm.watch.monitor import Monitor
 from txstorm.watch.page import Page
+from txstorm.watch.view import Ending, View
 from txstorm.worker.assignment import Address
 
 MEASURE_SECONDS = 1.5
@@ -27,7 +32,8 @@ class Options(FlexibleOptions):
     synopsis = "[NAME | PID | HOST:PORT...] [--once | --json | --ui]"
     longdesc = (
         "Shows a running topology, and what holds it up. It finds your `txstorm run` by itself; "
-        "if there are several, name one. For other workers, give the ports that they serve HTTP on."
+        "if there are several, name one. After a run, it shows the outcome and the final totals. "
+        "For other workers, give the ports that they serve HTTP on."
     )
     optFlags = [
         ["once", None, "Print once and exit, as when the output is not a terminal."],
@@ -46,14 +52,20 @@ class Options(FlexibleOptions):
         run = None if self._addresses else _choose_run(self._run_name)
         react(self._watch, [run])
 
-    async def _watch(self, reactor: Any, run: LocalRun | None) -> None:
-        monitor = (
-            Monitor.of_run(reactor, run) if run else Monitor.of_addresses(reactor, self._addresses)
-        )
+    async def _watch(self, reactor: Any, chosen: LocalRun | EndedRun | None) -> None:
+        run = chosen if isinstance(chosen, LocalRun) else None
+        if isinstance(chosen, EndedRun):
+            monitor = Monitor.of_ended(reactor, chosen)
+        elif run:
+            monitor = Monitor.of_run(reactor, run)
+        else:
+            monitor = Monitor.of_addresses(reactor, self._addresses)
         is_terminal = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
         try:
             if self["ui"] or self["ui-port"] is not None:
                 await _serve_page(reactor, monitor, run, self["ui-port"] or 0)
+            elif isinstance(chosen, EndedRun):
+                _print(monitor.view(), self["json"])
             elif self["once"] or self["json"] or not is_terminal:
                 await _print_once(reactor, monitor, run, self["json"])
             else:
@@ -67,40 +79,54 @@ async def _print_once(reactor: Any, monitor: Monitor, run: LocalRun | None, as_j
     await monitor.poll()
     await deferLater(reactor, MEASURE_SECONDS)
     await monitor.poll()
-    if _has_ended(run):
-        raise TxStormError("the run has ended")
-    view = monitor.view()
+    _conclude_if_ended(monitor, run)
+    _print(view := monitor.view(), as_json)
+    if view.level == "error" and not any(worker.state == "up" for worker in view.workers):
+        sys.exit(FAILURE)
+
+
+def _print(view: View, as_json: bool) -> None:
     if as_json:
         print(json.dumps(msgspec.to_builtins(view)))  # All ASCII, so that no terminal acts on it.
     else:
         text = "\n".join(line.text for line in lay_out(view))
         sys.stdout.buffer.write(f"{text}\n".encode(sys.stdout.encoding, "backslashreplace"))
-    if view.level == "error" and not any(worker.state == "up" for worker in view.workers):
-        sys.exit(FAILURE)
 
 
 async def _show(reactor: Any, monitor: Monitor, run: LocalRun | None) -> None:
     monitor.start()
     with Screen() as screen:
         reactor.addSystemEventTrigger("before", "shutdown", screen.restore)
-        while not (screen.wants_to_quit() or _has_ended(run)):
-            screen.paint(lay_out(monitor.view(), *screen.size()))
+        while not _conclude_if_ended(monitor, run):
+            if not screen.read_keys():
+                return
+            screen.show(monitor.view())
             await deferLater(reactor, PAINT_INTERVAL)
-    if _has_ended(run):
-        print("txstorm: the run has ended", file=sys.stderr)
+    _print(monitor.view(), as_json=False)  # On the ordinary screen, where it stays.
 
 
 async def _serve_page(reactor: Any, monitor: Monitor, run: LocalRun | None, port: int) -> None:
     page = Page(reactor, port, monitor.view)
-    monitor.start()
+    if monitor.view().ending is None:
+        monitor.start()
     print(f"txstorm: the live page is at {page.url}", file=sys.stderr)
-    while not _has_ended(run):
-        await deferLater(reactor, PAINT_INTERVAL)
-    await page.close("The run has ended")
+    if run is None:
+        await Deferred()  # Until it is interrupted.
+    else:
+        while not _conclude_if_ended(monitor, run):
+            await deferLater(reactor, PAINT_INTERVAL)
+        await close_page(run, page, monitor.view())
 
 
-def _has_ended(run: LocalRun | None) -> bool:
-    return run is not None and not run.is_running()
+def _conclude_if_ended(monitor: Monitor, run: LocalRun | None) -> bool:
+    if run is None:
+        return False
+    is_running = run.is_running()  # Asked first, since a run saves its record before it goes.
+    if record := record_of(run):
+        monitor.conclude(record.ending, record.statuses)
+    elif not is_running:
+        monitor.conclude(Ending(None, "it left no outcome, as when it is killed", time.time()), [])
+    return record is not None or not is_running
 
 
 def _parse_address(text: str) -> str:
@@ -112,9 +138,11 @@ def _parse_address(text: str) -> str:
         raise usage.UsageError(f"{text!r} is not an address such as 127.0.0.1:7700") from None
 
 
-def _choose_run(name: str | None) -> LocalRun:
+def _choose_run(name: str | None) -> LocalRun | EndedRun:
     runs = find_runs()
     chosen = [run for run in runs if name in (None, run.topology, str(run.pid))]
+    if not chosen and (ended := find_ended(name)):
+        return ended
     if not runs:
         raise TxStormError(
             "found no `txstorm run` of yours with this TMPDIR: start one, or give the workers' "

@@ -4,13 +4,18 @@ Backpressure fills every queue upstream of a slow bolt, so a full queue proves n
 where the time goes: the slow bolt is at work, and those before it are waiting for room or for acks.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from statistics import fmean
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from txstorm.watch import wording
+from txstorm.watch.failures import failures
 from txstorm.watch.history import Load
 from txstorm.watch.scene import Scene
-from txstorm.watch.status import Status, Stuck
+from txstorm.watch.status import Status
+from txstorm.watch.stuck import stuck_tasks
 from txstorm.watch.view import Finding
 
 # Shares of an executor's time, or of a core.
@@ -18,7 +23,9 @@ SATURATED = 0.75
 BACKLOGGED = 0.5
 THROTTLED = 0.25
 WHOLE_CORE = 0.85
+UNEVEN = 3  # A task stands out if it has this many times the others' time, or their tuples.
 
+_NOTICEABLE = 0.001  # Seconds. A sample of shorter calls is mostly noise.
 _LEVELS = ("error", "warning", "note")
 
 
@@ -29,13 +36,33 @@ class _Cause(NamedTuple):
 
 def diagnose(scene: Scene) -> list[Finding]:
     """The gravest first."""
-    bottlenecks = _slow_bolts(scene)
-    throttles = [*_throttles(scene, bottlenecks)]
-    findings = [*_workers(scene), *_stuck(scene), *_links(scene)]
+    bottlenecks, failed = _slow_bolts(scene), [*failures(scene)]
+    findings = [*_workers(scene), *stuck_tasks(scene.statuses.values()), *_links(scene)]
+    findings += [finding for finding in failed if finding.kind == "failing"]
     findings += [_explain_slow_bolt(scene, loads) for loads in bottlenecks.values()]
-    findings += [*_failures(scene), *throttles]
-    if not findings:
-        findings += _slow_spouts(scene)
+    findings += _throttles(scene, bottlenecks)
+    past = [finding for finding in failed if finding.kind == "failed"]
+    return _gravest_first([*findings, *past, *(() if findings else _slow_spouts(scene))])
+
+
+def post_mortem(scene: Scene) -> list[Finding]:
+    """What went wrong in a run that has ended."""
+    statuses = [history.total for history in scene.known.values() if history.total]
+    findings = [_failure_of(status) for status in statuses if status.failure]
+    findings += stuck_tasks(statuses, has_ended=True)
+    findings += [replace(finding, level="warning") for finding in failures(scene)]
+    final = {status.address for status in statuses if status.is_last}
+    for address, worker in scene.workers.items():
+        if address not in final and worker.state != "unwatched":
+            title = f"Worker {address} gave no final totals"
+            detail = "Its part is missing."
+            if address in scene.known:
+                detail = "Its part is counted up to its last answer."
+            findings.append(Finding("note", "worker", address, title, detail))
+    return _gravest_first(findings)
+
+
+def _gravest_first(findings: list[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: _LEVELS.index(finding.level))
 
 
@@ -45,51 +72,31 @@ def throttled_share(load: Load) -> float:
 
 def _workers(scene: Scene) -> Iterator[Finding]:
     for address, worker in scene.workers.items():
-        holds = f" It runs {_listed(worker.components)}." if worker.components else ""
+        holds = f" It runs {wording.listed(worker.components)}." if worker.components else ""
         status = scene.statuses.get(address)
         if worker.state == "down":
-            detail = f"{_sentence(worker.detail)}{holds}"
+            detail = f"{wording.sentence(worker.detail)}{holds}"
             yield Finding("error", "worker", address, f"Worker {address} is down", detail)
         elif worker.state == "frozen":
-            detail = f"{_sentence(worker.detail)} It is stopped or cut off, or a call blocks it."
+            detail = (
+                f"{wording.sentence(worker.detail)} It is stopped or cut off, or a call blocks it."
+            )
             yield Finding("error", "worker", address, f"Worker {address} is frozen", detail + holds)
         elif status and status.failure:
-            title = f"Worker {address} has failed"
-            yield Finding("error", "worker", address, title, f"{status.failure}.")
+            yield _failure_of(status)
         elif status and (stuck := status.stuck_reactor) and not _has_culprit(status):
             title = f"Worker {address} is frozen"
             detail = f"Its reactor has not turned for {stuck.seconds:.0f} s.{holds}"
             yield Finding("error", "worker", address, title, detail, stack=stuck.stack)
 
 
+def _failure_of(status: Status) -> Finding:
+    title = f"Worker {status.address} has failed"
+    return Finding("error", "worker", status.address, title, f"{status.failure}.")
+
+
 def _has_culprit(status: Status) -> bool:
-    return any(each.stuck and each.stuck.holds_reactor for each in status.executors)
-
-
-def _stuck(scene: Scene) -> Iterator[Finding]:
-    for name in scene.components:
-        stuck = [(load, load.now.stuck) for load in scene.loads_of(name) if load.now.stuck]
-        if stuck:
-            finding = _explain_stuck(scene, *max(stuck, key=lambda pair: pair[1].seconds))
-            if len(stuck) > 1:
-                finding.detail += f" {len(stuck)} of its executors are so."
-            yield finding
-
-
-def _explain_stuck(scene: Scene, load: Load, stuck: Stuck) -> Finding:
-    name = load.component
-    detail = (
-        f"Task {load.now.tasks[0]}, on {load.worker}, has been in one call for "
-        f"{stuck.seconds:.0f} s."
-    )
-    finding = Finding("error", "stuck", name, f"{name!r} is stuck", detail, stack=stuck.stack)
-    if stuck.holds_reactor:
-        finding.detail += " It does not await, so it blocks its whole worker."
-    elif load.now.state == "initializing":
-        finding.level, finding.title = "warning", f"{name!r} is still initializing"
-    elif scene.components[name].kind == "spout" and not stuck.is_hung:
-        finding.level, finding.title = "warning", f"{name!r} waits for its source, or is stuck"
-    return finding
+    return any(stuck.holds_reactor for each in status.executors for stuck in each.stuck)
 
 
 def _links(scene: Scene) -> Iterator[Finding]:
@@ -98,26 +105,8 @@ def _links(scene: Scene) -> Iterator[Finding]:
         reason = link.last_failure or "it is still connecting"
         if link.state == "silent":
             reason = "it is connected, but nothing is confirmed"
-        detail = f"{_sentence(reason)} Tuples waiting: {link.queued:,}."
+        detail = f"{wording.sentence(reason)} Tuples waiting: {link.queued:,}."
         yield Finding("error", "link", address, title, detail, cause=link.peer)
-
-
-def _failures(scene: Scene) -> Iterator[Finding]:
-    for name, part in scene.components.items():
-        loads = scene.loads_of(name)
-        timed_out = sum(load.timed_out for load in loads)
-        failed = sum(load.failed for load in loads)
-        if timed_out:
-            title = f"Tuples of {name!r} are timing out"
-            yield Finding("warning", "failing", name, title, f"{timed_out:,.1f} a second.")
-        elif failed and part.kind == "bolt":
-            title = f"{name!r} is failing tuples"
-            yield Finding("warning", "failing", name, title, f"{failed:,.1f} a second.")
-    for address, history in scene.up.items():
-        if dropped := history.rate_of("dropped"):
-            title = f"Worker {address} is dropping tuples"
-            detail = f"{dropped:,.1f} a second. Its log says why."
-            yield Finding("warning", "failing", address, title, detail)
 
 
 def _slow_bolts(scene: Scene) -> dict[str, list[Load]]:
@@ -127,7 +116,7 @@ def _slow_bolts(scene: Scene) -> dict[str, list[Load]]:
     slow: dict[str, list[Load]] = {}
     for name, part in scene.components.items():
         for load in scene.loads_of(name) if part.kind == "bolt" else ():
-            # A small window leaves no queue, even at the bolt that it is waiting for.
+            # A small pending limit leaves no queue, even at the bolt that it is waiting for.
             is_needed = load.backlogged >= BACKLOGGED or name in awaited
             if load.busy >= SATURATED and is_needed and not load.now.stuck:
                 slow.setdefault(name, []).append(load)
@@ -145,9 +134,8 @@ def _slow_bolts(scene: Scene) -> dict[str, list[Load]]:
 def _explain_slow_bolt(scene: Scene, slow: list[Load]) -> Finding:
     worst = max(slow, key=lambda load: load.busy)
     name, loads = worst.component, scene.loads_of(worst.component)
-    others = [load.busy for load in loads if load not in slow]
-    if others and max(others) < SATURATED / 2:
-        advice = f"Task {worst.now.tasks[0]} does far more than others: look for a hot key."
+    if uneven := _explain_uneven_tasks(loads, slow):
+        advice = uneven
     elif (scene.workers[worst.worker].cpu or 0) >= WHOLE_CORE:
         advice = "Its worker uses a whole core, so spread the work over more workers."
     elif scene.components[name].runs_on == "reactor":
@@ -157,6 +145,36 @@ def _explain_slow_bolt(scene: Scene, slow: list[Load]) -> Finding:
     queued = sum(load.now.queued for load in loads)
     detail = f"It is busy {worst.busy:.0%} of the time, with {queued:,} queued. {advice}"
     return Finding("warning", "bottleneck", name, f"{name!r} is the bottleneck", detail)
+
+
+def _explain_uneven_tasks(loads: list[Load], slow: list[Load]) -> str | None:
+    """Name the tasks that take most of a bolt's time, if their calls or their input say why."""
+    busy = {task: share for load in loads for task, share in load.busy_by_task.items()}
+    most = max(share for load in slow for share in load.busy_by_task.values())
+    hot = [task for task in busy if busy[task] >= most / 2]
+    cold = [task for task in busy if task not in hot]
+    if not cold or fmean(busy[task] for task in cold) * UNEVEN > most:
+        return None
+    who = f"Most of that time goes to {wording.tasks(hot)}"
+    latency = {
+        task: counts.latency
+        for load in loads
+        for task, counts in load.now.by_task.items()
+        if counts.latency is not None
+    }
+    theirs, others = ([latency[task] for task in each if task in latency] for each in (hot, cold))
+    if theirs and others and fmean(theirs) >= max(UNEVEN * fmean(others), _NOTICEABLE):
+        return (
+            f"{who}, where a tuple takes {wording.duration(fmean(theirs))}, against "
+            f"{wording.duration(fmean(others))} in the other tasks."
+        )
+    executed = {task: count for load in loads for task, count in load.executed_by_task.items()}
+    taken, usual = (fmean(executed.get(task, 0) for task in each) for each in (hot, cold))
+    if taken >= UNEVEN * max(1, usual):
+        return f"{who}, with far more tuples than the other tasks: look for a hot key."
+    # Tasks that share a thread take turns, so a few long calls may only seem uneven.
+    is_alone = all(load in slow or load.busy < SATURATED / 2 for load in loads) and loads != slow
+    return f"{who}." if is_alone else None
 
 
 def _slow_spouts(scene: Scene) -> Iterator[Finding]:
@@ -174,8 +192,8 @@ def _throttles(scene: Scene, bottlenecks: dict[str, list[Load]]) -> Iterator[Fin
             continue
         load = max(loads, key=throttled_share)
         if load.window_full >= sum(load.blocked.values()):
-            cause = _cause_of_full_window(scene, load, bottlenecks)
-            wait = f"for acks, with its window of {load.now.window:,} full"
+            cause = _cause_of_full_limit(scene, load, bottlenecks)
+            wait = f"for acks, at its pending limit with {load.now.pending:,} in flight"
         else:
             task = _blocker(load)
             cause = _cause_of_full_lane(scene, load, task)
@@ -211,10 +229,10 @@ def _busiest_in_cycle(scene: Scene, member: Load) -> Load:
     name = member.component
     cycle = {other for other in scene.downstream_of(name) if name in scene.downstream_of(other)}
     loads = [member, *(load for load in scene.loads if load.component in cycle)]
-    return max(loads, key=lambda load: (load.now.stuck is not None, load.busy))
+    return max(loads, key=lambda load: (bool(load.now.stuck), load.busy))
 
 
-def _cause_of_full_window(scene: Scene, spout: Load, bottlenecks: dict[str, list[Load]]) -> _Cause:
+def _cause_of_full_limit(scene: Scene, spout: Load, bottlenecks: dict[str, list[Load]]) -> _Cause:
     bolts = scene.downstream_of(spout.component)
     loads = [load for load in scene.loads if load.component in bolts]
     ackers = {at for task, at in scene.worker_of.items() if task not in scene.component_of}
@@ -233,7 +251,7 @@ def _cause_of_full_window(scene: Scene, spout: Load, bottlenecks: dict[str, list
             is_resting = fmean(load.busy for load in held) < THROTTLED
             if is_resting and scene.components[bolt].runs_on == "thread":
                 return _Cause(bolt, f"{bolt!r}, which holds tuples without acking them")
-    return _Cause(spout.component, "its own window")
+    return _Cause(spout.component, "its own pending limit")
 
 
 def _outage(scene: Scene, senders: set[str], receivers: set[str]) -> _Cause | None:
@@ -254,13 +272,3 @@ def _component(name: str) -> _Cause:
 
 def _link(sender: str, receiver: str) -> _Cause:
     return _Cause(receiver, f"the link from {sender} to {receiver}")
-
-
-def _listed(names: Iterable[str], most: int = 5) -> str:
-    quoted = [repr(name) for name in names]
-    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
-    return ", ".join(quoted[:most]) + rest
-
-
-def _sentence(text: str) -> str:
-    return f"{text[:1].upper()}{text[1:]}."

@@ -33,9 +33,10 @@ def faults(status: Status) -> list[str]:
     """What is wrong with the worker itself, which restarting it might cure."""
     found = [f"it has failed: {status.failure}"] if status.failure else []
     return found + [
-        f"{each.component!r} (task {each.tasks[0]}) has been in one call for {stuck.seconds:.0f} s"
+        f"{each.component!r} (task {stuck.task}) has been in one call for {stuck.seconds:.0f} s"
         for each in status.executors
-        if (stuck := each.stuck) and stuck.is_hung
+        for stuck in each.stuck
+        if stuck.is_hung
     ]
 
 

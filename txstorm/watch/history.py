@@ -2,11 +2,14 @@
 
 from collections import deque
 from dataclasses import dataclass
+from math import inf
 from typing import Literal
 
 from txstorm.watch.status import ExecutorStatus, Status
+from txstorm.watch.totals import carry_over
 
 WINDOW = 5.0  # Seconds that a rate covers.
+_TIMED = ("acked", "failed", "timed_out", "lost")  # The counts for `since_growth`.
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,10 +22,11 @@ class Load:
     emitted: float
     acked: float
     failed: float
-    timed_out: float
     latency_total: float
     latency_samples: int
     busy: float
+    busy_by_task: dict[int, float]
+    executed_by_task: dict[int, int]  # Tuples, and not a rate.
     backlogged: float
     window_full: float
     blocked: dict[int, float]
@@ -47,7 +51,11 @@ class History:
         self.source = source
         self.trouble: NoStatus | None = NoStatus("starting", "it has yet to answer")
         self.restarts = 0
+        self.total: Status | None = None
+        """The latest status, with the totals of the worker's earlier processes added."""
+        self._earlier: Status | None = None
         self._statuses: deque[Status] = deque()
+        self._grew_at: dict[tuple[str, int | None], float] = {}
 
     @property
     def latest(self) -> Status | None:
@@ -61,11 +69,29 @@ class History:
         statuses = self._statuses
         if statuses and (statuses[-1].pid, statuses[-1].started) != (status.pid, status.started):
             self.restarts += 1
+            is_same_run = is_alike(statuses[-1], status) and statuses[-1].phase != "finished"
+            self._earlier = self.total if is_same_run else None
+            self._grew_at.clear()
             statuses.clear()
+        if statuses:
+            self._note_growth(statuses[-1], status)
+        self.total = carry_over(self._earlier, status) if self._earlier else status
         statuses.append(status)
         while len(statuses) > 2 and status.uptime - statuses[1].uptime >= WINDOW:
             statuses.popleft()
         self.address, self.trouble = status.address, None
+
+    def _note_growth(self, old: Status, new: Status) -> None:
+        if new.dropped > old.dropped:
+            self._grew_at["dropped", None] = new.uptime
+        for before, after in zip(old.executors, new.executors, strict=False):
+            for count in _TIMED:
+                if getattr(after.counts, count) > getattr(before.counts, count):
+                    self._grew_at[count, after.tasks[0]] = new.uptime
+
+    def since_growth(self, count: str, first_task: int | None = None) -> float:
+        """Seconds since a count of the worker or of one executor was seen to grow, or inf."""
+        return self._statuses[-1].uptime - self._grew_at.get((count, first_task), -inf)
 
     def was_broken(self, peer: str) -> bool:
         """Whether that link was not up at either of the last two looks. One may be a blip."""
@@ -85,6 +111,10 @@ class History:
         return [_load(last.address, old, new, last.uptime - first.uptime) for old, new in pairs]
 
 
+def is_alike(one: Status, other: Status) -> bool:
+    return (one.topology, one.components) == (other.topology, other.components)
+
+
 def _load(worker: str, old: ExecutorStatus, new: ExecutorStatus, seconds: float) -> Load:
     def rate(count: str) -> float:
         return _ratio(getattr(new.counts, count) - getattr(old.counts, count), seconds)
@@ -101,11 +131,18 @@ def _load(worker: str, old: ExecutorStatus, new: ExecutorStatus, seconds: float)
         emitted=_ratio(emitted, seconds),
         acked=rate("acked"),
         failed=rate("failed"),
-        timed_out=rate("timed_out"),
         # A slow stream may have had no tuple timed lately, and then the whole run's mean stands in.
         latency_total=new.counts.latency_total - (old.counts.latency_total if samples else 0),
         latency_samples=samples or new.counts.latency_samples,
         busy=share(old.times.busy, new.times.busy),
+        busy_by_task={
+            task: share(old.times.busy_by_task.get(task, 0), new.times.busy_by_task.get(task, 0))
+            for task in new.tasks
+        },
+        executed_by_task={
+            task: counts.executed - old.by_task[task].executed
+            for task, counts in new.by_task.items()
+        },
         backlogged=share(old.times.backlogged, new.times.backlogged),
         window_full=share(old.times.window_full, new.times.window_full),
         blocked={

@@ -3,22 +3,38 @@
 import os
 import time
 from math import inf
+from typing import Literal
+
+from msgspec.structs import replace
 
 from txstorm.topology.layout import ComponentLayout
 from txstorm.watch.ports import peers_watch_address
 from txstorm.watch.sampler import Sampler
-from txstorm.watch.status import Component, ExecutorStatus, Input, Link, Place, Status, Stuck
-from txstorm.worker.activity import holds_the_reactor, reactor_stack
+from txstorm.watch.status import (
+    Component,
+    ExecutorStatus,
+    Input,
+    Link,
+    Place,
+    Raised,
+    Status,
+    Stuck,
+    TaskCounts,
+    encodable,
+)
+from txstorm.worker.activity import reactor_stack, task_on_the_reactor
 from txstorm.worker.connections import Destination
+from txstorm.worker.driver import Driver
+from txstorm.worker.error_history import MAX_FRAMES, ErrorRecord
 from txstorm.worker.executor import Executor
 from txstorm.worker.hangs import HangWatch
+from txstorm.worker.lanes import Lane
 from txstorm.worker.spout_executor import SpoutExecutor
 from txstorm.worker.stats import ComponentStats
 from txstorm.worker.worker import Worker
 
 STUCK_SHARE = 1 / 6  # Of `txstorm.hang.secs`: someone who is watching wants to know sooner.
 SAMPLE_AFTER_STATUS = 10.0
-MAX_FRAMES = 30
 
 
 class Inspector:
@@ -33,18 +49,31 @@ class Inspector:
 
     def status(self) -> Status:
         self._sampler.sample_for(SAMPLE_AFTER_STATUS)
+        return self._status()
+
+    def public_status(self) -> Status:
+        """Without the messages of exceptions, which may quote tuples."""
+        status = self.status()
+        for raised in (one for executor in status.executors for one in executor.raised):
+            raised.message = None
+        return status
+
+    def last_status(self) -> Status:
+        return replace(self._status(), is_last=True)
+
+    def _status(self) -> Status:
         worker, layout = self._worker, self._worker.layout
         stats, stuck_reactor = worker.stats(), self._stuck_reactor()
         parts = [part for part in layout.components.values() if part.component_class is not None]
         return Status(
-            topology=_encodable(layout.settings.topology_name),
+            topology=encodable(layout.settings.topology_name),
             address=str(worker.address),
             pid=os.getpid(),
             started=self._started,
             uptime=time.monotonic() - self._started_steady,
             cpu_seconds=time.process_time(),
             phase=worker.phase.name.lower(),
-            failure=worker.failure and _encodable(worker.failure),
+            failure=worker.failure and encodable(worker.failure),
             dropped=stats.dropped,
             errors=stats.errors,
             stuck_reactor=stuck_reactor,
@@ -71,44 +100,97 @@ class Inspector:
     def _executor(self, watch: HangWatch, stuck_reactor: Stuck | None) -> ExecutorStatus:
         executor = watch.driver.executor
         component, tasks, lanes = executor.component, executor.tasks.values(), executor.queue.lanes
-        counts = ComponentStats.total(task.stats() for task in tasks)
+        by_task = {number: task.stats() for number, task in executor.tasks.items()}
+        counts = ComponentStats.total(by_task.values())
         status = ExecutorStatus(
             component.name,
             list(executor.tasks),
-            "running" if executor.initialized else "initializing",
+            _state(watch.driver),
             counts,
             received=[],
             times=self._sampler.times(watch.driver),
+            by_task={task: TaskCounts(its.executed, its.latency) for task, its in by_task.items()},
+            stuck=_stuck(watch, stuck_reactor),
+            raised=self._raised(executor),
         )
         if isinstance(executor, SpoutExecutor):
             status.pending = sum(task.pending for task in tasks)
             status.window = sum(map(executor.max_pending, tasks))
-            if executor.exhausted:
-                status.state = "finished"
-            elif not executor.wanted:
-                status.state = "paused"
         else:
             tallies = [task.tallies() for task in tasks]
             status.received = [sum(t[each].executed for t in tallies) for each in component.inputs]
             status.pending = max(0, counts.executed - counts.acked - counts.failed)
             status.queued = sum(lane.waiting() for lane in lanes)
-            # Not a lane's own bounds, which in a cycle or in Storm's form are for emergencies.
-            size, weight = self._worker.crew.queues.share(status.tasks[0])
-            fills = [max(lane.waiting() / size, lane.weight / weight) for lane in lanes]
-            status.fill = min(1, max(fills, default=0))
-        if stuck_reactor is not None and holds_the_reactor(executor):
-            status.stuck = stuck_reactor
-        elif watch.still >= component.settings.hang_timeout * STUCK_SHARE:
-            stack = _frames(watch.driver.stack())
-            status.stuck = Stuck(watch.still, stack, _is_hung(executor, watch.still))
+            status.fill = max(map(self._fill, lanes), default=0)
         return status
+
+    def _fill(self, lane: Lane) -> float:
+        # In a cycle or in Storm's form, a lane's own bounds are larger, and for emergencies.
+        size, weight = self._worker.crew.queues.share(lane.task)
+        return min(1, max(lane.waiting() / max(1, min(size, lane.capacity)), lane.weight / weight))
+
+    def _raised(self, executor: Executor) -> list[Raised]:
+        faults = executor.runtime.faults
+        records = [one for one in faults.history.records() if one.task in executor.tasks]
+        if not records:
+            return []
+        from txstorm.watch.redaction import redact, secrets_in  # It would slow every start.
+
+        secrets = secrets_in(self._worker.layout.conf, executor.component.conf)
+        to_unix = self._started + time.monotonic() - self._started_steady - faults.now()
+        return [_raised(one, redact(one.message, secrets), to_unix) for one in records]
+
+
+def _state(
+    driver: Driver,
+) -> Literal["initializing", "running", "paused", "finished", "stopping", "stopped"]:
+    executor = driver.executor
+    if executor.stopping:
+        return "stopping" if driver.is_alive() else "stopped"
+    if isinstance(executor, SpoutExecutor):
+        if executor.exhausted:
+            return "finished"
+        if not executor.wanted:
+            return "paused"
+    return "running" if executor.initialized else "initializing"
+
+
+def _stuck(watch: HangWatch, stuck_reactor: Stuck | None) -> list[Stuck]:
+    executor = watch.driver.executor
+    if stuck_reactor is not None and (task := task_on_the_reactor(executor)) is not None:
+        return [replace(stuck_reactor, task=task, in_cleanup=executor.tasks[task].closed)]
+    return [
+        Stuck(
+            stall.seconds,
+            _frames(watch.stack(stall)),
+            _is_hung(executor, stall.seconds),
+            task=stall.task,
+            in_cleanup=executor.tasks[stall.task].closed,
+        )
+        for stall in watch.stalls
+        if stall.seconds >= executor.component.settings.hang_timeout * STUCK_SHARE
+        if watch.driver.is_alive()
+    ]
 
 
 def _is_hung(executor: Executor, still: float) -> bool:
-    """A spout may block on its source for as long as it likes, if no verdict waits for it."""
+    """A spout may block on its source for as long as it likes, if nothing waits for it."""
     component = executor.component
-    is_needed = component.is_bolt or executor.queue.backlog() > 0
+    is_needed = component.is_bolt or executor.stopping or executor.queue.backlog() > 0
     return executor.initialized and is_needed and still >= component.settings.hang_timeout
+
+
+def _raised(record: ErrorRecord, message: str, to_unix: float) -> Raised:
+    return Raised(
+        record.task,
+        record.method,
+        record.count,
+        encodable(record.type),
+        encodable(message),
+        [encodable(f'File "{path}", line {line}, in {name}') for path, line, name in record.frames],
+        record.at + to_unix,
+        record.at - record.previous_at if record.count > 1 else None,
+    )
 
 
 def _component(part: ComponentLayout) -> Component:
@@ -129,17 +211,12 @@ def _link(peer: Destination) -> Link:
         sum(lane.waiting() for lane in list(peer.lanes)),
     )
     if failure := peer.last_failure:
-        link.last_failure = _encodable(failure.cause)
+        link.last_failure = encodable(failure.cause)
         link.failed_seconds_ago = max(0, time.time() - failure.time)
     return link
 
 
 def _frames(stack: str) -> list[str]:
     """Without the lines of source, in which a password may be written."""
-    lines = _encodable(stack).split("\n")
+    lines = encodable(stack).split("\n")
     return [line.strip() for line in lines if line.startswith('  File "')][-MAX_FRAMES:]
-
-
-def _encodable(text: str) -> str:
-    """A file's name may hold bytes that are not UTF-8."""
-    return text.encode(errors="backslashreplace").decode()

@@ -1,7 +1,7 @@
 """How `txstorm top` finds a `txstorm run`, with no port open.
 
 The run's private folder holds its description, and a Unix socket for each worker. Whoever connects
-to one is sent that worker's status.
+to one is sent that worker's status. A worker that ends leaves its last status beside its socket.
 """
 
 import os
@@ -20,6 +20,7 @@ from txstorm.worker.stats import log
 
 MAX_SOCKET_PATH = 103  # The least that any platform allows.
 _DESCRIPTION = "run.json"
+_LAST = ".last"
 _SEND_TIMEOUT = 5.0
 
 
@@ -74,9 +75,23 @@ def serve_locally(path: str, status: Callable[[], Status]) -> None:
     Thread(target=_serve, args=(path, status), name="watch", daemon=True).start()
 
 
+def leave_last_status(path: str, status: Callable[[], Status]) -> None:
+    with suppress(OSError):  # The run's totals will be marked as incomplete.
+        Path(path + _LAST).write_bytes(msgspec.json.encode(status()))
+
+
+def read_last_status(path: str) -> Status | None:
+    """That of the worker whose socket is at `path`, if it has ended in order."""
+    try:
+        return msgspec.json.decode(Path(path + _LAST).read_bytes(), type=Status)
+    except (OSError, msgspec.DecodeError):
+        return None
+
+
 def _serve(path: str, status: Callable[[], Status]) -> None:
     try:
-        Path(path).unlink(missing_ok=True)  # That of the process that this one replaces.
+        for stale in path + _LAST, path:  # Those of the process that this one replaces.
+            Path(stale).unlink(missing_ok=True)
         listener = socket.create_server(path, family=socket.AF_UNIX)
         while True:
             with listener.accept()[0] as watcher, suppress(OSError):

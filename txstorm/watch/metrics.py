@@ -27,6 +27,7 @@ _FAMILIES = {
     "blocked_seconds": ("counter", "Time spent waiting for room in another component's queue."),
     "window_full_seconds": ("counter", "Time that a spout spent waiting for acks."),
     "stuck_seconds": ("gauge", "How long it has been stuck in one call, or 0."),
+    "exceptions": ("counter", "Exceptions that a task raised, by method."),
     "link_up": ("gauge", "Whether another worker is linked and answering."),
     "link_queued_tuples": ("gauge", "Tuples that wait to go to it."),
     "link_last_failure_timestamp_seconds": ("gauge", "When that link last failed."),
@@ -67,7 +68,7 @@ class StatusCollector(Collector):
             yield "link_up", link.state == "up", peer
             yield "link_queued_tuples", link.queued, peer
             if link.failed_seconds_ago is not None:
-                when = status.started + status.uptime - link.failed_seconds_ago
+                when = status.now - link.failed_seconds_ago
                 yield "link_last_failure_timestamp_seconds", round(when, 3), peer
         for phase in (phase.name.lower() for phase in Phase):
             yield "worker_phase", phase == status.phase, {"phase": phase}
@@ -87,8 +88,12 @@ def _executor_samples(executor: ExecutorStatus, names: dict[int, str]) -> Iterat
     yield "latency_seconds_sum", counts.latency_total, {}
     yield "latency_seconds_count", counts.latency_samples, {}
     yield "pending_tuples", executor.pending, {}
-    yield "busy_seconds_total", times.busy, {}
-    yield "stuck_seconds", executor.stuck.seconds if executor.stuck else 0, {}
+    stuck = {each.task: each.seconds for each in executor.stuck}
+    for task in executor.tasks:
+        yield "busy_seconds_total", times.busy_by_task.get(task, 0), {"task": str(task)}
+        yield "stuck_seconds", stuck.get(task, 0), {"task": str(task)}
+    for raised in executor.raised:
+        yield "exceptions_total", raised.count, {"task": str(raised.task), "method": raised.method}
     for blocker in sorted({names[task] for task in times.blocked}):
         seconds = sum(time for task, time in times.blocked.items() if names[task] == blocker)
         yield "blocked_seconds_total", seconds, {"by": blocker}

@@ -6,12 +6,14 @@ from typing import Any, Self
 from twisted.internet.defer import Deferred, gatherResults
 from twisted.internet.task import LoopingCall
 
+from txstorm.watch.ended import EndedRun
 from txstorm.watch.fetch import fetch_status
 from txstorm.watch.history import History, NoStatus
-from txstorm.watch.local import LocalRun
+from txstorm.watch.local import LocalRun, read_last_status
 from txstorm.watch.picture import picture
 from txstorm.watch.scene import guide_among
-from txstorm.watch.view import View
+from txstorm.watch.status import Status
+from txstorm.watch.view import Ending, View
 
 POLL_INTERVAL = 1.0
 MAX_FOUND = 256
@@ -23,6 +25,7 @@ class Monitor:
         self._given = list(histories)
         self._found: dict[str, History] = {}
         self._asking: set[History] = set()
+        self._last_view: View | None = None
         self._polling = LoopingCall(self._poll_without_waiting)
         self._polling.clock = reactor
 
@@ -35,8 +38,34 @@ class Monitor:
         """It also watches the other workers of their topology, if they say where those are."""
         return cls(reactor, [History(each, each) for each in dict.fromkeys(addresses)])
 
+    @classmethod
+    def of_ended(cls, reactor: Any, run: EndedRun) -> Self:
+        monitor = cls(reactor, [History(worker, "") for worker in run.workers])
+        monitor.conclude(run.ending, run.statuses)
+        return monitor
+
     def view(self) -> View:
-        return picture(self._histories())
+        return self._last_view or picture(self._histories())
+
+    def last_statuses(self) -> list[Status]:
+        """Once every worker has ended: their totals, as far as those are known."""
+        for history in self._given:
+            _add_last_status(history)
+        return [history.total for history in self._given if history.total]
+
+    def conclude(self, ending: Ending, statuses: Iterable[Status]) -> None:
+        """Fix the view for good. If `statuses` lacks a worker, its last answer stands."""
+        if self._polling.running:
+            self._polling.stop()
+        histories = {history.address: history for history in self._given}
+        for status in statuses:
+            history = History(status.address, "")
+            history.add(status)
+            history.restarts = histories.get(status.address, history).restarts
+            histories[status.address] = history
+        for history in histories.values():
+            history.trouble = NoStatus("down", "its process has ended")
+        self._last_view = picture(list(histories.values()), ending)
 
     def start(self) -> None:
         self._polling.start(POLL_INTERVAL)
@@ -63,6 +92,8 @@ class Monitor:
         try:
             history.add(await fetch_status(self._reactor, history.source))
         except NoStatus as error:
+            if error.state == "down":
+                _add_last_status(history)
             history.trouble = error
         finally:
             self._asking.remove(history)
@@ -83,3 +114,10 @@ class Monitor:
             else:
                 self._found[source] = known.get(source) or History(place.address, source)
         return [history for source, history in self._found.items() if source not in known]
+
+
+def _add_last_status(history: History) -> None:
+    if history.source and history.source.startswith("/"):
+        last = read_last_status(history.source)
+        if last and last != history.latest:
+            history.add(last)

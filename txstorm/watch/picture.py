@@ -2,45 +2,64 @@
 
 from collections.abc import Iterator, Sequence
 
-from txstorm.watch.diagnosis import THROTTLED, diagnose, throttled_share
+from txstorm.watch.diagnosis import THROTTLED, diagnose, post_mortem, throttled_share
 from txstorm.watch.history import History, Load
 from txstorm.watch.scene import Scene, guide_among
-from txstorm.watch.status import Component
-from txstorm.watch.view import ComponentView, Edge, Finding, View, WorkerView
+from txstorm.watch.status import Component, Status
+from txstorm.watch.totals import Totals
+from txstorm.watch.view import ComponentView, Edge, Ending, Finding, View, ViewLevel, WorkerView
+
+# The first are always shown, and the others once a component has any.
+_USUAL_TOTALS = ("executed", "emitted", "acked", "failed", "exceptions")
+_RARE_TOTALS = ("timed_out", "lost")
 
 
-def picture(histories: Sequence[History]) -> View:
+def picture(histories: Sequence[History], ending: Ending | None = None) -> View:
+    """With an `ending`, no history may be that of a worker that is up."""
     guide = guide_among(histories)
-    if guide is None:
-        return _picture_of_nobody(histories)
-    scene = Scene(guide, histories)
-    findings = diagnose(scene)
-    view = View(
-        guide.topology,
-        findings=findings,
-        components=[_component(scene, part, findings) for part in guide.components],
-        edges=[edge for part in guide.components for edge in _edges(scene, part)],
-        workers=list(scene.workers.values()),
-    )
-    phases = {status.phase for status in scene.statuses.values()}
-    states = {worker.state for worker in view.workers}
-    if states <= {"ended", "unwatched"} or "finished" in phases:
-        view.level, view.headline = "ended", "The run has ended"
-    elif not scene.up and "frozen" not in states:
-        view.level, view.headline = "error", "No worker answers: the run has ended, or they died"
-    elif findings:
-        view.level, view.headline = findings[0].level, findings[0].title
-    elif "ended" in states or phases & {"draining", "stopped"}:
-        view.level, view.headline = "note", "The spouts are paused while a worker stops"
-    elif "starting" in states | phases:
-        view.headline = "Starting"
-    elif not all(history.is_measured for history in scene.up.values()):
-        view.headline = "Measuring"
-    elif "unwatched" in states:
-        view.level, view.headline = "ok", "Nothing is wrong in the workers that are watched"
-    else:
-        view.level, view.headline = "ok", "Nothing is wrong"
+    view = _picture_of_nobody(histories) if guide is None else _picture(guide, histories, ending)
+    if ending is not None:
+        view.level, view.ending = "ended", ending
+        view.headline = f"The run has ended: {ending.text}"
     return view
+
+
+def _picture(guide: Status, histories: Sequence[History], ending: Ending | None) -> View:
+    scene = Scene(guide, histories)
+    workers = list(scene.workers.values())
+    # A worker that still answers has not ended, whatever its phase: `cleanup` may hang.
+    has_ended = ending is not None or {each.state for each in workers} <= {"ended", "unwatched"}
+    findings = post_mortem(scene) if has_ended else diagnose(scene)
+    parts = [_component(scene, part, findings, has_ended) for part in guide.components]
+    rare = [name for name in _RARE_TOTALS if any(part.totals.get(name) for part in parts)]
+    level: ViewLevel
+    level, headline = ("ended", "The run has ended") if has_ended else _headline(scene, findings)
+    edges = [edge for part in guide.components for edge in _edges(scene, part)]
+    return View(
+        guide.topology, level, headline, findings, parts, edges, workers, [*_USUAL_TOTALS, *rare]
+    )
+
+
+def _headline(scene: Scene, findings: list[Finding]) -> tuple[ViewLevel, str]:
+    phases = {status.phase for status in scene.statuses.values()}
+    states = {worker.state for worker in scene.workers.values()}
+    if not scene.up and "frozen" not in states:
+        return "error", "No worker answers: the run has ended, or they died"
+    if findings and findings[0].kind != "failed":
+        return findings[0].level, findings[0].title
+    if "finished" in phases:
+        return "note", "The input has ended, and the workers are cleaning up"
+    if "ended" in states or phases & {"draining", "stopped"}:
+        return "note", "The spouts are paused while a worker stops"
+    if findings:
+        return "note", f"Earlier: {findings[0].title}"
+    if "starting" in states | phases:
+        return "waiting", "Starting"
+    if not all(history.is_measured for history in scene.up.values()):
+        return "waiting", "Measuring"
+    if "unwatched" in states:
+        return "ok", "Nothing is wrong in the workers that are watched"
+    return "ok", "Nothing is wrong"
 
 
 def _picture_of_nobody(histories: Sequence[History]) -> View:
@@ -54,10 +73,14 @@ def _picture_of_nobody(histories: Sequence[History]) -> View:
     return View(level="error", headline="No worker answers", workers=workers)
 
 
-def _component(scene: Scene, part: Component, findings: list[Finding]) -> ComponentView:
+def _component(
+    scene: Scene, part: Component, findings: list[Finding], has_ended: bool
+) -> ComponentView:
     loads = scene.loads_of(part.name)
-    state = _state(scene, part.name, loads, findings)
+    state = "ended" if has_ended else _state(scene, part.name, loads, findings)
     view = ComponentView(part.name, part.kind, part.runs_on, len(part.tasks), state)
+    if totals := scene.totals.get(part.name):
+        view.totals, view.latency = _totals(part, totals), totals.counts.latency
     if not loads:
         return view
     view.emitted = sum(load.emitted for load in loads)
@@ -77,6 +100,14 @@ def _component(scene: Scene, part: Component, findings: list[Finding]) -> Compon
     return view
 
 
+def _totals(part: Component, totals: Totals) -> dict[str, int]:
+    counts = totals.counts
+    named = {name: getattr(counts, name) for name in ("acked", "failed", *_RARE_TOTALS)}
+    named["emitted"] = sum(counts.emitted.values())
+    named["exceptions"] = sum(raised.count for raised in totals.raised)
+    return named if part.kind == "spout" else {"executed": counts.executed} | named
+
+
 def _state(scene: Scene, name: str, loads: list[Load], findings: list[Finding]) -> str:
     hosts = {scene.workers[address].state for address in scene.workers_of(name)}
     states = {load.now.state for load in loads}
@@ -87,7 +118,7 @@ def _state(scene: Scene, name: str, loads: list[Load], findings: list[Finding]) 
     if "initializing" in states:
         return "initializing"
     for finding in findings:
-        if finding.subject == name:
+        if finding.subject == name and finding.kind != "failed":
             is_slow_spout = (finding.kind, finding.level) == ("bottleneck", "note")
             return "pacing" if is_slow_spout else finding.kind
     if "running" not in states:
@@ -96,11 +127,12 @@ def _state(scene: Scene, name: str, loads: list[Load], findings: list[Finding]) 
 
 
 def _edges(scene: Scene, target: Component) -> Iterator[Edge]:
-    loads = scene.loads_of(target.name)
+    loads, totals = scene.loads_of(target.name), scene.totals.get(target.name)
     for index, each in enumerate(target.inputs):
         rate = sum(load.received[index] for load in loads) if loads else None
         is_full = any(
             sum(load.blocked.get(task, 0) for task in target.tasks) >= THROTTLED
             for load in scene.loads_of(each.component)
         )
-        yield Edge(each.component, target.name, each.stream, each.grouping, rate, is_full)
+        total = totals.received[index] if totals else None
+        yield Edge(each.component, target.name, each.stream, each.grouping, rate, is_full, total)

@@ -31,7 +31,7 @@ class Sampler:
 
     def times(self, driver: Driver) -> Times:
         times = self._times[driver]
-        return replace(times, blocked=dict(times.blocked))
+        return replace(times, blocked=dict(times.blocked), busy_by_task=dict(times.busy_by_task))
 
     def _run(self) -> None:
         jitter = random.Random()  # Or it could fall into step with a component's own rhythm.
@@ -43,13 +43,13 @@ class Sampler:
 
     def _sample(self, seconds: float) -> None:
         drivers = list(self._times)
-        for driver, (busy, blocked_by, window_full) in zip(
-            drivers, activities(drivers), strict=True
-        ):
+        for driver, (busy, blocked_by, at_limit) in zip(drivers, activities(drivers), strict=True):
             times = self._times[driver]
             times.sampled += seconds
-            times.busy += seconds * busy
-            times.window_full += seconds * window_full
+            times.busy += seconds * max(busy.values(), default=0)
+            for task, share in busy.items():
+                times.busy_by_task[task] = times.busy_by_task.get(task, 0) + seconds * share
+            times.window_full += seconds * at_limit
             times.backlogged += seconds * any(
                 lane.waiting() for lane in driver.executor.queue.lanes
             )

@@ -3,23 +3,22 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from txstorm.watch.history import History, Load
-from txstorm.watch.status import Link, Status
+from txstorm.watch.history import History, Load, is_alike
+from txstorm.watch.status import ExecutorStatus, Link, Status
+from txstorm.watch.totals import Totals
 from txstorm.watch.view import WorkerState, WorkerView
 
 _ENDING = ("draining", "stopped", "finished")
+# A worker that answers is still at work, whatever its phase is called.
+_DOING = {"exhausted": "running", "stopped": "stopping", "finished": "finishing"}
 
 
 def guide_among(histories: Sequence[History]) -> Status | None:
     """The status to take the graph and the assignment from: the first topology's newest."""
     answering = [each.latest for each in histories if each.latest and not each.trouble]
     known = answering or [each.latest for each in histories if each.latest]
-    alike = [status for status in known if _is_alike(status, known[0])]
+    alike = [status for status in known if is_alike(status, known[0])]
     return max(alike, key=lambda status: status.assignment_version, default=None)
-
-
-def _is_alike(one: Status, other: Status) -> bool:
-    return (one.topology, one.components) == (other.topology, other.components)
 
 
 class Scene:
@@ -31,11 +30,12 @@ class Scene:
         for part in guide.components:
             for each in part.inputs:
                 self._readers[each.component].add(part.name)
-        self.up = {
-            each.address: each
-            for each in histories
-            if each.latest and not each.trouble and _is_alike(each.latest, guide)
-        }
+        ours = [each for each in histories if each.latest and is_alike(each.latest, guide)]
+        self.up = {each.address: each for each in ours if not each.trouble}
+        self.known = {each.address: each for each in ours} | self.up
+        """The workers that have ever answered."""
+        self.totals = self._totals()
+        """For each component that was ever seen. A worker's work counts after it has gone."""
         self.statuses = {at: each.latest for at, each in self.up.items() if each.latest}
         self.loads = [load for history in self.up.values() for load in history.loads()]
         self.load_of = {task: load for load in self.loads for task in load.now.tasks}
@@ -44,6 +44,16 @@ class Scene:
         known |= {one.address: one for one in histories if one.address in known or not one.latest}
         known |= {one.address: one for one in histories if not one.trouble} | self.up
         self.workers = {address: self._worker(history) for address, history in known.items()}
+        ended = {address for address, worker in self.workers.items() if worker.state == "ended"}
+        for worker in self.workers.values():  # A link to one of those is down by no fault.
+            worker.links = [link for link in worker.links if link.peer not in ended]
+
+    def _totals(self) -> dict[str, Totals]:
+        executors: dict[str, list[ExecutorStatus]] = {name: [] for name in self.components}
+        for history in self.known.values():
+            for executor in history.total.executors if history.total else ():
+                executors[executor.component].append(executor)
+        return {name: Totals.of(its) for name, its in executors.items() if its}
 
     def loads_of(self, component: str) -> list[Load]:
         return [load for load in self.loads if load.component == component]
@@ -89,7 +99,7 @@ class Scene:
     def _state_of(self, history: History) -> tuple[WorkerState, str]:
         last = history.latest
         if last and history.address in self.up:
-            return "up", "running" if last.phase == "exhausted" else last.phase
+            return "up", _DOING.get(last.phase, last.phase)
         if history.source is None:
             return "unwatched", "its port for watching is not known"
         if history.trouble is None:

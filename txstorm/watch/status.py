@@ -34,6 +34,7 @@ class Times(Struct):
 
     sampled: float = 0
     busy: float = 0
+    busy_by_task: dict[int, float] = {}
     window_full: float = 0
     blocked: dict[int, float] = {}  # By the task whose lane was full.
     backlogged: float = 0  # With tuples waiting for it. This overlaps the others.
@@ -44,20 +45,42 @@ class Stuck(Struct):
     stack: list[str]
     is_hung: bool  # It has lasted `txstorm.hang.secs`, and is no mere wait for a start or a source.
     holds_reactor: bool = False
+    task: int | None = None  # None for a reactor that no component is seen to block.
+    in_cleanup: bool = False
+
+
+class Raised(Struct):
+    """How often one method of one task has raised, and the last exception."""
+
+    task: int
+    method: str
+    count: int
+    type: str
+    message: str | None  # None on a port that other machines can reach.
+    stack: list[str]
+    time: float  # Unix time.
+    gap: float | None = None  # The seconds since the one before it.
+
+
+class TaskCounts(Struct):
+    executed: int = 0
+    latency: float | None = None
 
 
 class ExecutorStatus(Struct):
     component: str
     tasks: list[int]
-    state: Literal["initializing", "running", "paused", "finished"]
+    state: Literal["initializing", "running", "paused", "finished", "stopping", "stopped"]
     counts: ComponentStats
     received: list[int]  # For each of the component's inputs.
     times: Times
     queued: int = 0
     fill: float = 0  # That of its fullest lane, from 0 to 1.
     pending: int = 0  # A spout's tracked tuples in flight, or what a bolt has taken and not acked.
-    window: int | None = None
-    stuck: Stuck | None = None
+    window: int | None = None  # A spout's pending limit.
+    by_task: dict[int, TaskCounts] = {}
+    stuck: list[Stuck] = []
+    raised: list[Raised] = []
 
 
 class Link(Struct):
@@ -76,6 +99,7 @@ class Status(Struct, kw_only=True):
     uptime: float
     cpu_seconds: float
     phase: str
+    is_last: bool = False  # The worker has ended, so its totals are final.
     failure: str | None = None
     dropped: int = 0
     errors: int = 0
@@ -85,3 +109,13 @@ class Status(Struct, kw_only=True):
     components: list[Component]  # In the order that tuples flow through them.
     assignment_version: int
     workers: list[Place]
+
+    @property
+    def now(self) -> float:
+        """The Unix time at which it was taken."""
+        return self.started + self.uptime
+
+
+def encodable(text: str) -> str:
+    """A file's name, or users' text, may hold bytes that are not UTF-8."""
+    return text.encode(errors="backslashreplace").decode()

@@ -7,7 +7,8 @@ from msgspec import Struct
 from txstorm.watch.status import Link
 
 Level = Literal["error", "warning", "note"]
-Kind = Literal["worker", "link", "stuck", "failing", "bottleneck", "throttled"]
+ViewLevel = Literal[Level, "ok", "waiting", "ended"]
+Kind = Literal["worker", "link", "stuck", "failing", "failed", "bottleneck", "throttled"]
 WorkerState = Literal["up", "starting", "frozen", "down", "ended", "unwatched"]
 
 
@@ -18,6 +19,7 @@ class Finding(Struct):
     title: str
     detail: str = ""
     cause: str | None = None  # What a throttled component waits for in the end, or a link's peer.
+    error: str | None = None  # The last exception's type and message.
     stack: list[str] = []
 
 
@@ -39,6 +41,7 @@ class ComponentView(Struct):
     fill: float | None = None
     pending: int | None = None
     window: int | None = None
+    totals: dict[str, int] = {}  # Since the run began.
 
 
 class Edge(Struct):
@@ -48,6 +51,7 @@ class Edge(Struct):
     grouping: str
     rate: float | None
     is_full: bool  # Its source is held up by its target's queue.
+    total: int | None = None
 
 
 class WorkerView(Struct):
@@ -62,11 +66,21 @@ class WorkerView(Struct):
     links: list[Link] = []
 
 
+class Ending(Struct):
+    """How a `txstorm run` ended."""
+
+    status: int | None  # Its exit status, if that is known.
+    text: str
+    time: float  # Unix time.
+
+
 class View(Struct):
     topology: str = ""
-    level: Literal[Level, "ok", "waiting", "ended"] = "waiting"
+    level: ViewLevel = "waiting"
     headline: str = "Waiting for the workers"
     findings: list[Finding] = []
     components: list[ComponentView] = []
     edges: list[Edge] = []
     workers: list[WorkerView] = []
+    total_names: list[str] = []  # Those of the components' totals that are worth a column.
+    ending: Ending | None = None  # No other view follows one that has this.

@@ -4,11 +4,12 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from twisted.internet.defer import CancelledError, Deferred
 from twisted.internet.error import CannotListenError
 from twisted.python.failure import Failure
 from twisted.web.http import HTTPChannel
 from twisted.web.resource import Resource
-from twisted.web.server import Request, Site
+from twisted.web.server import NOT_DONE_YET, Request, Site
 
 from txstorm.errors import BindError
 from txstorm.transport import is_loopback
@@ -26,7 +27,8 @@ class Reply(NamedTuple):
     allowed_sources: str = ""  # What a page may use, as directives of a Content-Security-Policy.
 
 
-Routes = Mapping[str, Callable[[], Reply]]
+Routes = Mapping[str, Callable[[], Reply | Deferred[Reply]]]
+"""A reply that is put off is cancelled if its client leaves."""
 
 
 class Server:
@@ -55,12 +57,25 @@ class _Root(Resource):
         self._routes = routes
         self._on_loopback = on_loopback
 
-    def render(self, request: Request) -> bytes:
+    def render(self, request: Request) -> bytes | int:
         reply = self._answer(request)
+        if isinstance(reply, Reply):
+            return self._begin(reply, request)
+        request.notifyFinish().addErrback(lambda _: reply.cancel())
+        reply.addCallback(self._send, request).addErrback(Failure.trap, CancelledError)
+        return NOT_DONE_YET
+
+    def _send(self, reply: Reply, request: Request) -> None:
+        request.write(self._begin(reply, request))
+        request.finish()
+
+    def _begin(self, reply: Reply, request: Request) -> bytes:
+        """Set the headers, and return the body."""
         request.setResponseCode(reply.code)
         policy = f"default-src 'none'; frame-ancestors 'none'; {reply.allowed_sources}"
         for name, value in (
             ("Content-Type", reply.content_type),
+            ("Content-Length", str(len(reply.body))),
             ("Content-Security-Policy", policy.strip()),
             ("X-Content-Type-Options", "nosniff"),
             ("Cache-Control", "no-store"),
@@ -69,7 +84,7 @@ class _Root(Resource):
             request.setHeader(name, value)
         return reply.body
 
-    def _answer(self, request: Request) -> Reply:
+    def _answer(self, request: Request) -> Reply | Deferred[Reply]:
         # Any site can point its own name at 127.0.0.1, and have a visitor's browser read us.
         if self._on_loopback and not _names_loopback(request.getHeader(b"host")):
             return Reply(b"This port answers only to localhost and loopback addresses.\n", code=403)

@@ -1,64 +1,79 @@
-"""The live page. It is one document that loads nothing, and asks only for the view."""
+"""Serves the live page.
 
-import hashlib
-from base64 import b64encode
+An open page always has a request for the next view waiting here. So it hears of the end at once,
+even in a hidden tab, whose timers the browser slows to one a minute.
+"""
+
+from collections import deque
 from collections.abc import Callable
-from importlib.resources import files
 from typing import Any
 
 import msgspec
+from twisted.internet.defer import Deferred
 from twisted.internet.task import deferLater
 
+from txstorm.watch.page.document import allowed_sources, document, read
 from txstorm.watch.view import View
-from txstorm.watch.web import Reply, Server
+from txstorm.watch.web import MAX_CONNECTIONS, Reply, Routes, Server
 
-_FAREWELL = 1.5  # Long enough for every open page to ask once more, unless its browser is busy.
-_ABSENCE = 5.0  # A page that has not asked for this long is taken to be closed.
-_MOMENT = 0.1  # For a reply to be written.
+REFRESH = 1.0
+ABSENCE = 3.0  # A page that has not asked again by this long after a reply is taken to be closed.
+MOMENT = 0.1  # For a reply to be written.
 
 
 class Page:
     def __init__(self, reactor: Any, port: int, view: Callable[[], View]) -> None:
         self._reactor = reactor
         self._view = view
-        self._last_view: View | None = None
-        self._needed_until = 0.0
-        document = _document()
-        routes = {"/": lambda: document, "/view": self._reply_with_view}
+        self._waiting: dict[Deferred[Reply], Any] = {}  # With the timer of each.
+        self._due_back: deque[float] = deque(maxlen=MAX_CONNECTIONS)  # Pages between two requests.
+        self._is_closing = self._was_opened = False
+        keeper = Reply(read("keeper.js"), "text/javascript", allowed_sources="connect-src 'self'")
+        routes: Routes = {
+            "/": self._reply_with_document,
+            "/view": self._reply_with_view,
+            "/next": self._reply_with_next_view,
+            "/keeper.js": lambda: keeper,
+        }
         self._server = Server(reactor, "127.0.0.1", port, routes)
         self.url = f"http://{self._server.address}/"
 
-    async def close(self, headline: str) -> None:
-        """Tell any open page how the run ended. It keeps the last figures that it has."""
-        self._last_view = View(level="ended", headline=headline)
-        wait = _FAREWELL
-        while self._reactor.seconds() < self._needed_until:
-            await deferLater(self._reactor, wait)
-            wait = _MOMENT
+    async def close(self) -> None:
+        """Give every open page the view once more, and stop serving."""
+        self._is_closing = True
+        for request in list(self._waiting):
+            self._answer(request)
+        deadline = self._reactor.seconds() + ABSENCE
+        while self._reactor.seconds() < min(deadline, max(self._due_back, default=0)):
+            await deferLater(self._reactor, MOMENT)
+        if self._was_opened:
+            await deferLater(self._reactor, MOMENT)
         await self._server.close()
 
+    def _reply_with_document(self) -> Reply:
+        self._expect_a_request()
+        body = document(self._view())
+        return Reply(body, "text/html; charset=utf-8", allowed_sources=allowed_sources())
+
     def _reply_with_view(self) -> Reply:
-        now = self._reactor.seconds()
-        if self._last_view is None:
-            self._needed_until = now + _ABSENCE
-        else:
-            self._needed_until = min(self._needed_until, now + _MOMENT)
-        return Reply(msgspec.json.encode(self._last_view or self._view()), "application/json")
+        return Reply(msgspec.json.encode(self._view()), "application/json")
 
+    def _reply_with_next_view(self) -> Reply | Deferred[Reply]:
+        if self._due_back:
+            self._due_back.pop()
+        if self._is_closing:
+            return self._reply_with_view()
+        request: Deferred[Reply] = Deferred(lambda gone: self._waiting.pop(gone).cancel())
+        self._waiting[request] = self._reactor.callLater(REFRESH, self._answer, request)
+        return request
 
-def _document() -> Reply:
-    style, script = _read("page.css"), _read("layout.js") + _read("page.js")
-    html = _read("page.html").replace(b"<style>", b"<style>" + style)
-    html = html.replace(b"<script>", b"<script>" + script)
-    allowed = (
-        f"style-src {_hash(style)}; script-src {_hash(script)}; connect-src 'self'; img-src data:"
-    )
-    return Reply(html, "text/html; charset=utf-8", allowed_sources=allowed)
+    def _answer(self, request: Deferred[Reply]) -> None:
+        if (timer := self._waiting.pop(request)).active():
+            timer.cancel()
+        if not self._is_closing:
+            self._expect_a_request()
+        request.callback(self._reply_with_view())
 
-
-def _read(name: str) -> bytes:
-    return (files(__name__) / name).read_text(encoding="utf-8").encode()
-
-
-def _hash(source: bytes) -> str:
-    return f"'sha256-{b64encode(hashlib.sha256(source).digest()).decode()}'"
+    def _expect_a_request(self) -> None:
+        self._was_opened = True
+        self._due_back.append(self._reactor.seconds() + ABSENCE)

@@ -1,35 +1,39 @@
-"use strict";
-
 const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
 
-// Puts a graph in ranks. An edge that passes a rank gets a slot there, so that it crosses no card.
+// Puts a graph in ranks: cards in the even ones, and edges' labels in the odd ones. An edge gets a
+// slot in each rank that it passes, so that it crosses no card, and no two labels overlap.
 // Returns the ranks, each a list of slots, and for each edge its slots from source to target.
-function rankGraph(names, edges) {
-  const cards = new Map(names.map((name) => [name, { name, rank: 0, before: [], after: [] }]));
-  const order = depthFirstOrder(names, edges);
-  const isBackward = (edge) => order.indexOf(edge.target) <= order.indexOf(edge.source);
+// Cards and edges each bring a `box`, which is the element for their slot.
+function rankGraph(parts, edges) {
+  const newSlot = (rank, box) => ({ rank, box, before: [], after: [] });
+  const cards = new Map(parts.map(({ name, box }) => [name, { name, ...newSlot(0, box) }]));
+  const order = depthFirstOrder([...cards.keys()], edges);
+  const isBackward = (edge) => order.indexOf(edge.target) < order.indexOf(edge.source);
   const ends = (edge) =>
     (isBackward(edge) ? [edge.target, edge.source] : [edge.source, edge.target])
       .map((name) => cards.get(name));
+  const allEnds = edges.map(ends);
   for (const name of order) {
-    for (const [from, to] of edges.map(ends)) {
-      if (from.name === name && from !== to) to.rank = Math.max(to.rank, from.rank + 1);
+    for (const [from, to] of allEnds) {
+      if (from.name === name && from !== to) to.rank = Math.max(to.rank, from.rank + 2);
     }
   }
   const ranks = [];
   const add = (slot) => (ranks[slot.rank] ??= []).push(slot);
   cards.forEach(add);
-  const paths = edges.map((edge) => {
-    const [from, to] = ends(edge);
+  const paths = edges.map((edge, index) => {
+    const [from, to] = allEnds[index];
     const path = [from];
-    for (let rank = from.rank + 1; rank <= to.rank; rank++) {
-      const slot = rank === to.rank ? to : { rank, before: [], after: [] };
+    for (let rank = from.rank + 1; rank <= Math.max(to.rank, from.rank + 1); rank++) {
+      const slot = rank === to.rank ? to : newSlot(rank, null);
       if (slot !== to) add(slot);
       slot.before.push(path.at(-1));
       path.at(-1).after.push(slot);
       path.push(slot);
     }
-    return isBackward(edge) ? path.reverse() : path;
+    if (isBackward(edge)) path.reverse();
+    path[1].box = edge.box;
+    return path;
   });
   untangle(ranks);
   return { ranks, paths };
@@ -62,10 +66,12 @@ function untangle(ranks) {
   }
 }
 
-// Gives each slot its middle, `along` and `across` the flow, and returns the size of the whole.
-function placeSlots(ranks, cardAlong, cardAcross, gapAlong) {
-  const margin = 28;
-  const extent = (slot) => (slot.name === undefined ? 0 : cardAcross) + 24;
+// Gives each slot its middle, `along` and `across` the flow, its `length` along it, and its rank's
+// `depth`. Returns the size of the whole. `sizeOf` gives a box's size as [along, across].
+function placeSlots(ranks, sizeOf) {
+  const margin = 24;
+  const size = (slot) => (slot.box ? sizeOf(slot.box) : [0, 0]);
+  const extent = (slot) => size(slot)[1] + (slot.name === undefined ? 14 : 26);
   const total = (slots) => slots.reduce((sum, slot) => sum + extent(slot), 0);
   const widest = Math.max(...ranks.map(total));
 
@@ -78,15 +84,29 @@ function placeSlots(ranks, cardAlong, cardAcross, gapAlong) {
       return taken - extent(slot) / 2;
     });
   };
-  const wish = (slot) => mean(slot.before.map((other) => other.across - margin / 2)) || widest / 2;
-  ranks.forEach((rank, number) => {
+  const settle = (rank, sides) => {
+    const wish = (slot) =>
+      mean(sides.flatMap((side) => slot[side]).map((other) => other.across - margin / 2))
+      || widest / 2;
     const fromOneSide = pack(rank, wish);
     const fromTheOther = pack([...rank].reverse(), (slot) => widest - wish(slot)).reverse();
     rank.forEach((slot, index) => {
-      slot.along = margin + cardAlong / 2 + number * (cardAlong + gapAlong);
       slot.across = (margin + fromOneSide[index] + widest - fromTheOther[index]) / 2;
     });
+  };
+  for (const rank of ranks) settle(rank, ["before"]);
+  ranks.forEach((rank, number) => number % 2 && settle(rank, ["before", "after"]));
+
+  let along = margin;
+  ranks.forEach((rank, number) => {
+    const turns = rank.flatMap((slot) => slot.before.map((one) => one.across - slot.across));
+    // Edges that turn far need room, or they could not be told apart.
+    if (number) along += Math.min(90, 14 + 0.16 * Math.max(0, ...turns.map(Math.abs)));
+    const depth = Math.max(...rank.map((slot) => size(slot)[0]));
+    for (const slot of rank) {
+      Object.assign(slot, { along: along + depth / 2, length: size(slot)[0], depth });
+    }
+    along += depth;
   });
-  const along = 2 * margin + ranks.length * (cardAlong + gapAlong) - gapAlong;
-  return { along, across: widest + margin };
+  return { along: along + margin, across: widest + margin };
 }
