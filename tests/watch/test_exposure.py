@@ -30,12 +30,12 @@ def test_a_port_that_other_machines_can_reach_has_no_exceptions_message(rig, hos
 
     numbers = source([7], finish=False, tracked=False).spec()
     job = topology(numbers=numbers, bad=bolt(process, exit_on_exception=False).spec(inputs=numbers))
-    rig.start(job, conf={"txstorm.watch.port": 9100, "txstorm.watch.host": host}).advance(1)
+    rig.start(job, conf={"txstorm.watch.port": 9100, "txstorm.watch.host": host})
     with (
         patch("txstorm.watch.endpoints.serve_status") as serve,
         patch("txstorm.watch.sampler.Thread"),
     ):
         exposure.expose(None, rig.workers[0], None)
         status = serve.call_args.args[-1]()
-    (raised,) = status.executors[1].raised
+    (raised,) = [one for executor in status.executors for one in executor.raised]
     assert (raised.type, raised.message) == ("ValueError", message)

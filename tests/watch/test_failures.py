@@ -119,6 +119,16 @@ def test_failures_stay_on_show_and_are_a_warning_until_a_tuple_is_acked_again():
     assert (view.components[1].state, view.components[1].totals["failed"]) == ("running", 5)
 
 
+def test_retries_dead_letters_and_replays_are_shown_once_there_are_any():
+    both, raised = histories(PAIR), Raised(2, "process", 9, "OSError", "no", [], 3)
+    assert picture(both).total_names[-1] == "exceptions"
+    both[0].latest.executors[0].counts.replayed = 4
+    view = sink_after(both, 3, [raised], retried=6, dead_lettered=3)
+    assert view.total_names[-3:] == ["retried", "dead_lettered", "replayed"]
+    assert view.findings[0].detail.endswith("and sent 3 to its dead letters. Retries: 6.")
+    assert view.findings[1].title == "'source' may have repeated work"
+
+
 def test_a_rare_tick_that_raises_each_time_is_a_warning_until_it_stops():
     both, raised = histories(PAIR), Raised(2, "process_tick", 2, "OSError", "no", [], 1200, gap=600)
     assert sink_after(both, 1700, [raised]).level == "warning"

@@ -27,6 +27,9 @@ def failures(scene: Scene) -> Iterator[Finding]:
         elif totals.counts.failed and not any(one.method in _TAKE_TUPLES for one in by_method):
             titles = f"{name!r} is failing tuples", f"{name!r} has failed tuples"
             yield _finding(name, _is_failing(scene, name), titles, _fates(totals.counts))
+        if replayed := totals.counts.replayed:  # Only a note, since the fault is another's.
+            detail = f"{wording.count(replayed, 'replay')} in all."
+            yield Finding("note", "failed", name, f"{name!r} may have repeated work", detail)
     for address, history in scene.known.items():
         if history.total and (dropped := history.total.dropped):
             titles = f"Worker {address} is dropping tuples", f"Worker {address} has dropped tuples"
@@ -75,7 +78,10 @@ def _is_failing(scene: Scene, bolt: str) -> bool:
 
 
 def _fates(counts: ComponentStats) -> str:
-    return f"Of {wording.count(counts.executed, 'tuple')}, it has failed {counts.failed:,}."
+    text = f"Of {wording.count(counts.executed, 'tuple')}, it has failed {counts.failed:,}"
+    if counts.dead_lettered:
+        text += f" and sent {counts.dead_lettered:,} to its dead letters"
+    return f"{text}. Retries: {counts.retried:,}." if counts.retried else f"{text}."
 
 
 def _spout_failures(scene: Scene, name: str, counts: ComponentStats) -> Iterator[Finding]:

@@ -18,6 +18,10 @@ _FAMILIES = {
     "failed": ("counter", "Tuples that a bolt failed, or that a spout was told had failed."),
     "timed_out": ("counter", "Those of a spout's failed tuples that timed out."),
     "lost": ("counter", "Those of a spout's failed tuples that failed for good."),
+    "dismissed": ("counter", "Those of a spout's failed tuples that it has dealt with."),
+    "replayed": ("counter", "Replays that may have repeated work."),
+    "retried": ("counter", "Further attempts that a bolt made at its tuples."),
+    "dead_lettered": ("counter", "Tuples that a bolt sent to its dead letters."),
     "latency_seconds": ("summary", "A sample of the time in process, or from emit to ack."),
     "queued_tuples": ("gauge", "Tuples in a bolt's receive queue."),
     "queue_fill_ratio": ("gauge", "How full the fullest part of that queue is."),
@@ -85,6 +89,7 @@ def _executor_samples(executor: ExecutorStatus, names: dict[int, str]) -> Iterat
         yield "transferred_total", counts.transferred[stream], {"stream": stream}
     yield "acked_total", counts.acked, {}
     yield "failed_total", counts.failed, {}
+    yield "replayed_total", counts.replayed, {}
     yield "latency_seconds_sum", counts.latency_total, {}
     yield "latency_seconds_count", counts.latency_samples, {}
     yield "pending_tuples", executor.pending, {}
@@ -99,10 +104,13 @@ def _executor_samples(executor: ExecutorStatus, names: dict[int, str]) -> Iterat
         yield "blocked_seconds_total", seconds, {"by": blocker}
     if executor.window is None:
         yield "executed_total", counts.executed, {}
+        yield "retried_total", counts.retried, {}
+        yield "dead_lettered_total", counts.dead_lettered, {}
         yield "queued_tuples", executor.queued, {}
         yield "queue_fill_ratio", executor.fill, {}
     else:
         yield "timed_out_total", counts.timed_out, {}
         yield "lost_total", counts.lost, {}
+        yield "dismissed_total", counts.dismissed, {}
         yield "window_tuples", executor.window, {}
         yield "window_full_seconds_total", times.window_full, {}

@@ -11,7 +11,7 @@ from txstorm.watch.view import ComponentView, Edge, Ending, Finding, View, ViewL
 
 # The first are always shown, and the others once a component has any.
 _USUAL_TOTALS = ("executed", "emitted", "acked", "failed", "exceptions")
-_RARE_TOTALS = ("timed_out", "lost")
+_RARE_TOTALS = ("retried", "dead_lettered", "timed_out", "replayed", "dismissed", "lost")
 
 
 def picture(histories: Sequence[History], ending: Ending | None = None) -> View:
