@@ -178,4 +178,6 @@ def test_scrolling_reaches_every_line_and_column_and_stops_there():
     assert "step0[step0], step7[step7]" in whole[4]
     lines, (row, column) = scroll(view, (1000, 1000), 40, 10)
     assert (row, column) == (len(whole) - 9, max(map(len, whole)) - 40)
-    assert [line.text for line in lines[:-1]] == [text[column:] for text in whole[-9:]]
+    assert lines[-2].text.startswith(TWO)
+    row_of_step1 = scroll(view, (4, 1000), 40, 10)[0][0].text
+    assert (row_of_step1.split()[0], row_of_step1.split()[-1]) == ("step1", "step7[step7]")

@@ -28,6 +28,7 @@ _WORKER_HEADINGS = ("worker", "state", "pid", "up", "cpu", "restarts", "links")
 class Line(NamedTuple):
     text: str
     style: str = ""
+    pinned: int = 0  # So many columns hold a row's name, and stay put when the rest scrolls.
 
 
 def printable(text: str) -> str:
@@ -56,7 +57,7 @@ def lay_out(view: View, width: int | None = None, height: int | None = None) -> 
             totals = []
     sections = [section for section in (findings, components, totals, workers) if section]
     lines = _head(view) + [line for section in sections for line in (Line(""), *section)]
-    return [Line(_cut(printable(line.text), width), line.style) for line in lines[:height]]
+    return [line._replace(text=_cut(printable(line.text), width)) for line in lines[:height]]
 
 
 def scroll(
@@ -68,8 +69,14 @@ def scroll(
     column = max(0, min(offset[1], max(_width(line.text) for line in lines) - width))
     shown = lines[row : row + height - 1]
     help_ = f"Lines {row + 1} to {row + len(shown)} of {len(lines)}. Arrows scroll, Esc goes back."
-    shown = [Line(_skip(line.text, column), line.style) for line in shown] + [Line(help_, "weak")]
+    shown = [_shift(line, column, width) for line in shown] + [Line(help_, "weak")]
     return [Line(_cut(line.text, width), line.style) for line in shown], (row, column)
+
+
+def _shift(line: Line, columns: int, width: int) -> Line:
+    pinned = line.pinned if line.pinned <= width // 2 else 0
+    name = line.text.removesuffix(_skip(line.text, pinned))
+    return Line(name + _skip(line.text, pinned + columns), line.style)
 
 
 def _head(view: View) -> list[Line]:
@@ -191,7 +198,11 @@ def _table(
         return cell + padding if index < texts or index == last_text else padding + cell
 
     return [
-        Line("  ".join(pad(*each) for each in enumerate(row[: len(widths)])).rstrip(), style)
+        Line(
+            "  ".join(pad(*each) for each in enumerate(row[: len(widths)])).rstrip(),
+            style,
+            widths[0] + 2,
+        )
         for row, style in table
     ]
 
