@@ -1,10 +1,11 @@
 """The worker's connections, which follow the assignment."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Generic, TypeVar
 
+import msgspec
 from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
@@ -17,6 +18,9 @@ from txstorm.interfaces import (
     LinkFailure,
 )
 from txstorm.transport import TaskMessage
+from txstorm.wire import greeting
+from txstorm.wire.control import CONTROL_TASK
+from txstorm.worker.agreement import ADVICE, Agreement, TopologyCheck, description_of
 from txstorm.worker.assignment import Address, Assignment
 from txstorm.worker.lanes import Lane
 from txstorm.worker.runtime import Runtime
@@ -29,6 +33,7 @@ class Destination(ABC):
     """Another worker, the connection to it, and its part of the transfer queue."""
 
     connection: IConnection
+    check: TopologyCheck
 
     def __init__(self, runtime: Runtime, address: Address, dial: Dial) -> None:
         self.address = address
@@ -77,9 +82,14 @@ class Destination(ABC):
         if self._blocked:
             return
         if not self.is_connected:
+            self.check.note_no_link()
             self._note_no_link()
             self._block_until(self.connection.when_ready())
-        elif batch := self._take_batch():
+            return
+        batch = self._take_batch()
+        if self.check.greeting_is_due:
+            batch.append(TaskMessage(CONTROL_TASK, self.check.take_greeting()))
+        if batch:
             self.connection.send_batch(batch)
             self._block_until(self.connection.when_writable())
 
@@ -98,6 +108,21 @@ class Destination(ABC):
             self._blocked = True
             event.addCallback(resume)
         event.addErrback(Failure.trap, ConnectionClosed)
+
+
+def hear_greeting(runtime: Runtime, peers: Mapping[str, Destination], payload: bytes) -> None:
+    """Pass a payload that `is_greeting` to the check of the peer that sent it."""
+    try:
+        heard = greeting.decode(payload)
+    except msgspec.DecodeError as error:
+        runtime.drops.record(0, "it cannot be decoded", f"a greeting: {error!r:.200}")
+        return
+    if peer := peers.get(heard.address):
+        peer.check.hear(heard)
+    elif heard.fingerprint != description_of(runtime.layout).fingerprint:
+        # It gets no answer, since an address that came from the network is never dialled.
+        cause = f"its sender has another topology, and is not in the assignment: {ADVICE}"
+        runtime.drops.record(0, cause, f"{heard.address!r:.100}")
 
 
 D = TypeVar("D", bound=Destination)
@@ -120,14 +145,16 @@ class Connections(Generic[D]):
         self._address = address
         self._transfer_queue = transfer_queue
         self._make_destination = make_destination
+        self._agreement = Agreement(runtime, address)
         self._owners: dict[Lane, D] = {}
 
     def assign(self, assignment: Assignment) -> None:
         """Open the new connections, close the unused ones, and leave the rest alone."""
         wanted = {str(other): other for other in assignment.executors if other != self._address}
-        for name in wanted.keys() - self.by_name.keys():
+        for name in sorted(wanted.keys() - self.by_name.keys()):
             dial = partial(self._context.connect, self._topology_name, *wanted[name])
             destination = self._make_destination(wanted[name], dial)
+            destination.check = TopologyCheck(self._agreement, wanted[name])
             destination.use(dial())
             self.by_name[name] = destination  # Only now, since another thread may look.
         bereft = self._move_lanes(assignment)
@@ -157,3 +184,5 @@ class Connections(Generic[D]):
     def flush(self) -> None:
         for destination in self.by_name.values():
             destination.flush()
+        if not self._agreement.has_run:
+            self._agreement.review(self.by_name.values())

@@ -28,6 +28,9 @@ _ONLY_DESCRIBE = {
     "number",
     "receipt",
     "messages",
+    "heard",
+    "wants_answer",
+    "facts",
 }
 
 

@@ -9,7 +9,7 @@ from txstorm.cli.wire.output import Record
 from txstorm.cli.wire.values import to_json
 from txstorm.plugins.netty.diagnosis import explain_dialect
 from txstorm.plugins.netty.reports import LOAD_TASK, likely_releases
-from txstorm.wire import control, runs
+from txstorm.wire import control, greeting, runs
 from txstorm.wire.frames import Backpressure, Control, SaslToken, TaskMessage
 from txstorm.wire.kryo import Kryo, KryoError, likely_versions
 from txstorm.wire.reports import load_backpressure, load_load
@@ -88,6 +88,8 @@ def _load_releases(payload: bytes) -> list[str]:
 
 def _between_python_workers(message: TaskMessage) -> Record | None:
     with suppress(ValueError, msgspec.DecodeError, RecursionError):
+        if message.task == control.CONTROL_TASK and greeting.is_greeting(message.message):
+            return {"frame": "greeting"} | _greeting(greeting.decode(message.message))
         if message.task == control.CONTROL_TASK:
             envelope = control.decode(message.message)
             said = [{type(each).__name__.lower(): _named(each)} for each in envelope.messages]
@@ -107,6 +109,15 @@ def _between_python_workers(message: TaskMessage) -> Record | None:
             "tuples": list(_tuples_in(run)),
         }
     return None
+
+
+def _greeting(said: greeting.Greeting) -> Record:
+    return {
+        "sender": {"address": said.address, "fingerprint": said.fingerprint},
+        "heard": said.heard,
+        "wants_answer": said.wants_answer,
+        "facts": [f"{subject} {value}" for subject, value in said.facts.items()],
+    }
 
 
 def _tuples_in(run: Run) -> Iterator[Record]:

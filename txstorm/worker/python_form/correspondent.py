@@ -9,6 +9,7 @@ from txstorm.interfaces import LinkFailure
 from txstorm.transport import TaskMessage
 from txstorm.wire import control
 from txstorm.wire.control import Envelope, Message, Receipt, Sender
+from txstorm.worker.agreement import description_of
 from txstorm.worker.assignment import Address
 from txstorm.worker.connections import Destination, Dial
 from txstorm.worker.python_form.contact import BEAT_INTERVAL, PATIENCE, Contact
@@ -29,7 +30,8 @@ class Correspondent(Destination):
     ) -> None:
         super().__init__(runtime, address, dial)
         self._clock = clock
-        self._us = Sender(str(us), secrets.randbits(62) + 1, runtime.layout.fingerprint)
+        fingerprint = description_of(runtime.layout).fingerprint
+        self._us = Sender(str(us), secrets.randbits(62) + 1, fingerprint)
         self._contact = Contact()
         self._spares = Spares(runtime.layout.settings, dial)
         self._link = 0  # The number of the connection in use.
@@ -59,6 +61,14 @@ class Correspondent(Destination):
     def is_answering(self) -> bool:
         return self.is_connected and self._contact.silence < PATIENCE
 
+    @property
+    def last_failure(self) -> LinkFailure | None:
+        check = self.check
+        if not (check.is_refused and (difference := check.difference)):
+            return super().last_failure
+        age = self._runtime.now() - check.heard_at
+        return LinkFailure(self._clock.seconds() - age, difference)
+
     def close(self) -> None:
         super().close()
         self._spares.close()
@@ -68,15 +78,23 @@ class Correspondent(Destination):
         self._envelope_due |= self._messages() != self._last_said
 
     def beat(self) -> None:
-        contact = self._contact
+        contact, check = self._contact, self.check
+        if check.is_refused:
+            contact.doubt()
         contact.beat()
-        self._spares.beat(self.connection, wanted=contact.is_overdue)
+        check.beat(unanswered=contact.is_overdue)
+        if check.is_settled:  # Its silence is explained.
+            self._spares.close()
+        else:
+            self._spares.beat(self.connection, wanted=contact.is_overdue)
         self._renew_receipt()
         self._envelope_due |= self._owes_receipt or contact.awaits_receipt
         self._owes_receipt = False
         self.confirm()
         self._spares.send(self._make_envelope)
-        if contact.silence == WARN_AT_SILENCE and self.is_connected:
+        if check.is_refused:  # It sends no receipt, so a dead connection is never replaced.
+            self._spares.send(lambda _: check.make_greeting())
+        elif contact.silence == WARN_AT_SILENCE and self.is_connected:
             log.warn(
                 "No answer from {peer} for {seconds:g} s: it is stopped, hung or cut off",
                 peer=self.address,

@@ -1,16 +1,23 @@
 """Splits what other workers send by task: runs to their lanes, and control to their peers."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 import msgspec
 
 from txstorm.interfaces import ITaskMessage
-from txstorm.wire import control, runs
-from txstorm.wire.control import Sender
+from txstorm.wire import control, greeting, runs
 from txstorm.wire.packing import UnpackError
+from txstorm.worker.connections import hear_greeting
 from txstorm.worker.python_form.peer import Peer
 from txstorm.worker.queues import Queues
 from txstorm.worker.runtime import Runtime
+
+
+class _Head(msgspec.Struct, array_like=True):
+    """As much of a run or an envelope as another version of the wire is likely to share."""
+
+    sender: control.Sender
 
 
 class Dispatcher:
@@ -18,21 +25,33 @@ class Dispatcher:
         self._runtime = runtime
         self._queues = queues
         self._peers = peers
-        self._fingerprint = runtime.layout.fingerprint
 
     def receive(self, message: ITaskMessage) -> None:
         try:
-            if message.task == control.CONTROL_TASK:
-                self._receive_envelope(message.message)
-            else:
+            if message.task != control.CONTROL_TASK:
                 self._receive_run(message.task, message.message)
+            elif greeting.is_greeting(message.message):
+                hear_greeting(self._runtime, self._peers, message.message)
+            else:
+                self._receive_envelope(message.message)
         except (UnpackError, msgspec.DecodeError, UnicodeDecodeError) as error:
+            if self._may_be_from_a_refused_peer(message.message):
+                return  # It speaks another protocol, and has an error of its own.
             detail = f"for task {message.task}: {error!r:.200}"
             self._runtime.drops.record(0, "it cannot be decoded", detail)
 
+    def _may_be_from_a_refused_peer(self, payload: bytes) -> bool:
+        with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            sender = msgspec.msgpack.decode(payload, type=_Head).sender
+            if peer := self._peers.get(sender.address):
+                return not peer.check.admits(sender.fingerprint)
+        return any(peer.check.is_refused for peer in self._peers.values())
+
     def _receive_run(self, task: int, payload: bytes) -> None:
         run = runs.decode(payload)
-        peer = self._identify(run.sender)
+        peer = self._peers.get(run.sender.address)
+        if peer is not None and not peer.check.admits(run.sender.fingerprint):
+            return  # Its sender keeps it, for a worker that matches.
         if peer is not None and task in self._queues.executor_of:
             peer.hear_run(task, run, len(payload))
         else:
@@ -43,15 +62,6 @@ class Dispatcher:
 
     def _receive_envelope(self, payload: bytes) -> None:
         envelope = control.decode(payload)
-        if peer := self._identify(envelope.sender):
+        peer = self._peers.get(envelope.sender.address)
+        if peer is not None and peer.check.admits(envelope.sender.fingerprint):
             peer.hear(envelope)
-
-    def _identify(self, sender: Sender) -> Peer | None:
-        if sender.fingerprint != self._fingerprint:
-            cause = (
-                "its sender numbers tasks or streams differently: "
-                "give every worker the same topology and configuration"
-            )
-            self._runtime.drops.record(0, cause, f"{sender.address!r:.100}")
-            return None
-        return self._peers.get(sender.address)

@@ -56,13 +56,13 @@ class Spares:
         for link in peers[:-2]:
             self._spares.pop(link).close()
 
-    def send(self, make_envelope: Callable[[int], bytes]) -> None:
+    def send(self, make_payload: Callable[[int], bytes]) -> None:
         """Only the last envelope to arrive gets a receipt, so the longest-lived spare goes last."""
         for link in sorted(self._spares, key=_rank):
             connection = self._spares[link]
             if connection.status is ConnectionStatus.READY:
                 with suppress(BufferFull):
-                    connection.send(CONTROL_TASK, make_envelope(link))
+                    connection.send(CONTROL_TASK, make_payload(link))
 
     def take(self, link: int) -> IConnection | None:
         """Remove a spare, if it is still there."""

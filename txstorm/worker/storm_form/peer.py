@@ -45,6 +45,8 @@ class Peer(Destination):
             reported.addCallbacks(self._await_report, Failure.trap, errbackArgs=(ConnectionClosed,))
 
     def _take_batch(self) -> list[TaskMessage]:
+        if self.check.is_refused:
+            return []
         full = frozenset() if self._reports is None else self._reports.backpressured
         batch = []
         for lane in self.lanes:
