@@ -99,10 +99,19 @@ def test_a_bolt_may_survive_its_exception(job):
     assert (run.status, said(run, "processed")) == (0, [11])
 
 
-def test_a_tuple_that_fails_for_good_ends_even_an_endless_run(job):
-    run = job("code=1/0", "exit=false", "last=0").wait()
-    assert run.status == 1
-    assert "Tuple 3 of 'numbers' failed for good, after 3 replays: [3]" in run.err
+def test_a_run_goes_on_after_a_tuple_fails_for_good(job):
+    run = job("code=1/0", "exit=false", "last=20000").wait()
+    assert (run.status, said(run, "emitted")) == (1, [20000])
+    assert "1 tuple failed for good" in run.err.splitlines()[-1]
+
+
+@pytest.mark.large
+def test_an_interrupted_run_still_tells_of_a_loss(job):
+    run = job("code=1/0", "exit=false", "last=0")
+    run.expect("failed for good")
+    run.popen.terminate()
+    assert run.wait().status == 143
+    assert "interrupted before the end of input; 1 tuple failed for good" in run.err
 
 
 @pytest.mark.parametrize(
@@ -163,6 +172,7 @@ def test_a_second_ctrl_c_stops_at_once(job):
     run.expect("draining")
     run.popen.send_signal(signal.SIGINT)
     assert run.wait().status == 130
+    assert "killed, so cleanup may not have run" in run.err.splitlines()[-1]
 
 
 def test_no_worker_outlives_a_killed_launcher_and_no_command_shows_the_secret(job, shell):
@@ -283,7 +293,7 @@ def test_lines_printed_at_once_stay_whole_and_logs_stay_text(shell):
     assert run.err.count("{braces} and\n  txstorm: finished") == 4
 
 
-def test_settings_come_from_the_topology_then_the_file_then_the_options(shell):
+def test_settings_come_from_the_files_then_the_topology_then_the_options(shell):
     source = """
     from neighbour import NAMES
     class Show(Spout):
@@ -291,15 +301,15 @@ def test_settings_come_from_the_topology_then_the_file_then_the_options(shell):
             print([conf[name] for name in NAMES])
             self.finish()
     class Job(Topology):
-        config = {"a": 1, "b": 1, "c": 1}
+        config = {"c": 3, "d": 3}
         show = Show.spec()
     """
-    shell.write("neighbour.py", "NAMES = ['a', 'b', 'c', 'topology.name']")
+    shell.write("neighbour.py", "NAMES = ['a', 'b', 'c', 'd', 'topology.name']")
+    shell.write("site.yaml", "{a: 1, b: 1, c: 1, d: 1}")
     (shell.folder / "storm.yaml").write_bytes(b"\xef\xbb\xbfb: 2\r\n\r\nc: 2\r\n")
-    run = shell.run(
-        "txstorm", "run", "-o", "c=[é, 3]", shell.topology(source), "--config=storm.yaml"
-    )
-    assert run.out == "[1, 2, ['é', 3], 'job']\n"
+    files = "-c", "site.yaml", "--config=storm.yaml"
+    run = shell.run("txstorm", "run", "-o", "d=[é, 4]", shell.topology(source), *files)
+    assert run.out == "[1, 2, 3, ['é', 4], 'job']\n"
 
 
 @pytest.mark.parametrize(

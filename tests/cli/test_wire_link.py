@@ -91,7 +91,8 @@ def test_both_ends_say_why_a_link_fails(shell, server, client, at_server, at_cli
 def test_a_refusal_ends_send_and_a_secret_in_argv_draws_a_warning(shell):
     (port,) = free_ports(1)
     sender = send(shell, {}, f"127.0.0.1:{port}", "-o", "storm.zookeeper.topology.auth.payload=xyz")
-    warning, failure = sender.err.splitlines()
+    warning, unused, failure = sender.err.splitlines()
+    assert "no peer is asked for it" in unused
     assert (sender.status, "--config" in warning, "xyz" in warning) == (1, True, False)
     assert failure.endswith(diagnosis.REFUSED)
 

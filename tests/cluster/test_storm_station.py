@@ -294,10 +294,10 @@ class Job(Topology):
 def opening(rig, tmp_path, monkeypatch):
     """Runs `open_station`, and gives the worker, or else what the UI was told."""
 
-    def open_with(job=JOB, secret="s3cret", conf=None):
+    def open_with(job=JOB, secret="s3cret", conf=None, chosen=()):
         (tmp_path / "submitted.py").write_text(JOB)
         fingerprint = load_layout(str(tmp_path / "submitted.py"), {}).fingerprint
-        slot, znodes = make_slot(tmp_path, conf, fingerprint=fingerprint), Znodes()
+        slot, znodes = make_slot(tmp_path, conf, fingerprint=fingerprint, chosen=chosen), Znodes()
         slot.path("resources", "app", "job.py").write_text(job)
         slot.path("slot.json").write_bytes(msgspec.json.encode(slot))
         znodes.assign({1: [range(1, 2), range(2, 3)]})
@@ -323,6 +323,15 @@ def test_the_credential_turns_authentication_on(opening):
     settings = opening(conf={"storm.messaging.netty.flush_timeout_ms": 600_000}).layout.settings
     assert (settings.authentication, settings.secret) == (True, "s3cret")
     assert settings.flush_timeout_ms == 5000
+
+
+@pytest.mark.parametrize("is_chosen", [False, True])
+def test_storms_defaults_reach_a_worker_only_if_the_user_chose_them(opening, is_chosen):
+    conf = {"topology.message.timeout.secs": 30, "storm.messaging.netty.flush_timeout_ms": 600_000}
+    layout = opening(conf=conf, chosen=list(conf) if is_chosen else []).layout
+    assert {key: layout.conf[key] for key in conf if key in layout.conf} == (
+        conf if is_chosen else {}
+    )
 
 
 def test_with_no_credential_it_runs_only_if_told_to_be_insecure(opening):

@@ -1,6 +1,7 @@
 """Runs the installed commands as a user would, from a folder outside the checkout."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -17,6 +18,11 @@ PATIENCE = 120  # Seconds. It only ends a hang, so it is far more than a busy ma
 
 reservations = ExitStack()
 """The ports that the present test holds."""
+
+# Commands inherit an ignored signal, and `nohup` or a script's `&` may have started the tests.
+for number in signal.SIGINT, signal.SIGHUP:
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 class Process:

@@ -24,7 +24,7 @@ class Options(ConfOptions):
     def execute(self) -> int:
         addresses = list(dict.fromkeys(map(Address.parse, self["workers"])))
         with redirect_stdout(sys.stderr):  # What the file prints is no part of the assignment.
-            layout = load_layout(self["topology"], self.read_conf())
+            layout = load_layout(self["topology"], self.overrides, self.read_files())
         if len(addresses) > len(layout.executors):
             raise AssignmentError(
                 f"name at most {len(layout.executors)} workers: the topology has no more executors"

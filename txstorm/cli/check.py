@@ -8,8 +8,9 @@ from twisted.python import usage
 from txstorm.check.drawing import draw_mermaid, draw_tree
 from txstorm.check.slips import find_slips
 from txstorm.check.timeouts import find_timeouts
-from txstorm.cli.options import ConfOptions
-from txstorm.cluster.files import lay_out, load_topology
+from txstorm.cli.options import ConfOptions, warn
+from txstorm.cluster.files import lay_out, load_topology, merge_conf
+from txstorm.cluster.unused import unused_settings
 from txstorm.config import KEYS
 from txstorm.errors import TopologyError
 from txstorm.mistakes import Mistakes
@@ -28,12 +29,16 @@ class Options(ConfOptions):
         self["topology"] = files[0]
 
     def execute(self) -> int:
-        conf = {KEYS["secret"]: "`run` and `submit` make one"} | self.read_conf()
+        files = self.read_files()
         mistakes = Mistakes()
         with redirect_stdout(sys.stderr):  # What the file prints is no part of the drawing.
-            path, topology = load_topology(self["topology"], conf)
+            path, topology = load_topology(self["topology"], files | self.overrides)
         with mistakes.noting():
-            layout = lay_out(path, topology, conf)
+            given = merge_conf(files, topology.config, self.overrides)
+            for warning in unused_settings(given):
+                warn(warning)
+            secret = given.get(KEYS["secret"]) or "`run` and `submit` make one"
+            layout = lay_out(path, topology, self.overrides | {KEYS["secret"]: secret}, files)
             for mistake in find_timeouts(layout):
                 mistakes.add(TopologyError(mistake))
             # The key stores may be only on the machines that will run it.

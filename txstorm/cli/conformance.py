@@ -32,7 +32,7 @@ class Options(ConfOptions):
                 raise usage.UsageError(f"{name!r} is not a case: use any of {', '.join(CASES)}")
 
     def execute(self) -> int:
-        conf = self.read_conf()
+        conf = self.read_transport_conf()
         Settings.from_conf(conf)
         sys.path.append(os.getcwd())  # So that a transport can be tried before it is installed.
         tally: Counter[str] = Counter()

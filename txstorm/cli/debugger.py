@@ -4,11 +4,9 @@ import faulthandler
 import os
 import pdb
 import select
-import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from threading import RLock
 from types import FrameType
 from typing import Any
@@ -28,17 +26,17 @@ _log = Logger("txstorm.worker")
 class Debugger:
     """Takes the place of `pdb.set_trace`, which is what `breakpoint()` calls by default."""
 
-    def __init__(self, worker: Worker, has_terminal: bool) -> None:
+    def __init__(self, worker: Worker, has_terminal: bool, stop_signals: Sequence[int]) -> None:
+        """`stop_signals` gains a member when the process is told to stop."""
         self._worker = worker
         self._has_terminal = has_terminal
         self._prompt = RLock()
-        self._signalled = False
+        self._stop_signals = stop_signals
         self._quit = False
         self._passed_over: set[str] = set()
 
-    def install(self, reactor: Any) -> None:
+    def install(self) -> None:
         pdb.set_trace = self.set_trace
-        reactor.callWhenRunning(self._watch_signals)  # The reactor has set its handlers by then.
 
     def set_trace(self, *, header: str | None = None, **options: object) -> None:
         frame = sys._getframe(1)
@@ -62,17 +60,7 @@ class Debugger:
             return "this worker has no terminal. Use `txstorm run` or `twistd -n`"
         if len(self._worker.assignment.executors) > 1:
             return "other workers would time its tuples out. Use `txstorm run --workers 1`"
-        return "the worker is stopping" if self._signalled else None
-
-    def _watch_signals(self) -> None:
-        """The reactor cannot hear of one while an async component is at the prompt."""
-        for number in signal.SIGINT, signal.SIGTERM:
-            if callable(handler := signal.getsignal(number)):
-                signal.signal(number, partial(self._on_signal, handler))
-
-    def _on_signal(self, handler: Callable[..., object], number: int, frame: object) -> None:
-        self._signalled = True
-        handler(number, frame)
+        return "the worker is stopping" if self._stop_signals else None
 
     @contextmanager
     def prompting(self) -> Iterator[None]:
@@ -94,7 +82,7 @@ class Debugger:
         """Read a command and nothing after it. A signal to stop counts as the end of input."""
         line = b""
         while not line.endswith(b"\n"):
-            if self._signalled:
+            if self._stop_signals:
                 return ""
             if select.select([0], [], [], pause.POLL_INTERVAL)[0]:
                 if not (byte := os.read(0, 1)):

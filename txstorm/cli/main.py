@@ -9,6 +9,7 @@ from typing import Any
 from twisted.python import usage
 
 from txstorm.cli import cluster
+from txstorm.cluster.clock import use_monotonic_clock
 from txstorm.cluster.outcome import FAILURE
 from txstorm.errors import TxStormError
 from txstorm.wire.frames import COMPILED
@@ -51,6 +52,7 @@ def main() -> int:
             options = options.subOptions
         print(f"{options}\ntxstorm: {error}", file=sys.stderr)
         return USAGE_ERROR
+    use_monotonic_clock()
     gc.freeze()  # Collecting what the imports made, at exit, is a quarter of a short command.
     try:
         status: int = options.subOptions.execute()

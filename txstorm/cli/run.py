@@ -17,29 +17,31 @@ from twisted.internet.task import LoopingCall
 from twisted.python import usage
 
 from txstorm.cli.console import Console
-from txstorm.cli.options import ConfOptions, port_number, whole_number
+from txstorm.cli.options import ConfOptions, port_number, warn, whole_number
 from txstorm.cli.run_watch import RunWatch
 from txstorm.cli.summary import progress_line, summarise
 from txstorm.cluster.assignment_file import format_assignment
-from txstorm.cluster.files import load_layout
-from txstorm.cluster.launcher import KILL_GRACE, Launcher
+from txstorm.cluster.files import lay_out, load_topology, merge_conf
+from txstorm.cluster.launcher import KILL_GRACE, Launcher, explain_start_failure
 from txstorm.cluster.outcome import FAILURE, Outcome
 from txstorm.cluster.process import REPORT_DESCRIPTOR
 from txstorm.cluster.redial import quick_redial
 from txstorm.cluster.reports import REPORT_INTERVAL
+from txstorm.cluster.signals import heeded_stop_signals, on_stop_signal, worker_preamble
+from txstorm.cluster.unused import unused_settings
 from txstorm.config import KEYS
-from txstorm.errors import ConfigError, TopologyError
+from txstorm.errors import ConfigError, TopologyError, TxStormError
 from txstorm.topology.layout import Layout
 from txstorm.transport import TransportFactory
 from txstorm.worker.assignment import Address, Assignment
 from txstorm.worker.stats import Stats
 
 _TWISTD = (
-    "import gc, signal, sys; "
-    "signal.signal(signal.SIGINT, signal.SIG_IGN); "  # Ctrl-C is for the launcher, which drains.
+    "import gc, sys; "
     "gc.disable(); "  # Imports make little garbage. The worker turns it on again.
     "from txstorm.cli.twistd import run; run(sys.argv[1:])"
 )
+_LOOPBACK = "127.0.0.1"
 _ECHO_SECONDS = 1.0  # `timeout` sends SIGTERM to its command, and then to the whole process group.
 
 
@@ -60,27 +62,42 @@ class Options(ConfOptions):
             raise usage.UsageError("name one topology file")
         self["topology"] = files[0]
 
+    def postOptions(self) -> None:
+        self.override(KEYS["workers"], "workers")
+
     def execute(self) -> int:
-        conf = self.read_conf() | {
+        try:
+            return self._execute()
+        except OSError as error:
+            raise TxStormError(explain_start_failure(error)) from None
+
+    def _execute(self) -> int:
+        files = self.read_files()
+        path, topology = load_topology(self["topology"], files | self.overrides)
+        given = merge_conf(files, topology.config, self.overrides)
+        if given.get(KEYS["authentication"]) is False:
+            warn(f"{KEYS['authentication']} stays on, or any user here could send tuples")
+        overrides = self.overrides | {
             KEYS["authentication"]: True,
-            KEYS["secret"]: secrets.token_hex(),
+            KEYS["secret"]: given.get(KEYS["secret"]) or secrets.token_hex(),
         }
-        if self["workers"]:
-            conf[KEYS["workers"]] = self["workers"]
-        layout = load_layout(self["topology"], conf)
+        layout = lay_out(path, topology, overrides, files)
+        for warning in unused_settings(layout.conf, _LOOPBACK):
+            warn(warning)
         if layout.java_components:
             raise TopologyError(
                 f"{layout.java_components[0]!r} is a Java component, which needs Storm's own "
                 "workers: use `txstorm submit`, on a cluster or inside `txstorm sandbox`"
             )
         _check_transport(layout)
-        conf |= quick_redial(layout.conf)
+        overrides |= quick_redial(layout.conf)
         with ExitStack() as stack:
             folder = Path(stack.enter_context(TemporaryDirectory(prefix="txstorm-")))  # Private.
             count = min(layout.settings.workers, len(layout.executors))
             assignment = Assignment.deal(layout, [_reserve_port(stack) for _ in range(count)])
             (folder / "assignment.yaml").write_text(format_assignment(assignment, layout))
-            (folder / "storm.yaml").write_text(yaml.safe_dump(conf, sort_keys=False))
+            for name, conf in ("files.yaml", files), ("storm.yaml", overrides):
+                (folder / name).write_text(yaml.safe_dump(conf, sort_keys=False))
             watch = RunWatch(layout, folder, assignment, lambda: _reserve_port(stack).port)
             commands = {
                 at: self._command(folder, at, layout) + watch.options_for(at)
@@ -93,13 +110,14 @@ class Options(ConfOptions):
 
     def _command(self, folder: Path, address: Address, layout: Layout) -> list[str]:
         return [
-            *(sys.executable, "-P", "-c", _TWISTD),
+            *(sys.executable, "-P", "-c", worker_preamble() + _TWISTD),
             *layout.reactor_options,
             "--logger=txstorm.cli.logs.launched_observer",
             "storm-worker",
             f"--topology={self['topology']}",
             f"--assignment={folder / 'assignment.yaml'}",
-            f"--config={folder / 'storm.yaml'}",
+            f"--config={folder / 'files.yaml'}",
+            f"--overrides={folder / 'storm.yaml'}",
             f"--port={address.port}",
             f"--report-fd={REPORT_DESCRIPTOR}",
         ]
@@ -114,12 +132,17 @@ def _check_transport(layout: Layout) -> None:
 def _reserve_port(stack: ExitStack) -> Address:
     reservation = stack.enter_context(socket.socket())
     reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    reservation.bind(("127.0.0.1", 0))
+    reservation.bind((_LOOPBACK, 0))
     address = Address(*reservation.getsockname())
     # Linux lets the worker listen on a port that is only bound, and gives it to nobody else.
     if sys.platform != "linux":
         reservation.close()
     return address
+
+
+def _is_echo(number: int, seconds_later: float) -> bool:
+    """Whether a second signal only repeats the first. A closing terminal sends several SIGHUPs."""
+    return number == signal.SIGHUP or (number == signal.SIGTERM and seconds_later <= _ECHO_SECONDS)
 
 
 class _Run:
@@ -137,6 +160,7 @@ class _Run:
         self._launcher = Launcher(
             reactor, commands, layout.settings.drain_timeout, restart, self._pass_on
         )
+        self._heeded = heeded_stop_signals()
         self._started = time.monotonic()
         self._interrupted_at: float | None = None
         self._outcome = Outcome(FAILURE, "failed: the launcher stopped")
@@ -152,8 +176,8 @@ class _Run:
         return self._outcome.status
 
     async def _launch(self) -> None:
-        for number in signal.SIGINT, signal.SIGTERM, signal.SIGALRM:
-            signal.signal(number, self._on_signal)
+        on_stop_signal(self._heeded, self._on_signal)
+        signal.signal(signal.SIGALRM, self._on_signal)
         if self._console.is_live:
             LoopingCall(self._show_progress).start(REPORT_INTERVAL)
         try:
@@ -169,8 +193,9 @@ class _Run:
         if self._interrupted_at is None:
             self._interrupted_at = time.monotonic()
             self._reactor.callFromThread(self._drain, number)
-            signal.alarm(ceil(self._layout.settings.drain_timeout + KILL_GRACE))
-        elif number != signal.SIGTERM or time.monotonic() - self._interrupted_at > _ECHO_SECONDS:
+            # The launcher's own deadline comes first, unless the reactor is held up.
+            signal.alarm(ceil(self._layout.settings.drain_timeout + KILL_GRACE) + 1)
+        elif not _is_echo(number, time.monotonic() - self._interrupted_at):
             self._console.abandon_blocked_output()
             self._reactor.callFromThread(self._launcher.kill)
             signal.alarm(1)

@@ -1,6 +1,7 @@
 """Reads what users write: topology files and YAML."""
 
 import os
+import re
 import sys
 from collections.abc import Mapping
 from importlib.machinery import SourceFileLoader
@@ -9,7 +10,7 @@ from traceback import walk_tb
 from types import ModuleType
 from typing import Any
 
-from txstorm.config import KEYS
+from txstorm.config import KEYS, is_secret
 from txstorm.errors import ConfigError, TopologyError
 from txstorm.mistakes import closest
 from txstorm.streamparse.project import INSTALL, StreamparseProject
@@ -18,35 +19,68 @@ from txstorm.topology.layout import Layout
 from txstorm.topology.specs import check_config
 from txstorm.worker.faults import format_user_error, is_ours
 
+# How shells and templates name a value that they will fill in.
+_PLACEHOLDER = re.compile(r"\$\{.+\}|\$\(.+\)|\{\{.+\}\}|^\$[A-Z_][A-Z0-9_]*$|^%[A-Z_][A-Z0-9_]*%$")
+
 
 def read_yaml(path: Path) -> Any:
-    import yaml  # A worker under a Supervisor reads none.
+    from txstorm.cluster import strict_yaml  # A worker under a Supervisor reads none.
 
     try:
-        with path.open("rb") as file:
-            return yaml.safe_load(file)
+        return strict_yaml.load(path.read_bytes())
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise ConfigError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    except ValueError as error:
+        raise ConfigError(f"{path} is not valid YAML: {error}") from None
 
 
 def read_conf(path: Path) -> dict[str, Any]:
     conf = read_yaml(path)
     if not isinstance(conf, dict | None):
         raise ConfigError(f"{path} must hold lines such as `topology.debug: true`")
-    for key, value in (conf or {}).items():
-        if key in {"storm", "topology", "txstorm"} and isinstance(value, dict):
-            raise ConfigError(f"{path} nests keys under {key!r}: write each in full, with dots")
+    _refuse_nesting(conf or {}, str(path))
     return conf or {}
 
 
-def load_layout(name: str, conf: Mapping[str, Any]) -> Layout:
-    return lay_out(*load_topology(name, conf), conf)
+def merge_conf(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Merge settings, the weakest first, and refuse any that would not mean what was intended."""
+    conf = {key: value for layer in layers for key, value in layer.items()}
+    _refuse_nesting(conf, "the configuration")
+    for key, value in conf.items():
+        if isinstance(value, str) and is_secret(str(key)) and _PLACEHOLDER.search(value):
+            raise ConfigError(
+                f"{key} looks like a variable, and txstorm expands none: write the secret itself "
+                "in a --config file that only you can read, or set it from os.environ in "
+                "Topology.config"
+            )
+    return conf
 
 
-def lay_out(path: Path, topology: type[Topology], conf: Mapping[str, Any]) -> Layout:
-    return Layout(topology, {KEYS["topology_name"]: path.stem, **topology.config, **conf})
+def _refuse_nesting(conf: Mapping[str, Any], where: str) -> None:
+    for key, value in conf.items():
+        is_a_root = key in ("storm", "topology", "txstorm")
+        if isinstance(value, dict) and (is_a_root or _hides_a_setting(key, value)):
+            raise ConfigError(f"{where} nests keys under {key!r}: write each in full, with dots")
+
+
+def _hides_a_setting(key: str, nested: Mapping[object, object]) -> bool:
+    starts = tuple(f"{key}.{inner}." for inner in nested)
+    return any(f"{setting}.".startswith(starts) for setting in KEYS.values())
+
+
+def load_layout(
+    name: str, overrides: Mapping[str, Any], files: Mapping[str, Any] | None = None
+) -> Layout:
+    path, topology = load_topology(name, {**(files or {}), **overrides})
+    return lay_out(path, topology, overrides, files or {})
+
+
+def lay_out(
+    path: Path, topology: type[Topology], overrides: Mapping[str, Any], files: Mapping[str, Any]
+) -> Layout:
+    """As in Storm, configuration `files` are weaker than the topology, and `overrides` stronger."""
+    named = {KEYS["topology_name"]: path.stem}
+    return Layout(topology, merge_conf(named, files, topology.config, overrides))
 
 
 def load_topology(name: str, conf: Mapping[str, Any]) -> tuple[Path, type[Topology]]:
@@ -79,6 +113,8 @@ def _import_file(path: Path) -> ModuleType:
         SourceFileLoader(name, module.__file__).exec_module(module)
     except (Exception, SystemExit) as error:
         raise TopologyError(_explain_import(path, error)) from None
+    # As `import` does. At exit Python clears the last module first, before those that it uses.
+    sys.modules[name] = sys.modules.pop(name, module)
     return module
 
 

@@ -29,18 +29,14 @@ class WorkerProcess(ProcessProtocol):
     """
 
     def __init__(
-        self,
-        clock: IReactorTime,
-        on_output: Callable[[int, bytes], object],
-        on_report: Callable[[], object],
-        is_alone: bool = False,
+        self, clock: IReactorTime, on_output: Callable[[int, bytes], object], is_alone: bool = False
     ) -> None:
         self.report = WorkerReport()
         self.ended: Deferred[str] = Deferred()
         """Fires with how it ended, once all its output has been passed on."""
+        self.fatal_signal: int | None = None
         self._clock = clock
         self._on_output = on_output
-        self._on_report = on_report
         self._is_alone = is_alone
         self._unfinished = {1: bytearray(), 2: bytearray(), REPORT_DESCRIPTOR: bytearray()}
         self._linger: IDelayedCall | None = None
@@ -73,7 +69,6 @@ class WorkerProcess(ProcessProtocol):
     def _pass_on(self, descriptor: int, lines: bytes) -> None:
         if descriptor == REPORT_DESCRIPTOR:
             self.report = msgspec.json.decode(lines.splitlines()[-1], type=WorkerReport)
-            self._on_report()
         else:
             self._on_output(descriptor, lines)
 
@@ -96,6 +91,7 @@ class WorkerProcess(ProcessProtocol):
             if rest := bytes(self._unfinished[descriptor]):
                 self._on_output(descriptor, rest)
         exit: Any = reason.value
+        self.fatal_signal = exit.signal
         if exit.signal:
             self.ended.callback(
                 f"was killed by signal {exit.signal} ({signal.strsignal(exit.signal)})"

@@ -10,5 +10,5 @@ FIRST_RETRY_MS = 5  # A peer that refuses is about to listen.
 
 def quick_redial(chosen: Mapping[str, Any]) -> dict[str, int]:
     """The setting to add, unless someone has `chosen` how links are retried."""
-    is_chosen = {KEYS["min_wait_ms"], KEYS["max_retries"]} & chosen.keys()
+    is_chosen = any(chosen.get(KEYS[name]) is not None for name in ("min_wait_ms", "max_retries"))
     return {} if is_chosen else {KEYS["min_wait_ms"]: FIRST_RETRY_MS}

@@ -2,17 +2,17 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from math import inf
 from pathlib import Path
 from typing import Any
 
 from twisted.logger import LogLevel
 
 from txstorm.cluster.assignment_file import AssignmentFile
-from txstorm.cluster.files import load_layout
 from txstorm.cluster.outcome import Outcome, judge
 from txstorm.cluster.reports import Reporter
 from txstorm.errors import AssignmentError
+from txstorm.topology.layout import Layout
 from txstorm.worker.assignment import Address, Assignment
 from txstorm.worker.stats import log
 from txstorm.worker.worker import Worker
@@ -22,6 +22,10 @@ class Station(ABC):
     """Makes the process's one worker, and stands between it and whoever started it."""
 
     worker: Worker
+    is_launched = False
+    """Whether `txstorm run` started it."""
+    _reactor: Any
+    _deadline = inf
 
     @abstractmethod
     def start(self) -> None:
@@ -29,7 +33,13 @@ class Station(ABC):
 
     def stop(self) -> None:
         """The process has been told to end."""
+        timeout = self.worker.layout.settings.drain_timeout
+        self._deadline = min(self._deadline, self._reactor.seconds() + timeout)
         self.worker.stop()
+
+    def time_left(self) -> float:
+        """Seconds until the process must have ended, if it has been told to."""
+        return float(self._deadline - self._reactor.seconds())
 
     @abstractmethod
     async def conclude(self, summary: str) -> None:
@@ -55,15 +65,15 @@ class FileStation(Station):
     def __init__(
         self,
         reactor: Any,
-        topology: str,
-        conf: Mapping[str, Any],
+        layout: Layout,
         assignment: Path,
         host: str | None,
         port: int,
-        report_descriptor: int | None,
+        reporter: Reporter | None,
     ) -> None:
-        self._reporter = Reporter(report_descriptor) if report_descriptor else None
-        layout = load_layout(topology, conf)
+        self._reactor = reactor
+        self._reporter = reporter
+        self.is_launched = reporter is not None
         self._file = AssignmentFile(assignment.absolute(), layout, reactor)
         address = _find_address(self._file.current, host, port)
         self.worker = Worker(reactor, layout, address, self._file.current)

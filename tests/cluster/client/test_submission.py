@@ -10,9 +10,11 @@ from txstorm import Bolt, Grouping, JavaSpout, Spout, Topology
 from txstorm.cluster.storm.client.nimbus import seeds_of
 from txstorm.cluster.storm.client.structure import has_both_languages
 from txstorm.cluster.storm.client.submission import Submission
+from txstorm.cluster.storm.inherited import without_inherited
 from txstorm.cluster.storm.manifest import PASSWORDS_CREDENTIAL, SECRET_CREDENTIAL
 from txstorm.cluster.storm.thrift import storm
 from txstorm.errors import ConfigError, TxStormError
+from txstorm.topology.layout import Layout
 from txstorm.wire.java import Integer
 
 SECRET = "storm.zookeeper.topology.auth.payload"
@@ -109,6 +111,51 @@ def test_the_topology_beats_the_cluster_and_the_command_beats_both():
     assert submit(nimbus={key: 1}).layout.settings.max_spout_pending == 7
     assert submit(nimbus={key: 1}).conf[key] == 7
     assert submit(given={key: 9}).conf[key] == 9
+
+
+TIMEOUT = "topology.message.timeout.secs"
+
+
+class Patient(Python):
+    config = {TIMEOUT: 600}
+
+
+class Legacy(Topology):
+    words = type("Words", (Words,), {"_expects_timeouts": True}).spec()
+
+
+@pytest.mark.parametrize(
+    ("topology", "given", "timeout"),
+    [
+        (Python, {}, None),
+        (Python, {TIMEOUT: 45}, 45),
+        (Patient, {}, 600),
+        (Patient, {TIMEOUT: None}, None),
+        (Legacy, {}, 45),
+        (Mixed, INSECURE, 45),
+    ],
+)
+def test_the_clusters_timeout_holds_only_for_components_that_expect_one(topology, given, timeout):
+    cluster = {TIMEOUT: 45}
+    submission = submit(topology, given, cluster)
+    assert submission.conf.get(TIMEOUT, "not sent") is not None
+    on_a_node = without_inherited(cluster | submission.conf, submission.chosen, topology)
+    for layout in submission.layout, Layout(topology, on_a_node):
+        assert layout.conf.get(TIMEOUT) == timeout
+
+
+@pytest.mark.parametrize(
+    ("given", "warning"),
+    [
+        ({SECRET: "mine", AUTHENTICATION: True}, "always get a fresh secret"),
+        ({AUTHENTICATION: False}, "always get a fresh secret"),
+        ({"txstorm.storm.version": "1.2.4"}, "must be 2.8.3 for this topology here, not 1.2.4"),
+        ({"storm.messaging.netty.tls.keystore.path": "a.pem"}, "links are not encrypted"),
+    ],
+)
+def test_a_setting_that_will_have_no_effect_is_named(given, warning):
+    (only,) = submit(given=given).warnings
+    assert warning in only
 
 
 def test_values_that_json_would_change_are_left_to_the_file():

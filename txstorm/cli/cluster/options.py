@@ -12,6 +12,7 @@ from twisted.python import usage
 
 from txstorm.cli.options import ConfOptions, whole_number
 from txstorm.cluster.files import read_conf
+from txstorm.config import KEYS
 from txstorm.errors import ClusterError
 
 
@@ -50,15 +51,19 @@ class _Command(ConfOptions):
 
 
 class ClusterOptions(_Command):
-    optParameters: Any = [
-        ["nimbus", None, None, "HOST[:PORT]; by default $TXSTORM_NIMBUS, or nimbus.seeds."]
-    ]
+    def __init__(self) -> None:
+        _Command.__init__(self)
+        self["nimbus"] = []
+
+    def opt_nimbus(self, seeds: str) -> None:
+        """HOST[:PORT]; by default $TXSTORM_NIMBUS, or nimbus.seeds. May be repeated."""
+        self["nimbus"].append(seeds)
 
     def client_conf(self) -> dict[str, Any]:
         """The settings that say how to reach Nimbus."""
         file = Path.home() / ".storm" / "storm.yaml"
-        conf = (read_conf(file) if file.exists() else {}) | self.read_conf()
-        if seeds := self["nimbus"] or os.environ.get("TXSTORM_NIMBUS"):
+        conf = (read_conf(file) if file.exists() else {}) | self.read_files() | self.overrides
+        if seeds := ",".join(self["nimbus"]) or os.environ.get("TXSTORM_NIMBUS"):
             conf["nimbus.seeds"] = seeds.split(",")
         return conf
 
@@ -73,10 +78,8 @@ class Submit(ClusterOptions):
         ["name", None, None, "The topology's name; by default the file's."],
         ["workers", "w", None, "How many; by default topology.workers.", whole_number],
         ["jar", None, None, "The jar that holds the Java components.", Path],
-        ["requirements", "r", None, "By default, requirements.txt beside the file.", Path],
         ["python", None, "python3", "The command that starts Python on the nodes."],
         ["python-version", None, None, "The nodes' release of Python, if it is not this one."],
-        ["platform", None, None, "Their wheel tags, such as manylinux2014_x86_64, if not ours."],
         ["timeout", None, 180, "Seconds to wait for the workers; 0 does not wait.", _seconds],
     ]
     optFlags = [["insecure", None, "Let a topology with Java components have open links."]]
@@ -84,7 +87,18 @@ class Submit(ClusterOptions):
 
     def __init__(self) -> None:
         ClusterOptions.__init__(self)
-        self["include"], self["exclude"] = [], []
+        for name in "include", "exclude", "requirements", "platform":
+            self[name] = []
+
+    def opt_requirements(self, file: str) -> None:
+        """By default, requirements.txt beside the file. May be repeated."""
+        self["requirements"].append(Path(file))
+
+    opt_r = opt_requirements
+
+    def opt_platform(self, tags: str) -> None:
+        """The nodes' wheel tags, such as manylinux2014_x86_64, if not ours. May be repeated."""
+        self["platform"] += filter(None, tags.split(","))
 
     def opt_include(self, pattern: str) -> None:
         """Send files that match, though they would be left out. May be repeated."""
@@ -100,6 +114,11 @@ class Submit(ClusterOptions):
         self["topology"] = files[0]
         if not re.fullmatch(r"3\.(1[1-9]|[2-9]\d)", self["python-version"] or "3.11"):
             raise usage.UsageError("--python-version takes a release from 3.11, such as 3.12")
+
+    def postOptions(self) -> None:
+        self.override(KEYS["topology_name"], "name")
+        self.override(KEYS["workers"], "workers")
+        self.override(KEYS["insecure"], "insecure")
 
 
 class List(ClusterOptions):

@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from txstorm.cli.cluster.manage import find_nimbus, say
 from txstorm.cli.cluster.options import Submit
 from txstorm.cli.console import Console
-from txstorm.cluster.files import load_topology
+from txstorm.cluster.files import load_topology, merge_conf
 from txstorm.cluster.storm.client import archive, packages
 from txstorm.cluster.storm.client.nimbus import Nimbus
 from txstorm.cluster.storm.client.project import Project
@@ -26,24 +26,23 @@ _MOST_NAMED = 10
 
 
 def submit(options: Submit) -> None:
-    given = options.read_conf()
-    path, topology = load_topology(options["topology"], given)
-    legacy = StreamparseProject.find(path, given)
-    if legacy and legacy.node_count and KEYS["workers"] not in topology.config:
-        given.setdefault(KEYS["workers"], legacy.node_count)
-    chosen = {"topology_name": "name", "workers": "workers"}
-    given |= {KEYS[key]: options[option] for key, option in chosen.items() if options[option]}
-    given.setdefault(KEYS["topology_name"], topology.config.get(KEYS["topology_name"], path.stem))
-    if options["insecure"]:
-        given[KEYS["insecure"]] = True
+    files, overrides = options.read_files(), options.overrides
+    path, topology = load_topology(options["topology"], files | overrides)
+    legacy = StreamparseProject.find(path, files | overrides)
+    defaults: dict[str, object] = {KEYS["topology_name"]: path.stem}
+    if legacy and legacy.node_count:
+        defaults[KEYS["workers"]] = legacy.node_count
+    conf = merge_conf(defaults, files, topology.config, overrides)
 
     nimbus = find_nimbus(options)
     cluster, nimbus_conf = nimbus.call("getClusterInfo"), nimbus.conf()
-    submission = Submission(topology, given, cluster, nimbus_conf, options["python"])
+    submission = Submission(topology, conf, cluster, nimbus_conf, options["python"])
     if submission.is_mixed and options["workers"]:
         raise ConfigError(
             "drop --workers: keeping Python and Java apart decides how many there are"
         )
+    for warning in submission.warnings:
+        say(f"warning: {warning}")
     archive.check_jar(options["jar"], submission.layout)
 
     console = Console()
@@ -54,7 +53,7 @@ def submit(options: Submit) -> None:
 
     try:
         with TemporaryDirectory(prefix="txstorm-") as folder:
-            packed = _pack(options, path, legacy, submission.layout, Path(folder))
+            packed = _pack(options, path, legacy, submission, Path(folder))
             location = _upload(nimbus, packed, console)
         arguments = json.dumps(submission.conf), submission.structure, submission.options()
         nimbus.call("submitTopologyWithOpts", submission.name, location, *arguments)
@@ -72,9 +71,14 @@ def submit(options: Submit) -> None:
 
 
 def _pack(
-    options: Submit, path: Path, legacy: StreamparseProject | None, layout: Layout, folder: Path
+    options: Submit,
+    path: Path,
+    legacy: StreamparseProject | None,
+    submission: Submission,
+    folder: Path,
 ) -> Path:
-    private = [Path(options[name]) for name in ("config", "jar") if options[name]]
+    layout = submission.layout
+    private = [*options.config_files, *filter(None, [options["jar"]])]
     project = Project(path, options["include"], options["exclude"], private, legacy)
     if legacy:
         project.files[CONFIG] = folder / CONFIG
@@ -87,14 +91,14 @@ def _pack(
     beside = path.with_name("requirements.txt")
     if legacy and legacy.requirements.exists():
         beside = legacy.requirements
-    if options["requirements"] or beside.exists():
-        listed = packages.read_requirements(options["requirements"] or beside)
+    for file in options["requirements"] or filter(Path.exists, [beside]):
+        listed = packages.read_requirements(file)
         # txstorm decides which releases of these it needs.
         requirements += [one for one in listed if one.name not in ("pystorm", "streamparse")]
     distributions = packages.resolve(requirements)
 
     python = options["python-version"] or _THIS_PYTHON
-    platforms = [f"--platform={tag}" for tag in (options["platform"] or "").split(",") if tag]
+    platforms = [f"--platform={tag}" for tag in options["platform"]]
     is_like_ours = python == _THIS_PYTHON and not platforms
     files = packages.own_files(compiled=is_like_ours)
     if is_like_ours:
@@ -106,7 +110,7 @@ def _pack(
 
     class_name = options["topology"].partition(".py:")[2]
     manifest = archive.make_manifest(
-        f"{project.topology_name}:{class_name}".rstrip(":"), layout, python
+        f"{project.topology_name}:{class_name}".rstrip(":"), layout, python, submission.chosen
     )
     packed = folder / "topology.jar"
     archive.write_archive(packed, options["jar"], manifest, project.files, files)

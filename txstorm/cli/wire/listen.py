@@ -55,7 +55,7 @@ class Options(WireOptions):
             raise usage.UsageError("a task cannot be both --full and --free")
 
     def execute(self) -> int:
-        return run(self._listen, self.read_conf())
+        return run(self._listen, self.read_transport_conf())
 
     async def _listen(self, context: Context) -> None:
         server = cast(Server, await context.bind("wire", self["port"]))

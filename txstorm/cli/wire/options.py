@@ -35,10 +35,10 @@ class WireOptions(ConfOptions):
             raise usage.UsageError(f"{arguments[0]!r} is one argument too many")
 
     def read_conf(self) -> dict[str, Any]:
-        for key in filter(is_secret, self._overrides):
+        for key in filter(is_secret, self.overrides):
             say(f"other users can see {key} in the process list: put it in a --config file")
-        version = {KEYS["storm_version"]: self["storm"]} if self["storm"] else {}
-        return super().read_conf() | version
+        self.override(KEYS["storm_version"], "storm")
+        return super().read_conf()
 
 
 def open_input(name: str) -> FileIO:

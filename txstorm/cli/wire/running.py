@@ -1,12 +1,12 @@
 """Runs a command that needs the reactor, and ends it at the first fault of a link."""
 
-import signal
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any
 
 from twisted.internet.defer import CancelledError, Deferred
 from twisted.python.failure import Failure
 
+from txstorm.cluster.signals import heeded_stop_signals, on_stop_signal
 from txstorm.errors import TransportError
 from txstorm.plugins.netty import Context
 
@@ -19,6 +19,7 @@ def run(main: Callable[[Context], Work], conf: Mapping[str, Any]) -> int:
     context.prepare(conf)
     reactor = context.reactor
     outcomes: list[int | Failure] = []
+    heeded = heeded_stop_signals()
 
     def end(outcome: int | Failure) -> None:
         outcomes.append(outcome)
@@ -26,8 +27,7 @@ def run(main: Callable[[Context], Work], conf: Mapping[str, Any]) -> int:
             reactor.stop()
 
     def start() -> None:
-        for number in signal.SIGINT, signal.SIGTERM:
-            signal.signal(number, lambda got, _: reactor.callFromThread(end, 128 + got))
+        on_stop_signal(heeded, lambda got, _: reactor.callFromThread(end, 128 + got))
         Deferred.fromCoroutine(main(context)).addCallbacks(lambda _: end(0), end)
 
     reactor.callWhenRunning(start)

@@ -11,6 +11,7 @@ from twisted.internet.task import deferLater
 from twisted.python import usage
 from twisted.python.failure import Failure
 
+from txstorm.cli.options import warn
 from txstorm.cli.wire.messages import read_json_lines, read_whole
 from txstorm.cli.wire.options import InputError, WireOptions, open_input, task_id
 from txstorm.cli.wire.output import say, show
@@ -53,7 +54,10 @@ class Options(WireOptions):
         self["address"], self["source"] = address, source
 
     def execute(self) -> int:
-        return run(self._send, _DEFAULTS | self.read_conf() | {KEYS["max_retries"]: None})
+        conf = _DEFAULTS | self.read_transport_conf()
+        if conf.pop(KEYS["max_retries"], None) is not None:
+            warn(f"{KEYS['max_retries']} is not used: this command ends at the first fault")
+        return run(self._send, conf)
 
     async def _send(self, context: Context) -> None:
         address = Address.parse(self["address"])

@@ -15,6 +15,7 @@ import msgspec
 
 from txstorm.cluster.sandbox.plan import Plan
 from txstorm.cluster.sandbox.release import search_path
+from txstorm.cluster.signals import heeded_stop_signals
 from txstorm.errors import ClusterError
 
 # The kernel kills all of a PID namespace when its first process ends. That process dies with
@@ -76,7 +77,7 @@ def _wait(inside: subprocess.Popen[bytes]) -> int:
         inside.kill()
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # A terminal sends it to the command as well.
-    for number in signal.SIGTERM, signal.SIGHUP:
+    for number in heeded_stop_signals():
         signal.signal(number, end)
     status = inside.wait()
     return 128 + received[0] if received else status

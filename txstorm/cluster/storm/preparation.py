@@ -6,15 +6,14 @@ from collections.abc import Mapping
 from ipaddress import ip_address
 from typing import Any
 
-from txstorm.cluster.files import load_layout
+from txstorm.cluster.files import load_topology
 from txstorm.cluster.storm.boot import Slot
+from txstorm.cluster.storm.inherited import without_inherited
 from txstorm.cluster.storm.manifest import PASSWORDS_CREDENTIAL, SECRET_CREDENTIAL, Manifest
 from txstorm.cluster.storm.zookeeper import Placement
 from txstorm.config import KEYS
 from txstorm.errors import AssignmentError, ConfigError, TopologyError
 from txstorm.topology.layout import Layout
-
-STORMS_FLUSH_TIMEOUT_MS = 600_000
 
 
 def prepare_layout(
@@ -23,9 +22,8 @@ def prepare_layout(
     conf = {**conf, **json.loads(credentials.get(PASSWORDS_CREDENTIAL, "{}"))}
     if secret := credentials.get(SECRET_CREDENTIAL):
         conf |= {KEYS["authentication"]: True, KEYS["secret"]: secret}
-    if conf.get(KEYS["flush_timeout_ms"]) == STORMS_FLUSH_TIMEOUT_MS:
-        del conf[KEYS["flush_timeout_ms"]]  # Every cluster passes this default on.
-    layout = load_layout(str(slot.path("resources", "app", manifest.topology)), conf)
+    _, topology = load_topology(str(slot.path("resources", "app", manifest.topology)), conf)
+    layout = Layout(topology, without_inherited(conf, manifest.chosen, topology))
     settings = layout.settings
     if not (settings.authentication or settings.tls or settings.insecure):
         raise ConfigError(

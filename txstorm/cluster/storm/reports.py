@@ -1,5 +1,6 @@
 """What a worker tells Storm's UI: its statistics, and its errors."""
 
+import time
 from collections import deque
 from math import inf
 
@@ -80,8 +81,9 @@ class UiReports:
         """The first are sent as soon as the worker is up, which is how `submit` learns of that."""
         now = self._now()
         if last or (now >= self._statistics_due and self._worker.is_up):
+            uptime = int(now - self._started)
             heartbeat = storm.ClusterWorkerHeartbeat(
-                self._topology_id, self._windows.render(), int(now), int(now - self._started)
+                self._topology_id, self._windows.render(), int(time.time()), uptime
             )
             await self._cross(self._state.write_statistics, heartbeat)
             self._statistics_due = now + self._worker.layout.settings.statistics_interval

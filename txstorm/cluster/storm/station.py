@@ -95,7 +95,6 @@ class SupervisedStation(Station):
         self._reporting = LoopingCall(lambda: Deferred.fromCoroutine(self._report()))
         self._executors = placement.executors
         self._restarts = int(state.note_start(self._executors))
-        self._deadline = inf
 
     def start(self) -> None:
         globalLogPublisher.addObserver(self._reports.observe)  # type: ignore[arg-type]

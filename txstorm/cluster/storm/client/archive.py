@@ -2,7 +2,7 @@
 
 import shutil
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib.metadata import version
 from importlib.util import MAGIC_NUMBER, cache_from_source, source_hash
 from pathlib import Path, PurePosixPath
@@ -19,7 +19,9 @@ _BOOT_FILES = "boot.py", "logwriter.xml"
 _BY_TIME, _BY_HASH = 0, 3  # How a .pyc is checked against its source: see PEP 552.
 
 
-def make_manifest(topology: str, layout: Layout, python: str) -> Manifest:
+def make_manifest(
+    topology: str, layout: Layout, python: str, chosen: Iterable[str] = ()
+) -> Manifest:
     def tasks_of(names: list[str]) -> dict[str, tuple[int, int]]:
         tasks = {name: layout.components[name].tasks for name in names}
         return {name: (numbers[0], numbers[-1]) for name, numbers in tasks.items()}
@@ -29,6 +31,7 @@ def make_manifest(topology: str, layout: Layout, python: str) -> Manifest:
         python=python,
         reactor_options=layout.reactor_options,
         fingerprint=layout.fingerprint,
+        chosen=sorted(chosen),
         python_tasks=tasks_of(layout.python_components),
         java_tasks=tasks_of(layout.java_components),
     )

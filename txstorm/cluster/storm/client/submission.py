@@ -10,8 +10,10 @@ from txstorm.cluster.redial import quick_redial
 from txstorm.cluster.storm.client import slots, support
 from txstorm.cluster.storm.client.nimbus import PORT, SEEDS
 from txstorm.cluster.storm.client.structure import to_thrift
+from txstorm.cluster.storm.inherited import chosen_keys, without_inherited
 from txstorm.cluster.storm.manifest import PASSWORDS_CREDENTIAL, SECRET_CREDENTIAL
 from txstorm.cluster.storm.thrift import storm
+from txstorm.cluster.unused import unused_settings
 from txstorm.config import KEYS, is_secret
 from txstorm.errors import ClusterError, ConfigError
 from txstorm.topology import Topology
@@ -35,7 +37,7 @@ _JVM_OPTIONS = "topology.worker.childopts"
 _NO_HOST_CHECK = (
     "-Dorg.apache.storm.shade.io.netty.handler.ssl.defaultEndpointVerificationAlgorithm"
 )
-_STORMS_REDIAL = KEYS["min_wait_ms"], 100  # Every cluster passes this default on.
+_TIMEOUT = KEYS["message_timeout"]
 STATS_INTERVAL = "executor.metrics.frequency.secs"
 # Workers get Nimbus's files, which lack whatever it was told on its command line.
 _ZOOKEEPER = {"storm.zookeeper.servers", "storm.zookeeper.port", "storm.zookeeper.root"}
@@ -53,7 +55,7 @@ class Submission:
         nimbus_conf: Mapping[str, Any],
         node_python: str,
     ) -> None:
-        """`given` is the command's settings, with the name. `cluster` is a `ClusterSummary`."""
+        """`given` beats `topology.config`, and has the name. `cluster` is a `ClusterSummary`."""
         support.check_cluster(cluster, nimbus_conf)
         own = {**topology.config, **given}
         self.name = _check_name(own[KEYS["topology_name"]], cluster)
@@ -62,7 +64,11 @@ class Submission:
                 raise ConfigError(f"{key} cannot be used with Python workers: remove it")
         ours: dict[str, Any] = _NO_JAVA | {KEYS["storm_version"]: support.storm_version(cluster)}
         unauthenticated = {KEYS["authentication"]: False}  # The workers add the secret themselves.
-        self.layout = Layout(topology, {**nimbus_conf, **own, **ours, **unauthenticated})
+        self.chosen = chosen_keys(own)
+        if own.get(_TIMEOUT) is None:  # Nimbus refuses a null here.
+            own.pop(_TIMEOUT, None)
+        conf = without_inherited({**nimbus_conf, **own}, self.chosen, topology)
+        self.layout = Layout(topology, conf | ours | unauthenticated)
         self._check_links(nimbus_conf)
 
         ours[_LAUNCH] = _launch_options(node_python, bool(self.layout.java_components))
@@ -72,8 +78,7 @@ class Submission:
         if STATS_INTERVAL not in own:  # Storm's minute is long to look at an empty UI.
             ours[STATS_INTERVAL] = min(nimbus_conf.get(STATS_INTERVAL, 60), 10)
         if not self.layout.java_components:
-            chosen = dict(setting for setting in nimbus_conf.items() if setting != _STORMS_REDIAL)
-            ours |= quick_redial(chosen | own)
+            ours |= quick_redial(conf)
         if self.layout.java_components and self.layout.settings.tls:
             ours[_JVM_OPTIONS] = [
                 f"{_NO_HOST_CHECK}=NONE",
@@ -83,9 +88,11 @@ class Submission:
         one_each = self.is_mixed and not slots.is_resource_aware(nimbus_conf)
         why = ", one for each executor, to keep Python and Java apart" if one_each else ""
         slots.check_free(ours[KEYS["workers"]], support.free_slots(cluster), why)
+        self.warnings = self._explain_unused(own, ours)
 
-        in_file = {key: value for key, value in topology.config.items() if key not in given}
-        sent = _portable(in_file, needed=False) | _portable(given, needed=True) | ours
+        in_file = {key for key, value in topology.config.items() if own.get(key) is value}
+        sent = _portable({key: own[key] for key in own if key in in_file}, needed=False)
+        sent |= _portable({key: own[key] for key in own if key not in in_file}, needed=True) | ours
         self.conf = {key: value for key, value in sent.items() if key not in _NEVER_SENT}
         # A JVM worker can find a password only among the settings.
         hidden = [] if self.layout.java_components else list(filter(is_secret, self.conf))
@@ -105,6 +112,20 @@ class Submission:
         return storm.SubmitOptions(
             storm.TopologyStatus.ACTIVE, None if self.layout.java_components else credentials
         )
+
+    def _explain_unused(self, own: Mapping[str, Any], ours: Mapping[str, Any]) -> list[str]:
+        """Which of the user's settings will have no effect."""
+        warnings = unused_settings({**self.layout.conf, KEYS["secret"]: None})
+        for key, value in ours.items():
+            if own.get(key) not in (None, value) and key != _JVM_OPTIONS:
+                warnings.append(f"{key} must be {value} for this topology here, not {own[key]}")
+        is_authenticated = not self.layout.java_components
+        if own.get(KEYS["secret"]) or own.get(KEYS["authentication"]) == (not is_authenticated):
+            fact = "always get a fresh secret" if is_authenticated else "cannot be given a secret"
+            warnings.append(
+                f"{KEYS['authentication']} and {KEYS['secret']} are not sent: these workers {fact}"
+            )
+        return warnings
 
     def _check_links(self, nimbus_conf: Mapping[str, Any]) -> None:
         if not self.layout.java_components:

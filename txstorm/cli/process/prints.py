@@ -1,10 +1,39 @@
 """Keeps the lines that components print whole, whichever threads print at once."""
 
+import os
+import sys
 from io import StringIO, TextIOWrapper
 from threading import RLock, get_ident
 from typing import TextIO
 
 from txstorm.cluster.process import MAX_LINE
+
+# The last two are in use. Freeing those of a parent process would write their buffers again.
+_writers: list["LineWriter"] = []
+
+
+def keep_lines_whole() -> None:
+    _replace_streams()
+    os.register_at_fork(after_in_child=_replace_streams)
+
+
+def flush() -> None:
+    for writer in _writers[-2:]:
+        writer.flush_all_threads()
+
+
+def restore_streams() -> None:
+    """For the exit, when Python would wait for a writer that a stuck thread has locked."""
+    flush()
+    if _writers:
+        sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+
+
+def _replace_streams() -> None:
+    """A forked child needs new ones: a thread that was printing at the fork never unlocks."""
+    if sys.__stdout__ and sys.__stderr__:
+        sys.stdout, sys.stderr = pair = LineWriter(sys.__stdout__), LineWriter(sys.__stderr__)
+        _writers.extend(pair)
 
 
 class LineWriter(TextIOWrapper):
