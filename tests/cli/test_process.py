@@ -248,7 +248,7 @@ def test_the_launchers_deadline_does_not_wait_for_it_either(shell, start, monkey
 
 @large
 @pytest.mark.skipif(sys.platform != "linux", reason="it counts Linux's descriptors")
-@pytest.mark.parametrize("limit", [12, 30, 44])
+@pytest.mark.parametrize("limit", [12, *range(18, 22), 44])
 def test_too_few_descriptors_fail_the_run_at_once(start, limit):
     prefix = "sh", "-c", f'ulimit -n {limit}; exec "$@"', "sh"
     run = start("pass", prefix=prefix, options=["-w10", "-o", "topology.acker.executors=10"]).wait()

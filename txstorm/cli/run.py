@@ -5,7 +5,7 @@ import signal
 import socket
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from math import ceil
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -185,8 +185,11 @@ class _Run:
         except Exception as error:
             self._launcher.kill()
             self._outcome = Outcome(FAILURE, f"failed: cannot run the workers: {error}")
-        await self._watch.conclude(self._outcome)
-        self._reactor.stop()
+        try:
+            with suppress(OSError):  # With no descriptor to spare, even an import fails.
+                await self._watch.conclude(self._outcome)
+        finally:
+            self._reactor.stop()
 
     def _on_signal(self, number: int, frame: object) -> None:
         """This runs even while a slow reader of our output holds the reactor up."""
