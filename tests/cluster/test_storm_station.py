@@ -238,7 +238,7 @@ def test_a_flood_of_errors_is_thinned_and_the_newest_are_kept(rig, node):
     numbers, counts = itertools.count(), []
     for second in range(23):
         for _ in range(20):
-            node.worker._faults.report("b", 2, "process", KeyError(next(numbers)), None, False)
+            Logger("txstorm.worker").error("error {n}", n=next(numbers), component="b")
         rig.advance(1)
         if second in (0, 9, 12):
             counts.append(len(node.znodes.errors("b")))
