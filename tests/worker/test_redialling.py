@@ -1,20 +1,25 @@
 """A worker keeps to one backoff for each peer, and still finds a path that has returned."""
 
+import time
 from itertools import pairwise
 
 import pytest
+from twisted.internet import reactor
+from twisted.internet.protocol import Factory, Protocol
 from twisted.internet.task import deferLater
 from twisted.logger import LogLevel, formatEvent
 from zope.interface import implementer_only
 
 from support.rig import sink, source, topology
-from support.transports import NETTY
-from support.workers import STORM
+from support.transports import NETTY, secret
+from support.workers import STORM, WorkersTestCase, addresses, place_at, run_all
 from txstorm.errors import TransportError
 from txstorm.interfaces import IConnection, IRetryingClient
 from txstorm.plugins import local
+from txstorm.topology.layout import Layout
 from txstorm.transport import ReconnectingClient
 from txstorm.transport.waiters import Waiters
+from txstorm.worker.worker import Worker
 
 SLOW = {NETTY + "min_wait_ms": 2000, NETTY + "max_wait_ms": 4000}
 HANDSHAKE_TIMEOUT = 10
@@ -187,3 +192,32 @@ def test_spares_that_give_up_one_after_another_log_one_error(rig):
     assert len(network.dials[2]) > 5
     [error] = complaints(rig)
     assert "gave up" in error
+
+
+class RealSocketTests(WorkersTestCase):
+    async def test_a_peer_that_hangs_up_gets_no_more_than_a_dial_for_each_wait(self):
+        dials = []
+
+        class HangUp(Protocol):
+            def connectionMade(self):
+                dials.append(time.monotonic())
+                self.transport.loseConnection()
+
+        conf = {NETTY + "min_wait_ms": 400, NETTY + "max_wait_ms": 800}
+        conf |= {"storm.messaging.transport": self.transport, "txstorm.drain.timeout.secs": 0.2}
+        s = source([], finish=False).spec()
+        layout = Layout(topology(s=s, z=sink([]).spec(inputs=s)), conf | secret("1:2"))
+        us, peer = where = addresses(2)
+        listener = reactor.listenTCP(peer.port, Factory.forProtocol(HangUp), interface=peer.host)
+        self.addCleanup(listener.stopListening)
+        worker = Worker(reactor, layout, us, place_at(layout, where, ["__acker", "s"], ["z"]))
+        began, ended = time.monotonic(), run_all([worker])
+        await self.until(lambda: len(dials) >= 4)
+        worker.stop()
+        await ended
+        await deferLater(reactor, 0)  # A last ring of the doorbell may be on its way.
+        assert dials[3] - began >= 3 * 0.4
+
+
+class ZeroMQTests(RealSocketTests):
+    transport = "txstorm.plugins.zeromq.Context"
