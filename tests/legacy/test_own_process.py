@@ -67,7 +67,7 @@ class Case(NamedTuple):
     top: str = ""
     initialize: str = "pass"
     written: tuple[str, ...] = ()
-    """The lines that each task leaves in the file NAME.out."""
+    """The lines that each task leaves in NAME.out, or in a NAME.*.gz of its own."""
 
 
 CASES = {
@@ -164,10 +164,16 @@ CASES = {
             return n * n
         """,
     ),
+    "leaves_a_file_open": Case(
+        [],
+        "OUT.write('row\\n')",
+        top="OUT = gzip.open(f'{__name__}.{os.urandom(8).hex()}.gz', 'wt')",
+        written=("row",),
+    ),
     "keeps_a_file_open": Case(
         [],
         "self.out.write('row\\n')",
-        initialize="self.out = gzip.open(__name__ + '.out', 'at')",
+        initialize="self.out = gzip.open(f'{__name__}.{os.urandom(8).hex()}.gz', 'wt')",
         written=("row",),
     ),
     "saves_at_exit": Case(
@@ -205,8 +211,8 @@ def source(shell, tmp_path):
 def written(source, name):
     file = source / f"{name}.out"
     data = file.read_bytes() if file.exists() else b""
-    if name.endswith("file_open"):  # A flush is not enough: closing writes the end of gzip's data.
-        data = gzip.decompress(data)
+    for packed in source.glob(f"{name}.*.gz"):  # A flush is not enough: only closing completes one.
+        data += gzip.decompress(packed.read_bytes())
     return sorted(data.decode().splitlines())
 
 
