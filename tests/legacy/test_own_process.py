@@ -189,6 +189,11 @@ CASES = {
         written=("1",),
     ),
 }
+# streamparse itself loses this file, since it ends with `os._exit` if there are other threads.
+ONLY_OURS = "leaves_a_file_and_a_thread"
+CASES[ONLY_OURS] = CASES["leaves_a_file_open"]._replace(
+    initialize="threading.Thread(target=threading.Event().wait, daemon=True).start()"
+)
 if sys.version_info >= (3, 14):
     del CASES["uses_the_loop"]
 
@@ -231,7 +236,7 @@ def test_in_a_shared_worker(shell, source):
 
 
 @pytest.mark.large
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [name for name in CASES if name != ONLY_OURS])
 def test_under_streamparse(source, name):
     handshake = {
         "pidDir": ".",
