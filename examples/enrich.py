@@ -39,7 +39,8 @@ class Names(ReliableSpout):
 class Locate(Bolt):
     outputs = ["name", "city"]
     concurrency = 20  # Requests in flight.
-    exit_on_exception = False  # A failed request fails its tuple, which the spout then replays.
+    retries = 3  # Each waits twice as long as the last.
+    exit_on_exception = False  # A name that still fails does not stop the others.
 
     def initialize(self, conf, context):
         self.url = str(conf.get("url")).rstrip("/")

@@ -43,7 +43,9 @@ class Orders(Spout):
         if not self.unsent:
             self.read()
         if self.unsent:
-            self.send(*self.unsent.popleft(), tries=1)
+            entry_id, order = self.unsent.popleft()
+            self.in_flight[entry_id] = order, 1
+            self.emit([entry_id, order], tup_id=entry_id)
 
     def read(self):
         # It does not block, since acks wait for as long as `next_tuple` runs.
@@ -53,10 +55,6 @@ class Orders(Spout):
         if self.cursor != ">":
             self.cursor = entries[-1][0] if entries else ">"
 
-    def send(self, entry_id, order, tries):
-        self.in_flight[entry_id] = order, tries
-        self.emit([entry_id, order], tup_id=entry_id)
-
     def ack(self, entry_id):
         self.redis.xack(STREAM, GROUP, entry_id)
         del self.in_flight[entry_id]
@@ -64,10 +62,12 @@ class Orders(Spout):
     def fail(self, entry_id):
         order, tries = self.in_flight[entry_id]
         if tries < MAX_TRIES:
-            self.send(entry_id, order, tries + 1)
+            self.in_flight[entry_id] = order, tries + 1
+            self.replay(entry_id, delay=0.1 * tries)
         else:
             self.redis.xadd(REJECTS, {**order, "id": entry_id})
             self.ack(entry_id)
+            self.dismiss(entry_id)
 
     def cleanup(self):
         self.redis.close()

@@ -66,7 +66,7 @@ def test_a_bad_value_gets_advice(key, value, advice):
 
 
 def test_null_means_the_default():
-    assert Settings.from_conf({"topology.message.timeout.secs": None}).message_timeout == 30
+    assert Settings.from_conf({"txstorm.hang.secs": None}).hang_timeout == 30
 
 
 def test_the_secret_is_never_shown():

@@ -18,7 +18,7 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    ("page", "index"), [("README.md", 0), *(("docs/topologies.md", n) for n in range(3))]
+    ("page", "index"), [("README.md", 0), *(("docs/topologies.md", n) for n in range(4))]
 )
 def test_a_topology_prints_what_its_page_says(shell, page, index):
     file = shell.write("page.py", blocks(page, "python")[index])

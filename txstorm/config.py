@@ -16,6 +16,7 @@ from txstorm.mistakes import Mistakes, closest
 
 KIB = 1024
 MIB = 1024 * KIB
+STORM_TIMEOUT = 30  # Storm's own default for topology.message.timeout.secs.
 
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
 Size = Annotated[int, Meta(ge=1, lt=2**31)]
@@ -98,6 +99,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     transfer_size: Size = _key("topology.transfer.buffer.size", 1000)
     receive_size: Size = _key("topology.executor.receive.buffer.size", 32768)
+    least_queue_size: Size = _key("txstorm.queue.min.size", 2)
     queue_bytes: Size = _key("txstorm.queue.bytes", 8 * MIB)
     cycle_size: Size = _key("txstorm.cycle.buffer.size", 250_000)
     cycle_stall: Seconds = _key("txstorm.cycle.stall.secs", 10.0)
@@ -105,8 +107,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     wait_timeout_ms: Size = _key("topology.disruptor.wait.timeout.millis", 1000)
 
     max_spout_pending: Size | None = _key("topology.max.spout.pending", None)
+    max_pending_bytes: Size = _key("txstorm.spout.pending.bytes", 64 * MIB)
     message_timeouts: bool = _key("topology.enable.message.timeouts", True)
-    message_timeout: Seconds = _key("topology.message.timeout.secs", 30.0)
+    message_timeout: Seconds | None = _key("topology.message.timeout.secs", None)
+    stall_secs: Seconds = _key("txstorm.stall.secs", 30.0)
     tick_interval: Seconds | None = _key("topology.tick.tuple.freq.secs", None)
 
     refresh_interval: Seconds = _key("task.refresh.poll.secs", 10.0)
@@ -146,7 +150,13 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def tuple_timeout(self) -> float:
-        return self.message_timeout if self.message_timeouts else inf
+        """Storm's deadline for a tracked tuple. It is infinite where there is none."""
+        return self.message_timeout if self.message_timeout and self.message_timeouts else inf
+
+    @property
+    def fails_on_stall(self) -> bool:
+        """Whether a stall, in place of a deadline, ends the wait for a tuple that a bolt holds."""
+        return self.message_timeouts and self.message_timeout is None
 
     def _check_together(self) -> None:
         for low, high in ("min_wait_ms", "max_wait_ms"), ("low_watermark", "high_watermark"):
@@ -182,6 +192,7 @@ COMPONENT_KEYS = {
         *("tasks", "max_task_parallelism", "max_spout_pending", "message_timeout"),
         *("message_timeouts", "tick_interval", "receive_size", "queue_bytes"),
         *("wait_strategy", "wait_timeout_ms", "hang_timeout", "sample_rate", "debug"),
+        *("least_queue_size", "max_pending_bytes", "stall_secs"),
     )
 }
 """The keys that a component may set for itself."""

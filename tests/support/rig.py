@@ -9,6 +9,9 @@ from txstorm.topology.layout import Layout
 from txstorm.transport import TransportFactory
 from txstorm.worker.assignment import Address, Assignment
 
+DEADLINE = {"topology.message.timeout.secs": 30}
+UNPACED = {"txstorm.queue.min.size": 2**30}  # Queues are at their full size from the start.
+
 
 def topology(**specs):
     return type("Test", (Topology,), specs)
@@ -119,8 +122,8 @@ class Rig(Simulation):
             self.clock.advance(step)
             self.settle()
 
-    def finish(self):
-        for _ in range(500):
+    def finish(self, within=5):
+        for _ in range(within * 100):
             if self.has_ended():
                 return self
             self.advance(0.01, 0.01)

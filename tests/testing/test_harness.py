@@ -12,7 +12,7 @@ from twisted.internet.task import deferLater
 from twisted.internet.threads import deferToThread
 
 from support.processes import WORDCOUNT
-from support.rig import bolt, sink, source, topology
+from support.rig import DEADLINE, bolt, sink, source, topology
 from txstorm import GlobalStreamId, ReliableSpout, Spout, Stream, TicklessBatchingBolt
 from txstorm.errors import EmitError
 from txstorm.testing import BoltHarness, SpoutHarness, TopologyHarness, record
@@ -25,7 +25,7 @@ def spout(next_tuple, **attributes):
 
 
 def test_a_fed_tuple_is_acked_or_failed_with_what_is_anchored_to_it():
-    with BoltHarness(Relay, ["n"], hold=True) as harness:
+    with BoltHarness(Relay, ["n"], DEADLINE, hold=True) as harness:
         harness.feed([1], [2], [3])
         assert (harness.emitted(), harness.acked()) == ([(1,), (2,), (3,)], [])
         harness.fail([2])
@@ -229,6 +229,7 @@ def test_a_fed_spout_replays_as_the_real_one_would():
     job = topology(s=s, z=bolt(lambda self, tup: self.fail(tup)).spec(inputs=s))
     with TopologyHarness(job, fed=["s"]) as harness:
         harness.feed("s", [7])
+        harness.advance(1)
         assert harness.failed("z") == harness.failed("s") == [(7,)] * 3
 
 

@@ -4,7 +4,7 @@ from itertools import permutations
 import pytest
 
 from support import vectors
-from support.rig import bolt, sink, source, topology
+from support.rig import DEADLINE, UNPACED, bolt, sink, source, topology
 from txstorm.topology import fields_index
 from txstorm.topology.tuples import new_tuple
 from txstorm.wire.runs import RECORD, decode
@@ -17,7 +17,7 @@ from txstorm.worker.spout_task import LIGHT_LOAD
 def test_storms_vectors(rig, case):
     spout = source([], finish=False).spec()
     rig.paused = {"spout"}
-    rig.start(topology(spout=spout, bolt=sink([]).spec(inputs=spout, par=7)))
+    rig.start(topology(spout=spout, bolt=sink([]).spec(inputs=spout, par=7)), conf=DEADLINE)
     crew, parts = rig.workers[0]._crew, rig.layout.components
     (acker,) = crew.ackers[0].tasks.values()
     (verdicts,) = crew.queues.queue_of(9).lanes
@@ -51,14 +51,14 @@ def test_a_root_goes_to_the_acker_that_storm_would_pick(rig):
 
 
 def test_a_light_load_stays_with_the_acker_beside_its_spout_and_a_heavy_one_is_spread(rig):
-    roots = []
+    held = []
 
     def hold(self, tup):
-        roots.append(tup.root)
+        held.append(tup)
 
     spout = source(range(LIGHT_LOAD + 1000)).spec()
     holder = bolt(hold, auto_ack=False).spec(inputs=spout)
-    conf = {"topology.acker.executors": 2, "topology.max.spout.pending": 10_000}
+    conf = {"topology.acker.executors": 2, **UNPACED}
     rig.start(topology(spout=spout, z=holder), ["spout", "z"], ["__acker"], conf=conf, only=[])
     near, far = rig.layout.components["__acker"].executors
     here, there = rig.assignment.executors
@@ -67,12 +67,9 @@ def test_a_light_load_stays_with_the_acker_beside_its_spout_and_a_heavy_one_is_s
     rig.add_worker(1)
     rig.add_worker(2)
     rig.advance(1)
-    ackers = [fields_index([root], 2) for root in roots]
+    ackers = [fields_index([tup.root], 2) for tup in held]
     assert ackers[:LIGHT_LOAD] == [0] * LIGHT_LOAD
     assert 400 < sum(ackers[LIGHT_LOAD:]) < 600
-
-
-NO_TIMEOUTS = {"topology.enable.message.timeouts": False}
 
 
 def acker_of(rig):
@@ -93,7 +90,7 @@ def tell(rig, stream, root, value=0, sender="bolt"):
 @pytest.fixture
 def untimed(rig):
     """Of its two spouts, only `timed` has timeouts."""
-    spout, timed = (source([], finish=False).spec(config=conf) for conf in (NO_TIMEOUTS, {}))
+    spout, timed = (source([], finish=False).spec(config=conf) for conf in ({}, DEADLINE))
     rig.paused = {"spout", "timed"}
     return rig.start(topology(spout=spout, timed=timed, bolt=sink([]).spec(inputs=[spout, timed])))
 
@@ -128,6 +125,17 @@ def test_only_the_trees_of_a_spout_with_timeouts_expire(untimed):
     assert acker_of(untimed)._trees == {}
 
 
+def test_trees_from_before_a_loss_are_bounded_and_later_ones_stay(untimed, monkeypatch):
+    monkeypatch.setattr(acker_module, "ACK_BACKLOG", 2)
+    for root in range(1, 9):
+        tell(untimed, "__ack_init", root, 5, "spout")
+        if root == 5:
+            untimed.workers[0].crew.note_loss()
+            untimed.advance(1)
+    untimed.advance(90, 30)
+    assert list(acker_of(untimed)._trees) == [4, 5, 6, 7, 8]
+
+
 @pytest.mark.parametrize("hands", [[], [["spout", "__acker", "late"], ["join", "both"]]])
 def test_with_no_timeout_nothing_is_left_of_trees_that_failed(rig, hands):
     held, failed, late_acks = [], [], []
@@ -145,7 +153,7 @@ def test_with_no_timeout_nothing_is_left_of_trees_that_failed(rig, hands):
     keeper = bolt(lambda self, tup: late_acks.append(partial(self.ack, tup)), auto_ack=False)
     late = keeper.spec(inputs=[spout, join])
     job = topology(spout=spout, join=join, both=both, late=late)
-    rig.start(job, *hands, conf=NO_TIMEOUTS | {"topology.max.spout.pending": 20}).advance(1)
+    rig.start(job, *hands).advance(1)
     assert sorted(failed) == list(range(20))
     for ack in late_acks:
         ack()

@@ -88,7 +88,7 @@ def test_senders_take_turns_at_a_free_place(rig):
     assert seen.count("far") == seen.count("near") == 5
 
 
-def test_the_window_opens_for_long_calls_that_run_together(rig):
+def test_the_pending_limit_lets_long_calls_run_together(rig):
     async def process(self, tup):
         await deferLater(rig.clock, 5)
 
@@ -107,7 +107,7 @@ def test_a_call_that_emits_into_a_full_queue_waits_at_its_next_await(rig):
             await deferLater(rig.clock, 0)
 
     rig.paused = set()
-    conf = {"topology.executor.receive.buffer.size": 5}
+    conf = {"topology.executor.receive.buffer.size": 5, "txstorm.queue.min.size": 5}
     feed = []
     spout = source([], next_tuple=lambda self: feed and self.emit([feed.pop()]))
     chain(rig, spout, bolt(process), sink(seen), conf=conf)
@@ -217,7 +217,7 @@ def endless_spout(rig, **attributes):
     return source([], next_tuple=next_tuple, **attributes)
 
 
-def test_a_next_tuple_that_never_returns_keeps_to_the_window_and_hears_acks(rig):
+def test_a_next_tuple_that_never_returns_keeps_to_the_limit_and_hears_acks(rig):
     gates, acked = {}, []
     spout = endless_spout(rig, ack=lambda self, n: acked.append(n))
     chain(rig, spout, gated(gates), sink([]), conf={"topology.max.spout.pending": 3})
@@ -227,7 +227,7 @@ def test_a_next_tuple_that_never_returns_keeps_to_the_window_and_hears_acks(rig)
     assert (list(gates), acked) == ([0, 1, 2, 3], [1])
 
 
-def test_such_a_spout_opens_its_window_and_drains(rig):
+def test_such_a_spout_drains(rig):
     async def process(self, tup):
         await deferLater(rig.clock, 0.1)
 
@@ -290,3 +290,14 @@ def test_a_call_does_not_inherit_the_anchors_of_the_one_that_woke_the_reactor(ri
     chain(rig, source([0], finish=False), middle, last)
     contexts[0].run(rig.advance, 1)  # As asyncio's reactor runs its timers.
     assert roots == [0]
+
+
+@pytest.mark.parametrize("error", [GeneratorExit, SystemExit, KeyboardInterrupt])
+def test_any_exception_ends_its_call_and_the_worker(rig, error):
+    async def process(self, tup):
+        await deferLater(rig.clock, 0.1)
+        raise error
+
+    s = source([1]).spec()
+    rig.start(topology(s=s, z=bolt(process).spec(inputs=s))).finish(1)
+    assert rig.workers[0].failure == f"'z' (task 3) raised {error.__name__} in process"

@@ -5,7 +5,7 @@ import itertools
 import pytest
 from twisted.internet.defer import Deferred
 
-from support.rig import bolt, sink, source, topology
+from support.rig import DEADLINE, bolt, sink, source, topology
 from txstorm import BatchingBolt, TicklessBatchingBolt
 from txstorm.errors import TopologyError
 from txstorm.topology.layout import Layout
@@ -165,7 +165,7 @@ def test_slow_async_batches_hold_up_the_input(rig):
     assert rig.stats.components["b"].acked == 5000
 
 
-def test_the_window_soon_opens_far_enough_to_fill_the_batches(rig):
+def test_the_pending_limit_leaves_room_to_fill_the_batches(rig):
     class Spread(TicklessBatchingBolt):
         outputs = ["n"]
 
@@ -181,7 +181,7 @@ def test_the_window_soon_opens_far_enough_to_fill_the_batches(rig):
 
 
 def test_a_wait_longer_than_the_timeout_is_pointed_out_once(rig, batcher):
-    start(rig, batcher(noting([]), secs_between_batches=30))
+    start(rig, batcher(noting([]), secs_between_batches=30), conf=DEADLINE)
     assert rig.log.count("raise topology.message.timeout.secs") == 1
 
 

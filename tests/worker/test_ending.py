@@ -190,7 +190,7 @@ def test_a_drain_waits_for_what_is_in_flight(rig, tracked):
 def test_a_drain_has_a_deadline_and_counts_what_it_leaves(rig):
     run = Endless(rig)
     rig.paused = {"z"}
-    run.feed += [1, 2, 3]
+    run.feed += [1, 2]
     rig.advance(1)
     worker = rig.workers[1]
     worker.stop()
@@ -198,7 +198,7 @@ def test_a_drain_has_a_deadline_and_counts_what_it_leaves(rig):
     assert not rig.runs[worker].called
     rig.advance(0.3, 0.05)
     assert rig.runs[worker].called
-    assert worker.stats().dropped == 3
+    assert worker.stats().dropped == 2
 
 
 def test_a_drain_does_not_wait_long_for_a_dead_peer(rig):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.rig import bolt, sink, source, topology
+from support.rig import DEADLINE, bolt, sink, source, topology
 from txstorm import Grouping, ReliableSpout
 from txstorm.cluster.outcome import judge_finished
 
@@ -98,7 +98,7 @@ def test_anchoring_to_something_that_is_no_tuple_is_an_error(rig):
 def test_a_timeout_comes_after_one_to_two_periods_and_a_late_ack_is_ignored(rig):
     events, held = [], []
     s = recording([0], events, finish=False).spec()
-    rig.start(topology(s=s, z=holder(held).spec(inputs=s)))
+    rig.start(topology(s=s, z=holder(held).spec(inputs=s)), conf=DEADLINE)
     rig.advance(59, 1)
     assert events == []
     rig.advance(1, 1)
@@ -121,7 +121,7 @@ def test_timeouts_can_be_turned_off(rig):
 def test_a_spout_that_was_blocked_takes_its_acks_before_its_timeouts(rig):
     events, held = [], []
     s = recording(range(3000), events).spec()
-    conf = {"topology.max.spout.pending": 3000}
+    conf = {"topology.max.spout.pending": 3000, **DEADLINE}
     rig.start(topology(s=s, z=holder(held).spec(inputs=s)), conf=conf).advance(31, 1)
     rig.paused = {"s"}
     for task, tup in held:
@@ -160,14 +160,14 @@ def failing(seen, times):
     return bolt(process)
 
 
-@pytest.mark.parametrize(("failures", "status"), [(3, 0), (4, 1)])
+@pytest.mark.parametrize(("failures", "status"), [(3, 3), (4, 1)])
 def test_a_reliable_spout_replays_three_times_even_after_it_has_finished(rig, failures, status):
     seen = []
     s = source([["original"]], ReliableSpout).spec()
     rig.start(topology(s=s, z=failing(seen, failures).spec(inputs=s))).finish()
     assert seen == [["original"]] * 4
     assert judge_finished(rig.stats).status == status
-    assert ("Tuple 0 of 's' failed for good" in rig.log) == bool(status)
+    assert ("Tuple 0 of 's' failed for good" in rig.log) == (status == 1)
 
 
 def test_a_reliable_spout_needs_ids(rig):
@@ -180,14 +180,14 @@ def test_a_reliable_spout_needs_ids(rig):
     [
         ({}, 1),
         ({"fail": lambda self, tup_id: None}, 1),
-        ({"fail": lambda self, tup_id: self.emit([[]], tup_id)}, 0),
+        ({"fail": lambda self, tup_id: self.emit([[]], tup_id)}, 3),
         ({"tracked": False}, 3),
     ],
     ids=["no fail method", "ignores it", "replays it", "untracked"],
 )
-def test_a_failure_that_is_not_replayed_is_never_a_success(rig, attributes, status):
+def test_a_failure_is_never_a_success(rig, attributes, status):
     s = source([[]], **attributes).spec()
-    rig.start(topology(s=s, z=failing([], 1).spec(inputs=s))).finish()
+    rig.start(topology(s=s, z=failing([], 1).spec(inputs=s))).finish(11)
     assert judge_finished(rig.stats).status == status
 
 
@@ -195,10 +195,10 @@ def test_a_timeout_that_is_replayed_leaves_the_run_in_doubt(rig):
     seen = []
     s = source([0], ReliableSpout).spec()
     z = bolt(lambda self, tup: self.ack(tup) if seen else seen.append(tup), auto_ack=False)
-    rig.start(topology(s=s, z=z.spec(inputs=s))).advance(60, 1)
+    rig.start(topology(s=s, z=z.spec(inputs=s)), conf=DEADLINE).advance(60, 1)
     assert judge_finished(rig.finish().stats) == (
         3,
-        "finished after 1 timeout: results may hold repeats or gaps",
+        "finished after 1 timeout, 1 replay: results may hold repeats or gaps",
     )
 
 
@@ -223,7 +223,7 @@ def test_a_surviving_bolt_fails_the_tuple_and_goes_on(rig):
     events = []
     s = recording([1, 0, 2], events).spec()
     z = bolt(lambda self, tup: 1 / tup.values.n, exit_on_exception=False)
-    rig.start(topology(s=s, z=z.spec(inputs=s))).finish()
+    rig.start(topology(s=s, z=z.spec(inputs=s))).finish(11)
     assert sorted(events) == [("ack", 0), ("ack", 2), ("fail", 1)]
     assert rig.workers[0].failure is None
 
@@ -293,7 +293,7 @@ def test_a_replay_is_recognised_by_an_id_that_has_changed(rig):
 
     s = source([], next_tuple=next_tuple, fail=fail).spec()
     rig.start(topology(s=s, z=failing([], 2).spec(inputs=s))).finish()
-    assert (judge_finished(rig.stats).status, rig.stats.components["s"].failed) == (0, 2)
+    assert (judge_finished(rig.stats).status, rig.stats.components["s"].failed) == (3, 2)
 
 
 def test_an_exception_after_the_ack_leaves_the_run_in_doubt_even_if_the_tuple_has_no_repr(rig):

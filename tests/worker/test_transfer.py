@@ -6,7 +6,7 @@ import pytest
 from msgpack import ExtType
 from msgspec import structs
 
-from support.rig import place, sink, source, topology
+from support.rig import UNPACED, place, sink, source, topology
 from support.runs import run_of
 from txstorm.interfaces import ConnectionStatus
 from txstorm.topology.layout import Layout
@@ -27,7 +27,9 @@ class Line:
 
         s = source([], next_tuple=next_tuple).spec()
         self.topology = topology(s=s, y=sink(self.y).spec(inputs=s), z=sink(self.z).spec(inputs=s))
-        rig.start(self.topology, *(hands or [["__acker", "s"], ["y", "z"]]), conf=conf)
+        rig.start(
+            self.topology, *(hands or [["__acker", "s"], ["y", "z"]]), conf=UNPACED | (conf or {})
+        )
 
     def feed(self, rows):
         self._feed += rows
@@ -251,7 +253,7 @@ def test_an_envelope_with_an_impossible_number_is_dropped_and_stops_nothing(rig,
     if field == "position":
         client, port, message = 0, 2, control.Positions([((4, False), number)])
     else:
-        credit = structs.replace(control.Credit((4, False), 1, 1, 9, 9999), **{field: number})
+        credit = structs.replace(control.Credit((4, False), 1, 1, 9, 9999, 9), **{field: number})
         client, port, message = 1, 1, control.Credits([credit])
     forged = structs.replace(envelopes[port], number=envelopes[port].number + 1, messages=[message])
     rig.clients[client].send(control.CONTROL_TASK, control.encode(forged))

@@ -40,12 +40,21 @@ def judge_finished(stats: Stats, restarts: int = 0) -> Outcome:
     overall = stats.overall
     if lost := overall.lost + overall.unreplayed:
         return failed_for_good(lost)
+    handled = _list(
+        {"dead letter": overall.dead_lettered, "dismissed tuple": overall.dismissed}, ", with "
+    )
     doubts = {
         "timeout": overall.timed_out,
+        "replay": overall.replayed,
         "dropped tuple": stats.dropped,
         "exception": stats.errors,
-        "restart": restarts,
+        "restart": max(restarts, stats.restarts),
     }
-    if listed := ", ".join(count(number, noun) for noun, number in doubts.items() if number):
-        return Outcome(DOUBTFUL, f"finished after {listed}: results may hold repeats or gaps")
-    return Outcome(SUCCESS, "finished")
+    if listed := _list(doubts, " after "):
+        return Outcome(DOUBTFUL, f"finished{listed}{handled}: results may hold repeats or gaps")
+    return Outcome(SUCCESS, f"finished{handled}")
+
+
+def _list(counts: dict[str, int], lead: str) -> str:
+    listed = ", ".join(count(number, noun) for noun, number in counts.items() if number)
+    return listed and lead + listed

@@ -17,14 +17,17 @@ from txstorm.topology.specs import DEFAULT_STREAM, ComponentSpec, specs_of
 from txstorm.worker.assignment import Address, Assignment
 from txstorm.worker.lanes import WorkerStopped
 from txstorm.worker.on_reactor.calls import running_loop
+from txstorm.worker.pending_limit import MAX_PENDING
 from txstorm.worker.stats import Stats
 
 __tracebackhide__ = True
 
 LIMIT = 100_000
-MAX_PENDING = 1000  # The adaptive window would need time to pass, to open.
 # With one thread, `emit` cannot wait for room. `limit` is what bounds the queues.
-_ROOMY = {KEYS[name]: 2**30 for name in ("receive_size", "transfer_size", "queue_bytes")}
+_ROOMY = {
+    KEYS[name]: 2**30
+    for name in ("least_queue_size", "receive_size", "transfer_size", "queue_bytes")
+}
 _SLACK = 1e-7  # So that rounding cannot leave a timer just short of due.
 _CLOSED = "the harness was closed"
 
@@ -65,6 +68,7 @@ class BaseHarness:
         self, topology: type[Topology], conf: Mapping[str, Any] | None, workers: int, limit: int
     ) -> None:
         conf = {**topology.config, **(conf or {}), **_ROOMY, KEYS["workers"]: workers}
+        # Under a deadline, the limit that a spout finds for itself would need time to open.
         conf[KEYS["max_spout_pending"]] = conf.get(KEYS["max_spout_pending"]) or MAX_PENDING
         self._layout = layout = Layout(topology, conf)
         self._record = Record(limit)
@@ -77,7 +81,9 @@ class BaseHarness:
         with self._running():
             for address in assignment.executors:
                 simulation.start_worker(layout, address, assignment)
-            deadline = self.seconds + layout.settings.message_timeout
+            deadline = self.seconds + (
+                layout.settings.message_timeout or layout.settings.hang_timeout
+            )
             simulation.settle()
             while not all(worker.is_up for worker in simulation.workers):
                 if self.seconds >= deadline:

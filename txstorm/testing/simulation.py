@@ -65,7 +65,7 @@ class SteppedDriver:
     def due_at(self, polling: bool) -> float:
         """Unless `polling`, time need not stop for a spout that has had nothing to emit."""
         if isinstance(self.executor, SpoutExecutor) and not polling and self._due_at < inf:
-            return self.executor.next_expiry
+            return self.executor.next_deadline()
         return self._due_at
 
 

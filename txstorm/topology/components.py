@@ -25,7 +25,10 @@ class SpoutOutput(Protocol):
         need_task_ids: bool,
     ) -> list[int] | None: ...
     def finish(self) -> None: ...
-    def replay(self, tup_id: object, max_fails: int) -> None: ...
+    def replay(self, tup_id: object, delay: float) -> None: ...
+    def dismiss(self, tup_id: object) -> None: ...
+    def abandon(self, tup_id: object) -> None: ...
+    def back_off(self, tup_id: object, max_fails: int, seconds: float) -> None: ...
 
 
 class BoltOutput(Protocol):
@@ -41,6 +44,7 @@ class BoltOutput(Protocol):
     ) -> list[int] | None: ...
     def ack(self, tup: Tuple) -> None: ...
     def fail(self, tup: Tuple) -> None: ...
+    def reset_timeout(self, tup: Tuple) -> None: ...
 
 
 class Component:
@@ -93,8 +97,8 @@ class Spout(Component):
         """The tuple emitted with `tup_id`, and all that came of it, has been processed."""
 
     def fail(self, tup_id: Any) -> MaybeAsync:
-        """It failed or timed out. It is lost unless the spout emits that `tup_id` again."""
-        self._output.replay(tup_id, 0)
+        """That tuple failed. It is lost unless the spout replays it or calls `dismiss`."""
+        self._output.abandon(tup_id)
 
     def activate(self) -> MaybeAsync:
         """Called before `next_tuple` starts or resumes."""
@@ -110,11 +114,22 @@ class Spout(Component):
         direct_task: int | None = None,
         need_task_ids: bool = False,
     ) -> list[int] | None:
-        """Send a tuple, tracked if it has a `tup_id`. It waits while a target's queue is full."""
+        """Send a tuple, tracked if it has a `tup_id`.
+
+        It waits while a target's queue is full, and in a long call also at the pending limit.
+        """
         return self._output.emit(tup, tup_id, stream, direct_task, need_task_ids)
 
+    def replay(self, tup_id: object, delay: float = 0) -> None:
+        """Send a failed tuple again, as it was, in `delay` seconds. The end of input waits."""
+        self._output.replay(tup_id, delay)
+
+    def dismiss(self, tup_id: object) -> None:
+        """Say that a failed tuple is dealt with, as by setting it aside, and so is not lost."""
+        self._output.dismiss(tup_id)
+
     def finish(self) -> None:
-        """End this task's input. It gets no more `next_tuple`, but still `ack` and `fail`."""
+        """End this task's input. It still gets `ack` and `fail`, and may replay."""
         self._output.finish()
 
 
@@ -122,10 +137,15 @@ class ReliableSpout(Spout):
     """A spout whose failed tuples are sent again. Each needs a `tup_id`."""
 
     max_fails = 3
-    """How often a tuple is replayed before it has failed for good."""
+    """How often a tuple is replayed before the spout gives it up."""
+    backoff_secs: float = 1
+    """The wait before a tuple's second replay. It doubles for each later one, up to a minute."""
 
     def fail(self, tup_id: Any) -> MaybeAsync:
-        self._output.replay(tup_id, self.max_fails)
+        self._output.back_off(tup_id, self.max_fails, self.backoff_secs)
+
+    def give_up(self, tup_id: Any, values: Any) -> MaybeAsync:
+        """Called when its last replay has failed. It is lost unless this calls `dismiss`."""
 
 
 class Bolt(Component):
@@ -137,6 +157,12 @@ class Bolt(Component):
     """Whether the input is acked when `process` returns."""
     auto_fail = True
     """Whether the input is failed when `process` raises."""
+    retries: ClassVar[int] = 0
+    """How often `process` is called again with a tuple at which it has raised."""
+    backoff_secs: ClassVar[float] = 0.1
+    """The wait before the first retry. It doubles for each later one, up to a minute."""
+    dead_letters: ClassVar[bool] = False
+    """Whether a tuple whose last attempt raised goes to the stream "dead_letters", and is acked."""
     concurrency: ClassVar[int] = 100
     """If `process` is `async def`, how many calls of it each task may have in flight."""
 
@@ -190,3 +216,7 @@ class Bolt(Component):
     def fail(self, tup: Tuple) -> None:
         """Fail `tup`, and so the spout tuples that it came from."""
         self._output.fail(tup)
+
+    def reset_timeout(self, tup: Tuple) -> None:
+        """Say that work on `tup` goes on: its spout tuples' timeouts start again."""
+        self._output.reset_timeout(tup)

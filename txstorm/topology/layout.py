@@ -7,16 +7,23 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from txstorm.config import COMPONENT_KEYS, KEYS, Settings
+from txstorm.config import COMPONENT_KEYS, KEYS, STORM_TIMEOUT, Settings
 from txstorm.errors import ConfigError, TopologyError
 from txstorm.mistakes import Mistakes, suggest
 from txstorm.topology import system
-from txstorm.topology.batching import BatchingBolt
-from txstorm.topology.components import Bolt, Spout
+from txstorm.topology.batching import BatchingBolt, check_limit
+from txstorm.topology.components import Bolt, ReliableSpout, Spout
 from txstorm.topology.graph import find_cycles, find_stages
 from txstorm.topology.groupings import Grouping
 from txstorm.topology.java import JavaComponent, JavaSpout
-from txstorm.topology.specs import ComponentSpec, GlobalStreamId, Topology, specs_of
+from txstorm.topology.specs import (
+    DEAD_LETTERS,
+    ComponentSpec,
+    GlobalStreamId,
+    Topology,
+    has_dead_letters,
+    specs_of,
+)
 from txstorm.topology.streams import OutputStream
 
 MAX_TASK = 32767  # A task id is a signed 16-bit number on the wire.
@@ -58,6 +65,14 @@ class ComponentLayout:
         return self.component_class.concurrency if self.component_class and self.is_async else 1
 
     @property
+    def retries(self) -> int:
+        return getattr(self.component_class, "retries", 0) if self.is_bolt else 0
+
+    @property
+    def has_dead_letters(self) -> bool:
+        return has_dead_letters(self.component_class)
+
+    @property
     def is_java(self) -> bool:
         return self.component_class is not None and issubclass(self.component_class, JavaComponent)
 
@@ -67,6 +82,9 @@ class Layout:
 
     def __init__(self, topology: type[Topology], conf: Mapping[str, Any]) -> None:
         self.conf = {**topology.config, **conf}
+        specs = specs_of(topology)
+        if self.conf.get(KEYS["message_timeout"]) is None and _needs_deadline(specs, self.conf):
+            self.conf[KEYS["message_timeout"]] = STORM_TIMEOUT
         self._mistakes = Mistakes()
         # Defaults stand in for settings that are wrong, so that the rest can be checked.
         self.settings, self._sound_conf = Settings(), dict[str, Any]()
@@ -76,17 +94,17 @@ class Layout:
         self._bolt_streams, self._acker_streams = system.ack_streams(self.settings.storm_release)
         self.components: dict[str, ComponentLayout] = {}
         self.component_of: dict[int, ComponentLayout] = {}
-        specs = specs_of(topology)
         for name in _java_sorted([*specs, *self._system_components()]):
             if name in specs:
                 self._add_user_component(name, specs[name])
             else:
                 self._add_system_component(name)
-        if not any(component.is_spout for component in self.components.values()):
+        if not self.spouts:
             self._note(f"{topology.__name__} has no spout: add `name = MySpout.spec()`")
         for name, spec in specs.items():
             self._subscribe(self.components[name], spec)
         self._check_direct_streams()
+        self._check_dead_letters()
         self._mistakes.raise_any()
         self._order(specs)
         self._subscribe_to_acks()
@@ -94,6 +112,10 @@ class Layout:
     @property
     def executors(self) -> list[range]:
         return [tasks for component in self.components.values() for tasks in component.executors]
+
+    @property
+    def spouts(self) -> list[ComponentLayout]:
+        return [component for component in self.components.values() if component.is_spout]
 
     @property
     def java_components(self) -> list[str]:
@@ -174,6 +196,8 @@ class Layout:
         cls = spec.component_class
         with self._mistakes.noting():
             _check_methods(cls)
+            if issubclass(cls, Bolt):
+                _check_retries(cls)
         for key in sorted((spec.config.keys() & KEYS.values()) - COMPONENT_KEYS):
             self._mistakes.add(
                 ConfigError(f"{key} applies to the whole topology: move it out of {name!r}")
@@ -265,6 +289,15 @@ class Layout:
                     "use Grouping.DIRECT, or another stream"
                 )
 
+    def _check_dead_letters(self) -> None:
+        """A dead letter counts as handled, so it must not vanish."""
+        for bolt in self.components.values():
+            if bolt.has_dead_letters and not self.subscribers(bolt.streams[DEAD_LETTERS]):
+                self._note(
+                    f"nothing reads the dead letters of {bolt.name!r}, so they would be lost: "
+                    f'give a bolt inputs=[{bolt.name}["{DEAD_LETTERS}"]]'
+                )
+
     def _order(self, names: Iterable[str]) -> None:
         sources = {
             name: {stream.component for stream in self.components[name].inputs} for name in names
@@ -286,6 +319,26 @@ class Layout:
                     acker.inputs[component.streams[name]] = Grouping.fields("id")
 
 
+def _needs_deadline(specs: Mapping[str, ComponentSpec], conf: Mapping[str, Any]) -> bool:
+    """A JVM's link drops tuples unseen, and code written for Storm may count on timeouts."""
+    classes = [spec.component_class for spec in specs.values()]
+    return conf.get(KEYS["storm_protocol"]) is True or any(
+        issubclass(cls, JavaComponent) or hasattr(cls, "_expects_timeouts") for cls in classes
+    )
+
+
+def _check_retries(cls: type[Bolt]) -> None:
+    if type(cls.retries) is not int or cls.retries < 0:
+        raise TopologyError(
+            f"{cls.__name__}.retries must be a whole number from 0, not {cls.retries!r}"
+        )
+    if type(cls.dead_letters) is not bool:
+        raise TopologyError(
+            f"{cls.__name__}.dead_letters must be True or False, not {cls.dead_letters!r}"
+        )
+    check_limit(f"{cls.__name__}.backoff_secs", cls.backoff_secs)
+
+
 def _is_async(cls: type[Any]) -> bool:
     return inspect.iscoroutinefunction(getattr(cls, _main_method(cls), None))
 
@@ -299,7 +352,8 @@ def _main_method(cls: type[Any]) -> str:
 def _check_methods(cls: type[Any]) -> None:
     """Merely calling a coroutine or a generator would run none of it, and lose its work unseen."""
     batches = issubclass(cls, BatchingBolt)
-    for name in {*dir(Spout), *dir(BatchingBolt if batches else Bolt)}:
+    bases = ReliableSpout, Spout, BatchingBolt, Bolt
+    for name in dir(next((base for base in bases if issubclass(cls, base)), object)):
         method = getattr(cls, name, None)
         if batches and name in ("process", "group_key") and inspect.iscoroutinefunction(method):
             raise TopologyError(f"{cls.__name__}.{name} cannot be async: await in process_batch")

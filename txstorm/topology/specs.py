@@ -9,6 +9,14 @@ from txstorm.topology.groupings import Grouping, spell_grouping
 from txstorm.wire.kryo import Codec
 
 DEFAULT_STREAM = "default"
+DEAD_LETTERS = "dead_letters"
+DEAD_LETTER_FIELDS = "component", "stream", "values", "error", "traceback"
+
+
+def has_dead_letters(component_class: object) -> bool:
+    """Whether it is a bolt that asks for the stream. Only a bolt can have `auto_fail`."""
+    is_bolt = hasattr(component_class, "auto_fail")
+    return is_bolt and getattr(component_class, "dead_letters", False) is True
 
 
 def _check_name(name: object, what: str) -> None:
@@ -91,6 +99,8 @@ class ComponentSpec:
         streams = [output for output in outputs if isinstance(output, Stream)]
         if fields := [output for output in outputs if not isinstance(output, Stream)]:
             streams.append(Stream(fields))
+        if has_dead_letters(self.component_class):
+            streams.append(Stream(DEAD_LETTER_FIELDS, DEAD_LETTERS))
         by_name = {stream.name: stream for stream in streams}
         if len(by_name) < len(streams):
             raise TopologyError(f"{self}: outputs declares the same stream twice")
@@ -123,7 +133,7 @@ class Topology:
     """Subclass it, with one attribute for each component: `name = SomeBolt.spec(...)`."""
 
     config: ClassVar[Mapping[str, Any]] = {}
-    """Defaults for the configuration. A file or the command line overrides them."""
+    """Settings for the whole topology. They override `--config`, and `-o` overrides them."""
     kryo_codecs: ClassVar[Sequence[Codec]] = ()
     """How to write and read the Java classes in `topology.kryo.register`."""
 

@@ -11,8 +11,11 @@ cdef class Tuple:
     cdef readonly dict more_edges
     cdef readonly bint settled
     cdef readonly double sampled_at
+    cdef readonly object original
     cdef long long _id
+    cdef object _let_go
 
     cpdef join_tree(self, long long root, long long edge)
+    cpdef watch(self, let_go)
 
 cpdef Tuple new_tuple(OutputStream origin, int task, values, Py_ssize_t weight)

@@ -1,5 +1,6 @@
 """A tuple on its way from `emit` to `process`. Compiled, the `.pyx` twin replaces this."""
 
+from collections import deque
 from itertools import count
 from typing import Any, NoReturn
 
@@ -17,10 +18,12 @@ class Tuple:
 
     __slots__ = (
         "_id",
+        "_let_go",
         "children",
         "edge",
         "more_edges",
         "origin",
+        "original",
         "root",
         "sampled_at",
         "settled",
@@ -40,7 +43,9 @@ class Tuple:
     children: int  # The XOR of the edges of the tuples anchored to this one.
     settled: bool  # Acked or failed.
     sampled_at: float  # When its `process` began, if it is being timed. Otherwise 0.
+    original: Any  # If it may be retried: its values from before `process` could change them.
     _id: int
+    _let_go: "deque[Tuple]"
 
     def __init__(self) -> None:
         raise TypeError("only a worker makes a Tuple")
@@ -71,11 +76,29 @@ class Tuple:
                 self.more_edges = {}
             self.more_edges[root] = self.more_edges.get(root, 0) ^ edge
 
+    def watch(self, let_go: "deque[Tuple]") -> None:
+        """Add a copy to `let_go` if this tuple is freed with no ack or fail."""
+        self._let_go = let_go
+        self.__class__ = _WatchedTuple
+
     def __repr__(self) -> str:
         return (
             f"Tuple(component={self.component!r}, stream={self.stream!r}, task={self.task}, "
             f"values={self.values!r})"
         )
+
+
+class _WatchedTuple(Tuple):
+    """A class of its own, so that other tuples do not pay for `__del__`."""
+
+    __slots__ = ()
+
+    def __del__(self) -> None:
+        if not self.settled:
+            copy = new_tuple(self.origin, self.task, self.values, self.weight)
+            copy.root, copy.edge, copy.children = self.root, self.edge, self.children
+            copy.more_edges = self.more_edges
+            self._let_go.append(copy)
 
 
 def new_tuple(origin: OutputStream, task: int, values: Any, weight: int) -> Tuple:

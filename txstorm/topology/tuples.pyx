@@ -41,6 +41,17 @@ cdef class Tuple:
                 self.more_edges = {}
             self.more_edges[root] = self.more_edges.get(root, 0) ^ edge
 
+    cpdef watch(self, let_go):
+        self._let_go = let_go
+
+    def __dealloc__(self):
+        cdef Tuple copy
+        if self._let_go is not None and not self.settled:
+            copy = new_tuple(self.origin, self.task, self.values, self.weight)
+            copy.root, copy.edge, copy.children = self.root, self.edge, self.children
+            copy.more_edges = self.more_edges
+            self._let_go.append(copy)
+
     def __repr__(self):
         return (
             f"Tuple(component={self.component!r}, stream={self.stream!r}, task={self.task}, "

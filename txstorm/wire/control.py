@@ -41,8 +41,9 @@ class Credit(_Record, frozen=True):
     lane: LaneId
     received: _Number
     processed: _Number
-    room: _Number
+    room: _Number  # Negative if the lane has shrunk below what it holds.
     room_bytes: _Number
+    capacity: _Number
 
 
 class Credits(_Record, tag="credits", frozen=True):
@@ -52,6 +53,11 @@ class Credits(_Record, tag="credits", frozen=True):
 class State(_Record, tag="state", frozen=True):
     phase: Phase
     congested_cycles: tuple[int, ...] = ()
+    acks_backed_up: bool = False  # So many wait for an acker that spouts should add no more.
+    losses: int = 0  # How often it has found that tracked tuples or their acks may be lost.
+    restarts: int = 0  # Of any worker in mid-run, as far as it knows.
+    stalled_on: tuple[int, ...] | None = None  # While it is stalled: its tasks that hold tuples.
+    stalls: int = 0  # How often it has found every worker stalled.
 
 
 class Probe(_Record, tag="probe", frozen=True):
@@ -65,15 +71,10 @@ class Report(_Record, tag="report", frozen=True):
     round: int
     idle: bool
     activity: int  # Rises whenever a tuple is queued or processed.
+    calling: bool = False  # One of its bolts is in a call.
 
 
-class Backlog(_Record, tag="backlog", frozen=True):
-    """For each task that has work from this worker: the tuples ever queued, and those done."""
-
-    tasks: dict[int, tuple[int, int]]
-
-
-Message = Positions | Credits | Backlog | State | Probe | Report
+Message = Positions | Credits | State | Probe | Report
 
 
 class Sender(_Record, frozen=True):

@@ -8,12 +8,12 @@ from txstorm.worker.task cimport Task
 cdef class _Tree:
     cdef bint failed
     cdef readonly object spout_task
-    cdef double started
+    cdef readonly double started
     cdef long long failed_edges, value
     cdef readonly long long tick
 
 cdef class Acker(Task):
-    cdef public double time
+    cdef public double lost_at, time
     cdef dict _verdict_routes
     cdef readonly dict _trees
     cdef set _untimed_tasks

@@ -1,5 +1,7 @@
 """Storm's acker: one XOR for each spout tuple's tree, which comes to 0 when the tree is done."""
 
+from math import inf
+
 from txstorm.topology.system import ACK, ACK_INIT, FAIL, RESET_TIMEOUT
 from txstorm.topology.tuples import Tuple
 from txstorm.worker.queues import ACK_BACKLOG, Queues
@@ -29,26 +31,29 @@ class Acker(Task):
         }
         self._trees: dict[int, _Tree] = {}
         self._ticks = 0
+        self.lost_at = -inf
+        """When tuples were last lost. Spouts may have failed any tree that is older, unseen."""
         self._untimed_tasks = {
             task
             for task, part in runtime.layout.component_of.items()
-            if part.is_spout and not part.settings.message_timeouts
+            if part.is_spout and part.settings.tuple_timeout == inf
         }
 
     def tick(self) -> None:
         """A tree is forgotten at its third tick; by then its spout has timed it out.
 
-        A spout with no timeout would wait for ever, so its trees stay. A tree with no spout may be
-        one of those, whose start is held up. Or it is over, and only its acks were late. There is
-        no telling, so as many stay as there can be starts waiting for this acker.
+        A spout with no timeout would wait for ever, so its trees stay. Two kinds may or may not be
+        awaited: one from before a loss, and one with no spout, whose start is held up or whose acks
+        were late. There is no telling, so the newest stay, up to a bound.
         """
         self._ticks += 1
         room = ACK_BACKLOG if self._untimed_tasks else 0
         for root in reversed(list(self._trees)):
             tree = self._trees[root]
-            if self._ticks - tree.tick < 3 or tree.spout_task in self._untimed_tasks:
+            untimed = tree.spout_task in self._untimed_tasks
+            if self._ticks - tree.tick < 3 or (untimed and tree.started > self.lost_at):
                 continue
-            if tree.spout_task is None and room:
+            if room and (untimed or tree.spout_task is None):
                 room -= 1
             else:
                 del self._trees[root]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from txstorm.config import STORM_TIMEOUT
 from txstorm.worker.acker import Acker
 from txstorm.worker.executor import Executor
 from txstorm.worker.lanes import ReceiveQueue
@@ -11,8 +12,8 @@ from txstorm.worker.runtime import Runtime
 class AckerExecutor(Executor):
     def __init__(self, runtime: Runtime, queue: ReceiveQueue, tasks: Mapping[int, Acker]) -> None:
         super().__init__(runtime, queue, tasks)
-        spouts = [part for part in runtime.layout.components.values() if part.is_spout]
-        self._interval = max(spout.settings.message_timeout for spout in spouts)
+        spouts = runtime.layout.spouts
+        self._interval = max(spout.settings.message_timeout or STORM_TIMEOUT for spout in spouts)
         self._next_tick = runtime.now() + self._interval
 
     def step(self) -> float:

@@ -1,10 +1,12 @@
 """Anchors that follow a call's context, for bolts whose emits are not inside a plain `process`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any
 
 from txstorm.topology.tuples import Tuple
+from txstorm.worker.attempt import Attempt
 from txstorm.worker.bolt_task import BoltTask
 
 call_inputs: ContextVar[Mapping[BoltTask, list[Tuple]]] = ContextVar("call_inputs")
@@ -12,6 +14,18 @@ call_inputs: ContextVar[Mapping[BoltTask, list[Tuple]]] = ContextVar("call_input
 
 
 class ContextAnchoredTask(BoltTask):
+    @contextmanager
+    def calling_with(self, tups: list[Tuple]) -> Iterator[None]:
+        """Anchor to `tups` what is emitted inside."""
+        inputs: dict[BoltTask, list[Tuple]] = {self: tups}
+        token = call_inputs.set(inputs)
+        try:
+            with Attempt(self) if self.may_retry else nullcontext():
+                yield
+        finally:
+            inputs.clear()  # A task that outlives the call has nothing to do with its input.
+            call_inputs.reset(token)
+
     def anchors_among(self, inputs: list[Tuple]) -> list[Tuple]:
         return inputs
 

@@ -52,6 +52,9 @@ class Assignment:
         """The worker that leads the end of input."""
         return self.address_of[1]
 
+    def moves_tasks_of(self, address: Address, earlier: "Assignment") -> bool:
+        return set(self.executors.get(address, ())) != set(earlier.executors.get(address, ()))
+
     def check(self, layout: Layout) -> None:
         """Raise `AssignmentError` unless it places every task of `layout` exactly once."""
         if problem := self._find_problem(layout):

@@ -1,19 +1,19 @@
 """The task and executor of a `BatchingBolt`."""
 
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
+from functools import partial
 from math import inf
 from typing import Any, NamedTuple
 
 from txstorm.config import KEYS
 from txstorm.topology.batching import LIMITS, TicklessBatchingBolt, check_limit
 from txstorm.topology.tuples import Tuple
-from txstorm.worker.anchoring import ContextAnchoredTask, call_inputs
+from txstorm.worker.anchoring import ContextAnchoredTask
 from txstorm.worker.bolt_executor import BoltExecutor
-from txstorm.worker.bolt_task import BoltTask
 from txstorm.worker.faults import refuse_awaitable
 from txstorm.worker.queues import Queues
+from txstorm.worker.retries import Retry, may_retry, suspend
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.stats import log
 
@@ -51,6 +51,7 @@ class BatchingTask(ContextAnchoredTask):
         else:
             longest = (instance.ticks_between_batches + 1) * (settings.tick_interval or 1)
             self._wait = inf if settings.tick_interval else longest
+        self.longest_hold = max(self.longest_hold, longest)
         self._outlasts_timeout = longest >= settings.tuple_timeout
         super().use_instance(instance)
 
@@ -106,17 +107,14 @@ class BatchingTask(ContextAnchoredTask):
         limit = self.component.settings.queue_bytes
         return count > 0 and (count >= self.instance.max_held or weight >= limit)
 
-    @contextmanager
-    def anchoring(self, batch: Batch) -> Iterator[None]:
-        anchors: dict[BoltTask, list[Tuple]] = {self: batch.tups}
-        token = call_inputs.set(anchors)
-        try:
-            yield
-        finally:
-            anchors.clear()  # A task that outlives the call has nothing to do with its batch.
-            call_inputs.reset(token)
-            self._closed_count -= len(batch.tups)
-            self._closed_weight -= batch.weight()
+    def ack_batch(self, tups: list[Tuple]) -> None:
+        if self.instance.auto_ack:
+            for tup in tups:
+                self.ack(tup)
+
+    def note_processed(self, batch: Batch) -> None:
+        self._closed_count -= len(batch.tups)
+        self._closed_weight -= batch.weight()
 
     def anchors_among(self, inputs: list[Tuple]) -> list[Tuple]:
         return [parent for parent in inputs if parent.root and not parent.settled]
@@ -129,33 +127,38 @@ class BatchingExecutor(BoltExecutor):
         super().note_initialized()
 
     def step(self) -> float:
+        for task in self.tasks.values():
+            self.process_waiting(task)
         delay = super().step()
+        if self.suspended:
+            return delay
         for task in self.tasks.values():
             if self.runtime.now() >= task.due_at and not self.stopping:
                 task.close_batches()
             delay = min(delay, max(0, task.due_at - self.runtime.now()))
-        return delay
+        return 0 if self.suspended else delay
+
+    def is_in_a_call(self) -> bool:
+        return super().is_in_a_call() or any(task.waiting for task in self.tasks.values())
 
     def process_waiting(self, task: BatchingTask) -> None:
-        while task.waiting and not self.stopping:
+        while task.waiting and not (self.stopping or self.suspended):
             self.current_task, batch = task, task.waiting.popleft()
-            with self.settling(task, batch):
-                result = task.instance.process_batch(batch.key, list(batch.tups))
-                refuse_awaitable(result, "process_batch")
+            try:
+                self._call_process_batch(task, batch.key, batch.tups)
+            except Exception as error:
+                if may_retry(task, error):
+                    again = partial(self._process_alone, task, batch.key)
+                    retry = Retry(self, task, "process_batch", again, suspend)
+                    self.start_retry(retry.run(batch.tups, error))
+                else:
+                    self.give_up(task, "process_batch", batch.tups, error)
+            task.note_processed(batch)
 
-    @contextmanager
-    def settling(self, task: BatchingTask, batch: Batch) -> Iterator[None]:
-        """Anchor to `batch` what is emitted inside, and then ack or fail it."""
-        try:
-            with task.anchoring(batch):
-                yield
-        except Exception as error:
-            culprit = next((tup for tup in batch.tups if not tup.settled), batch.tups[0])
-            self.report(task, "process_batch", error, tup=culprit)
-            if task.instance.auto_fail and not self.stopping:
-                for tup in batch.tups:
-                    task.fail(tup)
-        else:
-            if task.instance.auto_ack:
-                for tup in batch.tups:
-                    task.ack(tup)
+    def _call_process_batch(self, task: BatchingTask, key: Hashable, tups: list[Tuple]) -> None:
+        with task.calling_with(tups):
+            refuse_awaitable(task.instance.process_batch(key, list(tups)), "process_batch")
+        task.ack_batch(tups)
+
+    async def _process_alone(self, task: BatchingTask, key: Hashable, tup: Tuple) -> None:
+        self._call_process_batch(task, key, [tup])

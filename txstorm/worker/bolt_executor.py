@@ -1,15 +1,21 @@
-"""The executor of a bolt: input, ticks, and the end of input."""
+"""The executor of a bolt: input, ticks, retries, and the end of input."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Coroutine, Iterable, Mapping
+from functools import partial
 from math import inf
 
+from txstorm.topology.components import Bolt
 from txstorm.topology.system import SYSTEM, SYSTEM_TASK, TICK
 from txstorm.topology.tuples import Tuple, new_tuple
 from txstorm.worker.bolt_task import BoltTask
 from txstorm.worker.cycles import Cycle
 from txstorm.worker.executor import Executor
 from txstorm.worker.lanes import Lane, ReceiveQueue
+from txstorm.worker.outliving import OutlivingWork, is_working_on_a_tuple
+from txstorm.worker.retries import Retry, may_retry, suspend
 from txstorm.worker.runtime import Runtime
+
+FLUSH_DELAY = 0.05  # For tuples that are just behind, which would otherwise miss their batch.
 
 
 class BoltExecutor(Executor):
@@ -23,39 +29,53 @@ class BoltExecutor(Executor):
         super().__init__(runtime, queue, tasks)
         self.flushing = False
         """Set while no spout is running."""
+        self.draining = False
+        """Set as well if that is because a worker is stopping."""
         self.input_ended = False
         """Set to order `end_of_input`."""
         self._cycle = cycle
         self._unflushed = False
+        self._flush_at = inf
+        flush = getattr(self.component.component_class, "flush_batches", None)
+        self._flush_delay = 0 if flush is Bolt.flush_batches else FLUSH_DELAY
         self._ended = False
         self._settled, self._settled_at = -1, 0.0
         self._next_tick = inf
+        self._retries: list[Coroutine[float, None, None]] = []
+        self._resume_at = 0.0
+        self._counted_late: dict[Lane, int] = {}
+        self.outliving = OutlivingWork(runtime, self.component, tasks.values())
 
     def step(self) -> float:
         if not self.initialized:
             self.initialize()
             return 0
+        if self.suspended:
+            return self._resume()
         worked = self._receive()
+        if self.suspended:
+            return 0
         if self.runtime.now() >= self._next_tick and not self.stopping:
             self._tick_each()
-        if worked:
+        if worked or self.suspended:
+            self._flush_at = inf
             return 0
         if self.flushing and self._unflushed and not self.is_in_a_call():
+            self._flush_at = min(self._flush_at, self.runtime.now() + self._flush_delay)
+            if self.runtime.now() < self._flush_at:
+                return max(0, min(self._flush_at, self._next_tick) - self.runtime.now())
             self._call_each("flush_batches")
             self._unflushed = False
         if self.input_ended and not self._ended and not self.is_in_a_call():
             self._next_tick = inf
             self._call_each("end_of_input")
             self._ended = True
-        return max(0, self._next_tick - self.runtime.now())
+        return 0 if self.suspended else max(0, self._next_tick - self.runtime.now())
 
     def note_initialized(self) -> None:
         self._schedule_tick()
+        self.outliving.note_initialized()
         super().note_initialized()
-
-    def is_in_a_call(self) -> bool:
-        """Whether a call that an earlier step made has yet to end."""
-        return False
 
     def lanes_in_turn(self) -> Iterable[Lane]:
         return self.queue.lanes
@@ -69,29 +89,72 @@ class BoltExecutor(Executor):
             self.initialized
             and super().is_idle()
             and not self._unflushed
+            and not self.is_in_a_call()
             and not self._awaits_held_tuples()
             and self._ended == self.input_ended
+            and not ((self._ended or self.draining) and self.outliving.is_awaited())
         )
 
+    def patience(self) -> float:
+        """For how long nothing may move before the tuples that it holds count as stuck."""
+        longest = max([task.longest_hold for task in self.tasks.values() if task.held()], default=0)
+        return float(max(self.component.settings.stall_secs, 3 * longest))
+
     def _awaits_held_tuples(self) -> bool:
-        """Untracked tuples that are not yet acked are in flight, until none is for a timeout."""
+        """No spout waits for an untracked tuple, so the end of input does, as a spout would."""
         if not any(task.held_untracked for task in self.tasks.values()):
             return False
-        settled = sum(task.acked + task.failed for task in self.tasks.values())
+        settled = sum(t.acked + t.failed + t.signs_of_life for t in self.tasks.values())
         if settled != self._settled:
             self._settled, self._settled_at = settled, self.runtime.now()
-        return self.runtime.now() < self._settled_at + self.component.settings.tuple_timeout
+        settings, waited = self.component.settings, self.runtime.now() - self._settled_at
+        if settings.fails_on_stall:
+            return waited < self.patience() or is_working_on_a_tuple()
+        return waited < settings.tuple_timeout
 
     def on_execute_error(self, task: BoltTask, tup: Tuple, error: Exception) -> None:
-        self.report(task, "process", error, tup=tup)
-        if task.instance.auto_fail and not self.stopping:
-            task.fail(tup)
+        if may_retry(task, error):
+            retry = Retry(self, task, "process", partial(_process_again, task), suspend)
+            self.start_retry(retry.run([tup], error))
+        else:
+            self.give_up(task, "process", [tup], error)
+
+    def give_up(self, task: BoltTask, method: str, tups: list[Tuple], error: Exception) -> None:
+        """Report what the last attempt at `tups` raised, and fail them."""
+        culprit = next((tup for tup in tups if not tup.settled), tups[0])
+        self.report(task, method, error, tup=culprit)
+        for tup in tups:
+            if not task.instance.auto_fail:
+                task.keep(tup)
+            elif not self.stopping:
+                task.fail(tup)
+
+    def start_retry(self, retry: Coroutine[float, None, None]) -> None:
+        """Take no more input until `retry` is over. It yields the seconds that it must wait."""
+        self._retries.append(retry)
+        self.suspended = True
+
+    def _resume(self) -> float:
+        if self.runtime.now() >= self._resume_at:
+            try:
+                self._resume_at = self._retries[0].send(None) + self.runtime.now()
+            except StopIteration:
+                del self._retries[0]
+                self.suspended = bool(self._retries)
+        return max(0, self._resume_at - self.runtime.now())
+
+    def clean_up(self) -> None:
+        for retry in self._retries:
+            retry.close()
+        super().clean_up()
 
     def _receive(self) -> bool:
         worked = False
         for lane in self.lanes_in_turn():
-            if not lane.waiting():
+            if not lane.waiting() or self.suspended:
                 continue
+            if self._ended and not lane.in_cycle:
+                self._count_latecomers(lane)
             if self._cycle is None or lane.in_cycle:
                 self._unflushed = True
                 worked |= self.drain(lane)
@@ -101,6 +164,14 @@ class BoltExecutor(Executor):
         if worked and self._cycle is not None:
             self.runtime.reactor_bell.ring()  # The reactor judges whether the cycle is congested.
         return worked
+
+    def _count_latecomers(self, lane: Lane) -> None:
+        """They are processed, but whatever `end_of_input` gave as the result is without them."""
+        late = lane.added - max(lane.taken, self._counted_late.get(lane, 0))
+        self._counted_late[lane] = lane.added
+        if late:
+            cause = "a thread or task emitted it after the end of input"
+            self.runtime.drops.record(late, cause, f"to {self.component.name!r}")
 
     def _call_each(self, method: str) -> None:
         for task in self.tasks.values():
@@ -118,3 +189,8 @@ class BoltExecutor(Executor):
             if self.flushing and not task.needs_tick():
                 continue  # What it emitted on each tick could keep the topology from going quiet.
             self.tick(task, new_tuple(stream, SYSTEM_TASK, values, 0))
+
+
+async def _process_again(task: BoltTask, tup: Tuple) -> None:
+    task.process(tup)
+    task.end(tup)

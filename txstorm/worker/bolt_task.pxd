@@ -2,6 +2,7 @@ cimport cython
 from txstorm.worker._acking cimport XorLog, random_id, thread_id
 from txstorm.topology.tuples cimport Tuple
 from txstorm.worker.ack_route cimport AckRoute
+from txstorm.worker.attempt cimport Attempt, current_attempt
 from txstorm.worker.routing cimport Route
 from txstorm.worker.tally cimport Tally
 from txstorm.worker.task cimport Task
@@ -11,26 +12,34 @@ cdef Tuple _checked(tup)
 cdef class BoltTask(Task):
     cdef XorLog _acks
     cdef bint _acks_interleave
-    cdef readonly long long executed, held_untracked
+    cdef readonly long long executed, held_untracked, signs_of_life
+    cdef public long long retried, dead_lettered, replayed
+    cdef public double longest_hold
     cdef long long _executed_at_tick
-    cdef AckRoute _ack_route, _fail_route
+    cdef AckRoute _ack_route, _fail_route, _reset_route
     cdef Tuple _input
     cdef Tally _sole_tally
-    cdef object _process
+    cdef object _let_go, _process, _throttle
     cdef public bint auto_ack
-    cdef readonly bint auto_anchor
+    cdef readonly bint auto_anchor, may_retry
 
     cpdef execute(self, Tuple tup)
 
     @cython.locals(tally=Tally)
     cpdef begin(self, Tuple tup)
 
+    cpdef process(self, Tuple tup)
+    cpdef restore(self, Tuple tup)
     cpdef end(self, Tuple tup)
+    cpdef keep(self, Tuple tup)
     cdef inline Tally _tally_of(self, Tuple tup)
 
-    @cython.locals(
-        route=Route, parents=list, child=Tuple, trees=Py_ssize_t, weight=Py_ssize_t
+    @cython.locals(child=Tuple)
+    cdef inline _send(
+        self, Route route, list values, Py_ssize_t weight, list tasks, Tuple parent, list parents
     )
+
+    @cython.locals(route=Route, attempt=Attempt, parents=list, trees=Py_ssize_t, weight=Py_ssize_t)
     cdef inline list _emit(self, tup, stream, Tuple parent, anchors, direct_task)
 
     cdef inline Py_ssize_t _count_trees(self, Tuple parent) except -1
@@ -43,5 +52,9 @@ cdef class BoltTask(Task):
     @cython.locals(tally=Tally)
     cpdef ack(self, Tuple tup)
 
-    @cython.locals(tally=Tally)
     cpdef fail(self, Tuple tup)
+
+    @cython.locals(tally=Tally)
+    cdef _fail(self, Tuple tup)
+
+    cpdef reset_timeout(self, Tuple tup)

@@ -1,17 +1,21 @@
 """A bolt's task: calls `process`, and anchors, routes and acks for it."""
 
+from collections import deque
 from collections.abc import Iterable
+from math import inf
 from typing import Any
 
 from txstorm.errors import EmitError
 from txstorm.topology.components import Bolt
-from txstorm.topology.system import ACK, FAIL
+from txstorm.topology.system import ACK, FAIL, RESET_TIMEOUT
 from txstorm.topology.tuples import Tuple
 from txstorm.worker._acking import XorLog, random_id, thread_id
+from txstorm.worker.attempt import Attempt, current_attempt
 from txstorm.worker.faults import refuse_awaitable
 from txstorm.worker.queues import Queues
+from txstorm.worker.routing import Route
 from txstorm.worker.runtime import Runtime
-from txstorm.worker.stats import ComponentStats, describe
+from txstorm.worker.stats import ComponentStats, Throttle, describe, log
 from txstorm.worker.tally import Tally
 from txstorm.worker.task import Task
 
@@ -30,6 +34,20 @@ class BoltTask(Task):
         self._input: Tuple | None = None  # During `process`.
         inputs = [self._tallies[stream] for stream in self.component.inputs]
         self._sole_tally = inputs[0] if len(inputs) == 1 else None  # Saves looking it up.
+        self._reset_route = None  # Storm 0.x has no such stream.
+        if RESET_TIMEOUT in self.component.streams:
+            self._reset_route = self._make_ack_route(RESET_TIMEOUT)
+        self.signs_of_life = 0
+        """Rises as it keeps a tracked tuple past its call, or resets any tuple's timeout."""
+        self.longest_hold = self.component.settings.tick_interval or 0
+        """For how many seconds it may be expected to hold a tuple."""
+        # Under Storm's deadline, a tuple that is let go times out, as it does in Storm.
+        self._let_go: deque[Tuple] | None = None
+        if all(part.settings.tuple_timeout == inf for part in runtime.layout.spouts):
+            self._let_go = deque()
+        self._throttle = Throttle(runtime.now)
+        self.may_retry = bool(self.component.retries or self.component.has_dead_letters)
+        self.retried = self.dead_lettered = self.replayed = 0
 
     def use_instance(self, instance: Any) -> None:
         super().use_instance(instance)
@@ -53,12 +71,19 @@ class BoltTask(Task):
 
     def execute(self, tup: Tuple) -> None:
         self.begin(tup)
+        self.process(tup)
+        self.end(tup)
+
+    def process(self, tup: Tuple) -> None:
         self._input = tup
         try:
-            self._process(tup)
+            if self.may_retry:
+                with Attempt(self):
+                    self._process(tup)
+            else:
+                self._process(tup)
         finally:
             self._input = None
-        self.end(tup)
 
     def begin(self, tup: Tuple) -> None:
         """`process` is about to be called."""
@@ -70,6 +95,14 @@ class BoltTask(Task):
         self.held_untracked += tup.root == 0
         if self._sample_due():
             tup.sampled_at = self._now()
+        if self.may_retry:
+            tup.original = self._runtime.value_rules.detach(list(tup.values))
+
+    def restore(self, tup: Tuple) -> None:
+        """Undo whatever a failed attempt did to the tuple's lists and dicts."""
+        values = self._runtime.value_rules.detach(tup.original)
+        if values:
+            tup.values = tup.origin.values_type(*values)
 
     def end(self, tup: Tuple) -> None:
         """`process` has returned."""
@@ -77,6 +110,20 @@ class BoltTask(Task):
             self._tally_of(tup).time_execute(self._now() - tup.sampled_at)
         if self.auto_ack:
             self.ack(tup)
+        elif not tup.settled:
+            self.keep(tup)
+
+    def keep(self, tup: Tuple) -> None:
+        """Its call is over, and the bolt has yet to ack or fail it."""
+        self.signs_of_life += tup.root != 0
+        if self._let_go is not None:
+            tup.watch(self._let_go)
+            if self._let_go:
+                self._reactor_bell.ring()
+
+    def held(self) -> int:
+        """How many tuples it has been given, and has not acked or failed."""
+        return self.executed - self.acked - self.failed
 
     def _tally_of(self, tup: Tuple) -> Tally:
         return self._sole_tally if self._sole_tally is not None else self._tallies[tup.origin]
@@ -125,8 +172,31 @@ class BoltTask(Task):
                 trees += self._count_trees(_checked(each))
         weight = route.check(values, trees)
         tasks = route.choose(values, direct_task)
+        attempt = current_attempt(self) if self.may_retry else None
+        if attempt is None:
+            self._send(route, values, weight, tasks, parent, parents)
+        else:
+            values = list(self._runtime.value_rules.detach(values))
+            attempt.hold((route, values, weight, tasks, parent, parents), weight)
+        return tasks
+
+    def send_held(self, emit: tuple[Any, ...]) -> None:
+        route, values, weight, tasks, parent, parents = emit
+        self._send(route, values, weight, tasks, parent, parents)
+
+    def _send(
+        self,
+        route: Route,
+        values: list[Any],
+        weight: int,
+        tasks: list[int],
+        parent: Tuple | None,
+        parents: list[Tuple] | None,
+    ) -> None:
         if self._debug:
-            self._trace("emitting", tup, route.stream.name, f" on {route.stream.name!r} to {tasks}")
+            self._trace(
+                "emitting", values, route.stream.name, f" on {route.stream.name!r} to {tasks}"
+            )
         route.emitted += 1
         for task in tasks:
             child = route.make_tuple(values, weight)
@@ -136,7 +206,6 @@ class BoltTask(Task):
                 for each in parents:
                     self._anchor(child, each)
             route.deliver(task, child)
-        return tasks
 
     def _count_trees(self, parent: Tuple) -> int:
         """Check an anchor, and return the most trees that it can put its child in."""
@@ -158,6 +227,8 @@ class BoltTask(Task):
 
     def ack(self, tup: Tuple) -> None:
         if not _checked(tup).settled:
+            if self.may_retry:
+                self._release_attempt()
             tup.settled = True
             self.acked += 1
             tally = self._tally_of(tup)
@@ -180,6 +251,8 @@ class BoltTask(Task):
 
         The reactor calls this, so that an ack leaves even if the bolt then blocks.
         """
+        while self._let_go:
+            self._fail_let_go(self._let_go.popleft())
         acks = self._acks.drain()
         for root, value in _merge(acks) if self._acks_interleave else acks:
             self._ack_route.to_acker(root, value)
@@ -187,6 +260,16 @@ class BoltTask(Task):
     def fail(self, tup: Tuple) -> None:
         if _checked(tup).settled:
             return
+        if self.may_retry:
+            self._release_attempt()
+        self._fail(tup)
+
+    def _release_attempt(self) -> None:
+        """What is anchored to a tuple must be sent before that tuple is acked or failed."""
+        if attempt := current_attempt(self):
+            attempt.release()
+
+    def _fail(self, tup: Tuple) -> None:
         tup.settled = True
         self.failed += 1
         tally = self._tally_of(tup)
@@ -204,9 +287,31 @@ class BoltTask(Task):
                 1, "it failed untracked, so no spout can replay it", describe(tup)
             )
 
+    def _fail_let_go(self, tup: Tuple) -> None:
+        if self.closed:
+            return  # It went with the bolt.
+        if self._throttle.allows():
+            log.warn(
+                "{component!r} let {tup} go with no ack or fail, so it has failed: "
+                "ack or fail every tuple, or leave auto_ack on",
+                component=self.component.name,
+                tup=describe(tup),
+            )
+        self._fail(tup)
+
+    def reset_timeout(self, tup: Tuple) -> None:
+        if not _checked(tup).settled:
+            self.signs_of_life += 1
+            if tup.root and self._reset_route is not None:
+                for root in tup.root, *(tup.more_edges or ()):
+                    self._reset_route.to_acker(root, 0)
+                self._reactor_bell.ring()
+
     def stats(self) -> ComponentStats:
         stats = super().stats()
         stats.executed = self.executed
+        stats.retried, stats.dead_lettered = self.retried, self.dead_lettered
+        stats.replayed = self.replayed
         return stats
 
 

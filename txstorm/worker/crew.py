@@ -70,14 +70,14 @@ class Crew:
         self.watches = [HangWatch(driver, runtime.now) for driver in self._drivers]
         self.active = True
         """Unset to pause the spouts, whatever `direct` is told."""
-        self._orders = (False, False, 0)
+        self._orders = (False, False, True, 0)
         self._bolt_tasks = [task for bolt in self.bolts for task in bolt.tasks.values()]
 
     def _make_spouts(self, tasks: range, queue: ReceiveQueue) -> SpoutExecutor:
         is_async = self._runtime.layout.component_of[tasks[0]].is_async
         spouts = {task: SpoutTask(self._runtime, task, self.queues) for task in tasks}
         make_executor = AsyncSpoutExecutor if is_async else SpoutExecutor
-        return make_executor(self._runtime, self.queues, queue, spouts)
+        return make_executor(self._runtime, queue, spouts)
 
     def _make_bolts(self, tasks: range, queue: ReceiveQueue) -> BoltExecutor:
         component = self._runtime.layout.component_of[tasks[0]]
@@ -106,20 +106,37 @@ class Crew:
             acker.step()
 
     def direct(self, run_spouts: bool, flush_bolts: bool, ended_stages: int) -> None:
-        run_spouts = run_spouts and self.active
-        if self._orders == (run_spouts, flush_bolts, ended_stages):
+        draining, run_spouts = not run_spouts, run_spouts and self.active
+        if self._orders == (run_spouts, flush_bolts, draining, ended_stages):
             return
-        self._orders = (run_spouts, flush_bolts, ended_stages)
+        self._orders = (run_spouts, flush_bolts, draining, ended_stages)
         for spout in self.spouts:
             spout.wanted = run_spouts
         for bolt in self.bolts:
-            bolt.flushing = flush_bolts
+            bolt.flushing, bolt.draining = flush_bolts, flush_bolts and draining
             bolt.input_ended = bolt.component.stage < ended_stages
         for executor in self.executors:
             executor.queue.bell.ring()
 
+    def note_loss(self) -> None:
+        """Any pending tuple may be lost: no acker can tell where a tree has been."""
+        for executor in self.ackers:
+            for acker in executor.tasks.values():
+                acker.lost_at = self._runtime.now()
+        for spout in self.spouts:
+            spout.losses += 1
+            spout.queue.bell.ring()
+
+    def note_stall(self) -> None:
+        for spout in self.spouts:
+            spout.stalls += 1
+            spout.queue.bell.ring()
+
     def stop(self) -> None:
         """Have each executor clean up after the call that it is in."""
+        for bolt in self.bolts:
+            if bolt.draining:
+                bolt.outliving.abandon()
         for executor in self.executors:
             executor.stopping = True
             executor.queue.bell.ring()
@@ -134,13 +151,30 @@ class Crew:
         return all(spout.initialized or not self.active for spout in self.spouts)
 
     def is_exhausted(self) -> bool:
-        return all(spout.exhausted for spout in self.spouts)
+        """Whether the spouts have finished, and what they emitted has left for its worker."""
+        if not all(spout.exhausted for spout in self.spouts):
+            return False
+        tasks = [task for spout in self.spouts for task in spout.tasks.values()]
+        lanes = {lane for task in tasks for lane in task.outbound_lanes}
+        return not any(lane.waiting() for lane in lanes.intersection(self.queues.transfer_queue))
 
     def is_idle(self) -> bool:
         """Whether every tuple that was queued here, for this worker or another, is processed."""
-        settled = all(lane.done == lane.added for lane in self.queues.lanes())
+        if not self.is_settled():
+            return False
         # Checked last: an executor that has failed sets `stopping` before it looks idle.
-        return settled and all(one.is_idle() and not one.stopping for one in self.executors)
+        return all(one.is_idle() and not one.stopping for one in self.executors)
+
+    def is_settled(self) -> bool:
+        """Whether no tuple waits in a lane or for its confirmation, and no bolt is in a call."""
+        return not self.is_calling() and all(
+            lane.done == lane.added for lane in self.queues.lanes()
+        )
+
+    def is_calling(self) -> bool:
+        """Whether a bolt is in any call, a tick included, that no full lane holds up."""
+        bolts = [driver for driver in self._drivers if driver.executor.component.is_bolt]
+        return any(driver.progress() is not None for driver in bolts)
 
     def activity(self) -> int:
         return sum(lane.added + lane.done for lane in self.queues.lanes())
@@ -168,4 +202,5 @@ class Crew:
             parts = by_name.setdefault(executor.component.name, [])
             parts += [task.stats() for task in executor.tasks.values()]
         components = {name: ComponentStats.total(parts) for name, parts in by_name.items()}
-        return Stats(components, self._runtime.drops.count, self._runtime.faults.survived)
+        drops = self._runtime.drops
+        return Stats(components, drops.count, self._runtime.faults.survived, drops.known_restarts)

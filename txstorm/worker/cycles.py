@@ -21,7 +21,7 @@ class Cycle:
 
     def is_congested(self) -> bool:
         return any(
-            lane.waiting() > capacity or lane.weight > weight
+            lane.waiting() > min(capacity, lane.capacity) or lane.weight > weight
             for lane, capacity, weight in self._lanes
         )
 

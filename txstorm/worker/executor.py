@@ -4,7 +4,7 @@ Whoever drives it calls `step` until it is `stopping`, then `clean_up`. The reac
 setting its attributes and ringing its queue's bell.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from txstorm.errors import CycleOverflow
@@ -12,7 +12,6 @@ from txstorm.topology.tuples import Tuple
 from txstorm.worker.faults import refuse_awaitable
 from txstorm.worker.lanes import Lane, ReceiveQueue
 from txstorm.worker.runtime import Runtime
-from txstorm.worker.spout_task import SpoutTask
 from txstorm.worker.task import Task
 
 MAX_BATCH = 1024  # Tuples that an executor takes from a lane, or from a spout, in one go.
@@ -28,6 +27,10 @@ class Executor:
         self.name = f"{self.component.name!r} (task {min(tasks)})"
         self.initialized = False
         self.stopping = False
+        self.suspended = False
+        """Set while a call waits to be retried. Later tuples wait too, to keep their order."""
+        self.rest: Callable[[float], object] | None = None
+        """Sleeps until the bell rings. It is set by a driver whose thread may block."""
         self.current_task: Task | None = None
         """The task that was called last. While the executor is stuck, this is the one at fault."""
 
@@ -38,6 +41,10 @@ class Executor:
     def is_idle(self) -> bool:
         """Whether it will do nothing more until it gets a tuple or an order."""
         return self.queue.backlog() == 0
+
+    def is_in_a_call(self) -> bool:
+        """Whether a call that an earlier step made has yet to end."""
+        return self.suspended
 
     def progress(self) -> int:
         """Changes whenever a task takes, emits, acks or fails a tuple."""
@@ -73,7 +80,7 @@ class Executor:
         if count == 0 or self.stopping:
             return False
         self.current_task = task = self.tasks[lane.task]
-        deadline = self.runtime.now() + _TIME_SLICE
+        began, done = self.runtime.now(), 0
         for done in range(1, count + 1):
             tup = lane.take()
             try:
@@ -82,33 +89,17 @@ class Executor:
                 self.on_execute_error(task, tup, error)
             del tup  # So that its values can be used again.
             lane.done += 1
-            if self._batch_is_over(done, deadline):
+            if self.suspended or self._batch_is_over(done, began):
                 break
+        lane.note_work(done, self.runtime.now() - began)
         lane.release()
         return True
 
-    def pump(self, task: SpoutTask, max_pending: int) -> bool:
-        """Call a spout's `next_tuple` for one batch, and say whether it has run dry."""
-        self.current_task = task
-        deadline = self.runtime.now() + _TIME_SLICE
-        for done in range(1, MAX_BATCH + 1):
-            emits = task.emits
-            try:
-                result = task.instance.next_tuple()
-                if task.emits == emits:
-                    refuse_awaitable(result, "next_tuple")
-                    return True
-            except Exception as error:
-                self.report(task, "next_tuple", error)
-                if task.emits == emits:
-                    return True
-            if task.finished or task.pending >= max_pending or self._batch_is_over(done, deadline):
-                break
-        return False
-
-    def _batch_is_over(self, done: int, deadline: float) -> bool:
+    def _batch_is_over(self, done: int, began: float) -> bool:
         # Looking only at each power of two keeps the clock off the path of most tuples.
-        return self.stopping or (done & (done - 1) == 0 and self.runtime.now() >= deadline)
+        return self.stopping or (
+            done & (done - 1) == 0 and self.runtime.now() >= began + _TIME_SLICE
+        )
 
     def on_execute_error(self, task: Any, tup: Tuple, error: Exception) -> None:
         raise error

@@ -1,35 +1,117 @@
-"""A spout's failed tuples, until it emits them again or gives them up."""
+"""A spout task's failed tuples, until each is replayed, dismissed or lost."""
 
+from collections import OrderedDict
+from contextlib import suppress
+from contextvars import ContextVar
+from threading import RLock
 from typing import Any
 
+from txstorm.topology.layout import ComponentLayout
+from txstorm.worker.stats import describe, log
 
-class Failures:
-    """Found by id, which need not be hashable: the same object, even changed, or an equal one."""
+MAX_FAILED = 100_000  # Past this many, or twice the pending limit in bytes, the oldest is lost.
+MAX_LOGGED = 1000  # Lost tuples that get a line each.
+MAX_BACKOFF = 60
 
-    def __init__(self) -> None:
-        self.count = 0
-        self._by_repr: dict[str, tuple[object, Any]] = {}
+in_fail = ContextVar("in_fail", default=False)
+"""Whether this code is part of a spout's `fail`."""
+
+
+def backoff(first: float, doublings: int) -> float:
+    return min(first * 2.0 ** min(doublings, 64), max(first, MAX_BACKOFF))
+
+
+class FailedTuples:
+    """Holds a spout task's `Pending` entries, for any thread.
+
+    An id need not be hashable: it matches the same object, even changed, or one with its repr.
+    Nor need it be unique, so each id has a list.
+    """
+
+    def __init__(self, spout: ComponentLayout) -> None:
+        self.count = self.lost = 0
+        self._name = spout.name
+        self._weight, self._max_weight = 0, 2 * spout.settings.max_pending_bytes
+        self._by_repr: OrderedDict[str, list[Any]] = OrderedDict()
         self._repr_by_identity: dict[int, str] = {}
+        self._lock = RLock()
 
-    def add(self, tup_id: object, entry: Any) -> None:
-        self.pop(tup_id)
-        self._by_repr[repr(tup_id)] = (tup_id, entry)
-        self._repr_by_identity[id(tup_id)] = repr(tup_id)
-        self.count += 1
+    def add(self, entry: Any) -> None:
+        with self._lock:
+            entry.key = self._repr_by_identity[id(entry.tup_id)] = self._key(entry.tup_id)
+            self._by_repr.setdefault(entry.key, []).append(entry)
+            self.count += 1
+            self._weight += entry.weight
+            while self.count > MAX_FAILED or (self._weight > self._max_weight and self.count > 1):
+                self._abandon_oldest()
 
-    def get(self, tup_id: object) -> Any:
-        return self._by_repr.get(self._key(tup_id), (None, None))[1]
+    def newest(self, tup_id: object) -> Any:
+        """The last tuple with that id to fail, or None."""
+        with self._lock:
+            return self._by_repr.get(self._key(tup_id), [None])[-1]
 
-    def pop(self, tup_id: object) -> Any:
-        if self._key(tup_id) not in self._by_repr:
+    def take(self, tup_id: object) -> Any:
+        with self._lock:
+            entry = self.newest(tup_id)
+            return entry if entry is not None and self._remove(entry) else None
+
+    def take_replayed(self, tup_id: object, values: tuple[Any, ...]) -> Any:
+        """The tuple that an emit replays, or None. Outside `fail`, its values must match too."""
+        with self._lock:
+            entries = self._by_repr.get(self._key(tup_id), [])
+            # Every tuple may have the one id, so only the newest few and the oldest few are tried.
+            for entry in entries[:-9:-1] + entries[:8]:
+                if in_fail.get() or _are_alike(entry.values, values):
+                    self._remove(entry)
+                    return entry
             return None
-        original, entry = self._by_repr.pop(self._key(tup_id))
-        del self._repr_by_identity[id(original)]
-        self.count -= 1
-        return entry
 
-    def oldest_id(self) -> object:
-        return next(iter(self._by_repr.values()))[0]
+    def abandon(self, entry: Any, remark: str = "") -> None:
+        """Count it as lost, unless it has been taken."""
+        if not self._remove(entry):
+            return
+        self.lost += 1
+        if self.lost <= MAX_LOGGED:
+            log.error(
+                "Tuple {tup_id} of {component!r} failed for good, after {replays} replays: "
+                "{values}{remark}",
+                tup_id=describe(entry.tup_id),
+                component=self._name,
+                replays=entry.replays,
+                values=describe(list(entry.values)),
+                remark=remark + ". Any more are only counted" * (self.lost == MAX_LOGGED),
+            )
+
+    def abandon_all(self) -> None:
+        with self._lock:
+            while self.count:
+                self._abandon_oldest()
+
+    def _abandon_oldest(self) -> None:
+        advice = ". Its spout must call replay(tup_id), or dismiss(tup_id) if it has dealt with it"
+        self.abandon(next(iter(self._by_repr.values()))[0], advice)
+
+    def _remove(self, entry: Any) -> bool:
+        with self._lock:
+            entries = self._by_repr.get(entry.key, [])
+            if entries and entries[-1] is entry:
+                entries.pop()
+            elif entry in entries:
+                entries.remove(entry)
+            else:
+                return False
+            self._repr_by_identity.pop(id(entry.tup_id), None)
+            if not entries:
+                del self._by_repr[entry.key]
+            self.count -= 1
+            self._weight -= entry.weight
+            return True
 
     def _key(self, tup_id: object) -> str:
         return self._repr_by_identity.get(id(tup_id)) or repr(tup_id)
+
+
+def _are_alike(these: tuple[Any, ...], those: tuple[Any, ...]) -> bool:
+    with suppress(ValueError):  # A huge number has no repr.
+        return these == those or repr(these) == repr(those)  # NaN is not equal to itself.
+    return False

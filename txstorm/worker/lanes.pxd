@@ -10,9 +10,13 @@ cdef class Doorbell:
     cpdef arm(self)
     cpdef ring(self)
 
+cdef double QUEUED_SECONDS
+
 cdef class Lane:
     cdef readonly object task
-    cdef readonly long long capacity, max_weight, added, taken, weight
+    cdef readonly long long capacity, max_capacity, max_weight, added, taken, weight
+    cdef long long _full_at, _least_capacity, _work_done
+    cdef double _work_seconds
     cdef public long long done
     cdef public bint in_cycle
     cdef public object on_release
@@ -23,6 +27,8 @@ cdef class Lane:
     cdef Py_ssize_t _waiters
     cdef bint _closed
 
+    cpdef note_work(self, long long count, double seconds)
+    cpdef resize(self, long long capacity)
     cpdef put(self, Tuple tup)
     cpdef Py_ssize_t waiting(self) except -1
     cpdef Tuple take(self)

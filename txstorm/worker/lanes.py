@@ -2,6 +2,9 @@
 
 Any number of threads may `put`, and none takes a lock unless the lane is full. That rests on the
 GIL: `TupleQueue.append` is atomic, and CPython never switches threads inside `self.x += n`.
+
+A drain must process all that is queued, and 32,768 tuples before a 50 ms bolt are 27 minutes of
+work. So a lane to a bolt is paced: its capacity starts small, and follows its consumer's speed.
 """
 
 from collections.abc import Callable
@@ -16,6 +19,7 @@ from txstorm.worker._tuple_queue import TupleQueue
 UNLIMITED = 2**60
 # How far past its bounds the reactor, which cannot wait, may fill a lane.
 SPILL_TUPLES, SPILL_BYTES = 250_000, 2**27
+QUEUED_SECONDS = 0.1  # How much of its consumer's time a paced lane may hold.
 
 threads_awaiting_room: dict[int, int] = {}  # The task whose lane each waits at.
 
@@ -45,7 +49,7 @@ class Lane:
 
     def __init__(self, task: int, capacity: int, max_weight: int, bell: Doorbell) -> None:
         self.task = task
-        self.capacity = capacity
+        self.max_capacity = self.capacity = self._full_at = self._least_capacity = capacity
         self.max_weight = max_weight
         self.added = 0
         self.taken = 0
@@ -60,6 +64,26 @@ class Lane:
         self._closed = False
         self._reactor_thread = get_ident()
         self._bells_at_room: set[Doorbell] = set()
+        self._work_done, self._work_seconds = 0, 0.0
+
+    def pace(self, least_capacity: int) -> None:
+        """Start small, and from now on follow `note_work` or `resize`."""
+        self._least_capacity = least_capacity
+        self.resize(0)
+
+    def note_work(self, count: int, seconds: float) -> None:
+        """The consumer has spent `seconds` on `count` tuples. Its idle time does not count."""
+        self._work_done += count
+        self._work_seconds += seconds
+        if self._work_seconds >= QUEUED_SECONDS:
+            self.resize(int(self._work_done * QUEUED_SECONDS / self._work_seconds))
+            self._work_done, self._work_seconds = 0, 0.0
+        elif self._work_done > self.capacity:
+            # No faster than tuples pass: the first few may be quick only because the next is empty.
+            self.resize(self._work_done)
+
+    def resize(self, capacity: int) -> None:
+        self.capacity = self._full_at = min(max(capacity, self._least_capacity), self.max_capacity)
 
     def put(self, tup: Tuple) -> None:
         if not self.is_full() or self._make_room():
@@ -107,7 +131,7 @@ class Lane:
         self.release()
 
     def is_full(self) -> bool:
-        return self.added - self.taken >= self.capacity or self.weight >= self.max_weight
+        return self.added - self.taken >= self._full_at or self.weight >= self.max_weight
 
     def ring_at_room(self, bell: Doorbell) -> bool:
         """Say whether it is full, and if so ring `bell` when it may no longer be."""
@@ -140,7 +164,7 @@ class Lane:
     def _spill(self) -> bool:
         if self.in_cycle:
             return False
-        if self.waiting() >= self.capacity + SPILL_TUPLES or (
+        if self.waiting() >= self.max_capacity + SPILL_TUPLES or (
             self.weight >= self.max_weight + SPILL_BYTES
         ):
             raise EmitError(
@@ -153,8 +177,8 @@ class Lane:
 class CycleLane(Lane):
     """A lane between two members of a cycle, where waiting for room could mean deadlock.
 
-    It is far larger than usual, and `cycles.Cycle` keeps new work out while it is over the usual
-    size. So only a cycle that multiplies its tuples fills one.
+    It takes far more than its `capacity`, and `cycles.Cycle` keeps new work out while it is over
+    that. So only a cycle that multiplies its tuples fills one.
     """
 
     def __init__(
@@ -170,6 +194,10 @@ class CycleLane(Lane):
         self.in_cycle = True
         self._members = members
         self._patience = patience
+
+    def resize(self, capacity: int) -> None:
+        Lane.resize(self, capacity)
+        self._full_at = self.max_capacity
 
     def _make_room(self) -> bool:
         if not self._wait_for_room(self._patience):

@@ -12,13 +12,11 @@ from txstorm.worker.lanes import UNLIMITED, AckLane, CycleLane, Doorbell, Lane, 
 from txstorm.worker.runtime import Runtime
 
 # Acks get room of their own, whatever the settings say, so that they cannot jam.
-ACK_BACKLOG = 2**18  # What waits for an acker that is out of reach. The rest time out.
+ACK_BACKLOG = 2**18  # What waits for an acker that is out of reach. The rest are lost.
 CYCLE_BYTES = 128 * MIB
 
 Sources = dict[int, dict[int, OutputStream]]
 """The streams that a task subscribes to, by source task and stream number."""
-Backlogs = dict[int, tuple[int, int]]
-"""For each task that has work: the tuples ever queued for it in one worker, and those done."""
 
 
 class Queues:
@@ -30,8 +28,6 @@ class Queues:
         members = sorted({part.cycle for part in runtime.layout.components.values() if part.cycle})
         self.cycles = {cycle: Cycle(number) for number, cycle in enumerate(members)}
         self.executor_of = {task: tasks for tasks in bells for task in tasks}
-        self.backlogs_elsewhere: Mapping[object, Backlogs] = {}
-        """The `backlogs` of each other worker, if they can say."""
         self._runtime = runtime
         self.workers = workers
         self._lanes: dict[LaneId, Lane] = {}
@@ -42,7 +38,12 @@ class Queues:
         lane_id = (task, source.name in self._runtime.layout.component_of[task].cycle)
         if lane_id not in self._lanes:
             self._lanes[lane_id] = lane = self._make_lane(*lane_id)
-            if task in self.executor_of:
+            layout, is_local = self._runtime.layout, task in self.executor_of
+            target = layout.component_of[task]
+            # Storm's protocol has no credits, to say how fast a remote task is.
+            if target.is_bolt and (is_local or not layout.has_jvms):
+                lane.pace(target.settings.least_queue_size)
+            if is_local:
                 self.queue_of(task).lanes += (lane,)
             else:
                 self.transfer_queue.append(lane)
@@ -55,7 +56,7 @@ class Queues:
         if not target.is_bolt:
             # The reactor fills these and then empties them, unless a spout's thread is to.
             bell = self.queue_of(task).bell if is_local else Doorbell(lambda: None)
-            on_drop = partial(runtime.drops.record, 1, "its acker is out of reach")
+            on_drop = partial(runtime.drops.lose, 1, "its acker is out of reach")
             # A spout gets one verdict for each of its pending tuples, which is bound enough.
             return AckLane(task, UNLIMITED if target.is_spout else ACK_BACKLOG, bell, on_drop)
         settings = runtime.layout.settings
@@ -99,15 +100,6 @@ class Queues:
     def lanes(self) -> list[Lane]:
         inbound = [lane for queue in self.receive_queues.values() for lane in queue.lanes]
         return inbound + self.transfer_queue
-
-    def backlogs(self) -> Backlogs:
-        totals: Backlogs = {}
-        for lane in self.lanes():
-            added, done = totals.get(lane.task, (0, 0))
-            # An async bolt could take more until some have to wait.
-            is_async = self._runtime.layout.component_of[lane.task].is_async
-            totals[lane.task] = (added + lane.added, done + (lane.taken if is_async else lane.done))
-        return {task: (added, done) for task, (added, done) in totals.items() if added != done}
 
     def queue_of(self, task: int) -> ReceiveQueue:
         return self.receive_queues[self.executor_of[task]]

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from twisted.internet.interfaces import IReactorTime
+
 from txstorm.topology.layout import Layout
 from txstorm.worker.faults import Faults
 from txstorm.worker.lanes import Doorbell
@@ -14,6 +16,7 @@ from txstorm.worker.value_rules import ValueRules
 @dataclass(frozen=True)
 class Runtime:
     layout: Layout
+    reactor: IReactorTime
     now: Callable[[], float]  # A steady clock that any thread may read.
     reactor_bell: Doorbell  # Asks the reactor for a turn: acks, transfer and coordination.
     drops: Drops

@@ -5,24 +5,46 @@ from txstorm.worker.spout_task cimport SpoutTask
 
 cdef class SpoutExecutor(Executor):
     cdef public bint wanted, active
+    cdef public long long losses, stalls
     cdef readonly bint exhausted
-    cdef readonly double next_expiry
-    cdef object _max_pending
-    cdef dict _windows
-    cdef double _pause, _emitted_at
+    cdef readonly SpoutTask calling
+    cdef SpoutTask _in_emit
+    cdef bint _is_parked
+    cdef list _limits
+    cdef dict _replay_deadlines
+    cdef object _deferred, _thread
+    cdef long long _deferred_weight, _emits_past_limit, _losses_seen, _stalls_seen
+    cdef double _pause, _emitted_at, _next_timeout, _suspects_due, _pause_at, _next_settle
 
-    @cython.locals(lane=Lane, task=SpoutTask, delay=cython.double, finished=cython.bint)
+    @cython.locals(task=SpoutTask, delay=cython.double, finished=cython.bint)
     cpdef double step(self)
 
-    cpdef bint has_finished(self, SpoutTask task) except -1
-    cpdef long long max_pending(self, SpoutTask task) except -1
-    cpdef update_window(self, SpoutTask task)
+    @cython.locals(task=SpoutTask, soonest=cython.double)
+    cpdef double next_deadline(self)
 
-    @cython.locals(emits=cython.longlong, pause=cython.double)
-    cpdef double feed(self, SpoutTask task, long long max_pending)
+    @cython.locals(lane=Lane, task=SpoutTask, waiting=cython.bint)
+    cdef bint _settle(self) except -1
+
+    cdef _update_limits(self)
+
+    @cython.locals(task=SpoutTask, now=cython.double)
+    cdef _expire(self)
+
+    @cython.locals(done=Py_ssize_t, began=cython.double)
+    cdef bint _replay(self, SpoutTask task) except -1
+
+    cpdef _tell(self, SpoutTask task, str method, entry)
+    cdef _tell_now(self, SpoutTask task, str method, entry)
+    cpdef bint wants_input(self, SpoutTask task) except -1
+    cpdef bint has_finished(self, SpoutTask task) except -1
+
+    @cython.locals(emits=cython.longlong, pause=cython.double, dry=cython.bint)
+    cpdef double feed(self, SpoutTask task)
+
+    @cython.locals(done=Py_ssize_t, began=cython.double, emits=cython.longlong, dry=cython.bint)
+    cdef bint _pump(self, SpoutTask task) except -1
+
+    cpdef _make_way(self, SpoutTask task)
 
     @cython.locals(now=cython.double, longest=cython.double)
     cpdef double next_pause(self, bint emitted)
-
-    @cython.locals(max_pending=cython.longlong, delay=cython.double)
-    cdef double _run(self, SpoutTask task)

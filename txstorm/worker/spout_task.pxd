@@ -9,54 +9,60 @@ from txstorm.worker.task cimport Task
 from txstorm.worker.value_rules cimport ValueRules
 
 @cython.final
-cdef class _Pending:
-    cdef object direct_task, sampled_at, tup_id
-    cdef long replays
-    cdef long long cohort
-    cdef Route route
-    cdef object values
+cdef class Pending:
+    cdef readonly object tup_id, values
+    cdef public object key
+    cdef readonly long replays
+    cdef readonly Py_ssize_t weight
+    cdef readonly Route route
+    cdef object direct_task, sampled_at
+    cdef long losses
 
 cdef class SpoutTask(Task):
     cdef readonly bint finished
-    cdef readonly long long emits, pending, cohort_pending, cohort_acked
+    cdef public bint finished_dry
+    cdef readonly long long emits, pending, pending_weight, max_weight, timed_out
+    cdef public long long limit, emits_before_call
+    cdef readonly object expired, failures, given_up
+    cdef public object before_emit, on_ack, on_fail
     cdef AckRoute _init_route, _self_ack_route
     cdef set _local_ackers
     cdef Doorbell _executor_bell
     cdef bint _reliable
     cdef ValueRules _rules
-    cdef dict _young, _old
-    cdef readonly object expired
-    cdef public object on_ack, on_fail
-    cdef object _unreplayed
-    cdef long long _cohort, _timed_out, _lost
+    cdef dict _young, _old, _suspects
+    cdef list _replays
+    cdef long long _replayed, _dismissed
 
     @cython.locals(
-        route=Route, child=Tuple, weight=Py_ssize_t,
+        route=Route, child=Tuple, entry=Pending, weight=Py_ssize_t,
         root=cython.longlong, edge=cython.longlong, edges=cython.longlong,
     )
-    cdef list _emit(self, tup, tup_id, stream, direct_task)
+    cdef list _emit(self, tup, tup_id, stream, direct_task, Pending earlier)
 
     @cython.locals(root=cython.longlong)
     cdef long long _draw_root(self) except -1
 
-    @cython.locals(earlier=_Pending, entry=_Pending)
-    cdef _Pending _remember(self, tup_id, Route route, values, direct_task)
+    cdef _track(self, root, long long edges, Pending entry, Pending earlier)
+    cdef inline _count_in(self, Pending entry)
+    cdef inline _count_out(self, Pending entry)
+    cpdef bint is_full(self) noexcept
 
-    cdef _track(self, root, long long edges, _Pending entry)
-
-    @cython.locals(entry=_Pending, root=object)
+    @cython.locals(entry=Pending, root=object)
     cpdef execute(self, Tuple tup)
 
-    @cython.locals(entry=_Pending)
-    cpdef expire(self)
-
     @cython.locals(tally=Tally)
-    cdef _ack(self, _Pending entry)
+    cdef _ack(self, Pending entry)
 
-    cdef _fail(self, _Pending entry)
+    cpdef fail(self, Pending entry)
 
-    @cython.locals(entry=_Pending)
-    cpdef replay(self, tup_id, max_fails)
+    @cython.locals(entry=Pending)
+    cpdef expire_suspects(self, bint were_lost)
 
-    @cython.locals(entry=_Pending)
-    cdef _give_up(self, tup_id)
+    @cython.locals(entry=Pending)
+    cpdef back_off(self, tup_id, max_fails, seconds)
+
+    cpdef double next_replay_at(self)
+
+    @cython.locals(entry=Pending)
+    cpdef send_next_replay(self)

@@ -1,47 +1,79 @@
-"""A spout's task: routes its tuples, and tracks each until it is acked, fails or times out."""
+"""A spout's task: routes its tuples, and tracks each from its emit to its last verdict.
+
+A tracked tuple is pending until its acker says that it is acked or has failed, or until it
+expires: at Storm's deadline, at a stall, or after a loss. It then waits in `failures` for the spout
+to replay it or dismiss it. Any other end is a loss, which the run's status shows.
+"""
 
 from collections import deque
 from collections.abc import Callable
+from heapq import heappop, heappush
+from itertools import count
+from math import inf
 from typing import Any
 
 from txstorm.errors import EmitError
+from txstorm.topology.batching import check_limit
 from txstorm.topology.components import ReliableSpout, Spout
 from txstorm.topology.system import ACK, ACK_INIT, ACKER, FAIL
 from txstorm.topology.tuples import Tuple
 from txstorm.worker._acking import random_id, thread_id
 from txstorm.worker.ack_route import AckRoute
-from txstorm.worker.failures import Failures
+from txstorm.worker.failures import FailedTuples, backoff
+from txstorm.worker.lanes import WorkerStopped
 from txstorm.worker.queues import Queues
 from txstorm.worker.routing import Route
 from txstorm.worker.runtime import Runtime
-from txstorm.worker.stats import ComponentStats, describe, log
+from txstorm.worker.stats import ComponentStats, describe
 from txstorm.worker.task import Task
 
-MAX_UNREPLAYED = 100_000  # Past this many, the oldest failed tuple counts as lost.
 LIGHT_LOAD = 1024  # Pending tuples.
+# A loss is seldom the tuple's fault, so this many do not count against `max_fails`.
+EXCUSED_LOSSES = 10
+
+_serial = count()
 
 
-class _Pending:
-    __slots__ = ("cohort", "direct_task", "replays", "route", "sampled_at", "tup_id", "values")
+class Pending:
+    """One emit of a tracked tuple."""
 
-    cohort: int
+    __slots__ = (
+        *("direct_task", "key", "losses", "replays", "route", "sampled_at", "tup_id"),
+        *("values", "weight"),
+    )
+
     direct_task: int | None
+    key: str  # Its place in `FailedTuples`.
+    losses: int  # How many of its failures were for a loss.
     replays: int
     route: Route
     sampled_at: float | None
     tup_id: object
-    values: Any  # Kept only for a ReliableSpout.
+    values: Any
+    weight: int
 
 
 class SpoutTask(Task):
+    # Its executor sets these.
+    limit: int
+    on_ack: Callable[[Pending], object] | None
+    on_fail: Callable[[Pending], object]
+
     def __init__(self, runtime: Runtime, task_id: int, queues: Queues) -> None:
         super().__init__(runtime, task_id, queues)
         self.finished = False
-        self.emits = 0
-        self.pending = 0  # Falls only after the spout's callback, which may replay.
-        # What has become of the tuples that were pending at the last `begin_cohort`.
-        self.cohort_pending = self.cohort_acked = 0
-        self._cohort = 0
+        self.finished_dry = False
+        """It finished in a call that emitted nothing, so one more call should do no harm."""
+        self.emits = self.emits_before_call = 0
+        self.before_emit: Callable[[SpoutTask], object] | None = None
+        """May wait. It is skipped for the first emit of a `next_tuple`, which has room."""
+        # With the tuples that wait for a replay. These fall only after `fail`, which may add one.
+        self.pending = self.pending_weight = 0
+        self.max_weight = self.component.settings.max_pending_bytes
+        self.timed_out = 0
+        self.expired: deque[Pending] = deque()  # The spout has yet to be told.
+        self.failures = FailedTuples(self.component)
+        self.given_up: deque[Pending] = deque()  # The spout has yet to be told.
         self._init_route = self._make_ack_route(ACK_INIT)
         self._self_ack_route: AckRoute | None = None
         acker = runtime.layout.components[ACKER]
@@ -52,21 +84,12 @@ class SpoutTask(Task):
         self._executor_bell = queues.queue_of(task_id).bell
         self._reliable = False
         self._rules = runtime.value_rules
-        self._young: dict[int, _Pending] = {}
-        self._old: dict[int, _Pending] = {}
-        self.expired: deque[_Pending] = deque()  # Timed out, but the spout has yet to be told.
-        self._unreplayed = Failures()
-        self._timed_out = 0
-        self._lost = 0
-
-    def use_instance(self, instance: Any) -> None:
-        super().use_instance(instance)
-        self.on_ack: Callable[[object], object] = instance.ack
-        self.on_fail: Callable[[object], object] = instance.fail
-
-    def discard_instance(self) -> None:
-        super().discard_instance()
-        self.on_ack = self.on_fail = None  # type: ignore[assignment]
+        # By root. Each timeout makes the young old, and a loss makes all of them suspects.
+        self._young: dict[int, Pending] = {}
+        self._old: dict[int, Pending] = {}
+        self._suspects: dict[int, Pending] = {}
+        self._replays: list[tuple[float, int, Pending]] = []  # A heap, by when each is due.
+        self._replayed = self._dismissed = 0
 
     def _attach(self, instance: Any) -> None:
         instance._output = self
@@ -82,8 +105,16 @@ class SpoutTask(Task):
         direct_task: int | None = None,
         need_task_ids: bool = False,
     ) -> list[int] | None:
+        is_first = self.emits == self.emits_before_call and thread_id() == self._thread
+        if not is_first and self.before_emit is not None:
+            try:
+                self.before_emit(self)
+            except WorkerStopped:
+                if tup_id is None:  # Nothing else will show that it was not processed.
+                    self._runtime.drops.record(1, "its spout was stopped in the middle of a call")
+                raise
         try:
-            tasks = self._emit(tup, tup_id, stream, direct_task)
+            tasks = self._emit(tup, tup_id, stream, direct_task, None)
         except EmitError as error:
             if thread_id() != self._thread:
                 self._note_refusal(error)
@@ -91,7 +122,12 @@ class SpoutTask(Task):
         return list(tasks) if need_task_ids else None
 
     def _emit(
-        self, tup: Any, tup_id: object, stream: str | None, direct_task: int | None
+        self,
+        tup: Any,
+        tup_id: object,
+        stream: str | None,
+        direct_task: int | None,
+        earlier: Pending | None,
     ) -> list[int]:
         route = self._find_route(stream)
         values = route.as_list(tup)
@@ -114,7 +150,11 @@ class SpoutTask(Task):
                 edges ^= edge
             route.deliver(task, child)
         if tup_id is not None:
-            self._track(root, edges, self._remember(tup_id, route, values, direct_task))
+            entry = Pending.__new__(Pending)
+            entry.tup_id, entry.route, entry.direct_task = tup_id, route, direct_task
+            entry.values = tuple(self._rules.detach(values)) if root else None
+            entry.weight = weight
+            self._track(root, edges, entry, earlier)
         return tasks
 
     def _draw_root(self) -> int:
@@ -127,22 +167,14 @@ class SpoutTask(Task):
                 root = random_id()
         return root
 
-    def _remember(
-        self, tup_id: object, route: Route, values: Any, direct_task: int | None
-    ) -> _Pending:
-        earlier = self._unreplayed.pop(tup_id) if self._unreplayed.count else None
-        entry = _Pending.__new__(_Pending)
-        entry.tup_id = tup_id
-        entry.cohort = self._cohort
-        entry.route = route
-        entry.values = tuple(self._rules.detach(values)) if self._reliable else None
-        entry.direct_task = direct_task
+    def _track(self, root: int, edges: int, entry: Pending, earlier: Pending | None) -> None:
+        if earlier is None and self.failures.count:
+            earlier = self.failures.take_replayed(entry.tup_id, entry.values)
         entry.replays = 0 if earlier is None else earlier.replays + 1
+        entry.losses = 0 if earlier is None else earlier.losses
         entry.sampled_at = self._now() if self._sample_due() else None
-        return entry
-
-    def _track(self, root: int, edges: int, entry: _Pending) -> None:
-        self.pending += 1
+        self._replayed += earlier is not None
+        self._count_in(entry)
         if self._self_ack_route is None:
             self._young[root] = entry
             self._init_route.to_acker(root, edges)
@@ -152,94 +184,133 @@ class SpoutTask(Task):
             self._young[root] = entry
             self._self_ack_route.to_spout(self.task_id, root, 0)
 
-    def begin_cohort(self) -> None:
-        self.cohort_pending = len(self._young) + len(self._old)
-        self.cohort_acked = 0
-        self._cohort += 1
+    def _count_in(self, entry: Pending) -> None:
+        self.pending += 1
+        self.pending_weight += entry.weight
+
+    def _count_out(self, entry: Pending) -> None:
+        self.pending -= 1
+        self.pending_weight -= entry.weight
+
+    def is_full(self) -> bool:
+        return self.pending >= self.limit or self.pending_weight >= self.max_weight
 
     def finish(self) -> None:
-        self.finished = True
+        if not self.finished:
+            self.finished, self.finished_dry = True, self.emits == self.emits_before_call
         self._executor_bell.ring()
 
     def execute(self, tup: Tuple) -> None:
         """Take what an acker says of one root."""
         root = tup.root
-        entry = self._young.pop(root, None) or self._old.pop(root, None)
+        entry = (
+            self._young.pop(root, None)
+            or self._old.pop(root, None)
+            or self._suspects.pop(root, None)
+        )
         if entry is None:
-            return  # It timed out first.
+            return  # It expired first.
         if tup.origin.name == ACK:
             self._ack(entry)
         elif tup.origin.name == FAIL:
-            self.cohort_pending -= entry.cohort != self._cohort
-            self._fail(entry)
+            self.fail(entry)
         else:
             self._young[root] = entry  # Its timeout starts again.
 
-    def expire(self) -> None:
-        """Age the pending tuples by one timeout."""
-        for entry in self._old.values():
-            self.cohort_pending -= entry.cohort != self._cohort
-            self.expired.append(entry)
-        self._old, self._young = self._young, {}
-
-    def time_out(self) -> None:
-        """Fail the oldest of the expired tuples."""
-        self._timed_out += 1
-        self._fail(self.expired.popleft())
-
-    def _ack(self, entry: _Pending) -> None:
+    def _ack(self, entry: Pending) -> None:
         self.acked += 1
-        if entry.cohort != self._cohort:
-            self.cohort_pending -= 1
-            self.cohort_acked += 1
         tally = self._tallies[entry.route.stream]
         tally.acked += 1
         if entry.sampled_at is not None:
             tally.time_ack(self._now() - entry.sampled_at)
         if self._debug:
             self._trace("acked", entry.tup_id)
-        try:
-            self.on_ack(entry.tup_id)
-        finally:
-            self.pending -= 1
+        if self.on_ack is not None:
+            self.on_ack(entry)
+        self._count_out(entry)
 
-    def _fail(self, entry: _Pending) -> None:
+    def fail(self, entry: Pending) -> None:
         self.failed += 1
         self._tallies[entry.route.stream].failed += 1
         if self._debug:
             self._trace("failed", entry.tup_id)
-        self._unreplayed.add(entry.tup_id, entry)
-        if self._unreplayed.count > MAX_UNREPLAYED:
-            self._give_up(self._unreplayed.oldest_id())
-        try:
-            self.on_fail(entry.tup_id)
-        finally:
-            self.pending -= 1
+        self.on_fail(entry)
+        self._count_out(entry)
 
-    def replay(self, tup_id: object, max_fails: int) -> None:
-        """Emit a failed tuple again, or give it up if it has been replayed `max_fails` times."""
-        entry = self._unreplayed.get(tup_id)
+    def age(self) -> None:
+        """One timeout has passed."""
+        self.timed_out += len(self._old)
+        self.expired.extend(self._old.values())
+        self._old, self._young = self._young, {}
+
+    def suspect_all(self) -> None:
+        """Any pending tuple may have been lost."""
+        if self._self_ack_route is None:
+            old, young, self._old, self._young = self._old, self._young, {}, {}
+            self._suspects |= old | young
+
+    def expire_suspects(self, were_lost: bool) -> None:
+        for entry in self._suspects.values():
+            entry.losses += were_lost
+        self.expired.extend(self._suspects.values())
+        self._suspects = {}
+
+    def replay(self, tup_id: object, delay: float) -> None:
+        check_limit("the delay of a replay", delay)
+        entry = self._take_failed(tup_id, "replay")
+        self._count_in(entry)
+        heappush(self._replays, (self._now() + delay, next(_serial), entry))
+        self._executor_bell.ring()
+
+    def dismiss(self, tup_id: object) -> None:
+        self._take_failed(tup_id, "dismiss")
+        self._dismissed += 1
+
+    def _take_failed(self, tup_id: object, verb: str) -> Any:
+        entry = self.failures.take(tup_id)
         if entry is None:
-            return  # The spout has emitted it again itself.
-        if entry.values is not None and entry.replays < max_fails:
-            self.emit(entry.values, tup_id, entry.route.stream.name, entry.direct_task, False)
-        else:
-            self._give_up(tup_id)
+            raise EmitError(
+                f"{self.component.name!r} cannot {verb} {describe(tup_id)}: no tuple with that id "
+                "has failed, or it is already replayed, dismissed or lost"
+            )
+        return entry
 
-    def _give_up(self, tup_id: object) -> None:
-        entry = self._unreplayed.pop(tup_id)
-        log.error(
-            "Tuple {tup_id} of {component!r} failed for good, after {replays} replays{values}",
-            tup_id=describe(entry.tup_id),
-            component=self.component.name,
-            replays=entry.replays,
-            values="" if entry.values is None else f": {describe(list(entry.values))}",
-        )
-        self._lost += 1
+    def abandon(self, tup_id: object) -> None:
+        entry = self.failures.newest(tup_id)
+        if entry is not None:  # Otherwise the spout has seen to it itself.
+            self.failures.abandon(entry)
+
+    def back_off(self, tup_id: object, max_fails: int, seconds: float) -> None:
+        """Replay a failed tuple, later each time, or give it up after `max_fails` replays."""
+        entry = self.failures.newest(tup_id)
+        if entry is None:
+            return  # The spout has seen to it itself.
+        fails = entry.replays - min(entry.losses, EXCUSED_LOSSES)  # Before this one.
+        if max(fails, 0) < max_fails:
+            self.replay(tup_id, backoff(seconds, fails - 1) if fails > 0 else 0)
+        else:
+            self.given_up.append(entry)
+
+    def next_replay_at(self) -> float:
+        return self._replays[0][0] if self._replays else inf
+
+    def send_next_replay(self) -> None:
+        entry = heappop(self._replays)[2]
+        try:
+            self._emit(
+                entry.values, entry.tup_id, entry.route.stream.name, entry.direct_task, entry
+            )
+        except BaseException:
+            self.failures.add(entry)
+            raise
+        finally:
+            self._count_out(entry)
 
     def stats(self) -> ComponentStats:
         stats = super().stats()
-        stats.timed_out = self._timed_out
-        stats.lost = self._lost
-        stats.unreplayed = self._unreplayed.count
+        stats.timed_out = self.timed_out
+        stats.lost = self.failures.lost
+        stats.unreplayed = self.failures.count
+        stats.replayed = self._replayed
+        stats.dismissed = self._dismissed
         return stats

@@ -60,6 +60,7 @@ class Stats(msgspec.Struct):
     components: dict[str, ComponentStats] = {}
     dropped: int = 0  # Tuples that may not have been processed, and that no spout was told of.
     errors: int = 0  # Exceptions that were survived, and that no replay makes up for.
+    restarts: int = 0  # Workers that ended or moved in mid-run. Several may know of the same one.
 
     @classmethod
     def total(cls, parts: Iterable[Self]) -> Self:
@@ -69,31 +70,63 @@ class Stats(msgspec.Struct):
             name: ComponentStats.total(p.components[name] for p in parts if name in p.components)
             for name in names
         }
-        return cls(components, sum(p.dropped for p in parts), sum(p.errors for p in parts))
+        dropped, errors = sum(p.dropped for p in parts), sum(p.errors for p in parts)
+        return cls(components, dropped, errors, max((p.restarts for p in parts), default=0))
 
     @property
     def overall(self) -> ComponentStats:
         return ComponentStats.total(self.components.values())
 
 
-class Drops:
-    """Counts every dropped tuple, and logs each cause at most once in ten seconds."""
+class Throttle:
+    """Lets each kind of warning through at most once in ten seconds."""
 
-    LOG_INTERVAL = 10
+    INTERVAL = 10
+
+    def __init__(self, now: Callable[[], float]) -> None:
+        self._now = now
+        self._quiet_until: dict[str, float] = {}
+
+    def allows(self, kind: str = "") -> bool:
+        allowed = self._now() >= self._quiet_until.get(kind, 0)
+        if allowed:
+            self._quiet_until[kind] = self._now() + self.INTERVAL
+        return allowed
+
+
+class Drops:
+    """Counts and logs every dropped tuple, and whatever else may have cost the run some work."""
 
     def __init__(self, now: Callable[[], float]) -> None:
         self.count = 0
-        self._now = now
-        self._quiet_until: dict[str, float] = {}
+        self.losses = 0
+        """How often a spout's tuple may have been lost, with nothing to tell the spout so."""
+        self.restarts = 0
+        """Of other workers, that this one has seen."""
+        self.restarts_heard = 0
+        """The most that another worker knows of."""
+        self._throttle = Throttle(now)
 
     def record(self, count: int, cause: str, detail: object = "") -> None:
         """`cause` is fixed text. A `count` of 0 stands for a message whose tuples are unknown."""
         self.count += count
-        if self._now() >= self._quiet_until.get(cause, 0):
-            self._quiet_until[cause] = self._now() + self.LOG_INTERVAL
+        if self._throttle.allows(cause):
             log.warn(
                 "Dropped {what}: {cause}{detail}",
                 what=f"{count} tuple{'s' * (count != 1)}" if count else "a message",
                 cause=cause,
                 detail=f" ({detail})" if detail != "" else "",
             )
+
+    def lose(self, count: int, cause: str, detail: object = "") -> None:
+        """Record dropped tuples that a spout may be waiting for."""
+        self.losses += 1
+        self.record(count, cause, detail)
+
+    def note_restart(self) -> None:
+        self.losses += 1
+        self.restarts += 1
+
+    @property
+    def known_restarts(self) -> int:
+        return max(self.restarts, self.restarts_heard)

@@ -71,6 +71,7 @@ class ExecutorThread:
 
     def start(self) -> None:
         self._thread.name = self.executor.name
+        self.executor.rest = self._rest_in_call
         self._thread.start()
 
     def is_alive(self) -> bool:
@@ -108,9 +109,16 @@ class ExecutorThread:
             delay = pause.POLL_INTERVAL if pause.is_paused() else self.executor.step()
             self._steps += 1
             if delay > 0:
-                self._resting = True
-                self._waiter.wait(delay)
-                self._resting = False
+                self._rest(delay)
+
+    def _rest(self, seconds: float) -> None:
+        self._resting = True
+        self._waiter.wait(seconds)
+        self._resting = False
+
+    def _rest_in_call(self, seconds: float) -> None:
+        self._rest(seconds)
+        self._waiter.arm()
 
     def _guard(self, work: Callable[[], None]) -> None:
         try:

@@ -77,7 +77,7 @@ class Worker:
         form, rules = _choose_form(layout)
         loads: dict[int, float] | None = {} if with_jvms and not settings.ignore_load else None
         runtime = Runtime(
-            layout, now, self._bell, self._drops, self._faults, rules, loads, host.observer
+            layout, reactor, now, self._bell, self._drops, self._faults, rules, loads, host.observer
         )
         self._crew = Crew(runtime, host, assignment.executors[address], len(assignment.executors))
         self._form = form(runtime, reactor, self._crew, self._context, address)
@@ -85,6 +85,7 @@ class Worker:
         self._heartbeat.clock = reactor
         self._next_beat = inf
         self._stop_time = inf
+        self._moved: str | None = None
         self._patience = settings.drain_timeout
 
     @property
@@ -141,6 +142,8 @@ class Worker:
             self._crew.start()
             await self._form.ended
             await self._clean_up()
+            if self._moved is not None and self.phase is not Phase.FINISHED:
+                self.fail(self._moved)
             self._heartbeat.stop()
             for receiver in receivers:
                 receiver.stop()
@@ -149,12 +152,15 @@ class Worker:
         await self._wait(lambda: closed.called, CLOSED_BY)
 
     def assign(self, assignment: Assignment) -> None:
-        """Follow a checked assignment. If it changes this worker's own executors, that ends it."""
-        ours = assignment.executors.get(self.address, ())
-        if set(ours) != set(self._assignment.executors[self.address]):
-            self.fail(f"version {assignment.version} of the assignment moves its tasks")
-        else:
+        """Follow a checked assignment. If it moves this worker's own tasks, it drains and fails."""
+        if not assignment.moves_tasks_of(self.address, self._assignment):
             self._assignment = assignment
+        elif self._moved is None:
+            self._moved = f"version {assignment.version} of the assignment moves its tasks"
+            if self.phase is Phase.STARTING:
+                self.fail(self._moved)
+            else:
+                self.stop()
         self._crew.active = assignment.active
         if self._heartbeat.running:
             self._form.assign(self._assignment)
@@ -206,6 +212,9 @@ class Worker:
             self.fail(f"{failure.value!r} in the worker or its transport")
 
     async def _clean_up(self) -> None:
+        if any(spout.calling is not None for spout in self._crew.spouts):
+            # A spout that is asked for its replays after `finish` may wait for ever.
+            self._stop_time = min(self._stop_time, self._now())
         self._crew.stop()
         await deferLater(self._reactor, 0, self._turn)  # Tells the peers.
         await self._wait(lambda: not self._crew.still_running(), CLEANED_UP_BY)

@@ -1,5 +1,8 @@
 """A batching bolt whose `process_batch` is `async def`."""
 
+from collections.abc import Hashable
+
+from txstorm.topology.tuples import Tuple
 from txstorm.worker.batches import Batch, BatchingExecutor, BatchingTask
 from txstorm.worker.executor import MAX_BATCH, Executor
 from txstorm.worker.lanes import Lane
@@ -8,20 +11,9 @@ from txstorm.worker.on_reactor.calls import Call
 
 
 class AsyncBatchingExecutor(AsyncBoltExecutor, BatchingExecutor):
-    def step(self) -> float:
-        for task in self.tasks.values():
-            self.process_waiting(task)
-        return super().step()
-
-    def is_in_a_call(self) -> bool:
-        return super().is_in_a_call() or any(task.waiting for task in self.tasks.values())
-
-    def is_idle(self) -> bool:
-        return not self.is_in_a_call() and super().is_idle()
-
     def drain(self, lane: Lane, limit: int = MAX_BATCH) -> bool:
         """Its `process` only sorts tuples into batches, so that needs no call of its own."""
-        if self.tasks[lane.task].is_behind():
+        if self.tasks[lane.task].is_behind() or self.suspended:
             return False
         self._turns = self.queue.lanes.index(lane) + 1
         return Executor.drain(self, lane, limit)
@@ -35,5 +27,23 @@ class AsyncBatchingExecutor(AsyncBoltExecutor, BatchingExecutor):
             )
 
     async def _process_batch(self, call: Call, task: BatchingTask, batch: Batch) -> None:
-        with self.settling(task, batch):
-            await self.calls.finish(call, task.instance.process_batch(batch.key, list(batch.tups)))
+        began = self.runtime.now()
+        try:
+            await self._await_process_batch(call, batch.key, batch.tups)
+        except Exception as error:
+            await self.recover(
+                call,
+                batch.tups,
+                error,
+                lambda tup: self._await_process_batch(call, batch.key, [tup]),
+            )
+        task.note_processed(batch)
+        for lane in self.queue.lanes:
+            if lane.task == task.task_id:
+                lane.note_work(0, (self.runtime.now() - began) / self.component.concurrency)
+
+    async def _await_process_batch(self, call: Call, key: Hashable, tups: list[Tuple]) -> None:
+        task = self.tasks[call.task.task_id]
+        with task.calling_with(tups):
+            await self.calls.finish(call, task.instance.process_batch(key, list(tups)))
+        task.ack_batch(tups)

@@ -1,9 +1,9 @@
 """A bolt whose `process` is `async def`."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 
 from txstorm.topology.tuples import Tuple
-from txstorm.worker.anchoring import call_inputs
 from txstorm.worker.bolt_executor import BoltExecutor
 from txstorm.worker.bolt_task import BoltTask
 from txstorm.worker.cycles import Cycle
@@ -11,6 +11,7 @@ from txstorm.worker.executor import MAX_BATCH
 from txstorm.worker.lanes import Lane, ReceiveQueue
 from txstorm.worker.on_reactor.calls import Call, Calls
 from txstorm.worker.on_reactor.executor import AsyncExecutor
+from txstorm.worker.retries import Again, Retry, may_retry
 from txstorm.worker.runtime import Runtime
 
 
@@ -26,11 +27,8 @@ class AsyncBoltExecutor(AsyncExecutor, BoltExecutor):
         self.calls = Calls(self, lambda call: self.is_backed_up(call.task))
         self._turns = 0
 
-    def is_idle(self) -> bool:
-        return not self.calls.running and super().is_idle()
-
     def is_in_a_call(self) -> bool:
-        return bool(self.calls.running)
+        return bool(self.calls.running) or super().is_in_a_call()
 
     def lanes_in_turn(self) -> Iterable[Lane]:
         """Or the first would take every place that came free."""
@@ -49,23 +47,35 @@ class AsyncBoltExecutor(AsyncExecutor, BoltExecutor):
             started += 1
         if started:
             self._turns = self.queue.lanes.index(lane) + 1
+            lane.note_work(started, 0)
             lane.release()
         return started > 0
 
     async def _process(self, call: Call, lane: Lane, tup: Tuple) -> None:
         task = self.tasks[lane.task]
-        inputs = {task: [tup]}
-        call_inputs.set(inputs)
+        began = self.runtime.now()
         task.begin(tup)
         try:
-            await self.calls.finish(call, task.instance.process(tup))
+            await self._call_process(call, tup)
         except Exception as error:
-            self.on_execute_error(task, tup, error)
-        else:
-            task.end(tup)
-        finally:
-            inputs.clear()  # A task that outlives the call has nothing to do with its input.
+            await self.recover(call, [tup], error, partial(self._call_process, call))
         lane.done += 1
+        lane.note_work(0, (self.runtime.now() - began) / self.component.concurrency)
+
+    async def _call_process(self, call: Call, tup: Tuple) -> None:
+        task = self.tasks[call.task.task_id]
+        with task.calling_with([tup]):
+            await self.calls.finish(call, task.instance.process(tup))
+        task.end(tup)
+
+    async def recover(self, call: Call, tups: list[Tuple], error: Exception, again: Again) -> None:
+        """The first attempt has raised. Its retries keep the call's place, and hold up no other."""
+        task = self.tasks[call.task.task_id]
+        if may_retry(task, error):
+            wait = partial(self.calls.sleep, call)
+            await Retry(self, task, call.method, again, wait).run(tups, error)
+        else:
+            self.give_up(task, call.method, tups, error)
 
     def tick(self, task: BoltTask, tup: Tuple) -> None:
         if not self.calls.count(task, "process_tick"):  # Slow ones would pile up.

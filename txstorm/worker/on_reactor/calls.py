@@ -14,6 +14,7 @@ from typing import Any
 
 from twisted.internet import defer
 from twisted.internet.defer import Deferred
+from twisted.internet.task import deferLater
 from twisted.python.failure import Failure
 
 from txstorm.worker.executor import Executor
@@ -72,14 +73,15 @@ class Calls:
         else:
             call.handle = context.run(Deferred.fromCoroutine, run)
 
-    def start_method(self, task: Task, method: str, *arguments: object, vital: bool) -> None:
-        async def body(call: Call) -> None:
-            try:
-                await self.finish(call, getattr(task.instance, method)(*arguments))
-            except Exception as error:
-                self._executor.report(task, method, error, vital)
+    async def invoke(self, call: Call, *arguments: object, vital: bool = False) -> None:
+        """The usual body: call the method, and report what it raises."""
+        try:
+            await self.finish(call, getattr(call.task.instance, call.method)(*arguments))
+        except Exception as error:
+            self._executor.report(call.task, call.method, error, vital)
 
-        self.start(task, method, body)
+    async def sleep(self, call: Call, seconds: float) -> None:
+        await self.finish(call, deferLater(self._executor.runtime.reactor, seconds))
 
     def release(self) -> None:
         """Let the calls go on that were held back, if they now may."""
@@ -112,8 +114,8 @@ class Calls:
                 if not call.cancelled:
                     await body(call, *arguments)
         except BaseException as error:  # Such as SystemExit.
-            if isinstance(error, GeneratorExit):
-                raise
+            if isinstance(error, GeneratorExit) and call.cancelled:
+                raise  # It outlived its worker, and is being collected.
             self._executor.report(call.task, call.method, error, vital=True)
         del self.running[call]
         self._counts[call.task, call.method] -= 1

@@ -1,6 +1,7 @@
 """What the executors of async spouts and async bolts share."""
 
 import asyncio
+from functools import partial
 from math import inf
 from typing import Any
 
@@ -51,7 +52,7 @@ class AsyncExecutor(Executor):
         self.note_initialized()
 
     def call(self, task: Task, method: str, *arguments: object, vital: bool = False) -> None:
-        self.calls.start_method(task, method, *arguments, vital=vital)
+        self.calls.start(task, method, partial(self.calls.invoke, vital=vital), *arguments)
 
     def step(self) -> float:
         self.calls.release()

@@ -69,6 +69,9 @@ class Outlet:
             return False  # From before the lane last moved.
         self._limit, self._room_bytes = credit.received + credit.room, credit.room_bytes
         self.lane.done = credit.processed
+        if credit.capacity != self.lane.capacity:  # This end is paced by the receiving one.
+            self.lane.resize(credit.capacity)
+            self.lane.release()
         while self._window and self._oldest().first_tuple < credit.received:
             self._window_bytes -= len(self._oldest().payload)
             self._window.popleft()
@@ -92,9 +95,11 @@ class Inlet:
 
     def __init__(self, runtime: Runtime, queues: Queues, lane_id: LaneId) -> None:
         task, in_cycle = lane_id
-        is_bolt = runtime.layout.component_of[task].is_bolt
-        bounds = queues.share(task) if is_bolt else (ACK_WINDOW, UNLIMITED)
+        target = runtime.layout.component_of[task]
+        bounds = queues.share(task) if target.is_bolt else (ACK_WINDOW, UNLIMITED)
         self.lane = lane = queues.open_inbound_lane(task, bounds, in_cycle)
+        if target.is_bolt:
+            lane.pace(target.settings.least_queue_size)
         self.is_open = False
         self._runtime = runtime
         self._sources = queues.sources_of(task)
@@ -117,7 +122,8 @@ class Inlet:
             return  # It is a repeat, or follows a gap and will come again.
         self._received += count
         self._received_bytes += size
-        if count > self._room() or self._room_bytes() <= 0:
+        # The lane may have shrunk since its credit was granted.
+        if lane.waiting() + count > lane.max_capacity or self._room_bytes() <= 0:
             self._drop(run, count, "sent without credit")
             return
         loaded = lane.load(run, self._sources, size // count)
@@ -126,13 +132,14 @@ class Inlet:
 
     def _drop(self, run: Run, count: int, cause: str) -> None:
         where = f"from {run.sender.address} to task {self.lane.task}"
-        self._runtime.drops.record(count, cause, where)
+        self._runtime.drops.lose(count, cause, where)
 
     def credit(self) -> Credit:
         lane = self.lane
         processed = self._received - (lane.added - lane.done)
         lane_id = lane.task, lane.in_cycle
-        return Credit(lane_id, self._received, processed, self._room(), self._room_bytes())
+        room = self._room(), self._room_bytes()
+        return Credit(lane_id, self._received, processed, *room, lane.capacity)
 
     def note_granted(self) -> None:
         self._granted = self._received + self._room()

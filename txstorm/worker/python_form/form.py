@@ -8,15 +8,18 @@ from twisted.internet.interfaces import IReactorTime
 from twisted.internet.task import LoopingCall
 
 from txstorm.interfaces import IContext, ITaskMessage
-from txstorm.wire.control import CONTROL_TASK, Backlog, Phase, Report, State
+from txstorm.wire.control import CONTROL_TASK, Phase, Report, State
 from txstorm.worker.assignment import Address, Assignment
 from txstorm.worker.connections import Connections
 from txstorm.worker.crew import Crew
 from txstorm.worker.form import Form
+from txstorm.worker.lanes import AckLane
 from txstorm.worker.python_form.contact import BEAT_INTERVAL
 from txstorm.worker.python_form.dispatch import Dispatcher
 from txstorm.worker.python_form.peer import Peer
+from txstorm.worker.python_form.stalls import StallDetector
 from txstorm.worker.python_form.survey import Survey
+from txstorm.worker.queues import ACK_BACKLOG
 from txstorm.worker.runtime import Runtime
 
 POLL_INTERVAL = 0.01
@@ -50,12 +53,35 @@ class PythonForm(Form):
         self._survey = Survey(runtime.now)
         self._polling = LoopingCall(self._poll)
         self._polling.clock = clock
+        self._stalls = StallDetector(runtime, crew)
+        self._acks_backed_up = False
+        self._losses_seen: set[tuple[Address, int]] = set()
+        self._assignment: Assignment | None = None
+        self._next_assignment: Assignment | None = None
+        self._assign_by = inf
 
     def assign(self, assignment: Assignment) -> None:
+        """A running worker whose tasks move drains first, and needs its old links for that."""
+        if self._is_awaiting_drains(assignment):
+            patience = self._runtime.layout.settings.drain_timeout
+            self._assign_by = min(self._assign_by, self._runtime.now() + patience)
+            if self._runtime.now() < self._assign_by:
+                self._next_assignment = assignment
+                return
+        self._assignment, self._next_assignment, self._assign_by = assignment, None, inf
         self._connections.assign(assignment)
         self._leading = assignment.coordinator == self._address
         self._state = None  # So that new peers are told it.
         self._steady_in = None
+
+    def _is_awaiting_drains(self, assignment: Assignment) -> bool:
+        current = self._assignment
+        return current is not None and any(
+            peer.is_answering
+            and Phase.STARTING < peer.state.phase < Phase.STOPPED
+            and assignment.moves_tasks_of(peer.address, current)
+            for peer in self._peers
+        )
 
     def receive(self, batch: Sequence[ITaskMessage]) -> None:
         for message in batch:
@@ -70,13 +96,35 @@ class PythonForm(Form):
         self._connections.flush()
 
     def beat(self) -> None:
-        queues = self._crew.queues
-        queues.prune()
-        queues.backlogs_elsewhere = {peer.address: peer.backlog.tasks for peer in self._peers}
-        backlog = Backlog(queues.backlogs())
+        if self._next_assignment is not None:
+            self.assign(self._next_assignment)
+        self._crew.queues.prune()
+        self._acks_backed_up = any(
+            lane.waiting() > ACK_BACKLOG // 4
+            for peer in self._peers
+            if not peer.is_answering
+            for lane in peer.lanes
+            if isinstance(lane, AckLane)
+        )
+        self._notice_losses()
+        self._stalls.update(self.phase, self._peers)
+        if self._own_state() != self._state:
+            self._steady_in = None
         for peer in self._peers:
-            peer.tell(backlog)
             peer.beat()
+
+    def _notice_losses(self) -> None:
+        """Tell the spouts when any worker's count of losses changes, once they can replay."""
+        drops, states = self._runtime.drops, [peer.state for peer in self._peers]
+        counts = [
+            (self._address, drops.losses),
+            *((p.address, p.state.losses) for p in self._peers),
+        ]
+        losses = {(address, count) for address, count in counts if count}
+        if all(Phase.STARTING < state.phase < Phase.STOPPED for state in states):
+            if losses - self._losses_seen:
+                self._crew.note_loss()
+            self._losses_seen = losses
 
     def _begin_drain(self) -> None:
         self._survey = Survey(self._runtime.now)
@@ -95,6 +143,8 @@ class PythonForm(Form):
             self.phase = Phase.RUNNING
         if self.phase is Phase.RUNNING and self._crew.is_exhausted():
             self.phase = Phase.EXHAUSTED
+        drops = self._runtime.drops
+        drops.restarts_heard = max([drops.restarts_heard, *(p.state.restarts for p in self._peers)])
         phases = {self.phase, *(peer.state.phase for peer in self._peers)}
         if Phase.FINISHED in phases:
             self.end(Phase.FINISHED)
@@ -116,14 +166,27 @@ class PythonForm(Form):
         if not self._started:
             connected = all(peer.is_connected for peer in self._peers)
             self._started = connected and Phase.STARTING not in phases
-        # Spouts also wait for a stopped worker to come back: their tuples would only time out.
+        # Spouts also wait for a stopped worker to come back: their tuples would only queue.
         paused = max(phases) >= Phase.DRAINING
         flush = paused or phases == {Phase.EXHAUSTED}
+        # And for an acker that is out of reach, before its acks overflow and are lost.
+        paused |= self._acks_backed_up or any(peer.state.acks_backed_up for peer in self._peers)
         self._crew.direct(self._started and not paused, flush, self._ended_stages)
 
+    def _own_state(self) -> State:
+        cycles, drops = self._crew.queues.cycles.values(), self._runtime.drops
+        return State(
+            self.phase,
+            tuple(cycle.number for cycle in cycles if cycle.is_congested()),
+            self._acks_backed_up,
+            drops.losses,
+            drops.known_restarts,
+            self._stalls.stalled_on,
+            self._stalls.count,
+        )
+
     def _share_state(self) -> None:
-        cycles = self._crew.queues.cycles.values()
-        state = State(self.phase, tuple(cycle.number for cycle in cycles if cycle.is_congested()))
+        cycles, state = self._crew.queues.cycles.values(), self._own_state()
         if state != self._state:
             self._state = state
             for peer in self._peers:
@@ -136,8 +199,7 @@ class PythonForm(Form):
         for peer in self._peers:
             if peer.probe is not None:
                 obeyed = self._ended_stages >= peer.probe.stages
-                idle = obeyed and self._crew.is_idle()
-                peer.tell(Report(peer.probe.round, idle, self._crew.activity()))
+                peer.tell(self._report(peer.probe.round, obeyed))
                 peer.probe = None
                 self._confirm_progress()
 
@@ -146,8 +208,9 @@ class PythonForm(Form):
         for peer in self._peers:
             peer.confirm()
 
-    def _report(self) -> Report:
-        return Report(0, self._crew.is_idle(), self._crew.activity())
+    def _report(self, probe_round: int = 0, obeyed: bool = True) -> Report:
+        crew = self._crew
+        return Report(probe_round, obeyed and crew.is_idle(), crew.activity(), crew.is_calling())
 
     def _poll(self) -> None:
         if self.phase is Phase.DRAINING:

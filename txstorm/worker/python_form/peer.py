@@ -3,17 +3,7 @@
 from twisted.internet.interfaces import IReactorTime
 
 from txstorm.transport import TaskMessage
-from txstorm.wire.control import (
-    Backlog,
-    Credits,
-    LaneId,
-    Message,
-    Phase,
-    Positions,
-    Probe,
-    Report,
-    State,
-)
+from txstorm.wire.control import Credits, LaneId, Message, Phase, Positions, Probe, Report, State
 from txstorm.wire.runs import Run
 from txstorm.worker.assignment import Address
 from txstorm.worker.connections import Dial
@@ -38,7 +28,6 @@ class Peer(Correspondent):
     ) -> None:
         super().__init__(runtime, clock, us, address, dial)
         self.state = State(Phase.STARTING)
-        self.backlog = Backlog({})
         self.report: Report | None = None
         self.probe: Probe | None = None  # Until it is answered.
         self._queues = queues
@@ -57,10 +46,11 @@ class Peer(Correspondent):
         super().disown(lane)
         if unconfirmed := self._outlets.pop((lane.task, lane.in_cycle)).restart():
             cause = "their task moved before it confirmed them"
-            self._runtime.drops.record(unconfirmed, cause, f"task {lane.task}")
+            self._runtime.drops.lose(unconfirmed, cause, f"task {lane.task}")
 
     def close(self) -> None:
         super().close()
+        self._note_departure()
         for inlet in self._inlets.values():
             self._queues.retire(inlet.lane)
 
@@ -70,7 +60,13 @@ class Peer(Correspondent):
             inlet.accept(run, size)
             self._note_run()
 
+    def _note_departure(self) -> None:
+        """The process that we knew is gone, and with it whatever its tasks held."""
+        if self.state.phase is not Phase.STARTING:
+            self._runtime.drops.note_restart()
+
     def _start_afresh(self) -> None:
+        self._note_departure()
         self.state, self.report, self._last_probe = State(Phase.STARTING), None, None
         for inlet in self._inlets.values():
             inlet.restart()
@@ -85,8 +81,6 @@ class Peer(Correspondent):
                 for credit in message.lanes:
                     if credit.lane in self._outlets and self._outlets[credit.lane].grant(credit):
                         self._contact.note_progress()
-            case Backlog():
-                self.backlog = message
             case State():
                 self.state = message
                 if message.phase is Phase.STOPPED:  # What is emitted now waits for its successor.
@@ -106,7 +100,7 @@ class Peer(Correspondent):
 
     def _restart_outlets(self, cause: str) -> None:
         if unconfirmed := sum(outlet.restart() for outlet in self._outlets.values()):
-            self._runtime.drops.record(unconfirmed, cause, self.address)
+            self._runtime.drops.lose(unconfirmed, cause, self.address)
 
     def tell(self, message: Message) -> None:
         """Send `message` with the next `flush`, and in every envelope until another replaces it."""

@@ -23,7 +23,7 @@ class Survey:
 
     @property
     def still_for(self) -> float:
-        """For how many seconds no round has found a change."""
+        """For how many seconds no round has found a change, or a bolt in a call."""
         return self._now() - self._changed_at
 
     def poll(self, peers: Collection[Peer], stages: int, own: Callable[[], Report]) -> None:
@@ -43,7 +43,7 @@ class Survey:
 
     def _judge(self, reports: dict[Peer | None, Report]) -> None:
         counts = {worker: (report.idle, report.activity) for worker, report in reports.items()}
-        if counts == self._counts:
+        if counts == self._counts and not any(report.calling for report in reports.values()):
             self.quiet = all(report.idle for report in reports.values())
         else:
             self._counts = counts

@@ -117,6 +117,7 @@ class StormForm(Form):
 
     def _expects_more(self) -> bool:
         linked = {peer.address for peer in self._peers if peer.is_connected}
-        if linked & self._feeders or any(bolt.queue.backlog() for bolt in self._crew.bolts):
+        is_busy = self._crew.is_calling() or any(bolt.queue.backlog() for bolt in self._crew.bolts)
+        if linked & self._feeders or is_busy:
             return True
         return len(linked) == len(self._peers) and not self._crew.is_idle()
