@@ -11,22 +11,17 @@ from chaos.run import Plan, Run
 from twisted.internet.defer import CancelledError, Deferred
 from twisted.internet.task import react
 
-# What a killed worker held is replayed only when it times out.
-REPLAY = {"topology.message.timeout.secs": 5}
-# So short a timeout would keep an adaptive window nearly shut.
-QUICK_REPLAY = {"topology.message.timeout.secs": 2, "topology.max.spout.pending": 2000}
-
 FULL = [
     Plan("untracked", 10_000_000, faults=200, longest_fault=3),
     Plan("tracked", 1_000_000, faults=100, longest_fault=3, acking=True),
-    Plan("signals", 200_000, 50, signals=20, longest_fault=3, acking=True, conf=REPLAY),
+    Plan("signals", 200_000, 50, signals=20, longest_fault=3, acking=True),
     Plan("stalled", 300_000, stalled=True),
     Plan("stalled-x10", 3_000_000, stalled=True),
 ]
 SHORT = [
     Plan("untracked", 300_000, faults=18, longest_fault=1),
     Plan("tracked", 50_000, faults=10, longest_fault=1, acking=True),
-    Plan("signals", 50_000, 6, signals=2, longest_fault=1, acking=True, conf=QUICK_REPLAY),
+    Plan("signals", 50_000, 6, signals=2, longest_fault=1, acking=True),
     Plan("stalled", 50_000, stalled=True),
     Plan("stalled-x10", 500_000, stalled=True),
 ]

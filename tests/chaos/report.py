@@ -7,7 +7,7 @@ MB = 10**6
 MAX_RSS = 150 * MB
 MAX_GROWTH = 1.15  # The allocator's own noise, between runs that hold the same.
 MAX_RECOVERY = 1.0
-DOUBTFUL = 3  # A worker's status after timeouts or drops, which a killed peer must cause.
+DOUBTFUL = 3  # A worker's status after a restart, which a killed peer must cause.
 
 _ROW = "{:<22}{:>11}{:>7}{:>8}{:>7}{:>11}{:>10}{:>7}{:>13}{:>8}{:>6}"
 HEADING = _ROW.format(

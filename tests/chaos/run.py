@@ -107,7 +107,7 @@ class Run:
             for route, stops in enumerate(ROUTES):
                 if arrivals[route] != before[route]:
                     moved_at[route] = time.monotonic()
-                # Each kill may cost a route its replays too, and so another timeout.
+                # Each kill may cost a route its replays too.
                 elif time.monotonic() - max(moved_at[route], self.faults.killed_at) > PATIENCE:
                     raise Hung(f"nothing came by way of workers {stops} for {PATIENCE} s")
             yield arrivals

@@ -152,6 +152,7 @@ class Unlimited(BatchingBolt):
 class Dogged(ReliableSpout):
     exit_on_exception = "False"
     max_fails = None
+    backoff_secs = -1
 
     def next_tuple(self): ...
 
@@ -160,7 +161,7 @@ class Dogged(ReliableSpout):
     ("cls", "endings"),
     [
         (Unlimited, ["no comma", "size must be a number from 0, not '100'", "None", "not -1"]),
-        (Dogged, ["no comma", "Dogged.max_fails must be a number, not None"]),
+        (Dogged, ["not -1", "no comma", "Dogged.max_fails must be a number, not None"]),
         (Misspelt, ["rename proces", "auto_ack?", "initialize?", "outputs?", "outputs = [...]"]),
         (Empty, ["has no process_batch method: write one"]),
         (Careless, ["in a list", "are ['a']: give one for each", "did you mean 'other'?"]),

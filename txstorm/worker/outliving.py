@@ -1,8 +1,8 @@
 """Threads and asyncio tasks that a bolt started, and that go on after the call that started them.
 
-They may yet emit, so the end of input and a drain wait for them. Libraries leave idle threads and
-tasks of their own, though, which never end. So only one that could emit is waited for: one that
-has the bolt in a variable on its stack, and is not just waiting at a queue or an event.
+They may yet emit or write a result, so the end of input and a drain wait for them. Libraries leave
+idle threads and tasks of their own, though, which never end. So only the bolt's own work is waited
+for: what has the bolt in a variable on its stack, and is not just waiting at a queue or an event.
 """
 
 import asyncio
@@ -43,8 +43,13 @@ class OutlivingWork:
 
     def is_awaited(self) -> bool:
         """Whether to go on waiting. Work that does not shrink for too long is abandoned."""
-        count = self._count()
-        progress = count, sum(each.qsize() for each in self._queues())
+        if self._abandoned:
+            return False
+        # A bolt that acks its tuples and puts their work in a queue has started its consumers in
+        # `initialize`. What they emit must not come late; anything else `cleanup` can wait for.
+        queues = self._queues()
+        count = self._count(() if queues else self._standing)
+        progress = count, sum(each.qsize() for each in queues)
         if progress != self._progress:
             self._progress = progress
             self._deadline = self._runtime.now() + self._bolt.settings.stall_secs
@@ -53,29 +58,29 @@ class OutlivingWork:
         return count > 0 and not self._abandoned
 
     def abandon(self) -> None:
-        if count := self._count():
-            self._abandoned = True
+        """Count what is left as dropped."""
+        if self._abandoned:
+            return
+        self._abandoned = True
+        if count := self._count(self._standing) + sum(each.qsize() for each in self._queues()):
             cause = (
-                "a thread or task that might have emitted it did not end: wait for it in "
-                "end_of_input, or start it in initialize if it runs for ever"
+                "a thread or task did not end its work: wait for it in end_of_input, "
+                "or start it in initialize if it runs for ever"
             )
             self._runtime.drops.record(count, cause, f"in {self._bolt.name!r}")
 
-    def _count(self) -> int:
-        if self._abandoned or not self._may_emit:
-            return 0
-        ours = {id(part) for task in self._tasks for part in (task, task.instance) if part}
+    def _count(self, excluded: Collection[object]) -> int:
+        ours = {id(part) for task in self._tasks for part in (task, task.instance)} - {id(None)}
 
         def is_the_bolt(value: object) -> bool:
             is_method = type(value) in (MethodType, BuiltinMethodType)
             return id(getattr(value, "__self__", None) if is_method else value) in ours
 
-        # But a bolt that acks its tuples and puts their work in a queue has started its consumers.
-        standing = () if self._queues() else self._standing
-        return sum(work not in standing for work in _at_work_with(is_the_bolt))
+        return sum(work not in excluded for work in _at_work_with(is_the_bolt))
 
     def _queues(self) -> list[Any]:
-        bolts = [task.instance for task in self._tasks if task.instance and task.instance.auto_ack]
+        instances = [task.instance for task in self._tasks if self._may_emit]
+        bolts = [bolt for bolt in instances if getattr(bolt, "auto_ack", False)]
         values = [value for bolt in bolts for value in list(vars(bolt).values())]
         return [value for value in values if issubclass(type(value), queue.Queue | asyncio.Queue)]
 
