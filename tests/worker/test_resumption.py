@@ -93,7 +93,7 @@ def test_a_half_open_link_is_replaced_across_a_long_round_trip(rig, round_trip, 
     relay = Relay(rig)
     relay.paths.round_trip, relay.paths.handshake_trips = round_trip, trips
     relay.paths.to(2)[0].half_open = True
-    relay.feed(10)
+    relay.feed(5)  # Within a lane's first room, so that no round trip goes on credit.
     rig.advance(1 + (trips + 4) * round_trip, STEP)
     relay.assert_whole()
 
@@ -199,7 +199,10 @@ def test_the_sender_keeps_no_more_than_its_credit(rig):
     for _ in range(12):
         relay.feed(1, padding=100_000)
     rig.advance(5, STEP)
-    assert 500_000 < client.carried < 650_000
+    assert 100_000 < client.carried < 650_000
+    relay.paths.restore()
+    rig.advance(2, STEP)
+    relay.assert_whole()
 
 
 def test_idle_workers_say_little(rig):

@@ -126,7 +126,7 @@ def _timeout(component: ComponentLayout) -> str:
     """Its length may differ, so that it can be changed one worker at a time."""
     if not component.settings.message_timeouts:
         return "turned off"
-    return "unset" if component.conf.get(KEYS["message_timeout"]) is None else "set"
+    return "unset" if component.settings.message_timeout is None else "set"
 
 
 def _is_declared(stream: OutputStream) -> bool:
