@@ -125,7 +125,7 @@ class Inspector:
         return status
 
     def _fill(self, lane: Lane) -> float:
-        # In a cycle or in Storm's form, a lane's own bounds are larger, and for emergencies.
+        # A paced lane holds less than its share. In Storm's form one may hold more, in emergencies.
         size, weight = self._worker.crew.queues.share(lane.task)
         return min(1, max(lane.waiting() / max(1, min(size, lane.capacity)), lane.weight / weight))
 
