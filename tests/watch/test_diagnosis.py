@@ -118,10 +118,12 @@ class DiagnosisTests(WorkersTestCase):
 
     async def test_a_spout_that_waits_for_acks_while_no_queue_is_full(self):
         self.start(
-            chain(tracked_flood, middle=slow), *HANDS, conf={"topology.max.spout.pending": 50}
+            chain(tracked_flood, middle=slow), *HANDS, conf={"topology.max.spout.pending": 4}
         )
-        view = await self.diagnosed([SLOW_MIDDLE[0], *held_up_by("middle", "source")])
-        self.assertIn("for acks, at its pending limit with 50 in flight", view.findings[1].detail)
+        await self.diagnosed(
+            [SLOW_MIDDLE[0], *held_up_by("middle", "source")],
+            lambda view: "at its pending limit with 4 in flight" in view.findings[1].detail,
+        )
 
     async def test_async_components(self):
         async def awaiting(self, tup):
@@ -243,7 +245,8 @@ class DiagnosisTests(WorkersTestCase):
         self.assertEqual([link.last_failure for w in view.workers for link in w.links], [None] * 6)
 
     async def test_a_bolt_that_holds_its_tuples(self):
-        job = chain(tracked_flood, middle=lambda self, tup: None, auto_ack=False)
+        held = []
+        job = chain(tracked_flood, middle=lambda self, tup: held.append(tup), auto_ack=False)
         self.start(job, *HANDS, conf={"topology.max.spout.pending": 5})
         view = await self.diagnosed(held_up_by("middle", "source"))
         self.assertIn("holds tuples without acking them", view.headline)
