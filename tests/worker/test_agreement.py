@@ -10,6 +10,7 @@ from twisted.logger import LogLevel, formatEvent
 from support.paths import Paths
 from support.processes import free_ports
 from support.rig import sink, source, topology
+from support.workers import STORM
 from txstorm import Grouping
 from txstorm.topology.layout import Layout
 from txstorm.wire import control, greeting
@@ -84,6 +85,23 @@ def test_a_live_topology_logs_once_and_outlasts_a_bad_worker_that_keeps_returnin
     rig.advance(1, STEP)
     assert job.seen == ["held"]
     assert [worker.failure for worker in live] == [None] * len(live)
+
+
+@pytest.mark.parametrize("port", [1, 2])
+@pytest.mark.parametrize("is_on", [False, True])
+def test_a_newcomer_with_the_other_protocol_fails_and_the_live_worker_does_not(rig, is_on, port):
+    job = Job(rig, conf=dict.fromkeys(STORM, is_on))
+    rig.advance(3, STEP)
+    job.kill(port)
+    [live] = rig.workers
+    bad = job.add(port, "user", dict.fromkeys(STORM, not is_on))
+    job.feed.append("held")
+    rig.advance(2, STEP)
+    here, there = ("off", "on") if is_on else ("on", "off")
+    assert f"storm.protocol is {here} here, but {there} at" in bad.failure
+    [error] = job.complaints(LogLevel.error)
+    assert f"storm.protocol is {there} here, but {here} at" in error
+    assert (live.failure, job.seen) == (None, [])
 
 
 def test_bad_workers_that_match_each_other_still_fail(rig):

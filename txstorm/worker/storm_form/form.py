@@ -11,7 +11,7 @@ from twisted.internet.task import LoopingCall
 from txstorm.interfaces import IConnection, IContext, IReportingServer, ITaskMessage
 from txstorm.wire.control import Phase
 from txstorm.worker.assignment import Address, Assignment
-from txstorm.worker.connections import Connections
+from txstorm.worker.connections import Connections, hear_greeting
 from txstorm.worker.crew import Crew
 from txstorm.worker.form import Form
 from txstorm.worker.runtime import Runtime
@@ -35,10 +35,11 @@ class StormForm(Form):
     ) -> None:
         super().__init__(runtime, crew)
         codec = TupleCodec(runtime.layout)
-        self._intake = Intake(runtime, crew.queues, codec)
         self._connections = Connections(
             runtime, context, address, crew.queues.transfer_queue, partial(Peer, runtime, codec)
         )
+        greet = partial(hear_greeting, runtime, self._connections.by_name)
+        self._intake = Intake(runtime, crew.queues, codec, greet)
         self._peers = self._connections.by_name.values()
         self._server: IReportingServer | None = None
         self._reported: frozenset[int] | None = None

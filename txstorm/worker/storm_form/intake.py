@@ -1,12 +1,14 @@
 """Takes tuples from workers that send without credit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from twisted.internet.defer import Deferred
 
 from txstorm.config import MIB
 from txstorm.interfaces import ITaskMessage
+from txstorm.wire.control import CONTROL_TASK
+from txstorm.wire.greeting import is_greeting
 from txstorm.wire.kryo import KryoError
 from txstorm.worker.lanes import UNLIMITED
 from txstorm.worker.queues import Queues
@@ -56,11 +58,14 @@ class _Inflow:
 class Intake:
     """A full task is flagged. Only when its overflow is used up too does reading stop."""
 
-    def __init__(self, runtime: Runtime, queues: Queues, codec: TupleCodec) -> None:
+    def __init__(
+        self, runtime: Runtime, queues: Queues, codec: TupleCodec, greet: Callable[[bytes], None]
+    ) -> None:
         self.full: frozenset[int] = frozenset()
         self._runtime = runtime
         self._queues = queues
         self._codec = codec
+        self._greet = greet
         self._inflows = {task: _Inflow(runtime, queues, task) for task in queues.executor_of}
         self._awaiting_room: list[Deferred[None]] = []
         for inflow in self._inflows.values():
@@ -70,7 +75,10 @@ class Intake:
         drops, decode = self._runtime.drops, self._codec.decode
         for message in batch:
             inflow = self._inflows.get(message.task)
-            if inflow is None:
+            if message.task == CONTROL_TASK:  # From a worker in the Python form, and no tuple.
+                if is_greeting(message.message):
+                    self._greet(message.message)
+            elif inflow is None:
                 drops.record(1, "its task is not in this worker", f"task {message.task}")
             elif inflow.stuck:
                 drops.record(
