@@ -1,7 +1,7 @@
 """One run of the workers, from their start to the verdict."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from chaos.faults import Faults
 from chaos.ledger import PATHS, ROUTES, Ledger
@@ -25,7 +25,6 @@ class Plan:
     longest_fault: float = 0
     acking: bool = False
     stalled: bool = False
-    conf: dict = field(default_factory=dict)
 
 
 class Hung(Exception):
@@ -38,7 +37,7 @@ class Run:
         self.hang = None
         self._reactor = reactor
         self._ledger = Ledger(folder)
-        conf = {"chaos.padding": 1000 if plan.stalled else 0} | plan.conf
+        conf = {"chaos.padding": 1000 if plan.stalled else 0}
         self._cluster = Cluster(reactor, folder, "Tracked" if plan.acking else "Untracked", conf)
         self.faults = Faults(reactor, self._cluster, self._ledger, plan, seed)
         self._series = []

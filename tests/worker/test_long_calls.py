@@ -3,15 +3,19 @@
 import itertools
 import time
 from concurrent.futures import ThreadPoolExecutor
-from queue import Queue
+from queue import Queue, SimpleQueue
 from threading import Barrier, Event, Thread, Timer
 from unittest.mock import patch
+
+from twisted.internet import reactor
+from twisted.internet.defer import Deferred
+from twisted.internet.task import LoopingCall, deferLater
 
 from support.processes import PATIENCE
 from support.rig import UNPACED, bolt, sink, source, topology
 from support.workers import WorkersTestCase
 from txstorm import ReliableSpout
-from txstorm.worker import spout_executor
+from txstorm.worker import outliving, spout_executor
 
 APART = ["__acker", "s"], ["z"]
 
@@ -143,14 +147,17 @@ class LongCallsTest(WorkersTestCase):
         self.assertEqual(seen, [1])
 
     async def test_a_tuple_that_a_thread_works_on_is_not_stalled(self):
-        def work(bolt, tup):
+        def work(bolt, tups):
             time.sleep(0.8)
-            bolt.ack(tup)
+            bolt.ack(*tups)
+
+        def process(bolt, tup):
+            pool.submit(work, bolt, [tup])
 
         with ThreadPoolExecutor(1) as pool:
             for tracked in True, False:
                 s = source([1], tracked=tracked).spec()
-                z = bolt(lambda *both: pool.submit(work, *both), auto_ack=False).spec(inputs=s)
+                z = bolt(process, auto_ack=False).spec(inputs=s)
                 self.start(topology(s=s, z=z), conf={"txstorm.stall.secs": 0.2})
                 self.assertEqual((await self.finish()).components["z"].acked, 1)
 
@@ -163,33 +170,69 @@ class LongCallsTest(WorkersTestCase):
         self.start(topology(s=s, a=a, z=z), conf=conf)
         return result
 
-    async def test_the_end_of_input_waits_for_threads_that_may_emit(self):
+    async def test_the_end_of_input_waits_for_work_that_may_emit(self):
         def emit_later(bolt, n):
-            time.sleep(0.1)
+            time.sleep(0.05)
             bolt.emit([n])
 
-        def initialize(bolt, conf, context):
-            def consume():
-                while (n := bolt.queue.get()) is not None:
-                    emit_later(bolt, n)
+        def consuming(make_queue):
+            def initialize(bolt, conf, context):
+                def consume():
+                    while (n := bolt.queue.get()) is not None:
+                        emit_later(bolt, n)
 
-            bolt.queue = Queue()
-            Thread(target=consume, daemon=True).start()
+                bolt.queue = make_queue()
+                Thread(target=consume, daemon=True).start()
+
+            return bolt(
+                lambda self, tup: self.queue.put(*tup.values),
+                initialize=initialize,
+                cleanup=lambda self: self.queue.put(None),
+            )
+
+        def with_a_callback(bolt, tup):
+            pool.submit(time.sleep, 0.05).add_done_callback(lambda _: bolt.emit(tup.values))
+
+        async def with_a_timer(bolt, tup):
+            reactor.callLater(0.1, bolt.emit, tup.values)
+
+        async def with_a_coroutine(bolt, tup):
+            async def later():
+                await deferLater(reactor, 0.1)
+                bolt.emit(tup.values)
+
+            Deferred.fromCoroutine(later())
 
         with ThreadPoolExecutor(1) as pool:
             for relay in [
                 bolt(lambda self, tup: Thread(target=emit_later, args=[self, *tup.values]).start()),
-                bolt(lambda self, tup: Timer(0.1, self.emit, [tup.values]).start()),
-                bolt(lambda self, tup: pool.submit(emit_later, self, *tup.values)),
-                bolt(
-                    lambda self, tup: self.queue.put(*tup.values),
-                    initialize=initialize,
-                    cleanup=lambda self: self.queue.put(None),
-                ),
+                bolt(lambda self, tup: Timer(0.1, lambda: self.emit(tup.values)).start()),
+                *map(bolt, [with_a_callback, with_a_timer, with_a_coroutine]),
+                *map(consuming, [Queue, SimpleQueue]),
             ]:
                 result = self.start_relay(relay)
                 await self.finish()
                 self.assertEqual(result, [0, 1, 2])
+
+    async def test_what_initialize_left_running_gets_time_to_emit(self):
+        def flush():
+            while rows:
+                relays[0].emit(rows.pop())
+
+        async def initialize(bolt, conf, context):
+            relays.append(bolt)
+            bolt.flusher = LoopingCall(lambda: bolt and flush())
+            bolt.flusher.start(0.1, now=False)
+
+        async def process(bolt, tup):
+            rows.append(tup.values)
+
+        rows, relays = [], []
+        relay = bolt(process, initialize=initialize, cleanup=lambda self: self.flusher.stop())
+        with patch.object(outliving, "QUIET_SECONDS", 0.3):
+            result = self.start_relay(relay)
+            await self.finish()
+        self.assertEqual(result, [0, 1, 2])
 
     async def test_a_thread_that_never_ends_counts_as_a_loss_unless_initialize_started_it(self):
         def poll(bolt):

@@ -43,6 +43,26 @@ def test_a_queue_holds_a_tenth_of_a_second_of_its_bolts_work(rig, hands):
     assert capacities_after(0.05, 10) == {2}
 
 
+def test_an_async_bolt_that_is_held_up_gets_as_short_a_queue(rig):
+    async def relay(self, tup):
+        self.emit(tup.values)
+
+    s = source(range(300)).spec()
+    a = bolt(relay).spec(inputs=s)
+    rig.paused = {"z"}
+    rig.start(topology(s=s, a=a, z=sink([]).spec(inputs=a)), only=[])
+    rig.add_worker(1)
+    slow = next(each for each in rig._executors() if each.component.name == "z")
+    slow.step()
+    for _ in range(100):
+        rig.advance(0.05, 0.05)
+        slow.queue.lanes[0].resize(2)
+        slow.drain(slow.queue.lanes[0], 1)
+        slow.queue.lanes[0].resize(2)
+    assert [lane.capacity <= 4 for lane in lanes_to(rig, "a")] == [True]
+    assert rig.stats.components["a"].executed > 90
+
+
 def test_a_spout_with_nothing_to_emit_is_asked_less_and_less_often(rig):
     rows = []
 

@@ -1,5 +1,8 @@
 """Bad records: retries, dead letters, and what a spout does with a failure."""
 
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+
 import pytest
 
 from support.rig import bolt, sink, source, topology
@@ -147,6 +150,56 @@ def test_a_bolt_that_acks_by_hand_has_its_emits_anchored(rig):
     a = bolt(relay, auto_ack=False, retries=1).spec(inputs=s)
     rig.start(topology(s=s, a=a, z=bolt(lambda self, tup: self.fail(tup)).spec(inputs=a))).finish()
     assert rig.stats.components["s"].failed == 1
+
+
+def test_an_emit_of_a_batch_stands_once_its_anchor_is_acked(rig):
+    def relay(self, tup):
+        self.emit(tup.values, anchors=[tup])
+        int(tup.values.n)
+        self.ack(tup)
+
+    seen, _ = run(rig, ["1", "oops", "3"], worker_bolt("batch", relay, dead_letters=True))
+    assert (seen, judge_finished(rig.stats).status) == (["1", "3"], 0)
+
+
+def on_a_thread(function, *arguments, **keywords):
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(function, *arguments, **keywords).result()
+
+
+def test_an_ack_from_another_thread_does_not_overtake_a_held_emit(rig):
+    def relay(self, tup):
+        self.emit(tup.values)
+        on_a_thread(self.ack, tup)
+
+    s = source([1]).spec()
+    a = bolt(relay, auto_ack=False, retries=1).spec(inputs=s)
+    rig.start(topology(s=s, a=a, z=bolt(lambda self, tup: self.fail(tup)).spec(inputs=a))).finish()
+    assert rig.stats.components["s"].failed == 1
+
+
+@pytest.mark.parametrize(("anchored", "outcome"), [(True, (1, 0)), (False, (2, 3))])
+def test_another_threads_emit_is_held_by_its_anchor_or_else_may_be_repeated(rig, anchored, outcome):
+    tries = []
+
+    def flaky(self, tup):
+        tries.append(on_a_thread(self.emit, [0], anchors=[tup] * anchored))
+        assert len(tries) == 2
+
+    seen, _ = run(rig, [0], worker_bolt("plain", flaky, retries=1))
+    assert (len(seen), judge_finished(rig.stats).status) == outcome
+
+
+def test_an_emit_that_outlives_a_failed_attempt_may_be_repeated(rig):
+    contexts = []
+
+    def flaky(self, tup):
+        contexts.append(copy_context())
+        assert len(contexts) == 2
+        contexts[0].run(self.emit, [0])
+
+    seen, _ = run(rig, [0], worker_bolt("async", flaky, retries=1))
+    assert (seen, judge_finished(rig.stats).status) == ([0], 3)
 
 
 def test_a_tuple_too_large_for_a_dead_letter_fails(rig):
@@ -298,6 +351,50 @@ def test_tuples_that_share_an_id_are_each_replayed(rig):
     s = source([], ReliableSpout, next_tuple=next_tuple).spec()
     rig.start(topology(s=s, z=bolt(process).spec(inputs=s))).finish()
     assert sorted(seen) == [0, 1, 2]
+
+
+@spouts
+def test_tuples_that_share_an_id_are_each_dismissed_as_they_are_given_up(rig, style):
+    def next_tuple(self):
+        for _ in range(20):
+            self.emit(["bad"], "same")
+        self.finish()
+
+    def give_up(self, tup_id, values):
+        self.dismiss(tup_id)
+
+    spout = source([], ReliableSpout, next_tuple=next_tuple, give_up=give_up, max_fails=0)
+    stats = rejecting(rig, style(spout), []).finish().stats
+    assert judge_finished(stats) == (0, "finished, with 20 dismissed tuples")
+
+
+class Offset(int):
+    def __repr__(self):
+        raise RuntimeError
+
+
+@pytest.mark.parametrize("make_id", [Offset, lambda n: 10**5000 + n, lambda n: [n], lambda n: -n])
+def test_an_id_is_found_by_an_equal_one(rig, make_id):
+    seen, failed = [], []
+
+    def next_tuple(self):
+        if len(failed) == 2:
+            self.replay(make_id(1))
+            self.dismiss(make_id(2))
+            failed.append(self.finish())
+        elif not seen:
+            self.emit([1], make_id(1))
+            self.emit([2], make_id(2))
+
+    def process(self, tup):
+        seen.append(tup.values.n)
+        if len(seen) <= 2:
+            self.fail(tup)
+
+    s = source([], next_tuple=next_tuple, fail=lambda self, tup_id: failed.append(0)).spec()
+    s.config["topology.max.spout.pending"] = 1
+    rig.start(topology(s=s, z=bolt(process).spec(inputs=s))).finish()
+    assert (seen, rig.stats.overall.dismissed, rig.stats.overall.lost) == ([1, 2, 1], 1, 0)
 
 
 def test_failures_that_a_spout_ignores_are_bounded(rig, monkeypatch):

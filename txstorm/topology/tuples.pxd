@@ -12,6 +12,7 @@ cdef class Tuple:
     cdef readonly bint settled
     cdef readonly double sampled_at
     cdef readonly object original
+    cdef public object attempt
     cdef long long _id
     cdef object _let_go
 

@@ -19,6 +19,7 @@ class Tuple:
     __slots__ = (
         "_id",
         "_let_go",
+        "attempt",
         "children",
         "edge",
         "more_edges",
@@ -44,6 +45,7 @@ class Tuple:
     settled: bool  # Acked or failed.
     sampled_at: float  # When its `process` began, if it is being timed. Otherwise 0.
     original: Any  # If it may be retried: its values from before `process` could change them.
+    attempt: Any  # And the call that it is in.
     _id: int
     _let_go: "deque[Tuple]"
 
@@ -109,6 +111,6 @@ def new_tuple(origin: OutputStream, task: int, values: Any, weight: int) -> Tupl
     tup.values = values
     tup.weight = weight
     tup.root = tup.edge = tup.children = tup.sampled_at = tup._id = 0
-    tup.more_edges = None
+    tup.more_edges = tup.attempt = None
     tup.settled = False
     return tup

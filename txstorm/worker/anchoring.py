@@ -20,7 +20,7 @@ class ContextAnchoredTask(BoltTask):
         inputs: dict[BoltTask, list[Tuple]] = {self: tups}
         token = call_inputs.set(inputs)
         try:
-            with Attempt(self) if self.may_retry else nullcontext():
+            with Attempt(self, tups) if self.may_retry else nullcontext():
                 yield
         finally:
             inputs.clear()  # A task that outlives the call has nothing to do with its input.

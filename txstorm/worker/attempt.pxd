@@ -1,14 +1,15 @@
 cimport cython
+from txstorm.topology.tuples cimport Tuple
 
 @cython.final
 cdef class Attempt:
-    cdef object task, _token
-    cdef list _held
-    cdef long long _weight
-    cdef bint _has_sent
+    cdef object _task, _token
+    cdef list _inputs, _held
+    cdef long long _weight, _unheld_before
+    cdef bint _is_open, _has_failed, _has_leaked
 
     cpdef hold(self, emit, long long weight)
-    cpdef release(self)
+    cdef _send_held(self)
 
-@cython.locals(attempt=Attempt)
-cpdef Attempt current_attempt(task)
+@cython.locals(attempt=Attempt, tup=Tuple)
+cpdef Attempt find_attempt(task, list anchors)

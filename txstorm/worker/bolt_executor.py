@@ -7,11 +7,12 @@ from math import inf
 from txstorm.topology.components import Bolt
 from txstorm.topology.system import SYSTEM, SYSTEM_TASK, TICK
 from txstorm.topology.tuples import Tuple, new_tuple
+from txstorm.worker.background import is_working_on_a_tuple
 from txstorm.worker.bolt_task import BoltTask
 from txstorm.worker.cycles import Cycle
 from txstorm.worker.executor import Executor
 from txstorm.worker.lanes import Lane, ReceiveQueue
-from txstorm.worker.outliving import OutlivingWork, is_working_on_a_tuple
+from txstorm.worker.outliving import OutlivingWork
 from txstorm.worker.retries import Retry, may_retry, suspend
 from txstorm.worker.runtime import Runtime
 
@@ -74,7 +75,6 @@ class BoltExecutor(Executor):
 
     def note_initialized(self) -> None:
         self._schedule_tick()
-        self.outliving.note_initialized()
         super().note_initialized()
 
     def lanes_in_turn(self) -> Iterable[Lane]:
@@ -109,7 +109,7 @@ class BoltExecutor(Executor):
             self._settled, self._settled_at = settled, self.runtime.now()
         settings, waited = self.component.settings, self.runtime.now() - self._settled_at
         if settings.fails_on_stall:
-            return waited < self.patience() or is_working_on_a_tuple()
+            return waited < self.patience() or is_working_on_a_tuple(self.runtime.reactor)
         return waited < settings.tuple_timeout
 
     def on_execute_error(self, task: BoltTask, tup: Tuple, error: Exception) -> None:
@@ -156,11 +156,10 @@ class BoltExecutor(Executor):
             if self._ended and not lane.in_cycle:
                 self._count_latecomers(lane)
             if self._cycle is None or lane.in_cycle:
-                self._unflushed = True
                 worked |= self.drain(lane)
             elif self._cycle.admits():
-                self._unflushed = True
                 worked |= self.drain(lane, 1)  # Any one tuple may congest the cycle.
+        self._unflushed |= worked
         if worked and self._cycle is not None:
             self.runtime.reactor_bell.ring()  # The reactor judges whether the cycle is congested.
         return worked
@@ -170,7 +169,7 @@ class BoltExecutor(Executor):
         late = lane.added - max(lane.taken, self._counted_late.get(lane, 0))
         self._counted_late[lane] = lane.added
         if late:
-            cause = "a thread or task emitted it after the end of input"
+            cause = "it came after its bolt's end_of_input"
             self.runtime.drops.record(late, cause, f"to {self.component.name!r}")
 
     def _call_each(self, method: str) -> None:

@@ -2,7 +2,7 @@ cimport cython
 from txstorm.worker._acking cimport XorLog, random_id, thread_id
 from txstorm.topology.tuples cimport Tuple
 from txstorm.worker.ack_route cimport AckRoute
-from txstorm.worker.attempt cimport Attempt, current_attempt
+from txstorm.worker.attempt cimport Attempt, find_attempt
 from txstorm.worker.routing cimport Route
 from txstorm.worker.tally cimport Tally
 from txstorm.worker.task cimport Task
@@ -13,7 +13,7 @@ cdef class BoltTask(Task):
     cdef XorLog _acks
     cdef bint _acks_interleave
     cdef readonly long long executed, held_untracked, signs_of_life
-    cdef public long long retried, dead_lettered, replayed
+    cdef public long long retried, dead_lettered, replayed, unheld_emits
     cdef public double longest_hold
     cdef long long _executed_at_tick
     cdef AckRoute _ack_route, _fail_route, _reset_route
@@ -34,10 +34,15 @@ cdef class BoltTask(Task):
     cpdef keep(self, Tuple tup)
     cdef inline Tally _tally_of(self, Tuple tup)
 
+    cdef inline _note_emit(self, Route route, list values, list tasks)
+
     @cython.locals(child=Tuple)
-    cdef inline _send(
-        self, Route route, list values, Py_ssize_t weight, list tasks, Tuple parent, list parents
+    cdef inline Tuple _make_child(
+        self, Route route, list values, Py_ssize_t weight, Tuple parent, list parents
     )
+
+    @cython.locals(route=Route)
+    cpdef send_held(self, emit)
 
     @cython.locals(route=Route, attempt=Attempt, parents=list, trees=Py_ssize_t, weight=Py_ssize_t)
     cdef inline list _emit(self, tup, stream, Tuple parent, anchors, direct_task)
@@ -52,9 +57,9 @@ cdef class BoltTask(Task):
     @cython.locals(tally=Tally)
     cpdef ack(self, Tuple tup)
 
-    cpdef fail(self, Tuple tup)
+    cdef inline _log_ack(self, Tuple tup)
 
     @cython.locals(tally=Tally)
-    cdef _fail(self, Tuple tup)
+    cpdef fail(self, Tuple tup)
 
     cpdef reset_timeout(self, Tuple tup)

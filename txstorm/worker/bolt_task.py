@@ -10,7 +10,7 @@ from txstorm.topology.components import Bolt
 from txstorm.topology.system import ACK, FAIL, RESET_TIMEOUT
 from txstorm.topology.tuples import Tuple
 from txstorm.worker._acking import XorLog, random_id, thread_id
-from txstorm.worker.attempt import Attempt, current_attempt
+from txstorm.worker.attempt import Attempt, HeldEmit, find_attempt
 from txstorm.worker.faults import refuse_awaitable
 from txstorm.worker.queues import Queues
 from txstorm.worker.routing import Route
@@ -48,6 +48,7 @@ class BoltTask(Task):
         self._throttle = Throttle(runtime.now)
         self.may_retry = bool(self.component.retries or self.component.has_dead_letters)
         self.retried = self.dead_lettered = self.replayed = 0
+        self.unheld_emits = 0  # By other threads, and of no known attempt.
 
     def use_instance(self, instance: Any) -> None:
         super().use_instance(instance)
@@ -78,7 +79,7 @@ class BoltTask(Task):
         self._input = tup
         try:
             if self.may_retry:
-                with Attempt(self):
+                with Attempt(self, [tup]):
                     self._process(tup)
             else:
                 self._process(tup)
@@ -172,40 +173,50 @@ class BoltTask(Task):
                 trees += self._count_trees(_checked(each))
         weight = route.check(values, trees)
         tasks = route.choose(values, direct_task)
-        attempt = current_attempt(self) if self.may_retry else None
-        if attempt is None:
-            self._send(route, values, weight, tasks, parent, parents)
-        else:
-            values = list(self._runtime.value_rules.detach(values))
-            attempt.hold((route, values, weight, tasks, parent, parents), weight)
+        if self.may_retry:
+            if (attempt := find_attempt(self, parents)) is not None:
+                values = list(self._runtime.value_rules.detach(values))
+                children = [self._make_child(route, values, weight, parent, parents) for _ in tasks]
+                anchors = (parents or []) if parent is None else [parent]
+                attempt.hold(HeldEmit(route, values, tasks, children, anchors), weight)
+                return tasks
+            self.unheld_emits += thread_id() != self._thread
+        self._note_emit(route, values, tasks)
+        for task in tasks:
+            route.deliver(task, self._make_child(route, values, weight, parent, parents))
         return tasks
 
-    def send_held(self, emit: tuple[Any, ...]) -> None:
-        route, values, weight, tasks, parent, parents = emit
-        self._send(route, values, weight, tasks, parent, parents)
+    def _note_emit(self, route: Route, values: list[Any], tasks: list[int]) -> None:
+        if self._debug:
+            name = route.stream.name
+            self._trace("emitting", values, name, f" on {name!r} to {tasks}")
+        route.emitted += 1
 
-    def _send(
+    def _make_child(
         self,
         route: Route,
         values: list[Any],
         weight: int,
-        tasks: list[int],
         parent: Tuple | None,
         parents: list[Tuple] | None,
-    ) -> None:
-        if self._debug:
-            self._trace(
-                "emitting", values, route.stream.name, f" on {route.stream.name!r} to {tasks}"
-            )
-        route.emitted += 1
-        for task in tasks:
-            child = route.make_tuple(values, weight)
-            if parent is not None:
-                self._anchor(child, parent)
-            elif parents is not None:
-                for each in parents:
-                    self._anchor(child, each)
-            route.deliver(task, child)
+    ) -> Tuple:
+        child = route.make_tuple(values, weight)
+        if parent is not None:
+            self._anchor(child, parent)
+        elif parents is not None:
+            for each in parents:
+                self._anchor(child, each)
+        return child
+
+    def send_held(self, emit: HeldEmit) -> None:
+        route, values, tasks, children, _ = emit
+        self._note_emit(route, values, tasks)
+        for index in range(len(tasks)):
+            route.deliver(tasks[index], children[index])
+
+    def discard_held(self, emit: HeldEmit) -> None:
+        for child in emit.children:
+            self._log_ack(child)
 
     def _count_trees(self, parent: Tuple) -> int:
         """Check an anchor, and return the most trees that it can put its child in."""
@@ -227,8 +238,6 @@ class BoltTask(Task):
 
     def ack(self, tup: Tuple) -> None:
         if not _checked(tup).settled:
-            if self.may_retry:
-                self._release_attempt()
             tup.settled = True
             self.acked += 1
             tally = self._tally_of(tup)
@@ -238,13 +247,16 @@ class BoltTask(Task):
             self.held_untracked -= tup.root == 0
             if self._debug:
                 self._trace("acking", tup)
-            if tup.root:
-                self._acks.add(tup.root, tup.edge ^ tup.children)
-                if tup.more_edges is not None:
-                    self._acks_interleave = True
-                    for root, edge in tup.more_edges.items():
-                        self._acks.add(root, edge ^ tup.children)
-                self._reactor_bell.ring()
+            self._log_ack(tup)
+
+    def _log_ack(self, tup: Tuple) -> None:
+        if tup.root:
+            self._acks.add(tup.root, tup.edge ^ tup.children)
+            if tup.more_edges is not None:
+                self._acks_interleave = True
+                for root, edge in tup.more_edges.items():
+                    self._acks.add(root, edge ^ tup.children)
+            self._reactor_bell.ring()
 
     def send_acks(self) -> None:
         """Send one message for each run of acks to the same root.
@@ -260,16 +272,6 @@ class BoltTask(Task):
     def fail(self, tup: Tuple) -> None:
         if _checked(tup).settled:
             return
-        if self.may_retry:
-            self._release_attempt()
-        self._fail(tup)
-
-    def _release_attempt(self) -> None:
-        """What is anchored to a tuple must be sent before that tuple is acked or failed."""
-        if attempt := current_attempt(self):
-            attempt.release()
-
-    def _fail(self, tup: Tuple) -> None:
         tup.settled = True
         self.failed += 1
         tally = self._tally_of(tup)
@@ -297,7 +299,7 @@ class BoltTask(Task):
                 component=self.component.name,
                 tup=describe(tup),
             )
-        self._fail(tup)
+        self.fail(tup)
 
     def reset_timeout(self, tup: Tuple) -> None:
         if not _checked(tup).settled:

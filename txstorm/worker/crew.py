@@ -71,6 +71,7 @@ class Crew:
         self.active = True
         """Unset to pause the spouts, whatever `direct` is told."""
         self._orders = (False, False, True, 0)
+        self._is_initialized = False
         self._bolt_tasks = [task for bolt in self.bolts for task in bolt.tasks.values()]
 
     def _make_spouts(self, tasks: range, queue: ReceiveQueue) -> SpoutExecutor:
@@ -144,7 +145,13 @@ class Crew:
             lane.close()
 
     def is_initialized(self) -> bool:
-        return all(bolt.initialized for bolt in self.bolts)
+        return self._is_initialized
+
+    def notice_initialized(self) -> None:
+        if not self._is_initialized and all(bolt.initialized for bolt in self.bolts):
+            for bolt in self.bolts:
+                bolt.outliving.note_started()
+            self._is_initialized = True
 
     def has_started(self) -> bool:
         """Spouts are initialized only when they first run."""

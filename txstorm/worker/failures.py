@@ -1,6 +1,7 @@
 """A spout task's failed tuples, until each is replayed, dismissed or lost."""
 
 from collections import OrderedDict
+from collections.abc import Iterator
 from contextlib import suppress
 from contextvars import ContextVar
 from threading import RLock
@@ -9,12 +10,12 @@ from typing import Any
 from txstorm.topology.layout import ComponentLayout
 from txstorm.worker.stats import describe, log
 
-MAX_FAILED = 100_000  # Past this many, or twice the pending limit in bytes, the oldest is lost.
+MAX_FAILED = 100_000  # Past this many, or 1.5 times the pending bytes, the oldest is lost.
 MAX_LOGGED = 1000  # Lost tuples that get a line each.
 MAX_BACKOFF = 60
 
-in_fail = ContextVar("in_fail", default=False)
-"""Whether this code is part of a spout's `fail`."""
+being_handled: ContextVar[Any] = ContextVar("being_handled", default=None)
+"""The failed tuple whose `fail` or `give_up` this code is part of."""
 
 
 def backoff(first: float, doublings: int) -> float:
@@ -24,47 +25,56 @@ def backoff(first: float, doublings: int) -> float:
 class FailedTuples:
     """Holds a spout task's `Pending` entries, for any thread.
 
-    An id need not be hashable: it matches the same object, even changed, or one with its repr.
-    Nor need it be unique, so each id has a list.
+    An id need not be unique, so each has a list. Nor need it be hashable: such an id matches the
+    same object, even changed, or one with its repr.
     """
 
     def __init__(self, spout: ComponentLayout) -> None:
         self.count = self.lost = 0
         self._name = spout.name
-        self._weight, self._max_weight = 0, 2 * spout.settings.max_pending_bytes
-        self._by_repr: OrderedDict[str, list[Any]] = OrderedDict()
-        self._repr_by_identity: dict[int, str] = {}
+        self._weight, self._max_weight = 0, 1.5 * spout.settings.max_pending_bytes
+        self._by_key: OrderedDict[int | str, list[Any]] = OrderedDict()
+        self._key_by_identity: dict[int, int | str] = {}
         self._lock = RLock()
 
     def add(self, entry: Any) -> None:
         with self._lock:
-            entry.key = self._repr_by_identity[id(entry.tup_id)] = self._key(entry.tup_id)
-            self._by_repr.setdefault(entry.key, []).append(entry)
+            entry.key = self._key_by_identity[id(entry.tup_id)] = self._key(entry.tup_id)
+            self._by_key.setdefault(entry.key, []).append(entry)
             self.count += 1
             self._weight += entry.weight
             while self.count > MAX_FAILED or (self._weight > self._max_weight and self.count > 1):
                 self._abandon_oldest()
 
-    def newest(self, tup_id: object) -> Any:
-        """The last tuple with that id to fail, or None."""
-        with self._lock:
-            return self._by_repr.get(self._key(tup_id), [None])[-1]
+    def find(self, tup_id: object) -> Any:
+        """The failed tuple with that id, or None. Of several, the one that is being handled."""
+        return next(self._candidates(tup_id), None)
 
     def take(self, tup_id: object) -> Any:
         with self._lock:
-            entry = self.newest(tup_id)
+            entry = self.find(tup_id)
             return entry if entry is not None and self._remove(entry) else None
 
     def take_replayed(self, tup_id: object, values: tuple[Any, ...]) -> Any:
-        """The tuple that an emit replays, or None. Outside `fail`, its values must match too."""
+        """The tuple that an emit replays, or None. Outside its `fail`, values must match too."""
         with self._lock:
-            entries = self._by_repr.get(self._key(tup_id), [])
-            # Every tuple may have the one id, so only the newest few and the oldest few are tried.
-            for entry in entries[:-9:-1] + entries[:8]:
-                if in_fail.get() or _are_alike(entry.values, values):
+            for entry in self._candidates(tup_id):
+                if entry is being_handled.get() or _are_alike(entry.values, values):
                     self._remove(entry)
                     return entry
             return None
+
+    def _candidates(self, tup_id: object) -> Iterator[Any]:
+        key, handled = self._key(tup_id), being_handled.get()
+        entries = self._by_key.get(key, [])
+        # Every tuple may have the one id, so only the newest few and the oldest few are tried.
+        few = entries[:-9:-1] + entries[:8]
+        few.sort(key=lambda entry: entry.tup_id is not tup_id)
+        if handled is not None and handled.key == key and handled in reversed(entries):
+            few.insert(0, handled)
+        for entry in few:
+            if entry.tup_id is tup_id or isinstance(key, str) or entry.tup_id == tup_id:
+                yield entry
 
     def abandon(self, entry: Any, remark: str = "") -> None:
         """Count it as lost, unless it has been taken."""
@@ -89,26 +99,30 @@ class FailedTuples:
 
     def _abandon_oldest(self) -> None:
         advice = ". Its spout must call replay(tup_id), or dismiss(tup_id) if it has dealt with it"
-        self.abandon(next(iter(self._by_repr.values()))[0], advice)
+        self.abandon(next(iter(self._by_key.values()))[0], advice)
 
     def _remove(self, entry: Any) -> bool:
         with self._lock:
-            entries = self._by_repr.get(entry.key, [])
+            entries = self._by_key.get(entry.key, [])
             if entries and entries[-1] is entry:
                 entries.pop()
             elif entry in entries:
                 entries.remove(entry)
             else:
                 return False
-            self._repr_by_identity.pop(id(entry.tup_id), None)
+            self._key_by_identity.pop(id(entry.tup_id), None)
             if not entries:
-                del self._by_repr[entry.key]
+                del self._by_key[entry.key]
             self.count -= 1
             self._weight -= entry.weight
             return True
 
-    def _key(self, tup_id: object) -> str:
-        return self._repr_by_identity.get(id(tup_id)) or repr(tup_id)
+    def _key(self, tup_id: object) -> int | str:
+        key = self._key_by_identity.get(id(tup_id))
+        try:
+            return hash(tup_id) if key is None else key
+        except TypeError:
+            return describe(tup_id)
 
 
 def _are_alike(these: tuple[Any, ...], those: tuple[Any, ...]) -> bool:

@@ -1,136 +1,86 @@
-"""Threads and asyncio tasks that a bolt started, and that go on after the call that started them.
+"""Threads, asyncio tasks and timers that a bolt started, and that go on after its call returns.
 
-They may yet emit or write a result, so the end of input and a drain wait for them. Libraries leave
-idle threads and tasks of their own, though, which never end. So only the bolt's own work is waited
-for: what has the bolt in a variable on its stack, and is not just waiting at a queue or an event.
+They may yet emit or write a result, so the end of input and a drain wait for them. But libraries
+leave threads and timers of their own, which never end. A bolt's work is told from those in that it
+refers to the bolt, as through `self` or a closure (see `background`). It is of three kinds:
+
+- What `initialize` left running may run for ever, as to refresh a table. It is waited for only
+  until the bolt has stopped emitting.
+- A consumer of a queue, such as a pool's thread, is waited for until it is idle again.
+- Anything else is waited for until it ends. If it is stuck, it counts as a dropped tuple.
 """
 
-import asyncio
-import queue
-import sys
-import threading
-from collections.abc import Callable, Collection, Iterator
-from traceback import walk_stack
-from types import BuiltinMethodType, FrameType, MethodType
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from txstorm.topology.layout import ComponentLayout
-from txstorm.topology.tuples import Tuple
+from txstorm.worker.background import Work, find_work
 from txstorm.worker.runtime import Runtime
 
-_WAITS = {
-    method.__code__
-    for method in (queue.Queue.get, threading.Event.wait, asyncio.Queue.get, asyncio.Event.wait)
-}
+QUIET_SECONDS = 2.0
 
 
 class OutlivingWork:
-    """That of one executor's tasks. Only the reactor asks about it."""
+    """That of one executor's tasks. Only the reactor calls it."""
 
     def __init__(self, runtime: Runtime, bolt: ComponentLayout, tasks: Collection[Any]) -> None:
         self._runtime = runtime
         self._bolt = bolt
         self._tasks = tasks
-        self._may_emit = any(not name.startswith("__") for name in bolt.streams)
         self._standing: set[object] = set()
-        self._progress: object = None
-        self._deadline = 0.0
+        self._consumers: set[object] = set()
+        self._awaited: object = None
+        self._emitted = -1
+        self._awaited_since = self._emitted_at = 0.0
         self._abandoned = False
 
-    def note_initialized(self) -> None:
-        """What `initialize` has started may be meant to run for ever, as to refresh a table."""
-        self._standing = {*threading.enumerate(), *_asyncio_tasks()}
+    def note_started(self) -> None:
+        """The bolts are initialized, and have yet to get any input."""
+        for work in self._find():
+            (self._consumers if work.is_at_a_queue else self._standing).add(work.identity)
 
     def is_awaited(self) -> bool:
-        """Whether to go on waiting. Work that does not shrink for too long is abandoned."""
         if self._abandoned:
             return False
-        # A bolt that acks its tuples and puts their work in a queue has started its consumers in
-        # `initialize`. What they emit must not come late; anything else `cleanup` can wait for.
-        queues = self._queues()
-        count = self._count(() if queues else self._standing)
-        progress = count, sum(each.qsize() for each in queues)
-        if progress != self._progress:
-            self._progress = progress
-            self._deadline = self._runtime.now() + self._bolt.settings.stall_secs
-        if count and self._runtime.now() >= self._deadline:
-            self.abandon()
-        return count > 0 and not self._abandoned
+        now, standing = self._runtime.now(), None
+        for work in self._find():
+            if work.is_idle:
+                continue
+            if work.identity in self._standing:
+                standing = work
+            elif work.is_in_a_pool or work.identity in self._consumers or self._has_time(work, now):
+                return True
+            else:
+                self.abandon()
+                return False
+        return standing is not None and self._may_emit(now) and self._has_time(standing, now)
+
+    def _has_time(self, work: Work, now: float) -> bool:
+        if work.identity is not self._awaited:
+            self._awaited, self._awaited_since = work.identity, now
+        return now < self._awaited_since + self._bolt.settings.stall_secs
+
+    def _may_emit(self, now: float) -> bool:
+        """A bolt that acks by hand is waited for through the tuples that it holds."""
+        emitted = sum(task.emitted() for task in self._tasks)
+        if emitted != self._emitted:
+            self._emitted, self._emitted_at = emitted, now
+        emits = any(task.outbound_lanes and task.instance.auto_ack for task in self._tasks)
+        return emits and now < self._emitted_at + QUIET_SECONDS
 
     def abandon(self) -> None:
         """Count what is left as dropped."""
         if self._abandoned:
             return
         self._abandoned = True
-        if count := self._count(self._standing) + sum(each.qsize() for each in self._queues()):
+        left = {work.identity for work in self._find() if not work.is_idle} - self._standing
+        if left:
             cause = (
-                "a thread or task did not end its work: wait for it in end_of_input, "
+                "a thread, task or timer did not end: end it in end_of_input, "
                 "or start it in initialize if it runs for ever"
             )
-            self._runtime.drops.record(count, cause, f"in {self._bolt.name!r}")
+            self._runtime.drops.record(len(left), cause, f"in {self._bolt.name!r}")
 
-    def _count(self, excluded: Collection[object]) -> int:
+    def _find(self) -> Iterator[Work]:
         ours = {id(part) for task in self._tasks for part in (task, task.instance)} - {id(None)}
-
-        def is_the_bolt(value: object) -> bool:
-            is_method = type(value) in (MethodType, BuiltinMethodType)
-            return id(getattr(value, "__self__", None) if is_method else value) in ours
-
-        return sum(work not in excluded for work in _at_work_with(is_the_bolt))
-
-    def _queues(self) -> list[Any]:
-        instances = [task.instance for task in self._tasks if self._may_emit]
-        bolts = [bolt for bolt in instances if getattr(bolt, "auto_ack", False)]
-        values = [value for bolt in bolts for value in list(vars(bolt).values())]
-        return [value for value in values if issubclass(type(value), queue.Queue | asyncio.Queue)]
-
-
-def is_working_on_a_tuple() -> bool:
-    """Whether a thread or task is busy with a tuple that its bolt has yet to ack or fail."""
-    return any(_at_work_with(_is_unsettled))
-
-
-def _is_unsettled(value: Any) -> bool:
-    return issubclass(type(value), Tuple) and not value.settled
-
-
-def _at_work_with(matches: Callable[[object], bool]) -> Iterator[object]:
-    """The users' threads and tasks that are not idle, and have such a value in a variable."""
-    for work, frames in _stacks():
-        is_timer = isinstance(work, threading.Timer)
-        if not is_timer and any(frame.f_code in _WAITS for frame in frames):
-            continue
-        variables = [value for frame in frames for value in list(frame.f_locals.values())]
-        if isinstance(work, threading.Thread):  # One that has only just started has no stack yet.
-            variables += [getattr(work, name, None) for name in ("_target", "function")]
-        if any(map(matches, variables)):
-            yield work
-
-
-def _stacks() -> Iterator[tuple[object, list[FrameType]]]:
-    innermost = sys._current_frames()
-    for thread in threading.enumerate():
-        frame = innermost.get(thread.ident or 0)
-        frames = [each for each, _ in walk_stack(frame)] if frame else []
-        if thread is not threading.current_thread() and not _is_an_executor(frames):
-            yield thread, frames
-    for task in _asyncio_tasks():
-        awaited: Any = task.get_coro()
-        frames = []
-        while frame := getattr(awaited, "cr_frame", None):
-            frames.append(frame)
-            awaited = awaited.cr_await
-        if not _is_an_executor(frames):
-            yield task, frames
-
-
-def _is_an_executor(frames: list[FrameType]) -> bool:
-    names = ("txstorm.worker.threads", "txstorm.worker.on_reactor.calls")
-    return any(frame.f_globals.get("__name__") in names for frame in frames)
-
-
-def _asyncio_tasks() -> Collection[asyncio.Task[Any]]:
-    try:
-        return asyncio.all_tasks()
-    except RuntimeError:  # No loop runs on this thread.
-        return ()
+        return find_work(self._runtime.reactor, lambda value: id(value) in ours)

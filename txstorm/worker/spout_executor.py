@@ -15,7 +15,7 @@ from typing import Any
 from txstorm.topology.components import ReliableSpout, Spout
 from txstorm.topology.tuples import Tuple
 from txstorm.worker.executor import MAX_BATCH, Executor
-from txstorm.worker.failures import in_fail
+from txstorm.worker.failures import being_handled
 from txstorm.worker.faults import refuse_awaitable
 from txstorm.worker.lanes import ReceiveQueue, WorkerStopped
 from txstorm.worker.pending_limit import MAX_PENDING, DeadlineLimit
@@ -189,15 +189,16 @@ class SpoutExecutor(Executor):
     def _tell_now(self, task: SpoutTask, method: str, entry: Pending) -> None:
         if method == "ack":
             self.call(task, "ack", entry.tup_id)
-        elif method == "give_up":
-            self.call_give_up(task, entry, entry.route.stream.values_type(*entry.values))
-        else:
-            task.failures.add(entry)
-            token = in_fail.set(True)
-            try:
+            return
+        token = being_handled.set(entry)
+        try:
+            if method == "fail":
+                task.failures.add(entry)
                 self.call(task, "fail", entry.tup_id)
-            finally:
-                in_fail.reset(token)
+            else:
+                self.call_give_up(task, entry, entry.route.stream.values_type(*entry.values))
+        finally:
+            being_handled.reset(token)
 
     def call_give_up(self, task: SpoutTask, entry: Pending, values: Any) -> None:
         self.call(task, "give_up", entry.tup_id, values)

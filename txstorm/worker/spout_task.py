@@ -43,7 +43,7 @@ class Pending:
     )
 
     direct_task: int | None
-    key: str  # Its place in `FailedTuples`.
+    key: int | str  # Its place in `FailedTuples`.
     losses: int  # How many of its failures were for a loss.
     replays: int
     route: Route
@@ -276,13 +276,13 @@ class SpoutTask(Task):
         return entry
 
     def abandon(self, tup_id: object) -> None:
-        entry = self.failures.newest(tup_id)
+        entry = self.failures.find(tup_id)
         if entry is not None:  # Otherwise the spout has seen to it itself.
             self.failures.abandon(entry)
 
     def back_off(self, tup_id: object, max_fails: int, seconds: float) -> None:
         """Replay a failed tuple, later each time, or give it up after `max_fails` replays."""
-        entry = self.failures.newest(tup_id)
+        entry = self.failures.find(tup_id)
         if entry is None:
             return  # The spout has seen to it itself.
         fails = entry.replays - min(entry.losses, EXCUSED_LOSSES)  # Before this one.

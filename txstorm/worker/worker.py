@@ -17,6 +17,7 @@ from txstorm.wire.control import Phase
 from txstorm.worker.assignment import Address, Assignment
 from txstorm.worker.connections import Destination
 from txstorm.worker.crew import Crew
+from txstorm.worker.driver import current_task
 from txstorm.worker.faults import Faults
 from txstorm.worker.form import Form
 from txstorm.worker.host import Host
@@ -191,6 +192,7 @@ class Worker:
             if self._faults.fatal:
                 self._stop_time = min(self._stop_time, self._now())
                 self._form.end(Phase.STOPPED)
+            self._crew.notice_initialized()
             self._crew.move_acks()
             self._form.turn()
         except Exception:
@@ -220,7 +222,8 @@ class Worker:
         await self._wait(lambda: not self._crew.still_running(), CLEANED_UP_BY)
         for stuck in self._crew.still_running():
             cause = (
-                f"{stuck.executor.name} did not return within {KEYS['drain_timeout']}, to clean up"
+                f"{stuck.executor.component.name!r} (task {current_task(stuck.executor)}) "
+                f"did not return within {KEYS['drain_timeout']}, to clean up"
             )
             log.warn("{cause}\n{stack}", cause=cause, stack=stuck.stack())
             if self.phase is Phase.FINISHED:  # Otherwise nobody takes its results for whole.

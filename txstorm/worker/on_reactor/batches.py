@@ -13,10 +13,13 @@ from txstorm.worker.on_reactor.calls import Call
 class AsyncBatchingExecutor(AsyncBoltExecutor, BatchingExecutor):
     def drain(self, lane: Lane, limit: int = MAX_BATCH) -> bool:
         """Its `process` only sorts tuples into batches, so that needs no call of its own."""
-        if self.tasks[lane.task].is_behind() or self.suspended:
+        if self.tasks[lane.task].is_behind():
+            self.pace(lane, 0)
             return False
         self._turns = self.queue.lanes.index(lane) + 1
-        return Executor.drain(self, lane, limit)
+        worked = Executor.drain(self, lane, limit)
+        self.pace(lane, 0)
+        return worked
 
     def process_waiting(self, task: BatchingTask) -> None:
         while task.waiting and self.calls.count(task, "process_batch") < self.component.concurrency:
@@ -27,7 +30,6 @@ class AsyncBatchingExecutor(AsyncBoltExecutor, BatchingExecutor):
             )
 
     async def _process_batch(self, call: Call, task: BatchingTask, batch: Batch) -> None:
-        began = self.runtime.now()
         try:
             await self._await_process_batch(call, batch.key, batch.tups)
         except Exception as error:
@@ -38,9 +40,6 @@ class AsyncBatchingExecutor(AsyncBoltExecutor, BatchingExecutor):
                 lambda tup: self._await_process_batch(call, batch.key, [tup]),
             )
         task.note_processed(batch)
-        for lane in self.queue.lanes:
-            if lane.task == task.task_id:
-                lane.note_work(0, (self.runtime.now() - began) / self.component.concurrency)
 
     async def _await_process_batch(self, call: Call, key: Hashable, tups: list[Tuple]) -> None:
         task = self.tasks[call.task.task_id]

@@ -26,6 +26,7 @@ class AsyncBoltExecutor(AsyncExecutor, BoltExecutor):
         super().__init__(runtime, queue, tasks, cycle)
         self.calls = Calls(self, lambda call: self.is_backed_up(call.task))
         self._turns = 0
+        self._behind_since: dict[Lane, float] = {}
 
     def is_in_a_call(self) -> bool:
         return bool(self.calls.running) or super().is_in_a_call()
@@ -47,20 +48,26 @@ class AsyncBoltExecutor(AsyncExecutor, BoltExecutor):
             started += 1
         if started:
             self._turns = self.queue.lanes.index(lane) + 1
-            lane.note_work(started, 0)
+        self.pace(lane, started)
+        if started:
             lane.release()
         return started > 0
 
+    def pace(self, lane: Lane, taken: int) -> None:
+        """Calls overlap, so what counts as work is the time for which tuples have to wait."""
+        now = self.runtime.now()
+        lane.note_work(taken, now - self._behind_since.pop(lane, now))
+        if lane.waiting():
+            self._behind_since[lane] = now
+
     async def _process(self, call: Call, lane: Lane, tup: Tuple) -> None:
         task = self.tasks[lane.task]
-        began = self.runtime.now()
         task.begin(tup)
         try:
             await self._call_process(call, tup)
         except Exception as error:
             await self.recover(call, [tup], error, partial(self._call_process, call))
         lane.done += 1
-        lane.note_work(0, (self.runtime.now() - began) / self.component.concurrency)
 
     async def _call_process(self, call: Call, tup: Tuple) -> None:
         task = self.tasks[call.task.task_id]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from math import inf
 from typing import Any
 
-from txstorm.worker.failures import in_fail
+from txstorm.worker.failures import being_handled
 from txstorm.worker.lanes import ReceiveQueue
 from txstorm.worker.on_reactor.calls import Call, Calls
 from txstorm.worker.on_reactor.executor import AsyncExecutor
@@ -26,14 +26,17 @@ class AsyncSpoutExecutor(AsyncExecutor, SpoutExecutor):
         self._rests_until = dict.fromkeys(tasks.values(), 0.0)
 
     def call(self, task: Task, method: str, *arguments: object, vital: bool = False) -> None:
+        entry = being_handled.get()
+
         async def body(call: Call) -> None:
-            in_fail.set(method == "fail")  # Each call has a context of its own.
+            being_handled.set(entry)  # Each call has a context of its own.
             await self.calls.invoke(call, *arguments, vital=vital)
 
         self.calls.start(task, method, body)
 
     def call_give_up(self, task: SpoutTask, entry: Pending, values: Any) -> None:
         async def body(call: Call) -> None:
+            being_handled.set(entry)
             await self.calls.invoke(call, entry.tup_id, values)
             task.failures.abandon(entry)
 

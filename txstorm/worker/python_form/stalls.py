@@ -11,9 +11,9 @@ from collections.abc import Collection
 from txstorm.config import KEYS
 from txstorm.wire.control import Phase
 from txstorm.worker.assignment import Address
+from txstorm.worker.background import is_working_on_a_tuple
 from txstorm.worker.crew import Crew
 from txstorm.worker.lanes import AckLane
-from txstorm.worker.outliving import is_working_on_a_tuple
 from txstorm.worker.python_form.peer import Peer
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.stats import log
@@ -64,7 +64,8 @@ class StallDetector:
         patience = max([self._runtime.layout.settings.stall_secs, *waits])
         if now < self._moved_at + patience or not crew.is_settled():
             return None
-        if any(bolt.is_in_a_call() for bolt in crew.bolts) or (holders and is_working_on_a_tuple()):
+        is_retrying = any(bolt.is_in_a_call() for bolt in crew.bolts)
+        if is_retrying or (holders and is_working_on_a_tuple(self._runtime.reactor)):
             self._moved_at = now
             return None
         return holders
