@@ -63,7 +63,7 @@ JOB = """
 def test_one_call_awaits_both_kinds_and_its_tasks_emits_are_anchored(shell):
     job = shell.topology(JOB.format(pause="asyncio.sleep(0)"))
     run = shell.run("txstorm", "run", job, "--workers", 2)
-    assert run.status == 0, run.err
+    assert (run.status, "after 1 replay" in run.err) == (3, True), run.err
     # Of 7's two copies one is failed, and the replay makes two more.
     assert sorted(run.out.splitlines()) == [str(2 * sum(range(3000)) + 7), "cancelled", "timed out"]
     assert "Unhandled" not in run.err

@@ -76,12 +76,12 @@ def said(run, word):
 
 
 def test_an_exception_is_shown_with_its_tuple_and_ends_the_run(job):
-    run = job("code=wait_for('finished'); 1/0", "topology.max.spout.pending=10").wait()
+    run = job("code=wait_for('finished'); 1/0", "last=3").wait()
     assert run.status == 1
     assert "values=Values(n=3)" in run.err
     assert 'job.py", line 30, in process' in run.err
     assert "txstorm: failed: 'step' (task 3) raised ZeroDivisionError in process" in run.err
-    assert (said(run, "emitted"), said(run, "processed")) == ([10], [3])
+    assert (said(run, "emitted"), said(run, "processed")) == ([3], [3])
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,8 @@ def test_workers_redial_soon_unless_their_retries_are_set(shell, setting, wait):
 
 def test_a_bolt_may_survive_its_exception(job):
     run = job("code=once() and 1/0", "exit=false").wait()
-    assert (run.status, said(run, "processed")) == (0, [11])
+    assert (run.status, said(run, "processed")) == (3, [11])
+    assert "finished after 1 replay" in run.err
 
 
 def test_a_run_goes_on_after_a_tuple_fails_for_good(job):
@@ -148,9 +149,10 @@ def test_a_worker_that_keeps_dying_is_given_up(shell):
 
 @pytest.mark.large
 def test_a_timeout_leaves_the_run_in_doubt(job):
-    run = job("code=wait_for('failed')", "topology.message.timeout.secs=0.5", TIRELESS).wait()
+    timeout = "topology.message.timeout.secs=0.5"
+    run = job("code=wait_for('failed')", "last=3", timeout, TIRELESS).wait()
     assert run.status == 3
-    assert re.search("timeouts?: results may hold repeats or gaps", run.err)
+    assert re.search("timeouts?.*: results may hold repeats or gaps", run.err)
 
 
 @pytest.mark.parametrize("ackers", [0, 1])
