@@ -96,7 +96,9 @@ def _search(start: list[object], is_wanted: Callable[[object], bool], reactor: o
 
 def _is_in_c_get(innermost: FrameType) -> bool:
     """`SimpleQueue.get` is written in C, so it has no frame of its own."""
-    return ".get(" in linecache.getline(innermost.f_code.co_filename, innermost.f_lineno)
+    code = innermost.f_code
+    line, _, start, end = next(islice(code.co_positions(), innermost.f_lasti // 2, None))
+    return ".get(" in linecache.getline(code.co_filename, line or 0)[start:end]
 
 
 def _stacks() -> Iterator[tuple[object, list[FrameType]]]:

@@ -19,7 +19,7 @@ from txstorm.worker._tuple_queue import TupleQueue
 UNLIMITED = 2**60
 # How far past its bounds the reactor, which cannot wait, may fill a lane.
 SPILL_TUPLES, SPILL_BYTES = 250_000, 2**27
-QUEUED_SECONDS = 0.1  # How much of its consumer's time a paced lane may hold.
+QUEUED_SECONDS = 0.01  # How much of its consumer's time a paced lane may hold.
 
 threads_awaiting_room: dict[int, int] = {}  # The task whose lane each waits at.
 
