@@ -254,3 +254,21 @@ def test_too_few_descriptors_fail_the_run_at_once(start, limit):
     run = start("pass", prefix=prefix, options=["-w10", "-o", "topology.acker.executors=10"]).wait()
     assert run.status == 1
     assert "cannot run the workers: Too many open files" in run.err.splitlines()[-1]
+
+
+@large
+def test_an_emit_while_python_waits_for_threads_fails_the_run(start):
+    late = "def late():\n    threading.main_thread().join()\n    Step.me.emit([])\n"
+    run = start("Step.me = self; threading.Thread(target=late, daemon=False).start()", late).wait()
+    assert run.status == 1
+    assert "a thread emitted after its component's end" in run.err
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 14), reason="no thread is given a loop")
+def test_a_threaded_component_has_an_event_loop_and_keeps_its_logger(start):
+    code = (
+        "import logging.config; logging.config.dictConfig({'version': 1, 'root': {}}); "
+        "self.logger.info(asyncio.get_event_loop().run_until_complete(asyncio.sleep(0, 'awaited')))"
+    )
+    run = start(code).wait()
+    assert (run.status, run.err.count("awaited")) == (0, 1)

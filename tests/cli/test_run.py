@@ -150,7 +150,7 @@ def test_a_worker_that_keeps_dying_is_given_up(shell):
 @pytest.mark.large
 def test_a_timeout_leaves_the_run_in_doubt(job):
     timeout = "topology.message.timeout.secs=0.5"
-    run = job("code=wait_for('failed')", "last=3", timeout, TIRELESS).wait()
+    run = job("code=wait_for('failed')", timeout, TIRELESS).wait()
     assert run.status == 3
     assert re.search("timeouts?.*: results may hold repeats or gaps", run.err)
 

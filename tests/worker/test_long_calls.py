@@ -87,6 +87,23 @@ class LongCallsTest(WorkersTestCase):
                 await self.finish()
             self.assertEqual((len(calls), any(calls)), (1000, inside))
 
+    async def test_a_spout_behind_a_stuck_bolt_still_hears_of_its_tuples(self):
+        gate, heard = Event(), []
+
+        def fail(spout, tup_id):
+            heard.append(tup_id)
+            spout.dismiss(tup_id)
+            spout.finish()
+
+        s = source(itertools.count(), fail=fail).spec()
+        z = bolt(lambda *_: gate.wait(PATIENCE)).spec(inputs=s)
+        conf = {"topology.message.timeout.secs": 0.1, "topology.max.spout.pending": 100}
+        self.start(topology(s=s, z=z), conf=conf)
+        await self.until(lambda: heard)
+        gate.set()
+        await self.ended
+        self.assertEqual(heard[0], 0)
+
     async def test_a_spouts_thread_keeps_to_the_limit(self):
         held = []
 

@@ -35,7 +35,11 @@ class _Bridge(logging.Handler):
 
 
 def bridge_standard_logging(debug: bool) -> None:
-    logging.getLogger().addHandler(_Bridge())
+    others = _Bridge()
+    others.addFilter(lambda record: record.name.partition(".")[0] != "topology")
+    logging.getLogger().addHandler(others)
+    # Components have a handler of their own, since any of them may replace the root's.
+    logging.getLogger("topology").addHandler(_Bridge())
     logging.getLogger("topology").setLevel(logging.DEBUG if debug else logging.INFO)
 
 

@@ -78,7 +78,10 @@ class Inspector:
             errors=stats.errors,
             stuck_reactor=stuck_reactor,
             executors=[self._executor(watch, stuck_reactor) for watch in worker.crew.watches],
-            links=sorted(map(_link, worker.destinations()), key=lambda link: link.peer),
+            links=sorted(
+                (_link(peer, worker.reactor.seconds()) for peer in worker.destinations()),
+                key=lambda link: link.peer,
+            ),
             components=[_component(part) for part in sorted(parts, key=lambda part: part.stage)],
             assignment_version=worker.assignment.version,
             workers=[
@@ -204,7 +207,7 @@ def _component(part: ComponentLayout) -> Component:
     )
 
 
-def _link(peer: Destination) -> Link:
+def _link(peer: Destination, now: float) -> Link:
     link = Link(
         str(peer.address),
         "up" if peer.is_answering else "silent" if peer.is_connected else "down",
@@ -212,7 +215,7 @@ def _link(peer: Destination) -> Link:
     )
     if failure := peer.last_failure:
         link.last_failure = encodable(failure.cause)
-        link.failed_seconds_ago = max(0, time.time() - failure.time)
+        link.failed_seconds_ago = max(0, now - failure.time)
     return link
 
 

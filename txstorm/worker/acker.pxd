@@ -3,11 +3,11 @@ from txstorm.topology.tuples cimport Tuple
 from txstorm.worker.ack_route cimport AckRoute
 from txstorm.worker.task cimport Task
 
+# It refers to no object, so the garbage collector does not track it.
 @cython.final
-@cython.no_gc
 cdef class _Tree:
     cdef bint failed
-    cdef readonly object spout_task
+    cdef readonly int spout_task
     cdef readonly double started
     cdef long long failed_edges, value
     cdef readonly long long tick
@@ -19,7 +19,7 @@ cdef class Acker(Task):
     cdef set _untimed_tasks
     cdef long long _ticks
 
-    @cython.locals(tree=_Tree, stream=str, root=object, route=AckRoute)
+    @cython.locals(tree=_Tree, stream=str, root=object, spout_task=cython.int, route=AckRoute)
     cpdef execute(self, Tuple tup)
 
     @cython.locals(tree=_Tree)

@@ -14,7 +14,7 @@ class _Tree:
 
     failed: bool
     failed_edges: int  # What the failed tuples would have acked. Storm's messages do not say.
-    spout_task: int | None  # Set while a spout is known to wait for the verdict.
+    spout_task: int  # 0, unless a spout is known to wait for the verdict.
     started: float
     tick: int  # How many there had been when its timeout last began.
     value: int
@@ -53,7 +53,7 @@ class Acker(Task):
             untimed = tree.spout_task in self._untimed_tasks
             if self._ticks - tree.tick < 3 or (untimed and tree.started > self.lost_at):
                 continue
-            if room and (untimed or tree.spout_task is None):
+            if room and (untimed or not tree.spout_task):
                 room -= 1
             else:
                 del self._trees[root]
@@ -72,14 +72,14 @@ class Acker(Task):
             tree.failed_edges ^= tup.edge
             tree.tick = self._ticks
         spout_task = tree.spout_task
-        if spout_task is None:
+        if not spout_task:
             if tree.failed_edges and tree.value == tree.failed_edges:
                 del self._trees[root]
             return
         if tree.value == 0 or tree.failed:
             stream = ACK if tree.value == 0 else FAIL
             if tree.failed_edges and tree.value != tree.failed_edges:
-                tree.spout_task = None  # It stays for its late acks, which would start another.
+                tree.spout_task = 0  # It stays for its late acks, which would start another.
             else:
                 del self._trees[root]
         elif stream != RESET_TIMEOUT:
@@ -93,7 +93,7 @@ class Acker(Task):
             tree = self._trees[root] = _Tree.__new__(_Tree)
             tree.failed = False
             tree.failed_edges = 0
-            tree.spout_task = None
+            tree.spout_task = 0
             tree.started = self.time
             tree.tick = self._ticks
             tree.value = 0

@@ -35,8 +35,10 @@ def _activity(driver: Driver, reactor_holder: int | None) -> Activity:
     if isinstance(driver, ExecutorThread):
         if (task := driver.awaited_task) is not None:
             return Activity(blocked_by=task)
+        if driver.is_resting and isinstance(executor, SpoutExecutor):
+            return Activity(blocked_by=executor.blocked_by(), at_limit=executor.is_at_limit())
         if driver.is_resting:
-            return Activity(at_limit=_is_at_limit(executor))
+            return Activity()
         return Activity({current_task(executor): 1})
     assert isinstance(executor, AsyncExecutor)
     if reactor_holder is not None:  # The others' calls stay open only for want of a turn.
@@ -50,16 +52,12 @@ def _activity_while_awaiting(executor: AsyncExecutor) -> Activity:
         for lane in (lane for task in tasks for lane in task.outbound_lanes):
             if lane.is_full() and not lane.in_cycle:
                 return Activity(blocked_by=lane.task)
-    if _is_at_limit(executor):
+    if isinstance(executor, SpoutExecutor) and executor.is_at_limit():
         return Activity(at_limit=True)
     bolts_method = "process_batch" if executor.component.is_batching else "process"
     method = "next_tuple" if is_spout else bolts_method
     places = executor.component.concurrency
     return Activity({task.task_id: executor.calls.count(task, method) / places for task in tasks})
-
-
-def _is_at_limit(executor: Executor) -> bool:
-    return isinstance(executor, SpoutExecutor) and executor.is_at_limit()
 
 
 def task_on_the_reactor(executor: Executor) -> int | None:

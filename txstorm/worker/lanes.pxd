@@ -11,6 +11,7 @@ cdef class Doorbell:
     cpdef ring(self)
 
 cdef double QUEUED_SECONDS
+cdef long long FULL_BATCH
 
 cdef class Lane:
     cdef readonly object task
@@ -27,9 +28,11 @@ cdef class Lane:
     cdef Py_ssize_t _waiters
     cdef bint _closed
 
+    @cython.locals(is_measured=cython.bint, work=cython.longlong, capacity=cython.longlong)
     cpdef note_work(self, long long count, double seconds)
     cpdef resize(self, long long capacity)
     cpdef put(self, Tuple tup)
+    cdef inline add(self, Tuple tup)
     cpdef Py_ssize_t waiting(self) except -1
     cpdef Tuple take(self)
     cpdef release(self)

@@ -19,7 +19,9 @@ from txstorm.worker._tuple_queue import TupleQueue
 UNLIMITED = 2**60
 # How far past its bounds the reactor, which cannot wait, may fill a lane.
 SPILL_TUPLES, SPILL_BYTES = 250_000, 2**27
-QUEUED_SECONDS = 0.01  # How much of its consumer's time a paced lane may hold.
+# How much of its consumer's time a paced lane may hold. Before a quick consumer that would be
+# thousands of tuples, which only cost memory, so past a full batch it holds a tenth as much.
+QUEUED_SECONDS, FULL_BATCH = 0.1, 1024
 
 threads_awaiting_room: dict[int, int] = {}  # The task whose lane each waits at.
 
@@ -75,22 +77,28 @@ class Lane:
         """The consumer has spent `seconds` on `count` tuples. Its idle time does not count."""
         self._work_done += count
         self._work_seconds += seconds
-        if self._work_seconds >= QUEUED_SECONDS:
-            self.resize(int(self._work_done * QUEUED_SECONDS / self._work_seconds))
+        is_measured = self._work_seconds >= QUEUED_SECONDS
+        # Until then, only what has passed: the first few may be quick as the next lane is empty.
+        work = int(self._work_done * QUEUED_SECONDS / max(self._work_seconds, QUEUED_SECONDS))
+        capacity = max(min(work, FULL_BATCH), work // 10)
+        if is_measured or capacity > self.capacity:
+            self.resize(capacity)
+        if is_measured:
             self._work_done, self._work_seconds = 0, 0.0
-        elif self._work_done > self.capacity:
-            # No faster than tuples pass: the first few may be quick only because the next is empty.
-            self.resize(self._work_done)
 
     def resize(self, capacity: int) -> None:
         self.capacity = self._full_at = min(max(capacity, self._least_capacity), self.max_capacity)
 
     def put(self, tup: Tuple) -> None:
         if not self.is_full() or self._make_room():
-            self.added += 1
-            self.weight += tup.weight
-            self._tuples.append(tup)
-            self._bell.ring()
+            self.add(tup)
+
+    def add(self, tup: Tuple) -> None:
+        """For a producer that waits for room in its own way."""
+        self.added += 1
+        self.weight += tup.weight
+        self._tuples.append(tup)
+        self._bell.ring()
 
     def take(self) -> Tuple:
         tup = self._tuples.pop()

@@ -31,3 +31,6 @@ cdef class Route:
 
     @cython.locals(lane=Lane)
     cpdef deliver(self, Py_ssize_t task, Tuple tup)
+
+    @cython.locals(lane=Lane)
+    cpdef deliver_at_once(self, Py_ssize_t task, Tuple tup, list overfilled)

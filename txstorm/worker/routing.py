@@ -117,6 +117,14 @@ class Route:
         lane.put(tup)
         self.transferred += 1
 
+    def deliver_at_once(self, task: int, tup: Tuple, overfilled: list[Lane]) -> None:
+        """Do not wait for room. If there was none, note the lane in `overfilled`."""
+        lane: Any = self._lane_at[task]
+        if lane.is_full():
+            overfilled.append(lane)
+        lane.add(tup)
+        self.transferred += 1
+
     def lanes(self) -> list[Lane]:
         return [lane for lane in self._lane_at if lane is not None]
 

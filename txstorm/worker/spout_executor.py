@@ -1,7 +1,7 @@
 """The executor of a spout: verdicts in, expiry and replays, and `next_tuple` while there is room.
 
 One call of `next_tuple` may emit a whole file. So from its second emit on, `_make_way` does the
-rest of the executor's work from inside `emit`, and waits there at the pending limit.
+rest of the executor's work from inside `emit`, and waits there for room.
 """
 
 import time
@@ -93,7 +93,8 @@ class SpoutExecutor(Executor):
             self._switch(self.wanted)
         delay, finished = inf, True
         for task in self.tasks.values():
-            if self.active and not self.stopping and self.wants_input(task) and not task.is_full():
+            has_room = not (task.is_full() or task.is_backed_up())
+            if self.active and not self.stopping and self.wants_input(task) and has_room:
                 delay = min(delay, self.feed(task))
             finished &= self.has_finished(task)
         if finished and not self.exhausted:
@@ -230,13 +231,17 @@ class SpoutExecutor(Executor):
         """Whether the pending limit keeps any task from emitting."""
         return self.active and any(t.is_full() and not t.finished for t in self.tasks.values())
 
+    def blocked_by(self) -> int | None:
+        """The task whose full lane it is waiting for."""
+        return next((lane.task for task in self.tasks.values() for lane in task.overfilled), None)
+
     def is_stalled(self) -> bool:
         """Whether only a bolt's ack or fail could make it emit again."""
         may_wait = not self.component.settings.fails_on_stall
         for task in self.tasks.values():
             if not (task.finished or task.is_full()) or (task.pending and may_wait):
                 return False
-            if task.next_replay_at() < inf:
+            if task.has_replays():
                 return False
         return self.active and self.wanted and not self.is_in_a_call()
 
@@ -265,7 +270,8 @@ class SpoutExecutor(Executor):
             dry = task.emits == emits
             if self._deferred:
                 self._tell_deferred()
-            if dry or task.finished or task.is_full() or self._batch_is_over(done, began):
+            is_full = task.is_full() or task.is_backed_up()
+            if dry or task.finished or is_full or self._batch_is_over(done, began):
                 return dry
         return False
 
@@ -276,7 +282,8 @@ class SpoutExecutor(Executor):
                 time.sleep(MIN_PAUSE if self.wanted else USUAL_PAUSE)
             return
         in_next_tuple = self.calling is task and self._in_emit is None
-        if in_next_tuple and (task.is_full() or self.runtime.now() >= self._next_settle):
+        is_full = task.is_full() or bool(task.overfilled)
+        if in_next_tuple and (is_full or self.runtime.now() >= self._next_settle):
             self._in_emit = task
             try:
                 self._wait_in_emit(task)
@@ -301,7 +308,7 @@ class SpoutExecutor(Executor):
             self._is_parked = now >= self._pause_at
             is_long = task.emits - task.emits_before_call >= self._emits_past_limit
             is_over = task.pending_weight >= task.max_weight or (is_long and task.is_full())
-            if not (is_over or self._is_parked):
+            if not (is_over or self._is_parked or task.is_backed_up()):
                 return
             if self.stopping:
                 raise WorkerStopped

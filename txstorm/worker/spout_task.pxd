@@ -31,11 +31,12 @@ cdef class SpoutTask(Task):
     cdef bint _reliable
     cdef ValueRules _rules
     cdef dict _young, _old, _suspects
+    cdef readonly list overfilled
     cdef list _replays
     cdef long long _replayed, _dismissed
 
     @cython.locals(
-        route=Route, child=Tuple, entry=Pending, weight=Py_ssize_t,
+        route=Route, child=Tuple, entry=Pending, weight=Py_ssize_t, at_once=cython.bint,
         root=cython.longlong, edge=cython.longlong, edges=cython.longlong,
     )
     cdef list _emit(self, tup, tup_id, stream, direct_task, Pending earlier)
@@ -47,6 +48,7 @@ cdef class SpoutTask(Task):
     cdef inline _count_in(self, Pending entry)
     cdef inline _count_out(self, Pending entry)
     cpdef bint is_full(self) noexcept
+    cpdef bint is_backed_up(self) except -1
 
     @cython.locals(entry=Pending, root=object)
     cpdef execute(self, Tuple tup)

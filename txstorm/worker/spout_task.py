@@ -20,7 +20,7 @@ from txstorm.topology.tuples import Tuple
 from txstorm.worker._acking import random_id, thread_id
 from txstorm.worker.ack_route import AckRoute
 from txstorm.worker.failures import FailedTuples, backoff
-from txstorm.worker.lanes import WorkerStopped
+from txstorm.worker.lanes import Lane, WorkerStopped
 from txstorm.worker.queues import Queues
 from txstorm.worker.routing import Route
 from txstorm.worker.runtime import Runtime
@@ -67,6 +67,8 @@ class SpoutTask(Task):
         self.emits = self.emits_before_call = 0
         self.before_emit: Callable[[SpoutTask], object] | None = None
         """May wait. It is skipped for the first emit of a `next_tuple`, which has room."""
+        self.overfilled: list[Lane] = []
+        """Full lanes that took its last emit. The executor waits for them, so it can take acks."""
         # With the tuples that wait for a replay. These fall only after `fail`, which may add one.
         self.pending = self.pending_weight = 0
         self.max_weight = self.component.settings.max_pending_bytes
@@ -142,13 +144,19 @@ class SpoutTask(Task):
         self.emits += 1
         root = self._draw_root() if tup_id is not None and self._self_ack_route is None else 0
         edges = 0
+        at_once = (
+            self.before_emit is not None and not self.overfilled and thread_id() == self._thread
+        )
         for task in tasks:
             child = route.make_tuple(values, weight)
             if root:
                 edge = random_id()
                 child.join_tree(root, edge)
                 edges ^= edge
-            route.deliver(task, child)
+            if at_once:
+                route.deliver_at_once(task, child, self.overfilled)
+            else:
+                route.deliver(task, child)
         if tup_id is not None:
             entry = Pending.__new__(Pending)
             entry.tup_id, entry.route, entry.direct_task = tup_id, route, direct_task
@@ -194,6 +202,14 @@ class SpoutTask(Task):
 
     def is_full(self) -> bool:
         return self.pending >= self.limit or self.pending_weight >= self.max_weight
+
+    def is_backed_up(self) -> bool:
+        """Whether a lane that it overfilled is still full. If so, its room will ring the bell."""
+        while self.overfilled:
+            if self.overfilled[-1].ring_at_room(self._executor_bell):
+                return True
+            self.overfilled.pop()
+        return False
 
     def finish(self) -> None:
         if not self.finished:
@@ -292,7 +308,10 @@ class SpoutTask(Task):
             self.given_up.append(entry)
 
     def next_replay_at(self) -> float:
-        return self._replays[0][0] if self._replays else inf
+        return self._replays[0][0] if self._replays and not self.is_backed_up() else inf
+
+    def has_replays(self) -> bool:
+        return bool(self._replays)
 
     def send_next_replay(self) -> None:
         entry = heappop(self._replays)[2]

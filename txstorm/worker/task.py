@@ -23,6 +23,12 @@ from txstorm.worker.tally import Tally
 _log = Logger("topology")  # With what components log, which `txstorm run` shows.
 
 
+class _TaskLogger(logging.Logger):
+    """Any component's `dictConfig` would disable it, along with every other existing logger."""
+
+    disabled = property(lambda self: False, lambda self, value: None)
+
+
 class Task:
     """Stands between one instance of a component and the worker."""
 
@@ -59,6 +65,8 @@ class Task:
         instance.task_id = self.task_id
         instance.component_name = self.component.name
         instance.logger = logging.getLogger(f"topology.{self.component.name}.{self.task_id}")
+        if type(instance.logger) is logging.Logger:
+            instance.logger.__class__ = _TaskLogger
         self._attach(instance)
         if self._runtime.observer is not None:
             self._runtime.observer.note_instance(self, instance)

@@ -58,6 +58,10 @@ class Waiter:
             pass  # An earlier ring, on a slower thread, has just done it.
 
 
+class ComponentThread(Thread):
+    """Is to its components what the main thread is to a program."""
+
+
 class ExecutorThread:
     executor: Executor
 
@@ -65,7 +69,7 @@ class ExecutorThread:
         self._waiter = Waiter(settings)
         self.bell = self._waiter.bell
         # A daemon, so that a component that never returns cannot keep the process alive.
-        self._thread = Thread(target=self._run, daemon=True)
+        self._thread = ComponentThread(target=self._run, daemon=True)
         self._steps = 0
         self._resting = False
 

@@ -62,7 +62,7 @@ class Worker:
                 )
         self.layout = layout
         self.address = address
-        self._reactor = reactor
+        self.reactor = reactor
         host = host or Host(reactor)
         self._now = now = host.now
         self._assignment = assignment
@@ -179,9 +179,9 @@ class Worker:
 
     def _ask_for_turn(self) -> None:
         if get_ident() != self._reactor_thread:
-            self._reactor.callFromThread(self._turn)
+            self.reactor.callFromThread(self._turn)
         elif self._heartbeat.running:
-            self._reactor.callLater(0, self._turn)  # One for all the sockets that are ready.
+            self.reactor.callLater(0, self._turn)  # One for all the sockets that are ready.
 
     def _turn(self) -> None:
         """The reactor's whole job, done whenever an executor or a peer has something for it."""
@@ -218,7 +218,7 @@ class Worker:
             # A spout that is asked for its replays after `finish` may wait for ever.
             self._stop_time = min(self._stop_time, self._now())
         self._crew.stop()
-        await deferLater(self._reactor, 0, self._turn)  # Tells the peers.
+        await deferLater(self.reactor, 0, self._turn)  # Tells the peers.
         await self._wait(lambda: not self._crew.still_running(), CLEANED_UP_BY)
         for stuck in self._crew.still_running():
             cause = (
@@ -241,4 +241,4 @@ class Worker:
     async def _wait(self, condition: Callable[[], bool], share: float) -> None:
         """Wait for `condition`. Once the worker has been told to stop, that has a deadline."""
         while not condition() and self._now() < self._deadline(share):
-            await deferLater(self._reactor, POLL_INTERVAL)
+            await deferLater(self.reactor, POLL_INTERVAL)

@@ -26,6 +26,7 @@ from txstorm.transport.deadline import STEPS
 LAST_CHANCE = 1.0  # Seconds for files and `atexit` handlers, once the exit has been given up.
 _STUCK_THREAD = "a component's thread did not end: stop it in cleanup"
 _STUCK_HANDLER = "an atexit handler did not return in time: do slow work in end_of_input"
+_LATE_EMIT = "a thread emitted after its component's end: wait for it in end_of_input"
 _DISK_ERRORS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO
 _FILE = io.IOBase.__mro__[1]  # The real base class. Asking the abstract one is far slower.
 
@@ -39,6 +40,8 @@ class Exit:
 
     def __init__(self, signals: Sequence[int], on_failure: Callable[[str], object]) -> None:
         self.status = SUCCESS
+        self.has_lost_work: Callable[[], bool] = lambda: False
+        """Asked once Python has waited for the threads, which may have emitted meanwhile."""
         self._signals = signals
         self._on_failure = on_failure
         self._our_modules = set(sys.modules)
@@ -68,6 +71,8 @@ class Exit:
         self._on_failure(cause)
 
     def _finish(self) -> None:
+        if self.has_lost_work():
+            self._fail(_LATE_EMIT)
         prints.restore_streams()
         self._flush_files()
         # Python finalises a module's globals only if it can free them, or can still find their

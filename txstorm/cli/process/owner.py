@@ -12,9 +12,11 @@ from twisted.logger import Logger
 from txstorm.cli.debugger import Debugger
 from txstorm.cli.logs import bridge_standard_logging
 from txstorm.cli.process import prints, tuning
+from txstorm.cli.process.event_loops import make_loops_on_demand
 from txstorm.cli.process.exit import Exit
 from txstorm.cli.process.signals import StopSignals
 from txstorm.cluster.clock import use_monotonic_clock
+from txstorm.cluster.outcome import SUCCESS
 from txstorm.cluster.station import FileStation, Station
 from txstorm.wire.control import Phase
 from txstorm.worker.faults import format_user_error
@@ -44,6 +46,7 @@ class ProcessOwner:
         if self.in_foreground:  # Otherwise twistd logs what is printed.
             prints.keep_lines_whole()
         self._signals.install()
+        make_loops_on_demand()
         has_terminal = self.in_foreground and isinstance(station, FileStation)
         Debugger(station.worker, has_terminal, self._signals.received).install()
         threading.excepthook = self._on_thread_exception
@@ -54,6 +57,8 @@ class ProcessOwner:
         """The worker has ended and has reported how."""
         self._exit.status = status
         worker = self._station.worker
+        if status == SUCCESS and worker.phase is Phase.FINISHED:
+            self._exit.has_lost_work = lambda: worker.stats().dropped > 0
         patience = 0 if worker.failure else worker.layout.settings.drain_timeout
         patience = max(MIN_EXIT_PATIENCE, min(patience, self._station.time_left()))
         self._exit.watch(patience)

@@ -13,7 +13,7 @@ from txstorm.cluster.storm.thrift import storm
 from txstorm.cluster.storm.zookeeper import ZOOKEEPER_ERRORS, ClusterState, Crossing
 from txstorm.worker.worker import Worker
 
-# As in Storm, a component may report this many errors in this many seconds. The log has them all.
+# As in Storm, a component may report this many errors in this many seconds.
 ERROR_BURST = 5
 ERROR_INTERVAL = 10.0
 

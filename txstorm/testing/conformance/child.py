@@ -13,6 +13,7 @@ from twisted.internet.defer import Deferred
 from twisted.logger import LogEvent, LogLevel, formatEvent, globalLogBeginner
 from twisted.python.reflect import namedAny
 
+from txstorm.cluster.clock import use_monotonic_clock
 from txstorm.errors import ConfigError
 from txstorm.testing.conformance.bench import Bench, Case
 from txstorm.testing.conformance.cases import CASES
@@ -120,6 +121,7 @@ def _innermost(stack: traceback.StackSummary) -> str:
 def main(pipe: Connection) -> None:
     from twisted.internet import reactor
 
+    use_monotonic_clock()
     running: Any = reactor
     child = Child(pipe)
     observer: Any = child.observe

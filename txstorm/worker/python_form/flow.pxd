@@ -2,7 +2,6 @@ cimport cython
 from txstorm.worker.lanes cimport Lane
 
 @cython.final
-@cython.no_gc
 cdef class _SentRun:
     cdef long long first_tuple, follows
     cdef bytes payload
