@@ -272,3 +272,8 @@ def test_a_threaded_component_has_an_event_loop_and_keeps_its_logger(start):
     )
     run = start(code).wait()
     assert (run.status, run.err.count("awaited")) == (0, 1)
+
+
+def test_an_all_python_worker_does_not_import_kryo(start):
+    run = start("import sys; print('txstorm.wire.kryo' in sys.modules)", options=["-w2"]).wait()
+    assert run.out.startswith("False")

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Union
+from typing import TYPE_CHECKING, Any, ClassVar, Union
 
 from txstorm.errors import TopologyError
 from txstorm.topology.groupings import Grouping, spell_grouping
-from txstorm.wire.kryo import Codec
+
+if TYPE_CHECKING:  # An all-Python worker is smaller without Kryo.
+    from txstorm.wire.kryo import Codec
 
 DEFAULT_STREAM = "default"
 DEAD_LETTERS = "dead_letters"
@@ -134,7 +136,7 @@ class Topology:
 
     config: ClassVar[Mapping[str, Any]] = {}
     """Settings for the whole topology. They override `--config`, and `-o` overrides them."""
-    kryo_codecs: ClassVar[Sequence[Codec]] = ()
+    kryo_codecs: ClassVar[Sequence["Codec"]] = ()
     """How to write and read the Java classes in `topology.kryo.register`."""
 
 

@@ -3,8 +3,6 @@
 from typing import Any
 
 from txstorm.transport import is_loopback
-from txstorm.watch.inspector import Inspector
-from txstorm.watch.local import leave_last_status, serve_locally
 from txstorm.watch.ports import watch_port
 from txstorm.worker.stats import log
 from txstorm.worker.worker import Worker
@@ -15,6 +13,10 @@ def expose(reactor: Any, worker: Worker, socket_path: str | None) -> None:
     port = watch_port(settings, worker.address)
     if port is None and socket_path is None:
         return
+    # A worker that nobody watches is smaller without these.
+    from txstorm.watch.inspector import Inspector
+    from txstorm.watch.local import leave_last_status, serve_locally
+
     inspector = Inspector(worker)
     if port is not None:
         from txstorm.watch.endpoints import serve_status  # Only now are its libraries needed.

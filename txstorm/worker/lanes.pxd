@@ -16,7 +16,7 @@ cdef long long FULL_BATCH
 cdef class Lane:
     cdef readonly object task
     cdef readonly long long capacity, max_capacity, max_weight, added, taken, weight
-    cdef long long _full_at, _least_capacity, _work_done
+    cdef long long _full_at, _full_batch, _least_capacity, _work_done
     cdef double _work_seconds
     cdef public long long done
     cdef public bint in_cycle

@@ -66,11 +66,12 @@ class Lane:
         self._closed = False
         self._reactor_thread = get_ident()
         self._bells_at_room: set[Doorbell] = set()
-        self._work_done, self._work_seconds = 0, 0.0
+        self._work_done, self._work_seconds, self._full_batch = 0, 0.0, FULL_BATCH
 
-    def pace(self, least_capacity: int) -> None:
+    def pace(self, least_capacity: int, concurrency: int) -> None:
         """Start small, and from now on follow `note_work` or `resize`."""
         self._least_capacity = least_capacity
+        self._full_batch = max(FULL_BATCH, concurrency)
         self.resize(0)
 
     def note_work(self, count: int, seconds: float) -> None:
@@ -80,7 +81,7 @@ class Lane:
         is_measured = self._work_seconds >= QUEUED_SECONDS
         # Until then, only what has passed: the first few may be quick as the next lane is empty.
         work = int(self._work_done * QUEUED_SECONDS / max(self._work_seconds, QUEUED_SECONDS))
-        capacity = max(min(work, FULL_BATCH), work // 10)
+        capacity = max(min(work, self._full_batch), work // 10)
         if is_measured or capacity > self.capacity:
             self.resize(capacity)
         if is_measured:

@@ -42,7 +42,7 @@ class Queues:
             target = layout.component_of[task]
             # Storm's protocol has no credits, to say how fast a remote task is.
             if target.is_bolt and (is_local or not layout.has_jvms):
-                lane.pace(target.settings.least_queue_size)
+                lane.pace(target.settings.least_queue_size, target.concurrency)
             if is_local:
                 self.queue_of(task).lanes += (lane,)
             else:

@@ -1,4 +1,7 @@
-"""The backpressure and load reports that go from a server back to its clients."""
+"""The backpressure and load reports that go from a server back to its clients.
+
+They are written in Kryo, which is imported only on use: an all-Python worker is smaller without it.
+"""
 
 from collections.abc import Callable, Collection, Mapping
 from itertools import count
@@ -7,9 +10,7 @@ from uuid import uuid4
 from txstorm.config import Settings
 from txstorm.errors import TransportError
 from txstorm.plugins.netty.diagnosis import explain_dialect
-from txstorm.wire import reports
 from txstorm.wire.frames import Backpressure, MessageBatch, TaskMessage
-from txstorm.wire.kryo import KryoError
 from txstorm.wire.message import MAX_TASK
 
 LOAD_TASK = -1
@@ -31,6 +32,8 @@ class ReportWriter:
         self._ids = count(1)
 
     def backpressure(self, full: Collection[int], free: Collection[int]) -> bytes:
+        from txstorm.wire import reports
+
         if self._release < (2, 0):
             return b""
         full, free = ([task for task in sorted(tasks) if task >= 0] for tasks in (full, free))
@@ -38,6 +41,8 @@ class ReportWriter:
         return Backpressure(reports.dump_backpressure(status, self._storm)).serialize()
 
     def load(self, loads: Mapping[int, float]) -> bytes:
+        from txstorm.wire import reports
+
         if self._release < (1, 0):
             return b""
         payload = reports.dump_load(loads, self._storm)
@@ -46,28 +51,34 @@ class ReportWriter:
 
 def flags_after(flags: Collection[int], payload: bytes, storm: str) -> frozenset[int]:
     """Apply a status as Storm does: set, then clear, and leave a task that it does not list."""
+    from txstorm.wire import kryo, reports
+
     try:
         status = reports.load_backpressure(payload, storm)
-    except KryoError as error:
+    except kryo.KryoError as error:
         raise _unreadable("backpressure", reports.load_backpressure, payload, storm) from error
     full = frozenset(task for task in status.full if task in _TASKS)
     return full.union(flags).difference(status.free)
 
 
 def read_loads(payload: bytes, storm: str) -> dict[int, float]:
+    from txstorm.wire import kryo, reports
+
     try:
         loads = reports.load_load(payload, storm)
-    except KryoError as error:
+    except kryo.KryoError as error:
         raise _unreadable("load", reports.load_load, payload, storm) from error
     return {task: min(1.0, max(0.0, load)) for task, load in loads.items() if task in _TASKS}
 
 
 def likely_releases(read: Callable[[bytes, str], object], payload: bytes) -> list[str]:
+    from txstorm.wire import kryo
+
     likely = []
     for release in _RELEASES:
         try:
             read(payload, release)
-        except KryoError:
+        except kryo.KryoError:
             continue
         likely.append(release)
     return likely

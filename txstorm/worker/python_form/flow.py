@@ -99,7 +99,7 @@ class Inlet:
         bounds = queues.share(task) if target.is_bolt else (ACK_WINDOW, UNLIMITED)
         self.lane = lane = queues.open_inbound_lane(task, bounds, in_cycle)
         if target.is_bolt:
-            lane.pace(target.settings.least_queue_size)
+            lane.pace(target.settings.least_queue_size, target.concurrency)
         self.is_open = False
         self._runtime = runtime
         self._sources = queues.sources_of(task)
