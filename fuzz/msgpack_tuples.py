@@ -12,10 +12,11 @@ import msgspec
 
 with atheris.instrument_imports(include=["txstorm"]):
     from txstorm.topology.streams import OutputStream
-    from txstorm.wire import control, runs
-    from txstorm.wire.packing import UnpackError
-    from txstorm.wire.runs import RECORD, Run
-    from txstorm.worker._tuple_queue import TupleQueue
+    from txstorm.wire.native import control
+    from txstorm.wire.native import segments as runs
+    from txstorm.wire.native.packing import UnpackError
+    from txstorm.wire.native.segments import RECORD, Segment
+    from txstorm.worker.channels._tuple_queue import TupleQueue
 
 STREAMS = {width: OutputStream("a", "s", width, tuple("xyz"[:width]), False) for width in range(4)}
 SENDER = control.Sender("127.0.0.1:6700", 1, 2)
@@ -28,7 +29,7 @@ def check(data: bytes) -> None:
         load(runs.decode(data))
 
 
-def load(run: Run) -> None:
+def load(run: Segment) -> None:
     queue = TupleQueue()
     loaded = queue.load(run, {1: STREAMS}, 1)
     assert loaded == queue.size() <= run.count
@@ -40,7 +41,7 @@ def load(run: Run) -> None:
 def run_of(value: object) -> bytes:
     records = RECORD.pack(1, 1, 1, 0, 0) + RECORD.pack(1, 2, 3, -1, 1)
     cells = b"\xff\x04word\xfd" + bytes(8) + b"\xff"
-    return runs.encode(Run(SENDER, False, 0, records, cells, runs.pack_items([value, {2: 3}])))
+    return runs.encode(Segment(SENDER, False, 0, records, cells, runs.pack_items([value, {2: 3}])))
 
 
 values = [None, 1.5, b"ab", [1, (2, {3})], {(1,): "\ud800"}, 2**70, Decimal("1.5"), UUID(int=1)]

@@ -117,7 +117,7 @@ class DurableSink(Sink):
 
 
 class Pulse(Placed, Spout):
-    """Has lanes of its own, so a path's pulse does not wait for faults on the other paths."""
+    """Has channels of its own, so a path's pulse does not wait for faults on the other paths."""
 
     outputs = [Stream(["origin", "emitted"], direct=True)]
 

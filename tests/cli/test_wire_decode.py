@@ -17,10 +17,11 @@ from txstorm.cli.wire.options import InputError
 from txstorm.cli.wire.records import Describer
 from txstorm.cli.wire.values import from_json, to_json
 from txstorm.transport import MessageBatch, TaskMessage
-from txstorm.wire import control, java, kryo
+from txstorm.wire import java, kryo
 from txstorm.wire.frames import Backpressure, Control, SaslToken
+from txstorm.wire.native import control
+from txstorm.wire.native.segments import encode
 from txstorm.wire.reports import BackpressureStatus, dump_backpressure, dump_load
-from txstorm.wire.runs import encode
 
 DECODE = ["txstorm", "wire", "decode"]
 
@@ -47,7 +48,7 @@ def test_every_kind_of_frame(shell):
         control.Receipt(9, 4, 0, False),
         True,
         False,
-        [control.State(control.Phase.RUNNING)],
+        [control.WorkerStatus(control.Phase.RUNNING)],
     )
     run = run_of([(1, 4, 2, 5, 6)], [b"\xff"], b"\x01a\xff", sender=sender, first_tuple=40)
     data = [

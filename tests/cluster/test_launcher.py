@@ -14,7 +14,7 @@ from support.transports import elapse
 from txstorm.cluster.launcher import KILL_GRACE, Launcher
 from txstorm.cluster.outcome import Outcome
 from txstorm.cluster.reports import WorkerReport
-from txstorm.wire.control import Phase
+from txstorm.wire.native.control import Phase
 
 INTERRUPTED = Outcome(143, "interrupted")
 FINISHED = WorkerReport(Phase.FINISHED, final=True)
@@ -22,7 +22,7 @@ DRAINED = WorkerReport(Phase.STOPPED, final=True)
 RUNNING = WorkerReport(Phase.RUNNING)
 
 
-class Run:
+class Segment:
     def __init__(self, names="ab", room=9):
         self.clock, self.processes, self._room = Clock(), [], room
         self.clock.spawnProcess = self._spawn
@@ -48,7 +48,7 @@ class Run:
     ids=["the worker is late", "the launcher was held up"],
 )
 def test_only_a_workers_own_delay_is_held_against_it(wait, outcome):
-    run = Run()
+    run = Segment()
     run.end(0, FINISHED)
     wait(run.clock, 11)
     run.end(1, FINISHED)
@@ -57,7 +57,7 @@ def test_only_a_workers_own_delay_is_held_against_it(wait, outcome):
 
 @pytest.mark.parametrize("report", [RUNNING, DRAINED], ids=["in its drain", "as it exits"])
 def test_a_worker_that_had_to_be_killed_fails_the_run(report):
-    run = Run()
+    run = Segment()
     run.launcher.stop(INTERRUPTED)
     run.end(0, DRAINED, signal.SIGTERM)
     run.clock.advance(10 + KILL_GRACE)
@@ -79,20 +79,20 @@ def test_a_worker_that_had_to_be_killed_fails_the_run(report):
     ],
 )
 def test_a_stop_is_clean_only_if_the_worker_drained_or_had_not_begun(report, by, status):
-    run = Run("a")
+    run = Segment("a")
     run.launcher.stop(INTERRUPTED)
     run.end(0, report, by)
     assert run.running.result.status == status
 
 
 def test_a_worker_that_is_killed_as_it_exits_has_not_finished():
-    run = Run("a")
+    run = Segment("a")
     run.end(0, FINISHED, signal.SIGKILL)
     assert run.running.result.text.startswith("failed: the worker at a was killed by signal 9")
 
 
 def test_a_worker_that_cannot_be_started_stops_the_rest():
-    run = Run("abc", room=1)
+    run = Segment("abc", room=1)
     run.processes[0].transport.signalProcess.assert_called_once_with(signal.SIGTERM)
     run.end(0, WorkerReport(), signal.SIGTERM)
     status, text = run.running.result

@@ -21,7 +21,7 @@ from txstorm.cluster.storm.thrift import storm
 from txstorm.cluster.storm.zookeeper import ClusterState, Placement
 from txstorm.errors import AssignmentError, TxStormError
 from txstorm.topology.layout import Layout
-from txstorm.wire.control import Phase
+from txstorm.wire.native.control import Phase
 from txstorm.worker.assignment import Address, Assignment
 
 

@@ -3,7 +3,7 @@ from txstorm import Stream
 from txstorm.cluster.storm.statistics import Windows, expire_windows
 from txstorm.cluster.storm.thrift import pack, storm, unpack
 from txstorm.topology.layout import Layout
-from txstorm.worker.tally import Tally
+from txstorm.worker.monitoring.stream_stats import StreamStats
 
 
 def render(layout, windows):
@@ -30,7 +30,7 @@ def test_counts_are_exact_for_each_stream(rig):
     last = bolt(judge, (), auto_ack=False).spec(inputs=[sorter["odd"], sorter["even"]])
     rig.start(topology(s=spout, sorter=sorter, last=last, more=sink([]).spec(inputs=sorter["odd"])))
     rig.advance(2)
-    stats = render(rig.layout, Windows(rig.layout, rig.workers[0].tallies, 0))
+    stats = render(rig.layout, Windows(rig.layout, rig.workers[0].stream_stats, 0))
 
     assert stats.keys() == {"__acker", "s", "sorter", "last", "more"}
     assert stats["s"].specific.spout.acked[":all-time"] == {"default": 5}
@@ -59,7 +59,7 @@ def test_the_three_latencies_are_told_apart(rig):
     ((instance, tup),) = held
     instance.ack(tup)
     rig.settle()
-    stats = render(rig.layout, Windows(rig.layout, rig.workers[0].tallies, 0))
+    stats = render(rig.layout, Windows(rig.layout, rig.workers[0].stream_stats, 0))
     assert by_source(stats["b"].specific.bolt.execute_ms_avg) == {"s:default": 250}
     assert by_source(stats["b"].specific.bolt.process_ms_avg) == {"s:default": 2250}
     assert stats["s"].specific.spout.complete_ms_avg["600"] == {"default": 2250}
@@ -68,13 +68,13 @@ def test_the_three_latencies_are_told_apart(rig):
 def steady_spout(seconds, quiet_after):
     """One emit a second, and one sample of 5 ms at the start."""
     layout = Layout(topology(s=source([]).spec()), {})
-    spout, tally = layout.components["s"], Tally()
-    tally.time_ack(0.005)
+    spout, counts = layout.components["s"], StreamStats()
+    counts.time_ack(0.005)
     windows = Windows(
-        layout, lambda: {spout.tasks: {spout.streams["default"]: Tally.total([tally])}}, 0
+        layout, lambda: {spout.tasks: {spout.streams["default"]: StreamStats.total([counts])}}, 0
     )
     for now in range(5, seconds + 1, 5):
-        tally.emitted += 5 * (now <= quiet_after)
+        counts.emitted += 5 * (now <= quiet_after)
         windows.slide(now)
     return layout, windows
 

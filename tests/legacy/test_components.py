@@ -74,7 +74,7 @@ def test_only_the_limits_that_it_obeys_are_checked(load):
     assert slips == ["Step.max_held_bytes must be a number, not None"]
 
 
-def test_a_batch_may_have_any_weight(load, rig, printed):
+def test_a_batch_may_have_any_size(load, rig, printed):
     step = """
         class Step(BatchingBolt):
             max_held_bytes = float("inf")
@@ -279,7 +279,7 @@ def test_full_batches_are_processed_early(load, rig, printed, base, limit):
     assert rig.log.count("Processing batches early") == 1
 
 
-def test_copied_ids_are_forgotten_by_weight(load, rig, printed, monkeypatch):
+def test_copied_ids_are_forgotten_by_size(load, rig, printed, monkeypatch):
     monkeypatch.setattr(adapters, "MAX_HELD_BYTES", 2500)
     step = """
         class Step(Bolt):

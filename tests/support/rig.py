@@ -109,7 +109,7 @@ class Rig(Simulation):
     def kill(self, worker):
         """End a worker with no word to its peers."""
         self.workers.remove(worker)
-        self.drivers = [one for one in self.drivers if one.executor not in worker._crew.executors]
+        self.drivers = [one for one in self.drivers if one.executor not in worker._group.executors]
         worker._heartbeat.stop()
         worker._context.term()
 

@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from txstorm.wire import runs
-from txstorm.wire.control import Sender
+from txstorm.wire.native import segments as runs
+from txstorm.wire.native.control import Sender
 
-BLANK = runs.Run(Sender("h:1", 7, 8), False, 0, b"", b"", b"")
+BLANK = runs.Segment(Sender("h:1", 7, 8), False, 0, b"", b"", b"")
 
 
 def run_of(records, items, cells=None, like=BLANK, **changes):

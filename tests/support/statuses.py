@@ -12,7 +12,7 @@ from txstorm.watch.status import (
     Stuck,
     Times,
 )
-from txstorm.worker.stats import ComponentStats
+from txstorm.worker.monitoring.stats import ComponentStats
 
 HOSTILE = [
     "<img src=x onerror=\"document.title='run'\">",

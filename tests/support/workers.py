@@ -9,7 +9,7 @@ from support.processes import PATIENCE, free_ports
 from support.rig import place
 from txstorm.topology.layout import Layout
 from txstorm.worker.assignment import Address, Assignment
-from txstorm.worker.stats import Stats
+from txstorm.worker.monitoring.stats import Stats
 from txstorm.worker.worker import Worker
 
 STORM = {"txstorm.testing.storm.protocol": True}

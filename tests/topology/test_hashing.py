@@ -10,7 +10,7 @@ from support import vectors
 from support.values import EXTREMES, values
 from txstorm.topology import fields_index
 from txstorm.topology.hashing import as_int32, java_hash, key_hash
-from txstorm.wire.packing import pack, unpack
+from txstorm.wire.native.packing import pack, unpack
 
 
 @pytest.mark.parametrize("case", vectors.load("fields_grouping"))

@@ -15,7 +15,7 @@ from txstorm.watch.endpoints import faults, hindrances
 from txstorm.watch.history import History
 from txstorm.watch.inspector import Inspector
 from txstorm.watch.picture import picture
-from txstorm.wire.control import Phase
+from txstorm.wire.native.control import Phase
 from txstorm.worker.worker import Worker
 
 SMALL = {
@@ -82,7 +82,7 @@ class DiagnosisTests(WorkersTestCase):
         inspectors = [Inspector(worker) for worker in self.workers]
         histories = [History(str(worker.address), "test") for worker in self.workers]
         deadline = time.monotonic() + self.timeout / 2
-        await self.until(lambda: all(worker.crew.is_initialized() for worker in self.workers))
+        await self.until(lambda: all(worker.group.is_initialized() for worker in self.workers))
         while True:
             self.statuses = [inspector.status() for inspector in inspectors]
             for history, status in zip(histories, self.statuses, strict=True):

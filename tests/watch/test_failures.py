@@ -16,8 +16,8 @@ from txstorm.watch.metrics import StatusCollector
 from txstorm.watch.picture import picture
 from txstorm.watch.redaction import MAX_SHOWN, redact, secrets_in
 from txstorm.watch.status import Raised
-from txstorm.worker.faults import LOG_BURST, LOG_INTERVAL, Faults
-from txstorm.worker.lanes import Doorbell
+from txstorm.worker.monitoring.errors import LOG_BURST, LOG_INTERVAL, ErrorReporter
+from txstorm.worker.waker import Waker
 
 PAIR = {"source": [], "sink": ["source"]}
 
@@ -150,7 +150,7 @@ def test_totals_and_the_last_error_outlast_a_workers_death_and_restart():
 
 def test_a_flood_of_exceptions_is_counted_and_seldom_logged():
     now = 0
-    faults = Faults(Doorbell(lambda: None), now=lambda: now)
+    faults = ErrorReporter(Waker(lambda: None), now=lambda: now)
 
     def logged(times, error, fatal=False):
         with capturedLogs() as events:

@@ -13,8 +13,8 @@ from typing import Any
 
 from twisted.logger import Logger
 
-from txstorm.worker import pause
-from txstorm.worker.lanes import WorkerStopped
+from txstorm.worker import clock as pause
+from txstorm.worker.channels.channel import WorkerStopped
 from txstorm.worker.worker import Worker
 
 # What lies between two calls of the user's code, so that stepping passes over it.

@@ -34,7 +34,7 @@ from txstorm.errors import ConfigError, TopologyError, TxStormError
 from txstorm.topology.layout import Layout
 from txstorm.transport import TransportFactory
 from txstorm.worker.assignment import Address, Assignment
-from txstorm.worker.stats import Stats
+from txstorm.worker.monitoring.stats import Stats
 
 _TWISTD = (
     "import gc, sys; "

@@ -1,6 +1,6 @@
 """Statistics as text for people."""
 
-from txstorm.worker.stats import Stats
+from txstorm.worker.monitoring.stats import Stats
 
 _HEADINGS = [
     "component",

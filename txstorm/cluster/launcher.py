@@ -15,9 +15,9 @@ from txstorm.cluster.process import CHILD_DESCRIPTORS, WorkerProcess
 from txstorm.cluster.signals import STOP_SIGNALS, drain_signal, stop_signals_blocked
 from txstorm.config import KEYS
 from txstorm.transport.deadline import Deadline
-from txstorm.wire.control import Phase
+from txstorm.wire.native.control import Phase
 from txstorm.worker.assignment import Address
-from txstorm.worker.stats import Stats
+from txstorm.worker.monitoring.stats import Stats
 
 KILL_GRACE = 2.0  # After the workers' own deadline.
 # A worker that dies this often in this many seconds would die for ever.

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from txstorm.wire.control import Phase
-from txstorm.worker.stats import Stats
+from txstorm.wire.native.control import Phase
+from txstorm.worker.monitoring.stats import Stats
 
 if TYPE_CHECKING:  # Every command needs this module, and few need a worker.
     from txstorm.worker.worker import Worker

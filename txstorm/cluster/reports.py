@@ -9,9 +9,9 @@ from threading import Lock, Thread
 
 import msgspec
 
-from txstorm.wire.control import Phase
-from txstorm.worker import pause
-from txstorm.worker.stats import Stats
+from txstorm.wire.native.control import Phase
+from txstorm.worker import clock as pause
+from txstorm.worker.monitoring.stats import Stats
 from txstorm.worker.worker import Worker
 
 REPORT_INTERVAL = 0.5

@@ -14,7 +14,7 @@ from txstorm.cluster.reports import Reporter
 from txstorm.errors import AssignmentError
 from txstorm.topology.layout import Layout
 from txstorm.worker.assignment import Address, Assignment
-from txstorm.worker.stats import log
+from txstorm.worker.monitoring.stats import log
 from txstorm.worker.worker import Worker
 
 

@@ -195,15 +195,15 @@ class BoltAdapter(_Adapter, Bolt):
     def __init__(self) -> None:
         # For an id that the bolt has copied, as through a database. Some bolts never ack.
         self._unsettled: OrderedDict[str, Tuple] = OrderedDict()
-        self._unsettled_weight = 0
+        self._unsettled_bytes = 0
 
     def process(self, tup: Tuple) -> None:
         tup_id = _Id(tup.id)
         tup_id.tup = self._unsettled[tup_id] = tup
-        self._unsettled_weight += tup.weight
-        while len(self._unsettled) > MAX_HELD or self._unsettled_weight > MAX_HELD_BYTES:
+        self._unsettled_bytes += tup.nbytes
+        while len(self._unsettled) > MAX_HELD or self._unsettled_bytes > MAX_HELD_BYTES:
             try:
-                self._unsettled_weight -= self._unsettled.popitem(last=False)[1].weight
+                self._unsettled_bytes -= self._unsettled.popitem(last=False)[1].nbytes
             except KeyError:  # Another thread has just acked the last.
                 break
         self._deliver(_tuple_message(tup_id, tup, tup.values))
@@ -217,7 +217,7 @@ class BoltAdapter(_Adapter, Bolt):
         command = message["command"]
         if command == "ack" or command == "fail":
             if tup := self._unsettled.pop(message["id"], None):
-                self._unsettled_weight -= tup.weight
+                self._unsettled_bytes -= tup.nbytes
             if tup := tup or getattr(message["id"], "tup", None):
                 (self.ack if command == "ack" else self.fail)(tup)
         else:
@@ -256,23 +256,23 @@ class BatchingAdapter(BoltAdapter, BatchingBolt):
     `process_batch` is called when they are due, and when the worker drains."""
 
     _is_armed = _has_warned = False
-    _held = _held_weight = 0
+    _held = _held_bytes = 0
 
     def initialize(self, conf: dict[str, Any], context: TopologyContext) -> None:
         super().initialize(conf, context)
         self.ticks_between_batches = self.legacy.ticks_between_batches
         self.secs_between_batches = getattr(self.legacy, "secs_between_batches", 0)
         self.max_held = getattr(self.legacy, "max_held", MAX_HELD)
-        self._max_weight = getattr(self.legacy, "max_held_bytes", MAX_HELD_BYTES)
+        self._max_bytes = getattr(self.legacy, "max_held_bytes", MAX_HELD_BYTES)
 
     def process(self, tup: Tuple) -> None:
         if not self.legacy._batches:
-            self._held = self._held_weight = 0
+            self._held = self._held_bytes = 0
         self._held += 1
-        self._held_weight += tup.weight
+        self._held_bytes += tup.nbytes
         super().process(tup)
         self._arm(tup)
-        if self._held >= self.max_held or self._held_weight >= self._max_weight:
+        if self._held >= self.max_held or self._held_bytes >= self._max_bytes:
             self._process_early()
 
     def _process_early(self) -> None:
@@ -282,13 +282,13 @@ class BatchingAdapter(BoltAdapter, BatchingBolt):
                 "Processing batches early, at {count} tuples of {size} bytes: batch more often, or "
                 "give the class a larger max_held and max_held_bytes",
                 count=self._held,
-                size=self._held_weight,
+                size=self._held_bytes,
             )
         self.process_batches()
 
     def process_batch(self, key: Hashable, tups: list[Tuple]) -> None:
         self._is_armed = False
-        self._held = self._held_weight = 0
+        self._held = self._held_bytes = 0
         try:
             with getattr(self.legacy, "_batch_lock", nullcontext()):
                 self._call(self.legacy.process_batches)

@@ -14,11 +14,11 @@ from txstorm.testing.stand_ins import Feeder, feeder_spec
 from txstorm.topology import Topology
 from txstorm.topology.layout import ComponentLayout, Layout
 from txstorm.topology.specs import DEFAULT_STREAM, ComponentSpec, specs_of
+from txstorm.worker.acking.pending_limit import MAX_PENDING
 from txstorm.worker.assignment import Address, Assignment
-from txstorm.worker.lanes import WorkerStopped
-from txstorm.worker.on_reactor.calls import running_loop
-from txstorm.worker.pending_limit import MAX_PENDING
-from txstorm.worker.stats import Stats
+from txstorm.worker.channels.channel import WorkerStopped
+from txstorm.worker.executors.on_reactor.calls import running_loop
+from txstorm.worker.monitoring.stats import Stats
 
 __tracebackhide__ = True
 

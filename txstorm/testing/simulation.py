@@ -14,12 +14,13 @@ from txstorm.testing.clock import FakeLoop, FakeReactor
 from txstorm.topology.layout import ComponentLayout, Layout
 from txstorm.transport import BaseClient, BaseServer
 from txstorm.worker.assignment import Address, Assignment
-from txstorm.worker.driver import Driver
-from txstorm.worker.executor import Executor
-from txstorm.worker.host import Host
-from txstorm.worker.lanes import Doorbell, WorkerStopped
-from txstorm.worker.spout_executor import SpoutExecutor
-from txstorm.worker.stats import Stats
+from txstorm.worker.channels.channel import WorkerStopped
+from txstorm.worker.environment import Environment
+from txstorm.worker.executors.driver import Driver
+from txstorm.worker.executors.executor import Executor
+from txstorm.worker.executors.spout import SpoutExecutor
+from txstorm.worker.monitoring.stats import Stats
+from txstorm.worker.waker import Waker
 from txstorm.worker.worker import Worker
 
 _EPOCH = 1024  # Like the steady clock, a worker's time is never 0.
@@ -33,7 +34,7 @@ class SteppedDriver:
     executor: Executor
 
     def __init__(self) -> None:
-        self.bell = Doorbell(lambda: None)
+        self.waker = Waker(lambda: None)
         self._due_at = inf
         self._alive = False
 
@@ -83,7 +84,7 @@ class _PrivateContext(local.Context):
         return super().make_client(self._network, host, port)
 
 
-class Simulation(Host):
+class Simulation(Environment):
     """Nothing runs but inside its methods. With no `loop`, Twisted runs the coroutines."""
 
     def __init__(self) -> None:
@@ -153,4 +154,4 @@ class Simulation(Host):
 
     def activity(self) -> object:
         """Changes whenever anything happens that an executor may have to act on."""
-        return [(worker.phase, worker.crew.activity()) for worker in self.workers]
+        return [(worker.phase, worker.group.activity()) for worker in self.workers]

@@ -6,7 +6,7 @@ cdef class Tuple:
     cdef readonly OutputStream origin
     cdef readonly int task
     cdef readonly object values
-    cdef readonly Py_ssize_t weight
+    cdef readonly Py_ssize_t nbytes
     cdef readonly long long root, edge, children
     cdef readonly dict more_edges
     cdef readonly bint settled
@@ -19,4 +19,4 @@ cdef class Tuple:
     cpdef join_tree(self, long long root, long long edge)
     cpdef watch(self, let_go)
 
-cpdef Tuple new_tuple(OutputStream origin, int task, values, Py_ssize_t weight)
+cpdef Tuple new_tuple(OutputStream origin, int task, values, Py_ssize_t nbytes)

@@ -23,6 +23,7 @@ class Tuple:
         "children",
         "edge",
         "more_edges",
+        "nbytes",
         "origin",
         "original",
         "root",
@@ -30,13 +31,12 @@ class Tuple:
         "settled",
         "task",
         "values",
-        "weight",
     )
 
     origin: OutputStream
     task: int
     values: Any
-    weight: int
+    nbytes: int
     # Each tree that the tuple is in gives it an edge. The first has slots, as most have just one.
     root: int
     edge: int
@@ -97,19 +97,19 @@ class _WatchedTuple(Tuple):
 
     def __del__(self) -> None:
         if not self.settled:
-            copy = new_tuple(self.origin, self.task, self.values, self.weight)
+            copy = new_tuple(self.origin, self.task, self.values, self.nbytes)
             copy.root, copy.edge, copy.children = self.root, self.edge, self.children
             copy.more_edges = self.more_edges
             self._let_go.append(copy)
 
 
-def new_tuple(origin: OutputStream, task: int, values: Any, weight: int) -> Tuple:
+def new_tuple(origin: OutputStream, task: int, values: Any, nbytes: int) -> Tuple:
     """Make an untracked tuple."""
     tup = Tuple.__new__(Tuple)
     tup.origin = origin
     tup.task = task
     tup.values = values
-    tup.weight = weight
+    tup.nbytes = nbytes
     tup.root = tup.edge = tup.children = tup.sampled_at = tup._id = 0
     tup.more_edges = tup.attempt = None
     tup.settled = False

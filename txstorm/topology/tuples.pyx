@@ -47,7 +47,7 @@ cdef class Tuple:
     def __dealloc__(self):
         cdef Tuple copy
         if self._let_go is not None and not self.settled:
-            copy = new_tuple(self.origin, self.task, self.values, self.weight)
+            copy = new_tuple(self.origin, self.task, self.values, self.nbytes)
             copy.root, copy.edge, copy.children = self.root, self.edge, self.children
             copy.more_edges = self.more_edges
             self._let_go.append(copy)
@@ -59,10 +59,10 @@ cdef class Tuple:
         )
 
 
-cpdef Tuple new_tuple(OutputStream origin, int task, values, Py_ssize_t weight):
+cpdef Tuple new_tuple(OutputStream origin, int task, values, Py_ssize_t nbytes):
     cdef Tuple tup = Tuple.__new__(Tuple)
     tup.origin = origin
     tup.task = task
     tup.values = values
-    tup.weight = weight
+    tup.nbytes = nbytes
     return tup

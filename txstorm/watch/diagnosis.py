@@ -196,7 +196,7 @@ def _throttles(scene: Scene, bottlenecks: dict[str, list[Load]]) -> Iterator[Fin
             wait = f"for acks, at its pending limit with {load.now.pending:,} in flight"
         else:
             task = _blocker(load)
-            cause = _cause_of_full_lane(scene, load, task)
+            cause = _cause_of_full_channel(scene, load, task)
             wait = f"for room in the queue of {scene.component_of[task]!r}"
         title = f"{name!r} is throttled by {cause.text}"
         detail = f"It waits {throttled_share(load):.0%} of the time {wait}."
@@ -207,7 +207,7 @@ def _blocker(load: Load) -> int:
     return max(load.blocked, key=load.blocked.__getitem__)
 
 
-def _cause_of_full_lane(scene: Scene, load: Load, task: int) -> _Cause:
+def _cause_of_full_channel(scene: Scene, load: Load, task: int) -> _Cause:
     """Follow the waits downstream, to the first executor that is not mostly waiting itself."""
     passed = {load}
     while True:
@@ -244,7 +244,7 @@ def _cause_of_full_limit(scene: Scene, spout: Load, bottlenecks: dict[str, list[
     if slow := [load for load in loads if load in bottlenecks.get(load.component, ())]:
         return _component(max(slow, key=lambda load: load.now.queued).component)
     if blocked := [load for load in loads if sum(load.blocked.values()) >= THROTTLED]:
-        return _cause_of_full_lane(scene, blocked[0], _blocker(blocked[0]))
+        return _cause_of_full_channel(scene, blocked[0], _blocker(blocked[0]))
     for bolt in (name for name in scene.components if name in bolts):
         held = scene.loads_of(bolt)
         if 2 * sum(load.now.pending for load in held) > spout.now.pending > 0:

@@ -17,7 +17,7 @@ def serve_status(reactor: Any, host: str, port: int, status: Callable[[], Status
     routes = {
         "/metrics": lambda: Reply(generate_latest(StatusCollector(status())), CONTENT_TYPE),
         "/status": lambda: Reply(msgspec.json.encode(status()), "application/json"),
-        "/health": lambda: _verdict(faults(status())),
+        "/health": lambda: _verdict(errors(status())),
         "/ready": lambda: _verdict(hindrances(status())),
     }
     try:
@@ -29,7 +29,7 @@ def serve_status(reactor: Any, host: str, port: int, status: Callable[[], Status
         ) from None
 
 
-def faults(status: Status) -> list[str]:
+def errors(status: Status) -> list[str]:
     """What is wrong with the worker itself, which restarting it might cure."""
     found = [f"it has failed: {status.failure}"] if status.failure else []
     return found + [
@@ -42,7 +42,7 @@ def faults(status: Status) -> list[str]:
 
 def hindrances(status: Status) -> list[str]:
     """Whatever keeps it from working now."""
-    found = faults(status)
+    found = errors(status)
     if status.phase not in ("running", "exhausted"):
         found.append(f"it is {status.phase}")
     broken = [link for link in status.links if link.state != "up"]

@@ -4,7 +4,7 @@ from typing import Any
 
 from txstorm.transport import is_loopback
 from txstorm.watch.ports import watch_port
-from txstorm.worker.stats import log
+from txstorm.worker.monitoring.stats import log
 from txstorm.worker.worker import Worker
 
 

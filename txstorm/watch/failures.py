@@ -12,7 +12,7 @@ from txstorm.watch.scene import Scene
 from txstorm.watch.status import Raised
 from txstorm.watch.totals import Totals, merge_raised
 from txstorm.watch.view import Finding
-from txstorm.worker.stats import ComponentStats
+from txstorm.worker.monitoring.stats import ComponentStats
 
 RECENT = 60.0  # Seconds.
 _TAKE_TUPLES = ("process", "process_batch")

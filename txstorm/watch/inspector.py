@@ -22,15 +22,15 @@ from txstorm.watch.status import (
     TaskCounts,
     encodable,
 )
-from txstorm.worker.activity import reactor_stack, task_on_the_reactor
-from txstorm.worker.connections import Destination
-from txstorm.worker.driver import Driver
-from txstorm.worker.error_history import MAX_FRAMES, ErrorRecord
-from txstorm.worker.executor import Executor
-from txstorm.worker.hangs import HangWatch
-from txstorm.worker.lanes import Lane
-from txstorm.worker.spout_executor import SpoutExecutor
-from txstorm.worker.stats import ComponentStats
+from txstorm.worker.channels.channel import Channel
+from txstorm.worker.executors.activity import reactor_stack, task_on_the_reactor
+from txstorm.worker.executors.driver import Driver
+from txstorm.worker.executors.executor import Executor
+from txstorm.worker.executors.hangs import HangWatch
+from txstorm.worker.executors.spout import SpoutExecutor
+from txstorm.worker.monitoring.error_history import MAX_FRAMES, ErrorRecord
+from txstorm.worker.monitoring.stats import ComponentStats
+from txstorm.worker.transfer.connections import Destination
 from txstorm.worker.worker import Worker
 
 STUCK_SHARE = 1 / 6  # Of `txstorm.hang.secs`: someone who is watching wants to know sooner.
@@ -40,7 +40,7 @@ SAMPLE_AFTER_STATUS = 10.0
 class Inspector:
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
-        self._sampler = Sampler([watch.driver for watch in worker.crew.watches])
+        self._sampler = Sampler([watch.driver for watch in worker.group.watches])
         self._started, self._started_steady = time.time(), time.monotonic()
 
     def sample_always(self) -> None:
@@ -77,7 +77,7 @@ class Inspector:
             dropped=stats.dropped,
             errors=stats.errors,
             stuck_reactor=stuck_reactor,
-            executors=[self._executor(watch, stuck_reactor) for watch in worker.crew.watches],
+            executors=[self._executor(watch, stuck_reactor) for watch in worker.group.watches],
             links=sorted(
                 (_link(peer, worker.reactor.seconds()) for peer in worker.destinations()),
                 key=lambda link: link.peer,
@@ -102,7 +102,11 @@ class Inspector:
 
     def _executor(self, watch: HangWatch, stuck_reactor: Stuck | None) -> ExecutorStatus:
         executor = watch.driver.executor
-        component, tasks, lanes = executor.component, executor.tasks.values(), executor.queue.lanes
+        component, tasks, channels = (
+            executor.component,
+            executor.tasks.values(),
+            executor.queue.channels,
+        )
         by_task = {number: task.stats() for number, task in executor.tasks.items()}
         counts = ComponentStats.total(by_task.values())
         status = ExecutorStatus(
@@ -120,27 +124,31 @@ class Inspector:
             status.pending = sum(task.pending for task in tasks)
             status.window = sum(map(executor.max_pending, tasks))
         else:
-            tallies = [task.tallies() for task in tasks]
-            status.received = [sum(t[each].executed for t in tallies) for each in component.inputs]
+            stream_stats = [task.stream_stats() for task in tasks]
+            status.received = [
+                sum(t[each].executed for t in stream_stats) for each in component.inputs
+            ]
             status.pending = max(0, counts.executed - counts.acked - counts.failed)
-            status.queued = sum(lane.waiting() for lane in lanes)
-            status.fill = max(map(self._fill, lanes), default=0)
+            status.queued = sum(channel.waiting() for channel in channels)
+            status.fill = max(map(self._fill, channels), default=0)
         return status
 
-    def _fill(self, lane: Lane) -> float:
-        # A paced lane holds less than its share. In Storm's form one may hold more, in emergencies.
-        size, weight = self._worker.crew.queues.share(lane.task)
-        return min(1, max(lane.waiting() / max(1, min(size, lane.capacity)), lane.weight / weight))
+    def _fill(self, channel: Channel) -> float:
+        # A paced channel holds less than its share. In Storm's form one may hold more, in emergencies.
+        size, nbytes = self._worker.group.queues.share(channel.task)
+        return min(
+            1, max(channel.waiting() / max(1, min(size, channel.capacity)), channel.nbytes / nbytes)
+        )
 
     def _raised(self, executor: Executor) -> list[Raised]:
-        faults = executor.runtime.faults
-        records = [one for one in faults.history.records() if one.task in executor.tasks]
+        errors = executor.runtime.errors
+        records = [one for one in errors.history.records() if one.task in executor.tasks]
         if not records:
             return []
         from txstorm.watch.redaction import redact, secrets_in  # It would slow every start.
 
         secrets = secrets_in(self._worker.layout.conf, executor.component.conf)
-        to_unix = self._started + time.monotonic() - self._started_steady - faults.now()
+        to_unix = self._started + time.monotonic() - self._started_steady - errors.now()
         return [_raised(one, redact(one.message, secrets), to_unix) for one in records]
 
 
@@ -211,7 +219,7 @@ def _link(peer: Destination, now: float) -> Link:
     link = Link(
         str(peer.address),
         "up" if peer.is_answering else "silent" if peer.is_connected else "down",
-        sum(lane.waiting() for lane in list(peer.lanes)),
+        sum(channel.waiting() for channel in list(peer.channels)),
     )
     if failure := peer.last_failure:
         link.last_failure = encodable(failure.cause)

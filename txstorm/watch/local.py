@@ -16,7 +16,7 @@ import msgspec
 
 from txstorm.errors import ConfigError
 from txstorm.watch.status import Status
-from txstorm.worker.stats import log
+from txstorm.worker.monitoring.stats import log
 
 MAX_SOCKET_PATH = 103  # The least that any platform allows.
 _DESCRIPTION = "run.json"

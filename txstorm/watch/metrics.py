@@ -6,7 +6,7 @@ from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
 from txstorm.watch.status import ExecutorStatus, Status
-from txstorm.wire.control import Phase
+from txstorm.wire.native.control import Phase
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

@@ -8,9 +8,9 @@ from threading import Lock, Thread
 from msgspec.structs import replace
 
 from txstorm.watch.status import Times
-from txstorm.worker.activity import activities
-from txstorm.worker.driver import Driver
-from txstorm.worker.stats import log
+from txstorm.worker.executors.activity import activities
+from txstorm.worker.executors.driver import Driver
+from txstorm.worker.monitoring.stats import log
 
 INTERVAL = 0.04
 _LONGEST_CREDIT = 1.0  # One look says little of a longer gap.
@@ -51,7 +51,7 @@ class Sampler:
                 times.busy_by_task[task] = times.busy_by_task.get(task, 0) + seconds * share
             times.window_full += seconds * at_limit
             times.backlogged += seconds * any(
-                lane.waiting() for lane in driver.executor.queue.lanes
+                channel.waiting() for channel in driver.executor.queue.channels
             )
             if blocked_by is not None:
                 times.blocked[blocked_by] = times.blocked.get(blocked_by, 0) + seconds

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from txstorm.worker.stats import ComponentStats
+from txstorm.worker.monitoring.stats import ComponentStats
 
 
 class Input(Struct):
@@ -36,7 +36,7 @@ class Times(Struct):
     busy: float = 0
     busy_by_task: dict[int, float] = {}
     window_full: float = 0
-    blocked: dict[int, float] = {}  # By the task whose lane was full.
+    blocked: dict[int, float] = {}  # By the task whose channel was full.
     backlogged: float = 0  # With tuples waiting for it. This overlaps the others.
 
 
@@ -75,7 +75,7 @@ class ExecutorStatus(Struct):
     received: list[int]  # For each of the component's inputs.
     times: Times
     queued: int = 0
-    fill: float = 0  # That of its fullest lane, from 0 to 1.
+    fill: float = 0  # That of its fullest channel, from 0 to 1.
     pending: int = 0  # A spout's tracked tuples in flight, or what a bolt has taken and not acked.
     window: int | None = None  # A spout's pending limit.
     by_task: dict[int, TaskCounts] = {}

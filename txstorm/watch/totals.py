@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from msgspec.structs import replace
 
 from txstorm.watch.status import ExecutorStatus, Raised, Status
-from txstorm.worker.stats import ComponentStats
+from txstorm.worker.monitoring.stats import ComponentStats
 
 
 class Totals(NamedTuple):

@@ -3,8 +3,8 @@
 from typing import Any
 
 from txstorm.topology.hashing import key_hash
-from txstorm.wire.packing import pack, unpack
-from txstorm.wire.values import copy_values, has_containers, weigh
+from txstorm.wire.native.packing import pack, unpack
+from txstorm.wire.native.values import copy_values, has_containers, size_of
 
 
 class ValueRules:
@@ -13,9 +13,9 @@ class ValueRules:
     def __init__(self, always_serialize: bool) -> None:
         self.always_serialize = always_serialize
 
-    def weigh(self, value: Any, budget: int) -> int:
+    def size_of(self, value: Any, budget: int) -> int:
         """A bound on the value's size, or anything over `budget`. Raises `UnsendableValue`."""
-        return weigh(value, budget, 0)
+        return size_of(value, budget, 0)
 
     def detach(self, values: list[Any]) -> Any:
         """`values`, or a copy if any of them is mutable."""

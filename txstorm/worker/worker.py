@@ -13,35 +13,35 @@ from txstorm.config import KEYS
 from txstorm.errors import AssignmentError
 from txstorm.topology.layout import Layout
 from txstorm.topology.streams import OutputStream
-from txstorm.wire.control import Phase
+from txstorm.wire.native.control import Phase
 from txstorm.worker.assignment import Address, Assignment
-from txstorm.worker.connections import Destination
-from txstorm.worker.crew import Crew
-from txstorm.worker.driver import current_task
-from txstorm.worker.faults import Faults
-from txstorm.worker.form import Form
-from txstorm.worker.host import Host
-from txstorm.worker.lanes import Doorbell
-from txstorm.worker.python_form.form import PythonForm
-from txstorm.worker.receiver import Receiver
+from txstorm.worker.environment import Environment
+from txstorm.worker.executors.driver import current_task
+from txstorm.worker.executors.group import ExecutorGroup
+from txstorm.worker.monitoring.errors import ErrorReporter
+from txstorm.worker.monitoring.stats import Drops, Stats, log
+from txstorm.worker.monitoring.stream_stats import StreamStats
 from txstorm.worker.runtime import Runtime
-from txstorm.worker.stats import Drops, Stats, log
-from txstorm.worker.tally import Tally
+from txstorm.worker.transfer.connections import Destination
+from txstorm.worker.transfer.native.transfer import NativeTransfer
+from txstorm.worker.transfer.receiver import Receiver
+from txstorm.worker.transfer.transfer import Transfer
 from txstorm.worker.value_rules import ValueRules
+from txstorm.worker.waker import Waker
 
 POLL_INTERVAL = 0.01
 # The parts of the drain timeout by which each step of stopping must be over.
 QUIET_BY, CLEANED_UP_BY, CLOSED_BY = 0.7, 0.9, 1.0
 
 
-def _choose_form(layout: Layout) -> tuple[Callable[..., Form], ValueRules]:
+def _choose_form(layout: Layout) -> tuple[Callable[..., Transfer], ValueRules]:
     if not layout.has_jvms:
-        return PythonForm, ValueRules(layout.settings.always_serialize)
+        return NativeTransfer, ValueRules(layout.settings.always_serialize)
     # Other workers are smaller without these.
-    from txstorm.worker.storm_form.codec import JavaValueRules
-    from txstorm.worker.storm_form.form import StormForm
+    from txstorm.worker.transfer.storm.codec import JavaValueRules
+    from txstorm.worker.transfer.storm.transfer import StormTransfer
 
-    return StormForm, JavaValueRules(layout)
+    return StormTransfer, JavaValueRules(layout)
 
 
 class Worker:
@@ -53,7 +53,7 @@ class Worker:
         layout: Layout,
         address: Address,
         assignment: Assignment,
-        host: Host | None = None,
+        host: Environment | None = None,
     ) -> None:
         for tasks in assignment.executors[address]:
             if (component := layout.component_of[tasks[0]]).is_java:
@@ -63,25 +63,35 @@ class Worker:
         self.layout = layout
         self.address = address
         self.reactor = reactor
-        host = host or Host(reactor)
+        host = host or Environment(reactor)
         self._now = now = host.now
         self._assignment = assignment
         conf = layout.conf | {KEYS["bind_host"]: address.host}
         if not layout.has_jvms:
             conf[KEYS["close_idle"]] = True  # Our own peers send heartbeats.
         self._context = host.make_context(conf)
-        self._bell = Doorbell(self._ask_for_turn)
+        self._waker = Waker(self._ask_for_turn)
         self._reactor_thread = get_ident()
-        self._faults = Faults(self._bell, host.observer)
+        self._errors = ErrorReporter(self._waker, host.observer)
         self._drops = Drops(now)
         settings, with_jvms = layout.settings, layout.has_jvms
         form, rules = _choose_form(layout)
         loads: dict[int, float] | None = {} if with_jvms and not settings.ignore_load else None
         runtime = Runtime(
-            layout, reactor, now, self._bell, self._drops, self._faults, rules, loads, host.observer
+            layout,
+            reactor,
+            now,
+            self._waker,
+            self._drops,
+            self._errors,
+            rules,
+            loads,
+            host.observer,
         )
-        self._crew = Crew(runtime, host, assignment.executors[address], len(assignment.executors))
-        self._form = form(runtime, reactor, self._crew, self._context, address)
+        self._group = ExecutorGroup(
+            runtime, host, assignment.executors[address], len(assignment.executors)
+        )
+        self._transfer = form(runtime, reactor, self._group, self._context, address)
         self._heartbeat = LoopingCall(self._beat)
         self._heartbeat.clock = reactor
         self._next_beat = inf
@@ -91,21 +101,23 @@ class Worker:
 
     @property
     def phase(self) -> Phase:
-        return self._form.phase
+        return self._transfer.phase
 
     @property
     def failure(self) -> str | None:
         """What went wrong, if the worker had to end itself."""
-        return self._faults.fatal
+        return self._errors.fatal
 
     @property
     def is_up(self) -> bool:
         """Whether every component that should be running has been initialized."""
-        return self._crew.is_initialized() and self._crew.has_started() and self._heartbeat.running
+        return (
+            self._group.is_initialized() and self._group.has_started() and self._heartbeat.running
+        )
 
     @property
-    def crew(self) -> Crew:
-        return self._crew
+    def group(self) -> ExecutorGroup:
+        return self._group
 
     @property
     def assignment(self) -> Assignment:
@@ -117,31 +129,31 @@ class Worker:
         return max(0, self._now() - self._next_beat) if self._heartbeat.running else 0
 
     def destinations(self) -> list[Destination]:
-        return self._form.destinations()
+        return self._transfer.destinations()
 
     def stats(self) -> Stats:
-        return self._crew.stats()
+        return self._group.stats()
 
-    def tallies(self) -> dict[range, dict[OutputStream, Tally]]:
-        return self._crew.tallies()
+    def stream_stats(self) -> dict[range, dict[OutputStream, StreamStats]]:
+        return self._group.stream_stats()
 
     async def run(self) -> None:
         """Work until the input ends, or until `stop` or a failure. Raises if it cannot listen."""
         settings = self.layout.settings
         try:
             server = await self._context.bind(settings.topology_name, self.address.port)
-            self._form.start(server)
-            self._heartbeat.start(self._form.beat_interval, now=False)
-            self._next_beat = self._now() + self._form.beat_interval
+            self._transfer.start(server)
+            self._heartbeat.start(self._transfer.beat_interval, now=False)
+            self._next_beat = self._now() + self._transfer.beat_interval
             self.assign(self._assignment)
             receivers = [
-                Receiver(server, client_id, self._form.receive, self._bell.ring)
+                Receiver(server, client_id, self._transfer.receive, self._waker.wake)
                 for client_id in range(settings.receivers)
             ]
             for receiver in receivers:
                 Deferred.fromCoroutine(receiver.run()).addErrback(self._crash)
-            self._crew.start()
-            await self._form.ended
+            self._group.start()
+            await self._transfer.ended
             await self._clean_up()
             if self._moved is not None and self.phase is not Phase.FINISHED:
                 self.fail(self._moved)
@@ -162,20 +174,20 @@ class Worker:
                 self.fail(self._moved)
             else:
                 self.stop()
-        self._crew.active = assignment.active
+        self._group.active = assignment.active
         if self._heartbeat.running:
-            self._form.assign(self._assignment)
+            self._transfer.assign(self._assignment)
             self._turn()
 
     def stop(self, within: float = inf) -> None:
         """Drain, and have `run` return `within` seconds, or `txstorm.drain.timeout.secs`."""
         self._patience = min(self._patience, within)
         self._stop_time = min(self._stop_time, self._now())
-        self._form.drain(deadline=self._deadline(QUIET_BY))
+        self._transfer.drain(deadline=self._deadline(QUIET_BY))
 
     def fail(self, cause: str) -> None:
         """End without draining."""
-        self._faults.end_worker(cause)
+        self._errors.end_worker(cause)
 
     def _ask_for_turn(self) -> None:
         if get_ident() != self._reactor_thread:
@@ -187,40 +199,40 @@ class Worker:
         """The reactor's whole job, done whenever an executor or a peer has something for it."""
         if not self._heartbeat.running:
             return
-        self._bell.arm()
+        self._waker.arm()
         try:
-            if self._faults.fatal:
+            if self._errors.fatal:
                 self._stop_time = min(self._stop_time, self._now())
-                self._form.end(Phase.STOPPED)
-            self._crew.notice_initialized()
-            self._crew.move_acks()
-            self._form.turn()
+                self._transfer.end(Phase.STOPPED)
+            self._group.notice_initialized()
+            self._group.move_acks()
+            self._transfer.turn()
         except Exception:
             self._crash(Failure())
 
     def _beat(self) -> None:
-        self._next_beat = self._now() + self._form.beat_interval
+        self._next_beat = self._now() + self._transfer.beat_interval
         try:
-            self._form.beat()
-            self._crew.report_hangs()
+            self._transfer.beat()
+            self._group.report_hangs()
         except Exception:
             self._crash(Failure())
         self._turn()
 
     def _crash(self, failure: Failure) -> None:
         """Carrying on after a fault of our own, or of the transport's, could lose tuples unseen."""
-        if not self._faults.fatal:
+        if not self._errors.fatal:
             log.failure("The worker cannot go on", failure)
             self.fail(f"{failure.value!r} in the worker or its transport")
 
     async def _clean_up(self) -> None:
-        if any(spout.calling is not None for spout in self._crew.spouts):
+        if any(spout.calling is not None for spout in self._group.spouts):
             # A spout that is asked for its replays after `finish` may wait for ever.
             self._stop_time = min(self._stop_time, self._now())
-        self._crew.stop()
+        self._group.stop()
         await deferLater(self.reactor, 0, self._turn)  # Tells the peers.
-        await self._wait(lambda: not self._crew.still_running(), CLEANED_UP_BY)
-        for stuck in self._crew.still_running():
+        await self._wait(lambda: not self._group.still_running(), CLEANED_UP_BY)
+        for stuck in self._group.still_running():
             cause = (
                 f"{stuck.executor.component.name!r} (task {current_task(stuck.executor)}) "
                 f"did not return within {KEYS['drain_timeout']}, to clean up"
@@ -228,9 +240,9 @@ class Worker:
             log.warn("{cause}\n{stack}", cause=cause, stack=stuck.stack())
             if self.phase is Phase.FINISHED:  # Otherwise nobody takes its results for whole.
                 self.fail(cause)
-        await self._wait(self._form.may_leave, CLEANED_UP_BY)
+        await self._wait(self._transfer.may_leave, CLEANED_UP_BY)
         self._turn()
-        if unprocessed := self._crew.unprocessed():
+        if unprocessed := self._group.unprocessed():
             self._drops.record(unprocessed, "the worker ended before they were processed and acked")
         if self._drops.count:
             log.warn("Tuples dropped in all: {count}", count=self._drops.count)

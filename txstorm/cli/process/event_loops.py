@@ -5,7 +5,7 @@ import sys
 import threading
 from typing import Any
 
-from txstorm.worker.threads import ComponentThread
+from txstorm.worker.executors.threads import ComponentThread
 
 
 def make_loops_on_demand() -> None:

@@ -18,8 +18,8 @@ from txstorm.cli.process.signals import StopSignals
 from txstorm.cluster.clock import use_monotonic_clock
 from txstorm.cluster.outcome import SUCCESS
 from txstorm.cluster.station import FileStation, Station
-from txstorm.wire.control import Phase
-from txstorm.worker.faults import format_user_error
+from txstorm.wire.native.control import Phase
+from txstorm.worker.monitoring.errors import format_user_error
 
 MIN_EXIT_PATIENCE = 1.0
 

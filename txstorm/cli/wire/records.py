@@ -9,11 +9,12 @@ from txstorm.cli.wire.output import Record
 from txstorm.cli.wire.values import to_json
 from txstorm.plugins.netty.diagnosis import explain_dialect
 from txstorm.plugins.netty.reports import LOAD_TASK, likely_releases
-from txstorm.wire import control, greeting, runs
 from txstorm.wire.frames import Backpressure, Control, SaslToken, TaskMessage
 from txstorm.wire.kryo import Kryo, KryoError, likely_versions
+from txstorm.wire.native import control, greeting
+from txstorm.wire.native import segments as runs
+from txstorm.wire.native.segments import RECORD, Segment
 from txstorm.wire.reports import load_backpressure, load_load
-from txstorm.wire.runs import RECORD, Run
 
 
 class Describer:
@@ -92,7 +93,7 @@ def _between_python_workers(message: TaskMessage) -> Record | None:
             return {"frame": "greeting"} | _greeting(greeting.decode(message.message))
         if message.task == control.CONTROL_TASK:
             envelope = control.decode(message.message)
-            said = [{type(each).__name__.lower(): _named(each)} for each in envelope.messages]
+            said = [{each.__struct_config__.tag: _named(each)} for each in envelope.messages]
             return {
                 "frame": "worker_control",
                 "sender": _named(envelope.sender),
@@ -120,7 +121,7 @@ def _greeting(said: greeting.Greeting) -> Record:
     }
 
 
-def _tuples_in(run: Run) -> Iterator[Record]:
+def _tuples_in(run: Segment) -> Iterator[Record]:
     every_value, end = run.values(), 0
     for source, stream, count, root, edge in RECORD.iter_unpack(run.records):
         start, end = end, end + count

@@ -37,7 +37,7 @@ class UiReports:
         self._topology_id = topology_id
         self._spokesman = spokesman
         self._started = self._now()
-        self._windows = Windows(worker.layout, worker.tallies, self._started)
+        self._windows = Windows(worker.layout, worker.stream_stats, self._started)
         self._statistics_due = -inf
         self._errors: dict[str, deque[str]] = {
             name: deque(maxlen=ERROR_BURST) for name in worker.layout.components

@@ -29,7 +29,7 @@ from txstorm.cluster.storm.zookeeper import (
     make_crossing,
 )
 from txstorm.errors import TxStormError
-from txstorm.wire.control import Phase
+from txstorm.wire.native.control import Phase
 from txstorm.worker.worker import POLL_INTERVAL, Worker
 
 TICK = 0.5

@@ -9,13 +9,13 @@ from msgspec.structs import astuple
 from txstorm.cluster.storm.thrift import storm
 from txstorm.topology.layout import Layout
 from txstorm.topology.streams import OutputStream
-from txstorm.worker.tally import Tally
+from txstorm.worker.monitoring.stream_stats import StreamStats
 
 ALL_TIME = ":all-time"
 WINDOWS = (600, 10800, 86400)
 STEPS = 60  # A window slides by this part of its length at a time.
 
-Tallies = Mapping[OutputStream, Tally]
+Tallies = Mapping[OutputStream, StreamStats]
 Snapshot = Mapping[range, Tallies]
 """Each executor's tallies since the worker started."""
 
@@ -57,16 +57,18 @@ class Windows:
             for stream in totals
             if stream in component.inputs
         }
-        overall = Tally.total(totals.values())
-        tallies = {
-            window: {stream: totals[stream].since(start.get(stream, Tally())) for stream in totals}
+        overall = StreamStats.total(totals.values())
+        stream_stats = {
+            window: {
+                stream: totals[stream].since(start.get(stream, StreamStats())) for stream in totals
+            }
             for window, start in starts.items()
         }
 
         def count(name: str, keys: Mapping[OutputStream, Any]) -> dict[str, dict[Any, int]]:
             return {
                 window: {key: getattr(part[stream], name) for stream, key in keys.items()}
-                for window, part in tallies.items()
+                for window, part in stream_stats.items()
             }
 
         def mean(name: str, keys: Mapping[OutputStream, Any]) -> dict[str, dict[Any, float]]:
@@ -76,7 +78,7 @@ class Windows:
                     key: _mean_ms(name, part[stream], totals[stream], overall)
                     for stream, key in keys.items()
                 }
-                for window, part in tallies.items()
+                for window, part in stream_stats.items()
             }
 
         if component.is_spout:
@@ -94,10 +96,10 @@ class Windows:
         return storm.ExecutorStats(*sent, specific, rate=1.0)
 
 
-def _mean_ms(name: str, *choices: Tally) -> float:
-    for tally in choices:
-        if samples := getattr(tally, f"{name}_samples"):
-            return float(1000 * getattr(tally, f"{name}_seconds") / samples)
+def _mean_ms(name: str, *choices: StreamStats) -> float:
+    for counts in choices:
+        if samples := getattr(counts, f"{name}_samples"):
+            return float(1000 * getattr(counts, f"{name}_seconds") / samples)
     return 0.0
 
 

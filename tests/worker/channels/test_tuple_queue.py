@@ -1,0 +1,188 @@
+import copy
+import pickle
+import struct
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgpack import ExtType
+
+from support.runs import BLANK, run_of
+from txstorm.topology.streams import OutputStream
+from txstorm.topology.tuples import Tuple, new_tuple
+from txstorm.wire.native.segments import BROKEN, RECORD, Segment
+from txstorm.worker.acking._xor import XorLog, random_id
+from txstorm.worker.channels._tuple_queue import TupleQueue
+
+STREAMS = [
+    OutputStream("c", f"s{width}", width + 1, ("f",) * width, False) for width in (0, 1, 600)
+]
+SOURCES = {task: {stream.number: stream for stream in STREAMS} for task in (1, 32767)}
+longs = st.integers(-(2**63), 2**63 - 1).filter(bool)
+rows = st.tuples(
+    st.sampled_from(STREAMS),
+    st.sampled_from(list(SOURCES)),
+    st.dictionaries(longs, longs, max_size=3),
+)
+
+
+def fill(queue, rows):
+    for number, (stream, task, edges) in enumerate(rows):
+        tup = new_tuple(stream, task, [number] * stream.width, 10)
+        for root, edge in edges.items():
+            tup.join_tree(root, edge)
+        queue.append(tup)
+
+
+def export(queue, max_tuples, max_bytes):
+    *tuples, nbytes = queue.export(max_tuples, max_bytes)
+    return Segment(BLANK.sender, False, 0, *tuples), nbytes
+
+
+def empty(queue):
+    tuples = [queue.pop() for _ in range(queue.size())]
+    return [
+        (
+            tup.origin,
+            tup.task,
+            ({tup.root: tup.edge} if tup.root else {}) | (tup.more_edges or {}),
+            tup.values,
+        )
+        for tup in tuples
+    ]
+
+
+@given(st.lists(rows, max_size=5), st.integers(1, 80), st.integers(1, 300))
+def test_tuples_come_out_as_they_went_in(some, repeats, run_length):
+    many = some * repeats
+    expected = [(*row, (number,) * row[0].width) for number, row in enumerate(many)]
+    direct, sender, receiver = TupleQueue(), TupleQueue(), TupleQueue()
+    fill(direct, many)
+    fill(sender, many)
+    while sender.size():
+        run, nbytes = export(sender, run_length, 10**6)
+        assert receiver.load(run, SOURCES, 10) == nbytes // 10 <= run_length
+    assert empty(direct) == empty(receiver) == expected
+
+
+def test_a_run_has_the_documented_layout_and_stops_at_its_size():
+    queue = TupleQueue()
+    fill(queue, [(STREAMS[1], 32767, {-2: 3, 4: 5})] * 4)
+    run, nbytes = export(queue, 9, 5)
+    assert (run.records, run.values(), nbytes) == (RECORD.pack(32767, 2, 2, -2, 3), [0, {4: 5}], 10)
+    assert export(queue, 9, 29)[1] == 20
+
+
+EDGE_VALUES = ["", "a" * 252, "a" * 253, "\x00\x7f", "\x80", "é", "\ud800", None, True, b"a", [1]]
+EDGE_VALUES += [0, -1, 2**63 - 1, 2**63, -(2**63), -(2**63) - 1, -0.0, 1.0, float("inf"), 5e-324]
+
+
+@given(
+    st.lists(st.sampled_from(EDGE_VALUES) | st.text() | st.integers() | st.floats(), max_size=40)
+)
+def test_each_value_keeps_its_type_and_content(values):
+    direct, sender, receiver = TupleQueue(), TupleQueue(), TupleQueue()
+    for value in values:
+        for queue in direct, sender:
+            queue.append(new_tuple(STREAMS[1], 1, [value], 1))
+    run, _ = export(sender, 99, 99)
+    receiver.load(run, SOURCES, 1)
+    found = [[row[3][0] for row in empty(queue)] for queue in (direct, receiver)]
+    assert repr(found[0]) == repr(found[1]) == repr(run.values()) == repr(values)
+
+
+def test_either_build_reads_every_kind_of_cell():
+    cells = b"\x02ab\x00" + struct.pack("<BqBdB", 253, -5, 254, 1.5, 255)
+    queue = TupleQueue()
+    queue.load(run_of([(1, 2, 1, 0, 0)] * 5, [None], cells), SOURCES, 1)
+    assert [row[3][0] for row in empty(queue)] == ["ab", "", -5, 1.5, None]
+
+
+@pytest.mark.parametrize(
+    "cell", [b"", b"\x03ab", b"\x02a\x80\x01b", b"\xfd" + bytes(7), b"\xff\x01b"]
+)
+def test_a_malformed_cell_ends_its_run(cell):
+    queue = TupleQueue()
+    assert queue.load(run_of([(1, 2, 1, 0, 0)] * 3, [], b"\x01a" + cell), SOURCES, 1) == 1
+    assert [row[3] for row in empty(queue)] == [("a",)]
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from([1, 2, 9]), st.integers(0, 2)), max_size=6),
+    st.lists(st.sampled_from([0, 1, 2, 97, 128, 253, 254, 255, 255]), max_size=30).map(bytes),
+    st.lists(st.sampled_from([None, {1: 2}, ExtType(99, b"")]), max_size=4),
+)
+def test_any_cells_load_as_the_values_that_they_stand_for(shapes, cells, items):
+    records = [(1, stream, count, 3, 4) for stream, count in shapes]
+    run = run_of(records, items, cells)
+    values = [ExtType(99, b"") if value is BROKEN else value for value in run.values()]
+    from_cells, from_items = TupleQueue(), TupleQueue()
+    from_cells.load(run, SOURCES, 1)
+    from_items.load(run_of(records, values), SOURCES, 1)
+    assert repr(empty(from_cells)) == repr(empty(from_items))
+
+
+def test_a_malformed_tuple_is_skipped_alone():
+    good = (1, 2, 1, 0, 0)
+    records = [good, (9, 2, 1, 0, 0), (1, 9, 1, 0, 0), (1, 2, 2, 1, 1), (1, 2, 0, 0, 0), good]
+    records.append((1, 2, 2**32 - 1, 0, 0))
+    items = ["first", "no such task", "no such stream", "bad edges", {1: 2**64}, "last"]
+    queue = TupleQueue()
+    assert queue.load(run_of(records, items), SOURCES, 1) == 2
+    assert [row[3] for row in empty(queue)] == [("first",), ("last",)]
+
+
+def test_values_that_are_kept_do_not_change_and_none_leaks():
+    value = object()
+    references = sys.getrefcount(value)
+    queue = TupleQueue()
+    for number in range(1000):
+        queue.append(new_tuple(STREAMS[1], 1, [value if number % 2 else number], 1))
+    kept = []
+    for number in range(600):
+        values = queue.pop().values
+        if number % 4 == 0:
+            kept.append(values)
+        del values
+    assert kept == [(number,) for number in range(0, 600, 4)]
+    del queue
+    assert sys.getrefcount(value) == references
+
+
+def test_an_empty_queue_refuses_to_pop():
+    with pytest.raises(IndexError):
+        TupleQueue().pop()
+
+
+def test_neighbouring_acks_of_one_root_are_folded():
+    log = XorLog()
+    for root, value in [(1, 0b011), (1, 0b110), (-(2**63), 2**63 - 1), (1, 8)] + [
+        (n, n) for n in range(2, 99)
+    ]:
+        log.add(root, value)
+    assert log.drain() == [(1, 0b101), (-(2**63), 2**63 - 1), (1, 8)] + [
+        (n, n) for n in range(2, 99)
+    ]
+    assert log.drain() == []
+
+
+def test_ids_are_distinct_positive_longs_that_use_every_bit():
+    ids = {random_id() for _ in range(10_000)}
+    assert len(ids) == 10_000
+    assert 0 < min(ids) <= max(ids) < 2**63
+    assert all(4500 < sum(number >> bit & 1 for number in ids) < 5500 for bit in range(63))
+
+
+def test_values_hash_and_pickle_as_the_tuples_that_they_equal():
+    queue = TupleQueue()
+    fill(queue, [(STREAMS[1], 1, {})] * 5)
+    assert [hash(queue.pop().values) for _ in range(4)] == [hash((n,)) for n in range(4)]
+    assert repr(pickle.loads(pickle.dumps(queue.pop().values))) == "Values(f=4)"
+
+
+def test_a_tuple_is_neither_made_nor_copied_by_users():
+    with pytest.raises(TypeError, match="only a worker"):
+        Tuple()
+    with pytest.raises(TypeError, match="use its values"):
+        copy.copy(new_tuple(STREAMS[0], 1, (), 0))

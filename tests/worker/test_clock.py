@@ -1,0 +1,19 @@
+"""The clock that stands still for a debugger."""
+
+from types import SimpleNamespace
+
+from txstorm.worker import clock as pause
+
+
+def test_no_time_passes_in_a_pause(monkeypatch):
+    real = SimpleNamespace(monotonic=lambda: seconds)
+    monkeypatch.setattr(pause, "time", real)
+    monkeypatch.setattr(pause, "_state", pause._state)
+    readings, seconds = [], 100
+    for _ in range(2):
+        with pause.paused():
+            seconds += 50
+            readings.append((pause.now(), pause.is_paused()))
+        seconds += 1
+        readings.append((pause.now(), pause.is_paused()))
+    assert readings == [(100, True), (101, False), (101, True), (102, False)]

@@ -1,0 +1,116 @@
+"""What the workers of an all-Python topology say to each other, in messages to task 0.
+
+Each envelope states how things stand, not what changed, so the next one mends its loss.
+"""
+
+from enum import IntEnum
+from typing import Annotated
+
+import msgspec
+
+CONTROL_TASK = 0  # Storm numbers tasks from 1.
+
+ChannelId = tuple[int, bool]
+"""The task that a channel leads to, and whether it runs inside a cycle."""
+# Compiled, the ends of a channel add two of these in 64 bits.
+_Number = Annotated[int, msgspec.Meta(gt=-(2**62), lt=2**62)]
+
+
+class Phase(IntEnum):
+    STARTING = 0  # Its bolts are initializing.
+    RUNNING = 1
+    EXHAUSTED = 2  # Its spouts, if it has any, have finished.
+    DRAINING = 3  # It was told to stop, and waits for the topology to go quiet.
+    STOPPED = 4
+    FINISHED = 5  # The whole topology has processed all its input.
+
+
+class _Record(msgspec.Struct, array_like=True, frozen=True):
+    pass
+
+
+class Positions(_Record, tag="positions", frozen=True):
+    """Opens channels: for each, the number of the first tuple that the sender can still send."""
+
+    channels: list[tuple[ChannelId, _Number]]
+
+
+class Credit(_Record, frozen=True):
+    """How many of a channel's tuples are received and processed, and how many more will fit."""
+
+    channel: ChannelId
+    received: _Number
+    processed: _Number
+    room: _Number  # Negative if the channel has shrunk below what it holds.
+    room_bytes: _Number
+    capacity: _Number
+
+
+class Credits(_Record, tag="credits", frozen=True):
+    channels: list[Credit]
+
+
+class WorkerStatus(_Record, tag="state", frozen=True):
+    phase: Phase
+    congested_cycles: tuple[int, ...] = ()
+    acks_backed_up: bool = False  # So many wait for an acker that spouts should add no more.
+    losses: int = 0  # How often it has found that tracked tuples or their acks may be lost.
+    restarts: int = 0  # Of any worker in mid-run, as far as it knows.
+    stalled_on: tuple[int, ...] | None = None  # While it is stalled: its tasks that hold tuples.
+    stalls: int = 0  # How often it has found every worker stalled.
+
+
+class Probe(_Record, tag="probe", frozen=True):
+    """Asks for a `Report`, and orders `end_of_input` for the first `stages` stages."""
+
+    round: int
+    stages: int
+
+
+class Report(_Record, tag="report", frozen=True):
+    round: int
+    idle: bool
+    activity: int  # Rises whenever a tuple is queued or processed.
+    calling: bool = False  # One of its bolts is in a call.
+
+
+Message = Positions | Credits | WorkerStatus | Probe | Report
+
+
+class Sender(_Record, frozen=True):
+    """Heads every run and control message."""
+
+    address: str
+    incarnation: int  # Drawn afresh by each process, for each of its peers.
+    fingerprint: int  # Of the topology's layout.
+
+
+class Receipt(_Record, frozen=True):
+    """The last envelope that has come from the other side, and so whom this one is for."""
+
+    incarnation: int
+    number: int
+    link: int
+    getting_runs: bool  # They have been arriving, so the connection that carries them works.
+
+
+class Envelope(_Record, frozen=True):
+    sender: Sender
+    number: int
+    link: int  # Which of the sender's connections it went on.
+    receipt: Receipt
+    wants_receipt: bool
+    in_doubt: bool  # Its sender has lost a connection, or has long gone unanswered.
+    messages: list[Message]
+
+
+encode = msgspec.msgpack.Encoder().encode
+_DECODER = msgspec.msgpack.Decoder(Envelope)
+
+
+def decode(payload: bytes) -> Envelope:
+    """Raises `msgspec.DecodeError` or `UnicodeDecodeError`."""
+    try:
+        return _DECODER.decode(payload)
+    except RecursionError:  # msgspec passes over surplus items however deep they go.
+        raise msgspec.DecodeError("nested too deeply") from None

@@ -1,0 +1,111 @@
+"""A run: the tuples for one task that travel in one task message, as one msgpack array."""
+
+from collections.abc import Iterator
+from struct import Struct
+from typing import Any
+
+import msgspec
+
+from txstorm.wire.native.control import Sender
+from txstorm.wire.native.packing import UnpackError, pack, split, unpack
+
+SEGMENT_OVERHEAD = 512  # More than a run takes beside its tuples.
+RECORD = Struct("<hHIqq")
+"""What a run says of each tuple: source task, stream number, cell count, root and edge."""
+BROKEN = object()
+"""Stands for an item that will not unpack, which costs only its own tuple."""
+
+# A cell's first byte is one of these, or else the length of the ASCII text that follows.
+_INTEGER, _FLOAT, _ITEM = 253, 254, 255
+_NUMBERS = {_INTEGER: Struct("<q"), _FLOAT: Struct("<d")}
+
+
+class Segment(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
+    """Each tuple has a cell for each value, then one for its edges in other trees if it has any.
+
+    A cell holds a short text or a number, as a compiled channel does, or stands for the next item.
+    """
+
+    sender: Sender
+    in_cycle: bool
+    first_tuple: int  # The run's number: how many tuples went down its channel before it.
+    records: bytes
+    cells: bytes
+    packed_items: bytes
+
+    @property
+    def count(self) -> int:
+        return len(self.records) // RECORD.size
+
+    def items(self) -> list[Any]:
+        """As many as can be made out. A run that was refused would be sent again for ever."""
+        items = _try_to_unpack(self.packed_items) if self.packed_items else []
+        if type(items) is list:
+            return items
+        try:
+            return [_try_to_unpack(item) for item in split(self.packed_items)]
+        except UnpackError:
+            return []
+
+    def values(self) -> list[Any]:
+        """What the cells hold or stand for, as far as the first that is malformed."""
+        items = self.items()
+        return items if self.cells == cells_for(items) else list(_read_cells(self.cells, items))
+
+
+encode = msgspec.msgpack.Encoder().encode
+_DECODER = msgspec.msgpack.Decoder(Segment)
+
+
+def decode(payload: bytes) -> Segment:
+    try:
+        run = _DECODER.decode(payload)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise UnpackError(f"not a run: {error}") from None
+    if len(run.records) % RECORD.size:
+        raise UnpackError("not a run: its last record is cut short")
+    return run
+
+
+def pack_items(items: list[Any]) -> bytes:
+    return pack(items) if items else b""
+
+
+def cells_for(items: list[Any]) -> bytes:
+    """The cells of a run whose values are all items."""
+    return bytes([_ITEM]) * len(items)
+
+
+def are_edges(edges: object) -> bool:
+    """Whether an item will do for a tuple's edges in other trees: a map from root to edge."""
+    if type(edges) is not dict:
+        return False
+    numbers = [*edges, *edges.values()]
+    return all(type(number) is int and -(2**63) <= number < 2**63 for number in numbers)
+
+
+def _read_cells(cells: bytes, items: list[Any]) -> Iterator[Any]:
+    end = taken = 0
+    while end < len(cells):
+        tag, start = cells[end], end + 1
+        size = 0 if tag == _ITEM else 8 if tag in _NUMBERS else tag
+        end = start + size
+        body = cells[start:end]
+        if len(body) < size:
+            return
+        if tag in _NUMBERS:
+            yield from _NUMBERS[tag].unpack(body)
+        elif tag == _ITEM and taken < len(items):
+            yield items[taken]
+            taken += 1
+        elif tag != _ITEM and body.isascii():
+            yield body.decode()
+        else:
+            return
+
+
+def _try_to_unpack(item: bytes) -> object:
+    try:
+        return unpack(item)
+    except UnpackError:
+        return BROKEN

@@ -1,0 +1,1 @@
+"""Tracks each spout tuple until its whole tree is processed."""

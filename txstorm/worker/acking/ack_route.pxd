@@ -1,0 +1,22 @@
+cimport cython
+from txstorm.topology.hashing cimport as_int32, fold, long_hash
+from txstorm.topology.streams cimport OutputStream
+from txstorm.topology.tuples cimport Tuple, new_tuple
+from txstorm.worker.channels.channel cimport Channel
+
+cdef Py_ssize_t _NBYTES
+
+@cython.final
+cdef class AckRoute:
+    cdef OutputStream _stream
+    cdef int _task
+    cdef dict _channels
+    cdef list _channels_in_order
+
+    cpdef to_acker(self, long long root, long long number)
+    cpdef Channel channel_for(self, long long root)
+
+    cpdef to_spout(self, int task, long long root, long long number)
+
+    @cython.locals(tup=Tuple)
+    cdef _send(self, Channel channel, long long root, long long number)

@@ -1,0 +1,39 @@
+"""Where one task's tuples on one stream of the acking protocol go."""
+
+from txstorm.topology.hashing import as_int32, fold, long_hash
+from txstorm.topology.streams import OutputStream
+from txstorm.topology.tuples import new_tuple
+from txstorm.worker.channels.channel import Channel
+
+_NBYTES = 32
+
+
+class AckRoute:
+    """Each tuple is a root and one number: an XOR on its way to an acker, a time on its way back.
+
+    The third field of Storm's `__ack_init`, the spout's task, is simply the tuple's source.
+    """
+
+    def __init__(self, stream: OutputStream, task: int, channels: dict[int, Channel]) -> None:
+        self._stream = stream
+        self._task = task
+        self._channels = channels
+        self._channels_in_order = [channels[target] for target in sorted(channels)]
+
+    def to_acker(self, root: int, number: int) -> None:
+        self._send(self.channel_for(root), root, number)
+
+    def channel_for(self, root: int) -> Channel:
+        """Pick the acker as a fields grouping on the root does."""
+        return self._channels_in_order[
+            as_int32(fold(1, long_hash(root))) % len(self._channels_in_order)
+        ]
+
+    def to_spout(self, task: int, root: int, number: int) -> None:
+        self._send(self._channels[task], root, number)
+
+    def _send(self, channel: Channel, root: int, number: int) -> None:
+        tup = new_tuple(self._stream, self._task, (), _NBYTES)
+        tup.root = root
+        tup.edge = number
+        channel.put(tup)

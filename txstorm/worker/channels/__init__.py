@@ -1,0 +1,1 @@
+"""The bounded queues in which tuples wait for their tasks."""

@@ -1,0 +1,123 @@
+"""One value in a channel's page. It is a run's cell (see `txstorm.wire.native.segments`), except that a reference
+to its object follows an ITEM. All is inline, so this has no module of its own.
+"""
+
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.object cimport PyObject
+from cpython.ref cimport Py_DECREF, Py_INCREF
+from libc.stdint cimport int64_t, uint8_t, uint64_t, uintptr_t
+from libc.string cimport memcpy
+
+cdef extern from "Python.h":
+    """
+    #if PY_LITTLE_ENDIAN
+    #define little_endian(number) (number)
+    #else
+    #define little_endian(number) __builtin_bswap64(number)
+    #endif
+    """
+    uint64_t little_endian(uint64_t number)
+    bint PyUnicode_IS_COMPACT_ASCII(text)
+    Py_ssize_t PyUnicode_GET_LENGTH(text)
+    uint8_t *PyUnicode_1BYTE_DATA(text)
+    object PyUnicode_New(Py_ssize_t length, Py_UCS4 highest)
+
+cdef enum:
+    LONGEST_TEXT = 252
+    INTEGER = 253
+    FLOAT = 254
+    ITEM = 255
+    WIDE_CELL = 9
+
+cdef union Bits:
+    double real
+    uint64_t whole
+
+
+cdef inline bint is_short_text(value) noexcept:
+    return (
+        type(value) is str
+        and PyUnicode_IS_COMPACT_ASCII(value)
+        and PyUnicode_GET_LENGTH(value) <= LONGEST_TEXT
+    )
+
+
+cdef inline Py_ssize_t cell_size(value) noexcept:
+    return 1 + PyUnicode_GET_LENGTH(value) if is_short_text(value) else WIDE_CELL
+
+
+cdef inline uint8_t *write_cell(uint8_t *cell, value) noexcept:
+    """Return its end."""
+    cdef int overflow = 0
+    cdef Bits bits
+    if is_short_text(value):
+        cell[0] = <uint8_t>PyUnicode_GET_LENGTH(value)
+        memcpy(cell + 1, PyUnicode_1BYTE_DATA(value), cell[0])
+        return cell + 1 + cell[0]
+    if type(value) is int:
+        cell[0], bits.whole = INTEGER, PyLong_AsLongLongAndOverflow(value, &overflow)
+    elif type(value) is float:
+        cell[0], bits.real = FLOAT, value
+    else:
+        return write_reference(cell, value)
+    if overflow:
+        return write_reference(cell, value)
+    store(cell + 1, 8, bits.whole)
+    return cell + WIDE_CELL
+
+
+cdef inline uint8_t *write_reference(uint8_t *cell, value) noexcept:
+    Py_INCREF(value)
+    cell[0] = ITEM
+    store(cell + 1, 8, <uintptr_t><PyObject *>value)
+    return cell + WIDE_CELL
+
+
+cdef inline object read_cell(uint8_t **cursor):
+    """Move `cursor` past a cell, and take over its reference if it has one."""
+    cdef uint8_t *cell = cursor[0]
+    cdef Bits bits
+    if cell[0] <= LONGEST_TEXT:
+        cursor[0] += 1 + cell[0]
+        value = PyUnicode_New(cell[0], 127)
+        memcpy(PyUnicode_1BYTE_DATA(value), cell + 1, cell[0])
+        return value
+    cursor[0] += WIDE_CELL
+    bits.whole = fetch(cell + 1, 8)
+    if cell[0] == INTEGER:
+        return <int64_t>bits.whole
+    if cell[0] == FLOAT:
+        return bits.real
+    value = <object><PyObject *><uintptr_t>bits.whole
+    Py_DECREF(value)
+    return value
+
+
+cdef inline Py_ssize_t packed_size(const uint8_t *cell) noexcept:
+    """Its size in a run."""
+    if cell[0] <= LONGEST_TEXT:
+        return 1 + cell[0]
+    return 1 if cell[0] == ITEM else WIDE_CELL
+
+
+cdef inline bint is_inline(const uint8_t *cell, const uint8_t *end) noexcept:
+    """Whether a run's bytes, from a peer, start with a whole number or a whole ASCII text."""
+    cdef uint8_t seen = 0
+    cdef int index
+    if cell == end or cell[0] == ITEM or packed_size(cell) > end - cell:
+        return False
+    if cell[0] <= LONGEST_TEXT:
+        for index in range(cell[0]):
+            seen |= cell[1 + index]
+    return seen < 128
+
+
+cdef inline void store(uint8_t *target, int size, uint64_t number) noexcept:
+    number = little_endian(number)
+    memcpy(target, &number, size)
+
+
+cdef inline int64_t fetch(const uint8_t *source, int size) noexcept:
+    cdef uint64_t number = 0
+    memcpy(&number, source, size)
+    return <int64_t>little_endian(number)

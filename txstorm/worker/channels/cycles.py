@@ -1,0 +1,39 @@
+"""Keeps a cycle from jamming, by admitting no new work while it is congested in any worker."""
+
+from txstorm.worker.channels.channel import Channel
+from txstorm.worker.waker import Waker
+
+
+class Cycle:
+    """This worker's share of one cycle."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self._open = True
+        self._asked = False
+        self._channels: list[tuple[Channel, int, int]] = []
+        self._wakers: list[Waker] = []
+
+    def watch(self, channel: Channel, usual_capacity: int, usual_bytes: int) -> None:
+        self._channels.append((channel, usual_capacity, usual_bytes))
+
+    def join(self, executor_waker: Waker) -> None:
+        self._wakers.append(executor_waker)
+
+    def is_congested(self) -> bool:
+        return any(
+            channel.waiting() > min(capacity, channel.capacity) or channel.nbytes > nbytes
+            for channel, capacity, nbytes in self._channels
+        )
+
+    def admits(self) -> bool:
+        """Asked by a member, before each tuple that it takes from outside the cycle."""
+        self._asked = True  # Set first, so that the reactor cannot miss it.
+        return self._open and not self.is_congested()
+
+    def update(self, congested_anywhere: bool) -> None:
+        self._open = not congested_anywhere
+        if self._open and self._asked:
+            self._asked = False
+            for waker in self._wakers:
+                waker.wake()

@@ -1,0 +1,1 @@
+"""Feeds tasks their input, on a thread or on the reactor."""

@@ -1,0 +1,1 @@
+"""What stands between one instance of a component and the worker."""

@@ -1,0 +1,335 @@
+"""A spout's task: routes its tuples, and tracks each from its emit to its last verdict.
+
+A tracked tuple is pending until its acker says that it is acked or has failed, or until it
+expires: at Storm's deadline, at a stall, or after a loss. It then waits in `failures` for the spout
+to replay it or dismiss it. Any other end is a loss, which the run's status shows.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from heapq import heappop, heappush
+from itertools import count
+from math import inf
+from typing import Any
+
+from txstorm.errors import EmitError
+from txstorm.topology.batching import check_limit
+from txstorm.topology.components import ReliableSpout, Spout
+from txstorm.topology.system import ACK, ACK_INIT, ACKER, FAIL
+from txstorm.topology.tuples import Tuple
+from txstorm.worker.acking._xor import random_id, thread_id
+from txstorm.worker.acking.ack_route import AckRoute
+from txstorm.worker.acking.failed_tuples import FailedTuples, backoff
+from txstorm.worker.channels.channel import Channel, WorkerStopped
+from txstorm.worker.channels.registry import ChannelRegistry
+from txstorm.worker.monitoring.stats import ComponentStats, describe
+from txstorm.worker.routing.route import Route
+from txstorm.worker.runtime import Runtime
+from txstorm.worker.tasks.task import Task
+
+LIGHT_LOAD = 1024  # Pending tuples.
+# A loss is seldom the tuple's fault, so this many do not count against `max_fails`.
+EXCUSED_LOSSES = 10
+
+_serial = count()
+
+
+class Pending:
+    """One emit of a tracked tuple."""
+
+    __slots__ = (
+        *("direct_task", "key", "losses", "replays", "route", "sampled_at", "tup_id"),
+        *("values", "nbytes"),
+    )
+
+    direct_task: int | None
+    key: int | str  # Its place in `FailedTuples`.
+    losses: int  # How many of its failures were for a loss.
+    replays: int
+    route: Route
+    sampled_at: float | None
+    tup_id: object
+    values: Any
+    nbytes: int
+
+
+class SpoutTask(Task):
+    # Its executor sets these.
+    limit: int
+    on_ack: Callable[[Pending], object] | None
+    on_fail: Callable[[Pending], object]
+
+    def __init__(self, runtime: Runtime, task_id: int, queues: ChannelRegistry) -> None:
+        super().__init__(runtime, task_id, queues)
+        self.finished = False
+        self.finished_dry = False
+        """It finished in a call that emitted nothing, so one more call should do no harm."""
+        self.emits = self.emits_before_call = 0
+        self.before_emit: Callable[[SpoutTask], object] | None = None
+        """May wait. It is skipped for the first emit of a `next_tuple`, which has room."""
+        self.overfilled: list[Channel] = []
+        """Full channels that took its last emit. The executor waits for them, and takes acks."""
+        # With the tuples that wait for a replay. These fall only after `fail`, which may add one.
+        self.pending = self.pending_bytes = 0
+        self.max_bytes = self.component.settings.max_pending_bytes
+        self.timed_out = 0
+        self.expired: deque[Pending] = deque()  # The spout has yet to be told.
+        self.failures = FailedTuples(self.component)
+        self.given_up: deque[Pending] = deque()  # The spout has yet to be told.
+        self._init_route = self._make_ack_route(ACK_INIT)
+        self._self_ack_route: AckRoute | None = None
+        acker = runtime.layout.components[ACKER]
+        self._local_ackers = {task for task in acker.tasks if task in queues.executor_of}
+        if not acker.tasks:
+            own_channel = {task_id: queues.channel_to(acker, task_id)}
+            self._self_ack_route = AckRoute(acker.streams[ACK], task_id, own_channel)
+        self._executor_waker = queues.queue_of(task_id).waker
+        self._reliable = False
+        self._rules = runtime.value_rules
+        # By root. Each timeout makes the young old, and a loss makes all of them suspects.
+        self._young: dict[int, Pending] = {}
+        self._old: dict[int, Pending] = {}
+        self._suspects: dict[int, Pending] = {}
+        self._replays: list[tuple[float, int, Pending]] = []  # A heap, by when each is due.
+        self._replayed = self._dismissed = 0
+
+    def _attach(self, instance: Any) -> None:
+        instance._output = self
+        self._reliable = isinstance(instance, ReliableSpout)
+        if type(instance).emit is Spout.emit:
+            instance.emit = self.emit  # Saves a Python call for each tuple.
+
+    def emit(
+        self,
+        tup: Any,
+        tup_id: object = None,
+        stream: str | None = None,
+        direct_task: int | None = None,
+        need_task_ids: bool = False,
+    ) -> list[int] | None:
+        is_first = self.emits == self.emits_before_call and thread_id() == self._thread
+        if not is_first and self.before_emit is not None:
+            try:
+                self.before_emit(self)
+            except WorkerStopped:
+                if tup_id is None:  # Nothing else will show that it was not processed.
+                    self._runtime.drops.record(1, "its spout was stopped in the middle of a call")
+                raise
+        try:
+            tasks = self._emit(tup, tup_id, stream, direct_task, None)
+        except EmitError as error:
+            if thread_id() != self._thread:
+                self._note_refusal(error)
+            raise
+        return list(tasks) if need_task_ids else None
+
+    def _emit(
+        self,
+        tup: Any,
+        tup_id: object,
+        stream: str | None,
+        direct_task: int | None,
+        earlier: Pending | None,
+    ) -> list[int]:
+        route = self._find_route(stream)
+        values = route.as_list(tup)
+        nbytes = route.check(values, 1)
+        if tup_id is None and self._reliable:
+            raise EmitError(f"{self.component.name!r} is a ReliableSpout: give emit a tup_id")
+        tasks = route.choose(values, direct_task)
+        if self._debug:
+            detail = f" {tup_id!r} on {route.stream.name!r} to {tasks}"
+            self._trace("emitting", tup, route.stream.name, detail)
+        route.emitted += 1
+        self.emits += 1
+        root = self._draw_root() if tup_id is not None and self._self_ack_route is None else 0
+        edges = 0
+        at_once = (
+            self.before_emit is not None and not self.overfilled and thread_id() == self._thread
+        )
+        for task in tasks:
+            child = route.make_tuple(values, nbytes)
+            if root:
+                edge = random_id()
+                child.join_tree(root, edge)
+                edges ^= edge
+            if at_once:
+                route.deliver_at_once(task, child, self.overfilled)
+            else:
+                route.deliver(task, child)
+        if tup_id is not None:
+            entry = Pending.__new__(Pending)
+            entry.tup_id, entry.route, entry.direct_task = tup_id, route, direct_task
+            entry.values = tuple(self._rules.detach(values)) if root else None
+            entry.nbytes = nbytes
+            self._track(root, edges, entry, earlier)
+        return tasks
+
+    def _draw_root(self) -> int:
+        """The root decides the acker. One in this worker spares the tree two trips between workers,
+        but a heavy load is spread over them all.
+        """
+        root = random_id()
+        if self._local_ackers and self.pending < LIGHT_LOAD:
+            while self._init_route.channel_for(root).task not in self._local_ackers:
+                root = random_id()
+        return root
+
+    def _track(self, root: int, edges: int, entry: Pending, earlier: Pending | None) -> None:
+        if earlier is None and self.failures.count:
+            earlier = self.failures.take_replayed(entry.tup_id, entry.values)
+        entry.replays = 0 if earlier is None else earlier.replays + 1
+        entry.losses = 0 if earlier is None else earlier.losses
+        entry.sampled_at = self._now() if self._sample_due() else None
+        self._replayed += earlier is not None
+        self._count_in(entry)
+        if self._self_ack_route is None:
+            self._young[root] = entry
+            self._init_route.to_acker(root, edges)
+            self._reactor_waker.wake()
+        else:
+            root = random_id()
+            self._young[root] = entry
+            self._self_ack_route.to_spout(self.task_id, root, 0)
+
+    def _count_in(self, entry: Pending) -> None:
+        self.pending += 1
+        self.pending_bytes += entry.nbytes
+
+    def _count_out(self, entry: Pending) -> None:
+        self.pending -= 1
+        self.pending_bytes -= entry.nbytes
+
+    def is_full(self) -> bool:
+        return self.pending >= self.limit or self.pending_bytes >= self.max_bytes
+
+    def is_backed_up(self) -> bool:
+        """Whether a channel that it overfilled is still full. If so, room in it will wake us."""
+        while self.overfilled:
+            if self.overfilled[-1].wake_at_room(self._executor_waker):
+                return True
+            self.overfilled.pop()
+        return False
+
+    def finish(self) -> None:
+        if not self.finished:
+            self.finished, self.finished_dry = True, self.emits == self.emits_before_call
+        self._executor_waker.wake()
+
+    def execute(self, tup: Tuple) -> None:
+        """Take what an acker says of one root."""
+        root = tup.root
+        entry = (
+            self._young.pop(root, None)
+            or self._old.pop(root, None)
+            or self._suspects.pop(root, None)
+        )
+        if entry is None:
+            return  # It expired first.
+        if tup.origin.name == ACK:
+            self._ack(entry)
+        elif tup.origin.name == FAIL:
+            self.fail(entry)
+        else:
+            self._young[root] = entry  # Its timeout starts again.
+
+    def _ack(self, entry: Pending) -> None:
+        self.acked += 1
+        counts = self._stream_stats[entry.route.stream]
+        counts.acked += 1
+        if entry.sampled_at is not None:
+            counts.time_ack(self._now() - entry.sampled_at)
+        if self._debug:
+            self._trace("acked", entry.tup_id)
+        if self.on_ack is not None:
+            self.on_ack(entry)
+        self._count_out(entry)
+
+    def fail(self, entry: Pending) -> None:
+        self.failed += 1
+        self._stream_stats[entry.route.stream].failed += 1
+        if self._debug:
+            self._trace("failed", entry.tup_id)
+        self.on_fail(entry)
+        self._count_out(entry)
+
+    def age(self) -> None:
+        """One timeout has passed."""
+        self.timed_out += len(self._old)
+        self.expired.extend(self._old.values())
+        self._old, self._young = self._young, {}
+
+    def suspect_all(self) -> None:
+        """Any pending tuple may have been lost."""
+        if self._self_ack_route is None:
+            old, young, self._old, self._young = self._old, self._young, {}, {}
+            self._suspects |= old | young
+
+    def expire_suspects(self, were_lost: bool) -> None:
+        for entry in self._suspects.values():
+            entry.losses += were_lost
+        self.expired.extend(self._suspects.values())
+        self._suspects = {}
+
+    def replay(self, tup_id: object, delay: float) -> None:
+        check_limit("the delay of a replay", delay)
+        entry = self._take_failed(tup_id, "replay")
+        self._count_in(entry)
+        heappush(self._replays, (self._now() + delay, next(_serial), entry))
+        self._executor_waker.wake()
+
+    def dismiss(self, tup_id: object) -> None:
+        self._take_failed(tup_id, "dismiss")
+        self._dismissed += 1
+
+    def _take_failed(self, tup_id: object, verb: str) -> Any:
+        entry = self.failures.take(tup_id)
+        if entry is None:
+            raise EmitError(
+                f"{self.component.name!r} cannot {verb} {describe(tup_id)}: no tuple with that id "
+                "has failed, or it is already replayed, dismissed or lost"
+            )
+        return entry
+
+    def abandon(self, tup_id: object) -> None:
+        entry = self.failures.find(tup_id)
+        if entry is not None:  # Otherwise the spout has seen to it itself.
+            self.failures.abandon(entry)
+
+    def back_off(self, tup_id: object, max_fails: int, seconds: float) -> None:
+        """Replay a failed tuple, later each time, or give it up after `max_fails` replays."""
+        entry = self.failures.find(tup_id)
+        if entry is None:
+            return  # The spout has seen to it itself.
+        fails = entry.replays - min(entry.losses, EXCUSED_LOSSES)  # Before this one.
+        if max(fails, 0) < max_fails:
+            self.replay(tup_id, backoff(seconds, fails - 1) if fails > 0 else 0)
+        else:
+            self.given_up.append(entry)
+
+    def next_replay_at(self) -> float:
+        return self._replays[0][0] if self._replays and not self.is_backed_up() else inf
+
+    def has_replays(self) -> bool:
+        return bool(self._replays)
+
+    def send_next_replay(self) -> None:
+        entry = heappop(self._replays)[2]
+        try:
+            self._emit(
+                entry.values, entry.tup_id, entry.route.stream.name, entry.direct_task, entry
+            )
+        except BaseException:
+            self.failures.add(entry)
+            raise
+        finally:
+            self._count_out(entry)
+
+    def stats(self) -> ComponentStats:
+        stats = super().stats()
+        stats.timed_out = self.timed_out
+        stats.lost = self.failures.lost
+        stats.unreplayed = self.failures.count
+        stats.replayed = self._replayed
+        stats.dismissed = self._dismissed
+        return stats

@@ -1,0 +1,1 @@
+"""Moves tuples to and from other workers."""

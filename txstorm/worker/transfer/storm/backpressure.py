@@ -1,0 +1,140 @@
+"""Takes tuples from workers that send without credit."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from twisted.internet.defer import Deferred
+
+from txstorm.config import MIB
+from txstorm.interfaces import ITaskMessage
+from txstorm.wire.kryo import KryoError
+from txstorm.wire.native.control import CONTROL_TASK
+from txstorm.wire.native.greeting import is_greeting
+from txstorm.worker.channels.channel import UNLIMITED
+from txstorm.worker.channels.registry import ChannelRegistry
+from txstorm.worker.runtime import Runtime
+from txstorm.worker.transfer.storm.codec import TupleCodec
+
+# What may arrive for a full task before its senders obey its flag, if they know of flags at all.
+OVERFLOW_TUPLES = 2**19
+OVERFLOW_BYTES = 64 * MIB
+# Not reading loses nothing, but two workers could wait for each other for ever.
+STALL_TIMEOUT = 10.0
+
+
+class _Inflow:
+    """One local task's channel from all other workers. Past its usual size is overflow."""
+
+    def __init__(self, runtime: Runtime, queues: ChannelRegistry, task: int) -> None:
+        # A cycle's own tuples share this channel, so it must never be kept waiting as new input is.
+        self.channel = queues.open_inbound_channel(task, (UNLIMITED, UNLIMITED), in_cycle=True)
+        self.sources = queues.sources_of(task)
+        self.can_be_full = runtime.layout.component_of[task].is_bolt  # Acks always have room.
+        self.stuck = False
+        self._usual = queues.share(task)
+        self._overflow = runtime.layout.settings.overflow_limit or OVERFLOW_TUPLES
+        self._now = runtime.now
+        self._transfer_queue = queues.transfer_queue
+        self._taken = 0
+        self._moved_at = runtime.now()
+
+    def fill(self) -> float:
+        """1 at its usual size."""
+        return max(self.channel.waiting() / self._usual[0], self.channel.nbytes / self._usual[1])
+
+    def holds_up_reading(self) -> bool:
+        """Whether its overflow is used up, and it is not `stuck`."""
+        channel, (tuples, nbytes) = self.channel, self._usual
+        exhausted = (
+            channel.waiting() >= tuples + self._overflow
+            or channel.nbytes >= nbytes + OVERFLOW_BYTES
+        )
+        if not exhausted or channel.taken != self._taken:
+            self._taken, self._moved_at = channel.taken, self._now()
+        still = self._now() - self._moved_at >= STALL_TIMEOUT
+        self.stuck = still and any(outbound.is_full() for outbound in self._transfer_queue)
+        return exhausted and not self.stuck
+
+
+class BackpressureTracker:
+    """A full task is flagged. Only when its overflow is used up too does reading stop."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        queues: ChannelRegistry,
+        codec: TupleCodec,
+        greet: Callable[[bytes], None],
+    ) -> None:
+        self.full: frozenset[int] = frozenset()
+        self._runtime = runtime
+        self._queues = queues
+        self._codec = codec
+        self._greet = greet
+        self._inflows = {task: _Inflow(runtime, queues, task) for task in queues.executor_of}
+        self._awaiting_room: list[Deferred[None]] = []
+        for inflow in self._inflows.values():
+            inflow.channel.on_release = self._notice_room
+
+    def receive(self, batch: Sequence[ITaskMessage]) -> Deferred[None] | None:
+        drops, decode = self._runtime.drops, self._codec.decode
+        for message in batch:
+            inflow = self._inflows.get(message.task)
+            if message.task == CONTROL_TASK:  # From a worker in the Python form, and no tuple.
+                if is_greeting(message.message):
+                    self._greet(message.message)
+            elif inflow is None:
+                drops.record(1, "its task is not in this worker", f"task {message.task}")
+            elif inflow.stuck:
+                drops.record(
+                    1, "its task is stuck, with its overflow used up", f"task {message.task}"
+                )
+            else:
+                try:
+                    inflow.channel.put(decode(message.message, inflow.sources))
+                except KryoError as error:
+                    drops.record(1, "it cannot be decoded", _Refusal(self._codec, message, error))
+        if not self._must_wait():
+            return None
+        room: Deferred[None] = Deferred(self._awaiting_room.remove)
+        self._awaiting_room.append(room)
+        return room
+
+    def update(self) -> None:
+        # A flag stays until the task is half empty, so that it does not flap.
+        self.full = frozenset(
+            task
+            for task, inflow in self._inflows.items()
+            if inflow.can_be_full and inflow.fill() >= (0.5 if task in self.full else 1)
+        )
+        while not self._must_wait() and self._awaiting_room:
+            self._awaiting_room.pop(0).callback(None)
+
+    def loads(self) -> dict[int, float]:
+        """How full each task is, from 0 to 1: as full as its fullest channel."""
+        loads = {task: inflow.fill() for task, inflow in self._inflows.items()}
+        for channel in self._queues.channels():
+            if channel.task in loads:
+                fill = max(channel.waiting() / channel.capacity, channel.nbytes / channel.max_bytes)
+                loads[channel.task] = min(1.0, max(loads[channel.task], fill))
+        return loads
+
+    def _must_wait(self) -> bool:
+        return sum(inflow.holds_up_reading() for inflow in self._inflows.values()) > 0
+
+    def _notice_room(self) -> None:
+        if self.full or self._awaiting_room:
+            self._runtime.reactor_waker.wake()
+
+
+class _Refusal(NamedTuple):
+    """Diagnosed only if it is logged, since that decodes the payload again in every dialect."""
+
+    codec: TupleCodec
+    message: ITaskMessage
+    error: KryoError
+
+    def __str__(self) -> str:
+        return (
+            f"for task {self.message.task}: {self.error}{self.codec.diagnose(self.message.message)}"
+        )

@@ -1,0 +1,161 @@
+"""Tuples as a JVM worker reads and writes them."""
+
+from collections.abc import Collection, Mapping
+from functools import cache
+from typing import Any
+
+from txstorm.config import KEYS
+from txstorm.errors import EmitError
+from txstorm.topology.hashing import java_hash
+from txstorm.topology.layout import Layout
+from txstorm.topology.streams import OutputStream
+from txstorm.topology.system import ACK_INIT
+from txstorm.topology.tuples import Tuple, new_tuple
+from txstorm.transport import TaskMessage
+from txstorm.wire.java import Integer
+from txstorm.wire.kryo import Kryo, KryoError, likely_versions
+from txstorm.wire.kryo.tuples import new_kryo_tuple
+from txstorm.wire.native.values import UnsendableValue
+from txstorm.worker.channels.channel import Channel
+from txstorm.worker.channels.registry import Sources
+from txstorm.worker.value_rules import ValueRules
+
+_IMMUTABLE = (str, int, float, bytes, type(None))
+_SMALLEST_LONG, _LARGEST_LONG = -(2**63), 2**63 - 1
+_HEADER = 7  # The most before a body: its class, a mark that it is not null, and its size.
+_SHORT_TEXT = 64
+
+_task_as_integer = cache(Integer)
+
+
+def _make_kryo(layout: Layout) -> Kryo:
+    return Kryo(layout.settings.storm_version, layout.kryo_codecs)
+
+
+def _pointer_bytes(values: Any) -> int:
+    """What containers take in memory. Kryo writes thousands of nulls in a few bytes."""
+    total = 0
+    for value in values:
+        if isinstance(value, (list, tuple, set)):
+            total += 8 * len(value) + _pointer_bytes(value)
+        elif isinstance(value, dict):
+            total += _pointer_bytes(value.items())
+    return total
+
+
+def _is_long(value: Any) -> bool:
+    return isinstance(value, int) and _SMALLEST_LONG <= value <= _LARGEST_LONG
+
+
+class JavaValueRules(ValueRules):
+    """Only what Java has a type for, routed by Java's hash of that very type."""
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__(layout.settings.always_serialize)
+        self._registered = {codec.python_type for codec in layout.kryo_codecs}
+        self._kryo = _make_kryo(layout)
+
+    def size_of(self, value: Any, budget: int) -> int:
+        kind = type(value)
+        if kind is str and len(value) <= _SHORT_TEXT:
+            return _HEADER + 6 * len(value)
+        if kind is bytes or (kind is str and value.isascii()):
+            return _HEADER + len(value)
+        if kind is float or kind is bool or value is None or (kind is int and _is_long(value)):
+            return _HEADER + 9
+        try:
+            size = len(self._kryo.dumps(value)) + 1  # A list of fields may mark each as not null.
+        except KryoError as error:
+            raise UnsendableValue(f"what a JVM worker cannot take: {error}") from None
+        return size + _pointer_bytes([value])
+
+    def detach(self, values: list[Any]) -> Any:
+        for value in values:
+            if self.always_serialize or not isinstance(value, _IMMUTABLE):
+                return [self._kryo.loads(self._kryo.dumps(each)) for each in values]
+        return values
+
+    def hash(self, value: Any) -> int:
+        if self._registered:
+            self._check_key(value)
+        return java_hash(value)
+
+    def _check_key(self, value: Any) -> None:
+        if type(value) in self._registered:
+            raise EmitError(
+                f"Java's hash of a {type(value).__qualname__} is not known here: "
+                "group by a field that holds one of Kryo's own types"
+            )
+        if isinstance(value, Collection) and not isinstance(value, _IMMUTABLE):
+            for item in [*value, *(value.values() if isinstance(value, Mapping) else ())]:
+                self._check_key(item)
+
+
+class TupleCodec:
+    def __init__(self, layout: Layout) -> None:
+        self._kryo = _make_kryo(layout)
+        self._version = layout.settings.storm_version
+
+    def empty(self, channel: Channel) -> list[TaskMessage]:
+        """Take all that waits in `channel`, as a message for each tuple."""
+        messages = []
+        for _ in range(channel.waiting()):
+            messages.append(TaskMessage(channel.task, self._encode(channel.take())))
+        return messages
+
+    def _encode(self, tup: Tuple) -> bytes:
+        stream = tup.origin
+        if stream.width < len(stream.fields):  # An ack: a JVM casts these to exactly these types.
+            values = (tup.root, tup.edge, _task_as_integer(tup.task))[: len(stream.fields)]
+            return self._kryo.encode(new_kryo_tuple(tup.task, stream.number, values))
+        sent = new_kryo_tuple(tup.task, stream.number, tup.values)
+        if tup.root:
+            sent.anchor(tup.root, tup.edge)
+            if tup.more_edges is not None:
+                for root, edge in tup.more_edges.items():
+                    sent.anchor(root, edge)
+        return self._kryo.encode(sent)
+
+    def decode(self, payload: bytes, sources: Sources) -> Tuple:
+        """Raises `KryoError` for anything but a tuple of a stream that is in `sources`."""
+        sent = self._kryo.decode(payload)
+        streams, values = sources.get(sent.task), sent.values
+        stream = None if streams is None else streams.get(sent.stream)
+        if stream is None:
+            raise KryoError(
+                f"its task does not subscribe to stream {sent.stream} of task {sent.task}"
+            )
+        if len(values) != len(stream.fields):
+            raise KryoError(f"it has {len(values)} values, but {stream} has {list(stream.fields)}")
+        if stream.width < len(stream.fields):
+            return _as_ack(stream, sent.task, values, len(payload))
+        tup = new_tuple(stream, sent.task, values, len(payload) + _pointer_bytes(values))
+        tup.join_tree(sent.root, sent.edge)  # Both are 0 if it has no anchor.
+        if sent.more_anchors is not None:
+            for root, edge in sent.more_anchors.items():
+                tup.join_tree(root, edge)
+        return tup
+
+    def diagnose(self, payload: bytes) -> str:
+        """A remark on why `decode` refused `payload`, if the dialect looks like the cause."""
+        versions = likely_versions(payload)
+        try:
+            self._kryo.decode(payload)
+        except KryoError:
+            if versions:
+                return (
+                    f"; likely the wrong Kryo dialect: it reads as Storm {' or '.join(versions)}, "
+                    f"but {KEYS['storm_version']} is {self._version}"
+                )
+        return ""
+
+
+def _as_ack(stream: OutputStream, task: int, values: list[Any], nbytes: int) -> Tuple:
+    for value in values:
+        if not _is_long(value):
+            raise KryoError(f"{stream} holds something other than longs")
+    if stream.name == ACK_INIT and values[2] != task:
+        raise KryoError(f"task {task} started a tree for task {values[2]}")
+    tup = new_tuple(stream, task, [], nbytes)
+    tup.join_tree(values[0], values[1] if len(values) > 1 else 0)
+    return tup
