@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Meta, inspect
 
 from txstorm.errors import ConfigError
-from txstorm.mistakes import Mistakes, closest
+from txstorm.mistakes import ErrorCollector, closest
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -128,17 +128,17 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     @classmethod
     def from_conf(cls, conf: Mapping[str, Any]) -> Self:
         """Check `conf`. A null value means the default, and keys that are not ours pass."""
-        mistakes = Mistakes()
+        errors = ErrorCollector()
         for key in sorted(conf.keys() - KEYS.values() - _STORM_LOOKALIKES, key=str):
-            with mistakes.noting():
+            with errors.noting():
                 _refuse_near_miss(key)
         given = {key: conf[key] for key in KEYS.values() if conf.get(key) is not None}
         for key, value in given.items():
             try:
                 msgspec.convert({key: value}, cls)
             except msgspec.ValidationError:
-                mistakes.add(ConfigError(_explain_value(key, value)))
-        mistakes.raise_any()
+                errors.add(ConfigError(_explain_value(key, value)))
+        errors.raise_any()
         settings = msgspec.convert(given, cls)
         settings._check_together()
         return settings

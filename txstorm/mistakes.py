@@ -18,7 +18,7 @@ def suggest(name: object, choices: Iterable[str], otherwise: str = "use one of t
     return otherwise if near is None else f"did you mean {near!r}?"
 
 
-class Mistakes:
+class ErrorCollector:
     """Gathers errors, so that one try shows them all."""
 
     def __init__(self) -> None:

@@ -7,7 +7,7 @@ from support.processes import ROOT
 from support.rig import bolt, sink, source, topology
 from txstorm import BatchingBolt, Bolt, GlobalStreamId, JavaSpout, ReliableSpout, Spout, Stream
 from txstorm.check.drawing import draw_mermaid, draw_tree
-from txstorm.check.slips import find_slips
+from txstorm.check.lint import lint
 from txstorm.cli.check import Options
 from txstorm.errors import TxStormError
 from txstorm.topology.layout import Layout
@@ -23,9 +23,9 @@ def test_the_manuals_drawings(shell):
 
 
 def test_the_manuals_mistakes(shell):
-    slips = {'fields("url")': 'fields("urls")', '["broken"]': '["borken"]', "100": '"100"'}
+    findings = {'fields("url")': 'fields("urls")', '["broken"]': '["borken"]', "100": '"100"'}
     text = SOURCE.replace(', "<p>"', "")
-    for right, wrong in slips.items():
+    for right, wrong in findings.items():
         text = text.replace(right, wrong)
     shell.write("crawl.py", text)
     check, run = (shell.start("txstorm", command, "crawl.py") for command in ("check", "run"))
@@ -167,10 +167,10 @@ class Dogged(ReliableSpout):
         (Careless, ["in a list", "are ['a']: give one for each", "did you mean 'other'?"]),
     ],
 )
-def test_slips(cls, endings):
-    slips = list(find_slips(cls.spec()))
-    assert len(slips) == len(endings), slips
-    assert all(map(str.endswith, slips, endings)), slips
+def test_lint(cls, endings):
+    findings = list(lint(cls.spec()))
+    assert len(findings) == len(endings), findings
+    assert all(map(str.endswith, findings, endings)), findings
 
 
 class Computed(Bolt):
@@ -253,4 +253,4 @@ RIGHT = Computed, Narrower, Stamping, Adaptable, Quiet, Limited, Configured, Tir
 
 @pytest.mark.parametrize("cls", [*RIGHT, sink([]), source([])])
 def test_code_that_may_be_right_raises_no_alarm(cls):
-    assert list(find_slips(cls.spec())) == []
+    assert list(lint(cls.spec())) == []

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from txstorm.check.slips import find_slips
+from txstorm.check.lint import lint
 from txstorm.check.timeouts import find_timeouts
 from txstorm.errors import TopologyError
 from txstorm.streamparse import adapters
@@ -61,7 +61,7 @@ def test_a_bolt_with_no_outputs_may_emit_to_nobody(load, rig, printed):
     job = load(step + ONE_BOLT)
     rig.start(job).advance(1)
     assert printed() == ["[]", "ack 0"]
-    assert list(find_slips(specs_of(job)["b"])) == []
+    assert list(lint(specs_of(job)["b"])) == []
 
 
 def test_only_the_limits_that_it_obeys_are_checked(load):
@@ -70,8 +70,8 @@ def test_only_the_limits_that_it_obeys_are_checked(load):
             max_batch_size = max_held_bytes = None
             def process_batch(self, key, tups): ...
     """
-    slips = list(find_slips(specs_of(load(step + ONE_BOLT))["b"]))
-    assert slips == ["Step.max_held_bytes must be a number, not None"]
+    findings = list(lint(specs_of(load(step + ONE_BOLT))["b"]))
+    assert findings == ["Step.max_held_bytes must be a number, not None"]
 
 
 def test_a_batch_may_have_any_size(load, rig, printed):
@@ -84,7 +84,7 @@ def test_a_batch_may_have_any_size(load, rig, printed):
     job = load(step + ONE_BOLT)
     rig.start(job, conf={"rows": [1, 2, 3], TICK: 1}).advance(2.5)
     assert "3" in printed()
-    assert list(find_slips(specs_of(job)["b"])) == []
+    assert list(lint(specs_of(job)["b"])) == []
 
 
 def test_streams_groupings_and_task_ids(load, rig, printed):

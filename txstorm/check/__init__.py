@@ -1,1 +1,1 @@
-"""What `txstorm check` adds to laying a topology out: finding slips, and drawing."""
+"""What `txstorm check` adds to laying a topology out: lint, and drawing."""

@@ -6,14 +6,14 @@ from contextlib import redirect_stdout
 from twisted.python import usage
 
 from txstorm.check.drawing import draw_mermaid, draw_tree
-from txstorm.check.slips import find_slips
+from txstorm.check.lint import lint
 from txstorm.check.timeouts import find_timeouts
 from txstorm.cli.options import ConfOptions, warn
 from txstorm.cluster.files import lay_out, load_topology, merge_conf
 from txstorm.cluster.unused import unused_settings
 from txstorm.config import KEYS
 from txstorm.errors import TopologyError
-from txstorm.mistakes import Mistakes
+from txstorm.mistakes import ErrorCollector
 from txstorm.topology.specs import specs_of
 from txstorm.transport import TransportFactory
 
@@ -30,23 +30,23 @@ class Options(ConfOptions):
 
     def execute(self) -> int:
         files = self.read_files()
-        mistakes = Mistakes()
+        errors = ErrorCollector()
         with redirect_stdout(sys.stderr):  # What the file prints is no part of the drawing.
             path, topology = load_topology(self["topology"], files | self.overrides)
-        with mistakes.noting():
+        with errors.noting():
             given = merge_conf(files, topology.config, self.overrides)
             for warning in unused_settings(given):
                 warn(warning)
             secret = given.get(KEYS["secret"]) or "`run` and `submit` make one"
             layout = lay_out(path, topology, self.overrides | {KEYS["secret"]: secret}, files)
             for mistake in find_timeouts(layout):
-                mistakes.add(TopologyError(mistake))
+                errors.add(TopologyError(mistake))
             # The key stores may be only on the machines that will run it.
             TransportFactory.make_context(layout.conf | {KEYS["tls"]: False})
         for spec in specs_of(topology).values():
-            for slip in find_slips(spec):
-                mistakes.add(TopologyError(slip))
-        mistakes.raise_any()
+            for finding in lint(spec):
+                errors.add(TopologyError(finding))
+        errors.raise_any()
 
         encoding = sys.stdout.encoding
         drawing = (

@@ -15,7 +15,7 @@ from streamparse.dsl.util import to_python_arg_list
 
 from txstorm.config import COMPONENT_KEYS, KEYS
 from txstorm.errors import TopologyError
-from txstorm.mistakes import Mistakes
+from txstorm.mistakes import ErrorCollector
 from txstorm.streamparse import adapters
 from txstorm.streamparse.handshake import describe_streams, kind_of
 from txstorm.streamparse.modules import Originals
@@ -41,12 +41,12 @@ def translate(
         raise TopologyError(f"txstorm needs pystorm {PYSTORM}, not {version('pystorm')}: {INSTALL}")
     originals = Originals(project.root if project else file.parent.resolve())
     folder = project.source if project and project.source.is_dir() else None
-    mistakes, specs = Mistakes(), {}
+    errors, specs = ErrorCollector(), {}
     for name, value in vars(legacy).items():
         if isinstance(value, ComponentSpec):
-            mistakes.add(TopologyError(f"{name} is txstorm's, so its Topology must be too"))
+            errors.add(TopologyError(f"{name} is txstorm's, so its Topology must be too"))
     for number, spec in enumerate(legacy.specs):
-        with mistakes.noting():
+        with errors.noting():
             own = json.loads(spec.config)
             outputs = [
                 Stream(stream.output_fields, name, stream.direct)
@@ -63,7 +63,7 @@ def translate(
                 cls, spec.name, _inputs(spec), _par(spec, env), config
             )
     originals.withdraw_signal_handlers()
-    mistakes.raise_any()
+    errors.raise_any()
     return type(legacy.__name__, (Topology,), {"config": legacy.config, **specs})
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from txstorm.config import COMPONENT_KEYS, KEYS, STORM_TIMEOUT, Settings
 from txstorm.errors import ConfigError, TopologyError
-from txstorm.mistakes import Mistakes, suggest
+from txstorm.mistakes import ErrorCollector, suggest
 from txstorm.topology import system
 from txstorm.topology.batching import BatchingBolt, check_limit
 from txstorm.topology.components import Bolt, ReliableSpout, Spout
@@ -85,10 +85,10 @@ class Layout:
         specs = specs_of(topology)
         if self.conf.get(KEYS["message_timeout"]) is None and _needs_deadline(specs, self.conf):
             self.conf[KEYS["message_timeout"]] = STORM_TIMEOUT
-        self._mistakes = Mistakes()
+        self._errors = ErrorCollector()
         # Defaults stand in for settings that are wrong, so that the rest can be checked.
         self.settings, self._sound_conf = Settings(), dict[str, Any]()
-        with self._mistakes.noting():
+        with self._errors.noting():
             self.settings, self._sound_conf = Settings.from_conf(self.conf), self.conf
         self.kryo_codecs = topology.kryo_codecs
         self._bolt_streams, self._acker_streams = system.ack_streams(self.settings.storm_release)
@@ -105,7 +105,7 @@ class Layout:
             self._subscribe(self.components[name], spec)
         self._check_direct_streams()
         self._check_dead_letters()
-        self._mistakes.raise_any()
+        self._errors.raise_any()
         self._order(specs)
         self._subscribe_to_acks()
 
@@ -168,7 +168,7 @@ class Layout:
         return found
 
     def _note(self, mistake: str) -> None:
-        self._mistakes.add(TopologyError(mistake))
+        self._errors.add(TopologyError(mistake))
 
     def _system_components(self) -> dict[str, tuple[int, system.Streams]]:
         settings = self.settings
@@ -194,16 +194,16 @@ class Layout:
 
     def _add_user_component(self, name: str, spec: ComponentSpec) -> None:
         cls = spec.component_class
-        with self._mistakes.noting():
+        with self._errors.noting():
             _check_methods(cls)
             if issubclass(cls, Bolt):
                 _check_retries(cls)
         for key in sorted((spec.config.keys() & KEYS.values()) - COMPONENT_KEYS):
-            self._mistakes.add(
+            self._errors.add(
                 ConfigError(f"{key} applies to the whole topology: move it out of {name!r}")
             )
         conf, settings = {**self.conf, **spec.config}, self.settings
-        with self._mistakes.noting(f"in the config of {name!r}, "):
+        with self._errors.noting(f"in the config of {name!r}, "):
             settings = Settings.from_conf(self._sound_conf | spec.config)
         count = settings.tasks or spec.par
         tasks = self._next_tasks(min(count, settings.max_task_parallelism or count))
@@ -228,7 +228,7 @@ class Layout:
         if bolt.is_bolt and not spec.inputs:
             self._note(f"the bolt {bolt.name!r} has no input: give its spec inputs=[...]")
         for source, grouping in spec.inputs.items():
-            with self._mistakes.noting():
+            with self._errors.noting():
                 stream = self._find_stream(bolt, source)
                 grouping = grouping or (Grouping.DIRECT if stream.direct else Grouping.SHUFFLE)
                 self._check_grouping(bolt, stream, grouping)

@@ -134,7 +134,7 @@ class Inspector:
         return status
 
     def _fill(self, channel: Channel) -> float:
-        # A paced channel holds less than its share. In Storm's form one may hold more, in emergencies.
+        # A paced channel holds less than its share. Under Storm's protocol one may hold more.
         size, nbytes = self._worker.group.queues.share(channel.task)
         return min(
             1, max(channel.waiting() / max(1, min(size, channel.capacity)), channel.nbytes / nbytes)

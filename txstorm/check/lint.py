@@ -21,7 +21,7 @@ _FLAGS = "auto_ack", "auto_anchor", "auto_fail", "exit_on_exception"
 _NEAR_MISS = 0.85
 
 
-def find_slips(spec: ComponentSpec) -> Iterator[str]:
+def lint(spec: ComponentSpec) -> Iterator[str]:
     cls = written_class(spec.component_class)
     if issubclass(cls, JavaComponent):
         return
