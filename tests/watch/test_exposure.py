@@ -18,7 +18,10 @@ def test_a_worker_shows_itself_to_top_only_once_its_port_listens():
     def serve_locally(path, status):
         ports.extend(port for port, *_ in reactor.tcpServers)
 
-    with patch.multiple(exposure, serve_locally=serve_locally), patch.object(exposure, "Inspector"):
+    with (
+        patch("txstorm.watch.local.serve_locally", serve_locally),
+        patch("txstorm.watch.inspector.Inspector"),
+    ):
         exposure.expose(reactor, worker, "socket")
     assert ports == [9100]
 
