@@ -39,7 +39,7 @@ class ErrorCollector:
     def raise_any(self) -> None:
         """Raise them as one error, of the kind of the first."""
         if messages := list(self._kinds):
-            heading = [f"there are {len(messages)} mistakes:"] * (len(messages) > 1)
+            heading = [f"there are {len(messages)} mistakes:"] if len(messages) > 1 else []
             error = self._kinds[messages[0]]("\n  - ".join(heading + messages))
             vars(error)["_each"] = messages
             raise error

@@ -34,7 +34,7 @@ class BatchingBolt(Bolt):
     max_batch_size = 1000
     """A batch of this many tuples is processed at once."""
     max_held = 10_000
-    """All batches are, when together they have this many, or weigh `txstorm.queue.bytes`."""
+    """All batches are processed once they hold this many tuples, or `txstorm.queue.bytes`."""
 
     _output: BatchOutput
     _ticks = 0

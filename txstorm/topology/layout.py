@@ -1,6 +1,5 @@
 """A topology, checked and numbered as Storm numbers it."""
 
-import inspect
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -11,8 +10,9 @@ from txstorm.config import COMPONENT_KEYS, KEYS, STORM_TIMEOUT, Settings
 from txstorm.errors import ConfigError, TopologyError
 from txstorm.mistakes import ErrorCollector, suggest
 from txstorm.topology import system
-from txstorm.topology.batching import BatchingBolt, check_limit
-from txstorm.topology.components import Bolt, ReliableSpout, Spout
+from txstorm.topology.batching import BatchingBolt
+from txstorm.topology.class_checks import check_class, is_async
+from txstorm.topology.components import Spout
 from txstorm.topology.graph import find_cycles, find_stages
 from txstorm.topology.groupings import Grouping
 from txstorm.topology.java import JavaComponent, JavaSpout
@@ -57,7 +57,7 @@ class ComponentLayout:
 
     @cached_property
     def is_async(self) -> bool:
-        return self.component_class is not None and _is_async(self.component_class)
+        return self.component_class is not None and is_async(self.component_class)
 
     @cached_property
     def concurrency(self) -> int:
@@ -133,7 +133,7 @@ class Layout:
 
     @property
     def reactor_options(self) -> list[str]:
-        """What twistd needs for it. Async components may use asyncio, whose reactor is slower."""
+        """twistd's options. The asyncio reactor is slower, so only async components get it."""
         return ["--reactor=asyncio"] * any(part.is_async for part in self.components.values())
 
     @property
@@ -195,9 +195,7 @@ class Layout:
     def _add_user_component(self, name: str, spec: ComponentSpec) -> None:
         cls = spec.component_class
         with self._errors.noting():
-            _check_methods(cls)
-            if issubclass(cls, Bolt):
-                _check_retries(cls)
+            check_class(cls)
         for key in sorted((spec.config.keys() & KEYS.values()) - COMPONENT_KEYS):
             self._errors.add(
                 ConfigError(f"{key} applies to the whole topology: move it out of {name!r}")
@@ -278,7 +276,7 @@ class Layout:
             )
 
     def _check_direct_streams(self) -> None:
-        """Every emit on one must name a task that reads it directly, so no other would get any."""
+        """Each emit on a direct stream names a direct reader, so other readers would get nothing."""
         reads = [(bolt, *read) for bolt in self.components.values() for read in bolt.inputs.items()]
         aimed = {stream for _, stream, how in reads if stream.direct or how.kind == "direct"}
         for bolt, stream, grouping in reads:
@@ -327,51 +325,8 @@ def _needs_deadline(specs: Mapping[str, ComponentSpec], conf: Mapping[str, Any])
     )
 
 
-def _check_retries(cls: type[Bolt]) -> None:
-    if type(cls.retries) is not int or cls.retries < 0:
-        raise TopologyError(
-            f"{cls.__name__}.retries must be a whole number from 0, not {cls.retries!r}"
-        )
-    if type(cls.dead_letters) is not bool:
-        raise TopologyError(
-            f"{cls.__name__}.dead_letters must be True or False, not {cls.dead_letters!r}"
-        )
-    check_limit(f"{cls.__name__}.backoff_secs", cls.backoff_secs)
-
-
-def _is_async(cls: type[Any]) -> bool:
-    return inspect.iscoroutinefunction(getattr(cls, _main_method(cls), None))
-
-
-def _main_method(cls: type[Any]) -> str:
-    if issubclass(cls, BatchingBolt):
-        return "process_batch"
-    return "next_tuple" if issubclass(cls, Spout) else "process"
-
-
-def _check_methods(cls: type[Any]) -> None:
-    """Merely calling a coroutine or a generator would run none of it, and lose its work unseen."""
-    batches = issubclass(cls, BatchingBolt)
-    bases = ReliableSpout, Spout, BatchingBolt, Bolt
-    for name in dir(next((base for base in bases if issubclass(cls, base)), object)):
-        method = getattr(cls, name, None)
-        if batches and name in ("process", "group_key") and inspect.iscoroutinefunction(method):
-            raise TopologyError(f"{cls.__name__}.{name} cannot be async: await in process_batch")
-        if inspect.isgeneratorfunction(method) or inspect.isasyncgenfunction(method):
-            raise TopologyError(f"{cls.__name__}.{name} uses `yield`: call self.emit instead")
-        if inspect.iscoroutinefunction(method) and not _is_async(cls):
-            raise TopologyError(
-                f"{cls.__name__}.{name} is `async def`, but {_main_method(cls)} is not: "
-                "make both async, or neither"
-            )
-    if _is_async(cls) and not (type(cls.concurrency) is int and cls.concurrency >= 1):
-        raise TopologyError(
-            f"{cls.__name__}.concurrency must be a whole number from 1, not {cls.concurrency!r}"
-        )
-
-
 def _needs_python(grouping: Grouping) -> bool:
-    """A JVM would need these as serialised Java objects."""
+    """Whether a Java sender would need the grouping as a serialised Java object."""
     return grouping.kind == "custom" or (
         grouping.kind == "partial_key" and bool(grouping.key_fields)
     )

@@ -147,7 +147,7 @@ def specs_of(topology: type[Topology]) -> dict[str, ComponentSpec]:
     placed = [spec for spec in attributes.values() if isinstance(spec, ComponentSpec)]
     for attribute, spec in attributes.items():
         if isinstance(spec, ComponentSpec):
-            spec.__set_name__(topology, attribute)  # For one that was attached after the class.
+            spec.__set_name__(topology, attribute)  # In case it was set after the class body.
             _check_name(spec.name, "a component")
             if specs.setdefault(str(spec.name), spec) is not spec:
                 raise TopologyError(f"two components are named {spec.name!r}: rename one")

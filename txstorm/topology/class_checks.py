@@ -1,0 +1,57 @@
+"""Refuses a component's class that a worker could not call as its author meant."""
+
+import inspect
+from typing import Any
+
+from txstorm.errors import TopologyError
+from txstorm.topology.batching import BatchingBolt, check_limit
+from txstorm.topology.components import Bolt, ReliableSpout, Spout
+
+
+def check_class(cls: type[Any]) -> None:
+    _check_methods(cls)
+    if issubclass(cls, Bolt):
+        _check_retries(cls)
+
+
+def _check_retries(cls: type[Bolt]) -> None:
+    if type(cls.retries) is not int or cls.retries < 0:
+        raise TopologyError(
+            f"{cls.__name__}.retries must be a whole number from 0, not {cls.retries!r}"
+        )
+    if type(cls.dead_letters) is not bool:
+        raise TopologyError(
+            f"{cls.__name__}.dead_letters must be True or False, not {cls.dead_letters!r}"
+        )
+    check_limit(f"{cls.__name__}.backoff_secs", cls.backoff_secs)
+
+
+def is_async(cls: type[Any]) -> bool:
+    return inspect.iscoroutinefunction(getattr(cls, _main_method(cls), None))
+
+
+def _main_method(cls: type[Any]) -> str:
+    if issubclass(cls, BatchingBolt):
+        return "process_batch"
+    return "next_tuple" if issubclass(cls, Spout) else "process"
+
+
+def _check_methods(cls: type[Any]) -> None:
+    """Merely calling a coroutine or a generator would run none of it, and lose its work unseen."""
+    batches = issubclass(cls, BatchingBolt)
+    bases = ReliableSpout, Spout, BatchingBolt, Bolt
+    for name in dir(next((base for base in bases if issubclass(cls, base)), object)):
+        method = getattr(cls, name, None)
+        if batches and name in ("process", "group_key") and inspect.iscoroutinefunction(method):
+            raise TopologyError(f"{cls.__name__}.{name} cannot be async: await in process_batch")
+        if inspect.isgeneratorfunction(method) or inspect.isasyncgenfunction(method):
+            raise TopologyError(f"{cls.__name__}.{name} uses `yield`: call self.emit instead")
+        if inspect.iscoroutinefunction(method) and not is_async(cls):
+            raise TopologyError(
+                f"{cls.__name__}.{name} is `async def`, but {_main_method(cls)} is not: "
+                "make both async, or neither"
+            )
+    if is_async(cls) and not (type(cls.concurrency) is int and cls.concurrency >= 1):
+        raise TopologyError(
+            f"{cls.__name__}.concurrency must be a whole number from 1, not {cls.concurrency!r}"
+        )
