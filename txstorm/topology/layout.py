@@ -276,7 +276,7 @@ class Layout:
             )
 
     def _check_direct_streams(self) -> None:
-        """Each emit on a direct stream names a direct reader, so other readers would get nothing."""
+        """Each emit on a direct stream names a direct reader, so any other would get nothing."""
         reads = [(bolt, *read) for bolt in self.components.values() for read in bolt.inputs.items()]
         aimed = {stream for _, stream, how in reads if stream.direct or how.kind == "direct"}
         for bolt, stream, grouping in reads:
