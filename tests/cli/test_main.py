@@ -5,8 +5,8 @@ import sys
 import pytest
 from twisted.logger import Logger
 
-from txstorm.cli.logs import launched_observer
 from txstorm.cli.main import USAGE_ERROR, Options, main
+from txstorm.service.log_setup import launched_observer
 
 
 @pytest.mark.parametrize("command", [name for name, *_ in Options.subCommands])

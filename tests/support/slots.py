@@ -10,8 +10,8 @@ import thriftpy2
 from kazoo.exceptions import ConnectionLoss, NodeExistsError, NoNodeError
 from thriftpy2.utils import deserialize
 
-from txstorm.cluster.storm.boot import Slot
 from txstorm.cluster.storm.manifest import Manifest
+from txstorm.cluster.storm.slot import Slot
 from txstorm.cluster.storm.thrift import pack, storm, unpack
 
 TOPOLOGY_ID = "job-1-1"

@@ -1,18 +1,18 @@
 """Statuses of workers that do not exist, for pictures that real ones are slow to give."""
 
 from txstorm.watch.history import History
-from txstorm.watch.status import (
-    Component,
+from txstorm.worker.monitoring.stats import ComponentStats
+from txstorm.worker.monitoring.status import (
+    ComponentInfo,
     ExecutorStatus,
-    Input,
-    Link,
+    InputInfo,
+    LinkStatus,
     Place,
     Raised,
     Status,
     Stuck,
     Times,
 )
-from txstorm.worker.monitoring.stats import ComponentStats
 
 HOSTILE = [
     "<img src=x onerror=\"document.title='run'\">",
@@ -28,12 +28,12 @@ ONE, TWO = "127.0.0.1:6700", "127.0.0.1:6701"
 def status(sources, address, seconds, **changes):
     """Of two workers that take the components in turn. Each does 100 tuples a second."""
     parts = [
-        Component(
+        ComponentInfo(
             name,
             "bolt" if inputs else "spout",
             "thread",
             [task],
-            [Input(source, source, "shuffle") for source in inputs],
+            [InputInfo(source, source, "shuffle") for source in inputs],
         )
         for task, (name, inputs) in enumerate(sources.items(), 1)
     ]
@@ -60,7 +60,7 @@ def status(sources, address, seconds, **changes):
         "cpu_seconds": 0,
         "phase": "running",
         "executors": executors,
-        "links": [Link(peer, "up") for peer in hands if peer != address],
+        "links": [LinkStatus(peer, "up") for peer in hands if peer != address],
         "components": parts,
         "assignment_version": 1,
         "workers": [Place(at, [part.tasks[0] for part in hand]) for at, hand in hands.items()],
@@ -83,7 +83,7 @@ def hostile_histories():
     both[0].latest.executors[1].stuck = [Stuck(40, HOSTILE, is_hung=True, task=3)]
     raised = Raised(2, "process", 1, HOSTILE[2], " ".join(HOSTILE), HOSTILE[:3], time=2)
     both[1].latest.executors[0].raised = [raised]
-    both[0].latest.links = [Link(TWO, "up", 0, "".join(HOSTILE[:4]), 3)]
+    both[0].latest.links = [LinkStatus(TWO, "up", 0, "".join(HOSTILE[:4]), 3)]
     both[1].latest.failure = HOSTILE[1]
     return both
 

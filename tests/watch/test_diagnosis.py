@@ -13,9 +13,9 @@ from txstorm import GlobalStreamId, Grouping, Spout
 from txstorm.topology.layout import Layout
 from txstorm.watch.endpoints import faults, hindrances
 from txstorm.watch.history import History
-from txstorm.watch.inspector import Inspector
 from txstorm.watch.picture import picture
 from txstorm.wire.native.control import Phase
+from txstorm.worker.snapshot import Inspector
 from txstorm.worker.worker import Worker
 
 SMALL = {
@@ -84,7 +84,7 @@ class DiagnosisTests(WorkersTestCase):
         deadline = time.monotonic() + self.timeout / 2
         await self.until(lambda: all(worker.group.is_initialized() for worker in self.workers))
         while True:
-            self.statuses = [inspector.status() for inspector in inspectors]
+            self.statuses = [inspector.snapshot() for inspector in inspectors]
             for history, status in zip(histories, self.statuses, strict=True):
                 history.add(status)
             view = picture(histories)

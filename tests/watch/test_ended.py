@@ -6,7 +6,7 @@ import tempfile
 import pytest
 
 from txstorm.watch.ended import MAX_KEPT, EndedRun, find_ended, record_of
-from txstorm.watch.local import LocalRun
+from txstorm.watch.local_runs import LocalRun
 from txstorm.watch.view import Ending
 
 

@@ -19,8 +19,8 @@ def test_a_worker_shows_itself_to_top_only_once_its_port_listens():
         ports.extend(port for port, *_ in reactor.tcpServers)
 
     with (
-        patch("txstorm.watch.local.serve_locally", serve_locally),
-        patch("txstorm.watch.inspector.Inspector"),
+        patch("txstorm.watch.local_runs.serve_locally", serve_locally),
+        patch("txstorm.worker.snapshot.Inspector"),
     ):
         exposure.expose(reactor, worker, "socket")
     assert ports == [9100]
@@ -36,7 +36,7 @@ def test_a_port_that_other_machines_can_reach_has_no_exceptions_message(rig, hos
     rig.start(job, conf={"txstorm.watch.port": 9100, "txstorm.watch.host": host})
     with (
         patch("txstorm.watch.endpoints.serve_status") as serve,
-        patch("txstorm.watch.sampler.Thread"),
+        patch("txstorm.worker.executors.sampler.Thread"),
     ):
         exposure.expose(None, rig.workers[0], None)
         status = serve.call_args.args[-1]()

@@ -9,21 +9,21 @@ from twisted.logger import capturedLogs, formatEvent
 from support.rig import bolt, source, topology
 from support.statuses import TWO, histories, status
 from txstorm import TicklessBatchingBolt
-from txstorm.cli.top_text import lay_out
+from txstorm.terminal.top_text import lay_out
 from txstorm.watch.history import History, NoStatus
-from txstorm.watch.inspector import Inspector
 from txstorm.watch.metrics import StatusCollector
 from txstorm.watch.picture import picture
 from txstorm.watch.redaction import MAX_SHOWN, redact, secrets_in
-from txstorm.watch.status import Raised
 from txstorm.worker.monitoring.errors import LOG_BURST, LOG_INTERVAL, ErrorReporter
+from txstorm.worker.monitoring.status import Raised
+from txstorm.worker.snapshot import Inspector
 from txstorm.worker.waker import Waker
 
 PAIR = {"source": [], "sink": ["source"]}
 
 
 def status_of(rig):
-    with patch("txstorm.watch.sampler.Thread"):
+    with patch("txstorm.worker.executors.sampler.Thread"):
         return Inspector(rig.workers[0]).status()
 
 

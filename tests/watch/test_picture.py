@@ -6,11 +6,11 @@ from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from support.statuses import HOSTILE, ONE, TWO, histories, hostile_histories, status, tangle
-from txstorm.cli.top_text import lay_out, scroll
+from txstorm.terminal.top_text import lay_out, scroll
 from txstorm.watch.history import History, NoStatus
 from txstorm.watch.metrics import StatusCollector
 from txstorm.watch.picture import picture
-from txstorm.watch.status import Link, Stuck
+from txstorm.worker.monitoring.status import LinkStatus, Stuck
 
 PAIR = {"source": [], "sink": ["source"]}
 
@@ -22,7 +22,9 @@ def found(view):
 def blocked_pair(link_state):
     one, two = History(ONE, "test"), histories(PAIR)[1]
     for seconds in 1, 2:
-        one.add(status(PAIR, ONE, seconds, links=[Link(TWO, link_state, 9, "the link broke", 1)]))
+        one.add(
+            status(PAIR, ONE, seconds, links=[LinkStatus(TWO, link_state, 9, "the link broke", 1)])
+        )
         one.latest.executors[0].times.blocked[2] = seconds
     return one, two
 

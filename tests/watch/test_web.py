@@ -16,8 +16,8 @@ from txstorm.errors import BindError, ConfigError
 from txstorm.watch import fetch, ports, web
 from txstorm.watch.endpoints import serve_status
 from txstorm.watch.history import NoStatus
-from txstorm.watch.status import Stuck
 from txstorm.worker.assignment import Address
+from txstorm.worker.monitoring.status import Stuck
 
 
 class Client(Protocol):

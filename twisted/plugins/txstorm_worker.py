@@ -4,5 +4,8 @@ from twisted.application.service import ServiceMaker
 
 # twistd caches this variable's name, so renaming it would break existing installs.
 storm_worker = ServiceMaker(
-    "txstorm worker", "txstorm.cli.worker", "Run one worker of a Storm topology.", "storm-worker"
+    "txstorm worker",
+    "txstorm.service.plugin",
+    "Run one worker of a Storm topology.",
+    "storm-worker",
 )

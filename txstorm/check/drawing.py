@@ -5,10 +5,10 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from txstorm.cluster.outcome import count
 from txstorm.topology.layout import ComponentLayout, Layout
 from txstorm.topology.specs import DEFAULT_STREAM
 from txstorm.topology.streams import OutputStream
+from txstorm.wording import count
 
 _ASCII = str.maketrans("├└│─▶", "|`|->")
 

@@ -1,1 +1,1 @@
-"""The `txstorm` command and the `twistd storm-worker` plugin."""
+"""The `txstorm` command: a module or a package for each of its subcommands."""

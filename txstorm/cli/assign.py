@@ -5,11 +5,11 @@ from contextlib import redirect_stdout
 
 from twisted.python import usage
 
-from txstorm.cli.options import ConfOptions
-from txstorm.cluster.assignment_file import format_assignment
 from txstorm.cluster.files import load_layout
+from txstorm.cluster.local.assignment_file import format_assignment
 from txstorm.errors import AssignmentError
-from txstorm.worker.assignment import Address, Assignment
+from txstorm.service.options import ConfOptions
+from txstorm.worker import Address, Assignment
 
 
 class Options(ConfOptions):

@@ -8,12 +8,12 @@ from twisted.python import usage
 from txstorm.check.drawing import draw_mermaid, draw_tree
 from txstorm.check.lint import lint
 from txstorm.check.timeouts import find_timeouts
-from txstorm.cli.options import ConfOptions, warn
 from txstorm.cluster.files import lay_out, load_topology, merge_conf
 from txstorm.cluster.unused import unused_settings
 from txstorm.config import KEYS
 from txstorm.errors import TopologyError
 from txstorm.mistakes import ErrorCollector
+from txstorm.service.options import ConfOptions, warn
 from txstorm.topology.specs import specs_of
 from txstorm.transport import TransportFactory
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from twisted.python import usage
 
-from txstorm.cli.options import ConfOptions, whole_number
 from txstorm.cluster.outcome import FAILURE
 from txstorm.config import Settings
+from txstorm.service.options import ConfOptions, whole_number
 from txstorm.testing.conformance.cases import CASES
 from txstorm.testing.conformance.kit import FIRST_CASE, PATIENCE_SECONDS, Kit
 

@@ -9,7 +9,7 @@ from typing import Any
 from twisted.python import usage
 
 from txstorm.cli import cluster
-from txstorm.cluster.clock import use_monotonic_clock
+from txstorm.cluster.monotonic import use_monotonic_clock
 from txstorm.cluster.outcome import FAILURE
 from txstorm.errors import TxStormError
 from txstorm.wire.frames import COMPILED

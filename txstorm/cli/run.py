@@ -16,30 +16,29 @@ from twisted.internet.defer import Deferred
 from twisted.internet.task import LoopingCall
 from twisted.python import usage
 
-from txstorm.cli.console import Console
-from txstorm.cli.options import ConfOptions, port_number, warn, whole_number
-from txstorm.cli.run_watch import RunWatch
-from txstorm.cli.summary import progress_line, summarise
-from txstorm.cluster.assignment_file import format_assignment
 from txstorm.cluster.files import lay_out, load_topology, merge_conf
-from txstorm.cluster.launcher import KILL_GRACE, Launcher, explain_start_failure
+from txstorm.cluster.local.assignment_file import format_assignment
+from txstorm.cluster.local.launcher import KILL_GRACE, Launcher, explain_start_failure
+from txstorm.cluster.local.report_pipe import REPORT_INTERVAL
+from txstorm.cluster.local.run_watch import RunWatch
+from txstorm.cluster.local.worker_process import REPORT_DESCRIPTOR
 from txstorm.cluster.outcome import FAILURE, Outcome
-from txstorm.cluster.process import REPORT_DESCRIPTOR
 from txstorm.cluster.redial import quick_redial
-from txstorm.cluster.reports import REPORT_INTERVAL
-from txstorm.cluster.signals import heeded_stop_signals, on_stop_signal, worker_preamble
+from txstorm.cluster.stop_signals import heeded_stop_signals, on_stop_signal, worker_preamble
 from txstorm.cluster.unused import unused_settings
 from txstorm.config import KEYS
 from txstorm.errors import ConfigError, TopologyError, TxStormError
+from txstorm.service.options import ConfOptions, port_number, warn, whole_number
+from txstorm.terminal.console import Console
+from txstorm.terminal.summary import progress_line, summarise
 from txstorm.topology.layout import Layout
 from txstorm.transport import TransportFactory
-from txstorm.worker.assignment import Address, Assignment
-from txstorm.worker.monitoring.stats import Stats
+from txstorm.worker import Address, Assignment, Stats
 
 _TWISTD = (
     "import gc, sys; "
     "gc.disable(); "  # Imports make little garbage. The worker turns it on again.
-    "from txstorm.cli.twistd import run; run(sys.argv[1:])"
+    "from txstorm.service.twistd import run; run(sys.argv[1:])"
 )
 _LOOPBACK = "127.0.0.1"
 _ECHO_SECONDS = 1.0  # `timeout` sends SIGTERM to its command, and then to the whole process group.
@@ -112,7 +111,7 @@ class Options(ConfOptions):
         return [
             *(sys.executable, "-P", "-c", worker_preamble() + _TWISTD),
             *layout.reactor_options,
-            "--logger=txstorm.cli.logs.launched_observer",
+            "--logger=txstorm.service.log_setup.launched_observer",
             "storm-worker",
             f"--topology={self['topology']}",
             f"--assignment={folder / 'assignment.yaml'}",

@@ -11,18 +11,18 @@ from twisted.internet.defer import Deferred
 from twisted.internet.task import deferLater, react
 from twisted.python import usage
 
-from txstorm.cli.options import FlexibleOptions, port_number
-from txstorm.cli.run_watch import close_page
-from txstorm.cli.screen import Screen
-from txstorm.cli.top_text import lay_out, printable
+from txstorm.cluster.local.run_watch import close_page
 from txstorm.cluster.outcome import FAILURE
 from txstorm.errors import AssignmentError, TxStormError
+from txstorm.service.options import FlexibleOptions, port_number
+from txstorm.terminal.screen import Screen
+from txstorm.terminal.top_text import lay_out, printable
 from txstorm.watch.ended import EndedRun, find_ended, record_of
-from txstorm.watch.local import LocalRun, find_runs
-from txstorm.watch.monitor import Monitor
+from txstorm.watch.local_runs import LocalRun, find_runs
 from txstorm.watch.page import Page
+from txstorm.watch.poller import Poller
 from txstorm.watch.view import Ending, View
-from txstorm.worker.assignment import Address
+from txstorm.worker import Address
 
 MEASURE_SECONDS = 1.5
 PAINT_INTERVAL = 0.2
@@ -55,32 +55,32 @@ class Options(FlexibleOptions):
     async def _watch(self, reactor: Any, chosen: LocalRun | EndedRun | None) -> None:
         run = chosen if isinstance(chosen, LocalRun) else None
         if isinstance(chosen, EndedRun):
-            monitor = Monitor.of_ended(reactor, chosen)
+            poller = Poller.of_ended(reactor, chosen)
         elif run:
-            monitor = Monitor.of_run(reactor, run)
+            poller = Poller.of_run(reactor, run)
         else:
-            monitor = Monitor.of_addresses(reactor, self._addresses)
+            poller = Poller.of_addresses(reactor, self._addresses)
         is_terminal = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
         try:
             if self["ui"] or self["ui-port"] is not None:
-                await _serve_page(reactor, monitor, run, self["ui-port"] or 0)
+                await _serve_page(reactor, poller, run, self["ui-port"] or 0)
             elif isinstance(chosen, EndedRun):
-                _print(monitor.view(), self["json"])
+                _print(poller.view(), self["json"])
             elif self["once"] or self["json"] or not is_terminal:
-                await _print_once(reactor, monitor, run, self["json"])
+                await _print_once(reactor, poller, run, self["json"])
             else:
-                await _show(reactor, monitor, run)
+                await _show(reactor, poller, run)
         except TxStormError as error:
             print(f"txstorm: {error}", file=sys.stderr)
             sys.exit(FAILURE)
 
 
-async def _print_once(reactor: Any, monitor: Monitor, run: LocalRun | None, as_json: bool) -> None:
-    await monitor.poll()
+async def _print_once(reactor: Any, poller: Poller, run: LocalRun | None, as_json: bool) -> None:
+    await poller.poll()
     await deferLater(reactor, MEASURE_SECONDS)
-    await monitor.poll()
-    _conclude_if_ended(monitor, run)
-    _print(view := monitor.view(), as_json)
+    await poller.poll()
+    _conclude_if_ended(poller, run)
+    _print(view := poller.view(), as_json)
     if view.level == "error" and not any(worker.state == "up" for worker in view.workers):
         sys.exit(FAILURE)
 
@@ -93,39 +93,39 @@ def _print(view: View, as_json: bool) -> None:
         sys.stdout.buffer.write(f"{text}\n".encode(sys.stdout.encoding, "backslashreplace"))
 
 
-async def _show(reactor: Any, monitor: Monitor, run: LocalRun | None) -> None:
-    monitor.start()
+async def _show(reactor: Any, poller: Poller, run: LocalRun | None) -> None:
+    poller.start()
     with Screen() as screen:
         reactor.addSystemEventTrigger("before", "shutdown", screen.restore)
-        while not _conclude_if_ended(monitor, run):
+        while not _conclude_if_ended(poller, run):
             if not screen.read_keys():
                 return
-            screen.show(monitor.view())
+            screen.show(poller.view())
             await deferLater(reactor, PAINT_INTERVAL)
-    _print(monitor.view(), as_json=False)  # On the ordinary screen, where it stays.
+    _print(poller.view(), as_json=False)  # On the ordinary screen, where it stays.
 
 
-async def _serve_page(reactor: Any, monitor: Monitor, run: LocalRun | None, port: int) -> None:
-    page = Page(reactor, port, monitor.view)
-    if monitor.view().ending is None:
-        monitor.start()
+async def _serve_page(reactor: Any, poller: Poller, run: LocalRun | None, port: int) -> None:
+    page = Page(reactor, port, poller.view)
+    if poller.view().ending is None:
+        poller.start()
     print(f"txstorm: the live page is at {page.url}", file=sys.stderr)
     if run is None:
         await Deferred()  # Until it is interrupted.
     else:
-        while not _conclude_if_ended(monitor, run):
+        while not _conclude_if_ended(poller, run):
             await deferLater(reactor, PAINT_INTERVAL)
-        await close_page(run, page, monitor.view())
+        await close_page(run, page, poller.view())
 
 
-def _conclude_if_ended(monitor: Monitor, run: LocalRun | None) -> bool:
+def _conclude_if_ended(poller: Poller, run: LocalRun | None) -> bool:
     if run is None:
         return False
     is_running = run.is_running()  # Asked first, since a run saves its record before it goes.
     if record := record_of(run):
-        monitor.conclude(record.ending, record.statuses)
+        poller.conclude(record.ending, record.statuses)
     elif not is_running:
-        monitor.conclude(Ending(None, "it left no outcome, as when it is killed", time.time()), [])
+        poller.conclude(Ending(None, "it left no outcome, as when it is killed", time.time()), [])
     return record is not None or not is_running
 
 

@@ -1,1 +1,1 @@
-"""Where assignments come from and reports go: a file, and a launcher for one machine."""
+"""Where workers run: on this machine (`local`), or on a Storm cluster (`storm`, `sandbox`)."""

@@ -17,7 +17,7 @@ from txstorm.streamparse.project import INSTALL, StreamparseProject
 from txstorm.topology import Topology
 from txstorm.topology.layout import Layout
 from txstorm.topology.specs import check_config
-from txstorm.worker.monitoring.errors import format_user_error, is_ours
+from txstorm.tracebacks import format_user_error, is_ours
 
 # How shells and templates name a value that they will fill in.
 _PLACEHOLDER = re.compile(r"\$\{.+\}|\$\(.+\)|\{\{.+\}\}|^\$[A-Z_][A-Z0-9_]*$|^%[A-Z_][A-Z0-9_]*%$")

@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from txstorm.wire.native.control import Phase
-from txstorm.worker.monitoring.stats import Stats
+from txstorm.wording import count
+from txstorm.worker import Phase, Stats
 
 if TYPE_CHECKING:  # Every command needs this module, and few need a worker.
-    from txstorm.worker.worker import Worker
+    from txstorm.worker import Worker
 
 SUCCESS = 0
 FAILURE = 1
@@ -16,10 +16,6 @@ DOUBTFUL = 3  # It finished, but its results may hold repeats or gaps.
 class Outcome(NamedTuple):
     status: int
     text: str
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def failed_for_good(tuples: int) -> Outcome:

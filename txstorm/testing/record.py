@@ -10,8 +10,8 @@ from typing import Any
 from twisted.internet.defer import Deferred
 
 from txstorm.testing.stand_ins import Feeder
+from txstorm.tracebacks import users_part
 from txstorm.worker.channels.channel import WorkerStopped
-from txstorm.worker.monitoring.errors import users_part
 from txstorm.worker.monitoring.observer import Event
 
 BLOCKING_SECONDS = 20  # Of real time, that spouts may spend asleep in one call of the harness.

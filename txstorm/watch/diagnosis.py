@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from txstorm.watch import wording
+from txstorm import wording
 from txstorm.watch.failures import failures
 from txstorm.watch.history import Load
 from txstorm.watch.scene import Scene
-from txstorm.watch.status import Status
 from txstorm.watch.stuck import stuck_tasks
 from txstorm.watch.view import Finding
+from txstorm.worker import Status
 
 # Shares of an executor's time, or of a core.
 SATURATED = 0.75

@@ -11,9 +11,9 @@ from tempfile import gettempdir
 
 import msgspec
 
-from txstorm.watch.local import LocalRun
-from txstorm.watch.status import Status
+from txstorm.watch.local_runs import LocalRun
 from txstorm.watch.view import Ending
+from txstorm.worker import Status
 
 MAX_KEPT = 20
 

@@ -9,11 +9,11 @@ from prometheus_client import generate_latest
 from txstorm.config import KEYS
 from txstorm.errors import BindError
 from txstorm.watch.metrics import CONTENT_TYPE, StatusCollector
-from txstorm.watch.status import Status
-from txstorm.watch.web import Reply, Server
+from txstorm.watch.web import Reply, WebServer
+from txstorm.worker import Status
 
 
-def serve_status(reactor: Any, host: str, port: int, status: Callable[[], Status]) -> Server:
+def serve_status(reactor: Any, host: str, port: int, status: Callable[[], Status]) -> WebServer:
     routes = {
         "/metrics": lambda: Reply(generate_latest(StatusCollector(status())), CONTENT_TYPE),
         "/status": lambda: Reply(msgspec.json.encode(status()), "application/json"),
@@ -21,7 +21,7 @@ def serve_status(reactor: Any, host: str, port: int, status: Callable[[], Status
         "/ready": lambda: _verdict(hindrances(status())),
     }
     try:
-        return Server(reactor, host, port, routes)
+        return WebServer(reactor, host, port, routes)
     except BindError as error:
         raise BindError(
             f"{error}. Each worker needs a port of its own, from {KEYS['watch_port']} or "

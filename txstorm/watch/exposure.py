@@ -1,11 +1,19 @@
 """Lets a worker's process be watched, in the ways that it was asked to."""
 
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from twisted.logger import Logger
 
 from txstorm.transport import is_loopback
-from txstorm.watch.ports import watch_port
-from txstorm.worker.monitoring.stats import log
-from txstorm.worker.worker import Worker
+from txstorm.watch.ports import peers_watch_address, watch_port
+from txstorm.wording import encodable
+from txstorm.worker import Address, Worker
+
+if TYPE_CHECKING:
+    from txstorm.worker import Status
+
+_log = Logger("txstorm.worker")
 
 
 def expose(reactor: Any, worker: Worker, socket_path: str | None) -> None:
@@ -14,19 +22,40 @@ def expose(reactor: Any, worker: Worker, socket_path: str | None) -> None:
     if port is None and socket_path is None:
         return
     # A worker that nobody watches is smaller without these.
-    from txstorm.watch.inspector import Inspector
-    from txstorm.watch.local import leave_last_status, serve_locally
+    from txstorm.watch.local_runs import leave_last_status, serve_locally
+    from txstorm.worker import Inspector
 
     inspector = Inspector(worker)
+
+    def status(is_last: bool = False, is_public: bool = False) -> "Status":
+        return _for_watchers(inspector.snapshot(is_last), worker, is_public)
+
     if port is not None:
         from txstorm.watch.endpoints import serve_status  # Only now are its libraries needed.
 
-        status = inspector.status if is_loopback(settings.watch_host) else inspector.public_status
-        server = serve_status(reactor, settings.watch_host, port, status)
+        host = settings.watch_host
+        server = serve_status(reactor, host, port, partial(status, is_public=not is_loopback(host)))
         inspector.sample_always()
-        log.info("Metrics are at http://{address}/metrics", address=server.address)
+        _log.info("Metrics are at http://{address}/metrics", address=server.address)
     if socket_path is not None:  # Last, so that whoever sees this worker can use its port.
-        serve_locally(socket_path, inspector.status)
+        serve_locally(socket_path, status)
+        last_status = partial(status, is_last=True)
         reactor.addSystemEventTrigger(
-            "after", "shutdown", leave_last_status, socket_path, inspector.last_status
+            "after", "shutdown", leave_last_status, socket_path, last_status
         )
+
+
+def _for_watchers(status: "Status", worker: Worker, is_public: bool) -> "Status":
+    """Add where the other workers can be watched, and take secrets out of exceptions' messages."""
+    layout = worker.layout
+    for place in status.workers:
+        peer = Address.parse(place.address)
+        place.watch_address = peers_watch_address(layout.settings, worker.address, peer)
+    for executor in status.executors:
+        for raised in executor.raised:
+            from txstorm.watch.redaction import redact, secrets_in  # It would slow every start.
+
+            secrets = secrets_in(layout.conf, layout.components[executor.component].conf)
+            # A message may quote a tuple, so a port that other machines can reach gets none.
+            raised.message = None if is_public else encodable(redact(raised.message or "", secrets))
+    return status

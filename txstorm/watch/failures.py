@@ -7,12 +7,11 @@ warning while the trouble goes on, and afterwards a note in the past tense.
 from collections.abc import Iterator
 from math import inf
 
-from txstorm.watch import wording
+from txstorm import wording
 from txstorm.watch.scene import Scene
-from txstorm.watch.status import Raised
 from txstorm.watch.totals import Totals, merge_raised
 from txstorm.watch.view import Finding
-from txstorm.worker.monitoring.stats import ComponentStats
+from txstorm.worker import ComponentStats, Raised
 
 RECENT = 60.0  # Seconds.
 _TAKE_TUPLES = ("process", "process_batch")

@@ -13,7 +13,7 @@ from twisted.python.failure import Failure
 from twisted.web.client import Agent, ResponseFailed
 
 from txstorm.watch.history import NoStatus
-from txstorm.watch.status import Status
+from txstorm.worker import Status
 
 TIMEOUT = 3.0
 MAX_STATUS_BYTES = 2**25

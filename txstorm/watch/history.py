@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from math import inf
 from typing import Literal
 
-from txstorm.watch.status import ExecutorStatus, Status
 from txstorm.watch.totals import carry_over
+from txstorm.worker import ExecutorStatus, Status
 
 WINDOW = 5.0  # Seconds that a rate covers.
 _TIMED = ("acked", "failed", "timed_out", "lost")  # The counts for `since_growth`.

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
-from txstorm.watch.status import ExecutorStatus, Status
-from txstorm.wire.native.control import Phase
+from txstorm.worker import ExecutorStatus, Phase, Status
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from txstorm.watch.diagnosis import THROTTLED, diagnose, post_mortem, throttled_share
 from txstorm.watch.history import History, Load
 from txstorm.watch.scene import Scene, guide_among
-from txstorm.watch.status import Component, Status
 from txstorm.watch.totals import Totals
 from txstorm.watch.view import ComponentView, Edge, Ending, Finding, View, ViewLevel, WorkerView
+from txstorm.worker import ComponentInfo, Status
 
 # The first are always shown, and the others once a component has any.
 _USUAL_TOTALS = ("executed", "emitted", "acked", "failed", "exceptions")
@@ -74,7 +74,7 @@ def _picture_of_nobody(histories: Sequence[History]) -> View:
 
 
 def _component(
-    scene: Scene, part: Component, findings: list[Finding], has_ended: bool
+    scene: Scene, part: ComponentInfo, findings: list[Finding], has_ended: bool
 ) -> ComponentView:
     loads = scene.loads_of(part.name)
     state = "ended" if has_ended else _state(scene, part.name, loads, findings)
@@ -100,7 +100,7 @@ def _component(
     return view
 
 
-def _totals(part: Component, totals: Totals) -> dict[str, int]:
+def _totals(part: ComponentInfo, totals: Totals) -> dict[str, int]:
     counts = totals.counts
     named = {name: getattr(counts, name) for name in ("acked", "failed", *_RARE_TOTALS)}
     named["emitted"] = sum(counts.emitted.values())
@@ -126,7 +126,7 @@ def _state(scene: Scene, name: str, loads: list[Load], findings: list[Finding]) 
     return "running" if any(load.emitted or any(load.received) for load in loads) else "idle"
 
 
-def _edges(scene: Scene, target: Component) -> Iterator[Edge]:
+def _edges(scene: Scene, target: ComponentInfo) -> Iterator[Edge]:
     loads, totals = scene.loads_of(target.name), scene.totals.get(target.name)
     for index, each in enumerate(target.inputs):
         rate = sum(load.received[index] for load in loads) if loads else None

@@ -3,7 +3,7 @@
 from txstorm.config import KEYS, Settings
 from txstorm.errors import ConfigError
 from txstorm.transport import is_loopback
-from txstorm.worker.assignment import Address
+from txstorm.worker import Address
 
 
 def watch_port(settings: Settings, address: Address) -> int | None:

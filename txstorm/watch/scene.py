@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from txstorm.watch.history import History, Load, is_alike
-from txstorm.watch.status import ExecutorStatus, Link, Status
 from txstorm.watch.totals import Totals
 from txstorm.watch.view import WorkerState, WorkerView
+from txstorm.worker import ExecutorStatus, LinkStatus, Status
 
 _ENDING = ("draining", "stopped", "finished")
 # A worker that answers is still at work, whatever its phase is called.
@@ -69,7 +69,7 @@ class Scene:
             found |= frontier
         return found
 
-    def broken_links(self) -> list[tuple[str, Link]]:
+    def broken_links(self) -> list[tuple[str, LinkStatus]]:
         """Those that the state of the worker at the far end does not account for."""
         return [
             (address, link)

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from txstorm.watch import wording
-from txstorm.watch.status import ExecutorStatus, Status, Stuck
+from txstorm import wording
 from txstorm.watch.view import Finding
+from txstorm.worker import ExecutorStatus, Status, Stuck
 
 _MOST_LISTED = 8
 

@@ -6,8 +6,7 @@ from typing import NamedTuple, Self
 
 from msgspec.structs import replace
 
-from txstorm.watch.status import ExecutorStatus, Raised, Status
-from txstorm.worker.monitoring.stats import ComponentStats
+from txstorm.worker import ComponentStats, ExecutorStatus, Raised, Status
 
 
 class Totals(NamedTuple):

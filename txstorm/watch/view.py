@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from txstorm.watch.status import Link
+from txstorm.worker import LinkStatus
 
 Level = Literal["error", "warning", "note"]
 ViewLevel = Literal[Level, "ok", "waiting", "ended"]
@@ -63,7 +63,7 @@ class WorkerView(Struct):
     uptime: float | None = None
     cpu: float | None = None
     restarts: int = 0
-    links: list[Link] = []
+    links: list[LinkStatus] = []
 
 
 class Ending(Struct):

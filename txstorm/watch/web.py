@@ -13,7 +13,7 @@ from twisted.web.server import NOT_DONE_YET, Request, Site
 
 from txstorm.errors import BindError
 from txstorm.transport import is_loopback
-from txstorm.worker.assignment import Address
+from txstorm.worker import Address
 
 MAX_CONNECTIONS = 32
 MAX_REQUEST_BYTES = 32 * 1024
@@ -31,7 +31,7 @@ Routes = Mapping[str, Callable[[], Reply | Deferred[Reply]]]
 """A reply that is put off is cancelled if its client leaves."""
 
 
-class Server:
+class WebServer:
     def __init__(self, reactor: Any, host: str, port: int, routes: Routes) -> None:
         """Listen at once, or raise `BindError`."""
         host = "127.0.0.1" if host == "localhost" else host

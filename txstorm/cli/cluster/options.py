@@ -10,10 +10,10 @@ from typing import Any
 
 from twisted.python import usage
 
-from txstorm.cli.options import ConfOptions, whole_number
 from txstorm.cluster.files import read_conf
 from txstorm.config import KEYS
 from txstorm.errors import ClusterError
+from txstorm.service.options import ConfOptions, whole_number
 
 
 def _seconds(text: str) -> int:

@@ -9,7 +9,6 @@ from packaging.requirements import Requirement
 
 from txstorm.cli.cluster.manage import find_nimbus, say
 from txstorm.cli.cluster.options import Submit
-from txstorm.cli.console import Console
 from txstorm.cluster.files import load_topology, merge_conf
 from txstorm.cluster.storm.client import archive, packages
 from txstorm.cluster.storm.client.nimbus import Nimbus
@@ -19,6 +18,7 @@ from txstorm.cluster.storm.client.watch import wait_until_up
 from txstorm.config import KEYS, MIB
 from txstorm.errors import ConfigError
 from txstorm.streamparse.project import CONFIG, StreamparseProject
+from txstorm.terminal.console import Console
 from txstorm.topology.layout import Layout
 
 _THIS_PYTHON = "{}.{}".format(*sys.version_info)

@@ -8,7 +8,6 @@ from twisted.internet.defer import Deferred, DeferredList, gatherResults
 from twisted.internet.task import LoopingCall, deferLater
 from twisted.python import usage
 
-from txstorm.cli.options import whole_number
 from txstorm.cli.wire.options import WireOptions, task_id
 from txstorm.cli.wire.output import say, show
 from txstorm.cli.wire.records import Describer
@@ -16,6 +15,7 @@ from txstorm.cli.wire.running import run, unless_faulted
 from txstorm.errors import TransportError
 from txstorm.plugins.netty import Context
 from txstorm.plugins.netty.server import Server
+from txstorm.service.options import whole_number
 from txstorm.transport import TaskMessage
 
 _LOAD_SECONDS = 1.0

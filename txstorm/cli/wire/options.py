@@ -5,10 +5,10 @@ from typing import Any
 
 from twisted.python import usage
 
-from txstorm.cli.options import ConfOptions
 from txstorm.cli.wire.output import say
 from txstorm.config import KEYS, is_secret
 from txstorm.errors import TxStormError
+from txstorm.service.options import ConfOptions
 from txstorm.wire.message import MAX_TASK
 
 READ_BYTES = 65536

@@ -6,7 +6,7 @@ from typing import Any
 from twisted.internet.defer import CancelledError, Deferred
 from twisted.python.failure import Failure
 
-from txstorm.cluster.signals import heeded_stop_signals, on_stop_signal
+from txstorm.cluster.stop_signals import heeded_stop_signals, on_stop_signal
 from txstorm.errors import TransportError
 from txstorm.plugins.netty import Context
 

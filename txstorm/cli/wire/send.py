@@ -11,7 +11,6 @@ from twisted.internet.task import deferLater
 from twisted.python import usage
 from twisted.python.failure import Failure
 
-from txstorm.cli.options import warn
 from txstorm.cli.wire.messages import read_json_lines, read_whole
 from txstorm.cli.wire.options import InputError, WireOptions, open_input, task_id
 from txstorm.cli.wire.output import say, show
@@ -22,8 +21,9 @@ from txstorm.interfaces import ConnectionStatus
 from txstorm.plugins.netty import Context
 from txstorm.plugins.netty.client import Client
 from txstorm.plugins.netty.probe import probe
+from txstorm.service.options import warn
 from txstorm.transport import TaskMessage
-from txstorm.worker.assignment import Address
+from txstorm.worker import Address
 
 _GREETING_SECONDS = 0.25
 # Unlike a worker, a command can wait for a slow reader, and has someone waiting for its verdict.

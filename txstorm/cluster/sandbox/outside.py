@@ -15,7 +15,7 @@ import msgspec
 
 from txstorm.cluster.sandbox.plan import Plan
 from txstorm.cluster.sandbox.release import search_path
-from txstorm.cluster.signals import heeded_stop_signals
+from txstorm.cluster.stop_signals import heeded_stop_signals
 from txstorm.errors import ClusterError
 
 # The kernel kills all of a PID namespace when its first process ends. That process dies with

@@ -5,7 +5,7 @@ from typing import Self
 
 import msgspec
 
-from txstorm.cluster.storm.boot import Slot
+from txstorm.cluster.storm.slot import Slot
 
 SECRET_CREDENTIAL = "txstorm.secret"
 """The topology credential that authenticates links."""
@@ -34,7 +34,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     def java_components(self, executors: Sequence[range]) -> list[str]:
         return _find_components(self.java_tasks, executors)
 
-    def spokesman(self, executors: Sequence[range]) -> str:
+    def error_component(self, executors: Sequence[range]) -> str:
         """The component under which the UI shows errors that are a whole worker's."""
         return [*self.python_components(executors), *self.python_tasks, *self.java_tasks][0]
 

@@ -13,7 +13,7 @@ from twisted.internet.defer import Deferred
 from twisted.logger import LogEvent, LogLevel, formatEvent, globalLogBeginner
 from twisted.python.reflect import namedAny
 
-from txstorm.cluster.clock import use_monotonic_clock
+from txstorm.cluster.monotonic import use_monotonic_clock
 from txstorm.errors import ConfigError
 from txstorm.testing.conformance.bench import Bench, Case
 from txstorm.testing.conformance.cases import CASES

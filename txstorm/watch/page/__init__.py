@@ -14,7 +14,7 @@ from twisted.internet.task import deferLater
 
 from txstorm.watch.page.document import allowed_sources, document, read
 from txstorm.watch.view import View
-from txstorm.watch.web import MAX_CONNECTIONS, Reply, Routes, Server
+from txstorm.watch.web import MAX_CONNECTIONS, Reply, Routes, WebServer
 
 REFRESH = 1.0
 ABSENCE = 3.0  # A page that has not asked again by this long after a reply is taken to be closed.
@@ -35,7 +35,7 @@ class Page:
             "/next": self._reply_with_next_view,
             "/keeper.js": lambda: keeper,
         }
-        self._server = Server(reactor, "127.0.0.1", port, routes)
+        self._server = WebServer(reactor, "127.0.0.1", port, routes)
         self.url = f"http://{self._server.address}/"
 
     async def close(self) -> None:

@@ -11,7 +11,7 @@ from txstorm.worker.monitoring.stats import log
 LEAST_CHECKS = 4
 
 
-class Stall:
+class OpenCall:
     """A task that was in a call at the last check."""
 
     def __init__(self, task: int, progress: object) -> None:
@@ -27,7 +27,7 @@ class HangWatch:
 
     def __init__(self, driver: Driver, now: Callable[[], float]) -> None:
         self.driver = driver
-        self.stalls: list[Stall] = []
+        self.open_calls: list[OpenCall] = []
         """A thread has at most one. It is replaced whole, so any thread may read it."""
         self._now = now
         self._checked_at = now()
@@ -37,18 +37,20 @@ class HangWatch:
         limit, before = executor.component.settings.hang_timeout, self._checked_at
         self._checked_at = self._now()
         lasting = {}
-        for stall in self.stalls:
-            if progress.get(stall.task) == stall.progress:
-                lasting[stall.task] = stall
-                stall.seconds += min(self._checked_at - before, limit / LEAST_CHECKS)
-                if stall.seconds >= limit and not stall.reported:
-                    self._report(stall)
-            elif stall.reported and executor.initialized:
-                log.info("{name} moves again", name=self._name(stall))
-        self.stalls = [lasting.get(task) or Stall(task, mark) for task, mark in progress.items()]
+        for call in self.open_calls:
+            if progress.get(call.task) == call.progress:
+                lasting[call.task] = call
+                call.seconds += min(self._checked_at - before, limit / LEAST_CHECKS)
+                if call.seconds >= limit and not call.reported:
+                    self._report(call)
+            elif call.reported and executor.initialized:
+                log.info("{name} moves again", name=self._name(call))
+        self.open_calls = [
+            lasting.get(task) or OpenCall(task, mark) for task, mark in progress.items()
+        ]
 
-    def stack(self, stall: Stall) -> str:
-        return stack_of(stall.progress) if isinstance(stall.progress, Call) else self.driver.stack()
+    def stack(self, call: OpenCall) -> str:
+        return stack_of(call.progress) if isinstance(call.progress, Call) else self.driver.stack()
 
     def _progress(self) -> Mapping[int, object]:
         """For each task that is in a call, a value that stays equal until it moves."""
@@ -60,19 +62,19 @@ class HangWatch:
         progress = driver.progress()
         return {} if progress is None else {current_task(driver.executor): progress}
 
-    def _report(self, stall: Stall) -> None:
-        stall.reported = True
+    def _report(self, call: OpenCall) -> None:
+        call.reported = True
         executor = self.driver.executor
         if not executor.initialized:
-            log.info("{name} is still initializing", name=self._name(stall))
+            log.info("{name} is still initializing", name=self._name(call))
             return
         log.warn(
             "{name} may be hung: it has been in one call for {still:.0f} s\n{stack}",
-            name=self._name(stall),
+            name=self._name(call),
             component=executor.component.name,
-            still=stall.seconds,
-            stack=self.stack(stall),
+            still=call.seconds,
+            stack=self.stack(call),
         )
 
-    def _name(self, stall: Stall) -> str:
-        return f"{self.driver.executor.component.name!r} (task {stall.task})"
+    def _name(self, call: OpenCall) -> str:
+        return f"{self.driver.executor.component.name!r} (task {call.task})"

@@ -13,8 +13,8 @@ from typing import Any
 from txstorm.errors import CycleOverflow, EmitError
 from txstorm.topology.specs import DEAD_LETTERS
 from txstorm.topology.tuples import Tuple
+from txstorm.tracebacks import format_user_error
 from txstorm.worker.acking.failed_tuples import backoff
-from txstorm.worker.monitoring.errors import format_user_error
 from txstorm.worker.tasks.bolt import BoltTask
 
 MAX_TEXT = 16_000  # Characters of a dead letter's error, and of its traceback.

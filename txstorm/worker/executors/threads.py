@@ -10,10 +10,10 @@ from traceback import StackSummary, walk_stack
 from types import FrameType
 
 from txstorm.config import WAIT_STRATEGIES, Settings
+from txstorm.tracebacks import is_ours
 from txstorm.worker import clock as pause
 from txstorm.worker.channels.channel import WorkerStopped, threads_awaiting_room
 from txstorm.worker.executors.executor import Executor
-from txstorm.worker.monitoring.errors import is_ours
 from txstorm.worker.waker import Waker
 
 # What each polling strategy does between looks. All release the GIL; os.sched_yield would not.

@@ -2,18 +2,15 @@
 
 import inspect
 import time
-import traceback
 from collections.abc import Callable
-from types import FrameType, TracebackType
 
 from txstorm.errors import TopologyError
 from txstorm.topology.tuples import Tuple
+from txstorm.tracebacks import format_user_error, users_part
 from txstorm.worker.monitoring.error_history import ErrorHistory
 from txstorm.worker.monitoring.observer import Observer
 from txstorm.worker.monitoring.stats import describe, log
 from txstorm.worker.waker import Waker
-
-_OUR_MODULES = ("txstorm.", "importlib.", "contextlib")
 
 # A method that is called with no tuple, such as `next_tuple`, can raise hundreds of times a second.
 LOG_BURST = 5
@@ -114,19 +111,3 @@ def refuse_awaitable(result: object, method: str) -> None:
             "write process, process_batch or next_tuple as `async def`, with no decorator that "
             "makes it a plain `def`, as inlineCallbacks does"
         )
-
-
-def is_ours(frame: FrameType) -> bool:
-    return str(frame.f_globals.get("__name__")).startswith(_OUR_MODULES)
-
-
-def users_part(frames: TracebackType | None) -> TracebackType | None:
-    """A traceback without the frames of txstorm that lead to the user's code."""
-    while frames and is_ours(frames.tb_frame):
-        frames = frames.tb_next
-    return frames
-
-
-def format_user_error(error: BaseException) -> str:
-    frames = users_part(error.__traceback__)
-    return "".join(traceback.format_exception(type(error), error, frames)).rstrip()

@@ -53,6 +53,13 @@ class ComponentStats(msgspec.Struct):
     def latency(self) -> float | None:
         return self.latency_total / self.latency_samples if self.latency_samples else None
 
+    def __str__(self) -> str:
+        """The main counts on one line, for a log."""
+        return (
+            f"emitted {sum(self.emitted.values()):,}, executed {self.executed:,}, "
+            f"acked {self.acked:,}, failed {self.failed:,}"
+        )
+
 
 class Stats(msgspec.Struct):
     """The counts of one worker, or of several."""

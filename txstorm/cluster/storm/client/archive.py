@@ -10,12 +10,14 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 import msgspec
 
+import txstorm
 from txstorm.cluster.storm.client.packages import Files
 from txstorm.cluster.storm.manifest import Manifest
 from txstorm.errors import ClusterError
 from txstorm.topology.layout import Layout
 
-_BOOT_FILES = "boot.py", "logwriter.xml"
+# Within the package. They go straight into resources/, for use before txstorm is imported.
+_BOOT_FILES = "service/boot.py", "service/logwriter.xml", "cluster/storm/slot.py"
 _BY_TIME, _BY_HASH = 0, 3  # How a .pyc is checked against its source: see PEP 552.
 
 
@@ -56,7 +58,7 @@ def write_archive(
     path: Path, jar: Path | None, manifest: Manifest, app: Files, packages: Files
 ) -> None:
     release = version("txstorm")
-    files = {name: Path(__file__).parent.with_name(name) for name in _BOOT_FILES}
+    files = {Path(name).name: Path(txstorm.__file__).parent / name for name in _BOOT_FILES}
     files |= {f"app/{name}": source for name, source in app.items()}
     files |= {f"site-packages/{name}": source for name, source in packages.items()}
     made = {

@@ -1,0 +1,162 @@
+"""A worker's life under a Storm Supervisor."""
+
+import sys
+import traceback
+from contextlib import suppress
+from math import inf
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from twisted.internet.defer import Deferred
+from twisted.internet.task import LoopingCall, deferLater
+from twisted.logger import globalLogPublisher
+
+from txstorm.cluster.deployment import Deployment
+from txstorm.cluster.outcome import SUCCESS, judge
+from txstorm.cluster.storm.manifest import Manifest
+from txstorm.cluster.storm.slot import Slot, report_error
+from txstorm.cluster.storm.supervised.heartbeat import Heartbeat
+from txstorm.cluster.storm.supervised.logfile import rotate_if_full
+from txstorm.cluster.storm.supervised.preparation import check_placement, prepare_layout
+from txstorm.cluster.storm.supervised.ui_reports import UiReports
+from txstorm.cluster.storm.supervised.zookeeper import (
+    ZOOKEEPER_ERRORS,
+    ClusterState,
+    InThread,
+    Placement,
+    make_in_thread,
+)
+from txstorm.cluster.storm.supervised.zookeeper_assignment import ZooKeeperAssignment
+from txstorm.errors import TxStormError
+from txstorm.worker import Phase, Worker
+
+TICK = 0.5
+POLL_INTERVAL = 0.01
+REACTOR_PATIENCE = 10.0  # A reactor that is silent for longer has its heartbeats stopped.
+LAST_WORDS_TIMEOUT = 5.0
+# The parts of the Supervisor's grace by which the worker, then its last reports, must be over.
+STOPPED_BY, REPORTED_BY = 0.65, 0.8
+
+
+def open_deployment(reactor: Any, description: Path) -> Deployment:
+    """Blocks while it reads ZooKeeper and imports the topology, with the heartbeat going."""
+    slot = msgspec.json.decode(description.read_bytes(), type=Slot)
+    conf, manifest = slot.read_conf(), Manifest.read(slot)
+    heartbeat = Heartbeat(slot, conf)
+    host = None
+    try:
+        allowed = conf["supervisor.worker.start.timeout.secs"]
+        heartbeat.renew(max(allowed, conf.get("topology.worker.timeout.secs") or 0))
+        heartbeat.start()
+        state = ClusterState.connect(slot, conf)
+        placement = state.read_placement()
+        if placement is None:
+            sys.exit(f"storm-worker: {slot.topology_id} no longer has port {slot.port} here")
+        heartbeat.executors, host = placement.executors, placement.address.host
+        layout = prepare_layout(slot, manifest, conf, state.read_credentials())
+        check_placement(placement, layout)
+        worker = Worker(reactor, layout, placement.address, placement.assignment)
+        in_thread = make_in_thread(reactor)
+        return SlotDeployment(
+            reactor, slot, manifest, worker, placement, state, in_thread, heartbeat
+        )
+    except Exception as error:
+        text = str(error) if isinstance(error, TxStormError) else traceback.format_exc()
+        report_error(slot, manifest.error_component(heartbeat.executors), text, host)
+        raise
+
+
+class SlotDeployment(Deployment):
+    """Follows ZooKeeper, and reports to the Supervisor and to Storm's UI."""
+
+    is_supervised = True
+
+    def __init__(
+        self,
+        reactor: Any,
+        slot: Slot,
+        manifest: Manifest,
+        worker: Worker,
+        placement: Placement,
+        state: ClusterState,
+        in_thread: InThread,
+        heartbeat: Heartbeat,
+    ) -> None:
+        self.worker = worker
+        self._reactor = reactor
+        self._slot = slot
+        self._state = state
+        self._in_thread = in_thread
+        self._heartbeat = heartbeat
+        self._assignment = ZooKeeperAssignment(reactor, state, in_thread, worker.layout, placement)
+        error_component = manifest.error_component(placement.executors)
+        self._reports = UiReports(
+            reactor, state, in_thread, worker, slot.topology_id, error_component
+        )
+        # Two timers, because an outage of ZooKeeper holds up the second.
+        self._ticking = LoopingCall(self._tick)
+        self._reporting = LoopingCall(lambda: Deferred.fromCoroutine(self._report()))
+        self._executors = placement.executors
+        self._restarts = int(state.note_start(self._executors))
+
+    def start(self) -> None:
+        globalLogPublisher.addObserver(self._reports.observe)  # type: ignore[arg-type]
+        self._assignment.follow(self.worker.assign, self.stop)
+        for timer in self._ticking, self._reporting:
+            timer.clock = self._reactor
+            timer.start(TICK)
+
+    def stop(self) -> None:
+        grace = self.worker.layout.conf["supervisor.worker.shutdown.sleep.secs"]
+        self._deadline = min(self._deadline, self._reactor.seconds() + grace * REPORTED_BY)
+        self.worker.stop(within=grace * STOPPED_BY)
+
+    async def conclude(self) -> None:
+        globalLogPublisher.removeObserver(self._reports.observe)  # type: ignore[arg-type]
+        _stop(self._reporting)
+        outcome = judge(self.worker, self._restarts)
+        self._log_outcome(outcome)
+        if outcome.status != SUCCESS:
+            self._reports.add_verdict(f"Worker {self.worker.address} {outcome.text}")
+        # A finished one waits out any outage: with no mark, the topology would be run again.
+        if self.worker.phase is not Phase.FINISHED:
+            self._deadline = min(self._deadline, self._reactor.seconds() + LAST_WORDS_TIMEOUT)
+        said = Deferred.fromCoroutine(self._say_last_words())
+        while not said.called and self._reactor.seconds() < self._deadline:
+            await deferLater(self._reactor, POLL_INTERVAL)
+        self._assignment.stop()
+        _stop(self._ticking)
+        self._heartbeat.renew(inf)
+
+    def _tick(self) -> None:
+        self._heartbeat.renew(REACTOR_PATIENCE)
+        self._reports.slide_windows()
+        with suppress(OSError):  # The log is the only place to complain of it.
+            rotate_if_full(self._slot)
+
+    async def _report(self) -> None:
+        with suppress(*ZOOKEEPER_ERRORS):
+            if self.worker.phase is Phase.FINISHED:  # Its `cleanup` may take long, or crash.
+                await self._in_thread(self._state.mark_finished)
+            await self._reports.send_errors()
+            await self._reports.send_statistics()
+
+    async def _say_last_words(self) -> None:
+        while self._reactor.seconds() < self._deadline:
+            with suppress(*ZOOKEEPER_ERRORS):
+                if self.worker.phase is Phase.FINISHED:
+                    await self._in_thread(self._state.mark_finished)
+                    await self._reports.send_errors(last=True)
+                    await self._in_thread(self._state.note_end, self._executors)
+                    await self._reports.send_statistics(last=True)
+                else:
+                    await self._reports.send_errors(last=True)
+                    await self._in_thread(self._state.delete_statistics)
+                return
+            await deferLater(self._reactor, TICK)
+
+
+def _stop(timer: LoopingCall) -> None:
+    if timer.running:
+        timer.stop()

@@ -1,0 +1,93 @@
+"""What a worker tells Storm's UI: its statistics, and its errors."""
+
+import time
+from collections import deque
+from math import inf
+
+from twisted.internet.interfaces import IReactorTime
+from twisted.logger import LogEvent, LogLevel, eventAsText
+
+from txstorm.cluster.storm.manifest import SURVIVED
+from txstorm.cluster.storm.supervised.statistics import Windows
+from txstorm.cluster.storm.supervised.zookeeper import ZOOKEEPER_ERRORS, ClusterState, InThread
+from txstorm.cluster.storm.thrift import storm
+from txstorm.worker import Worker
+
+# As in Storm, a component may report this many errors in this many seconds.
+ERROR_BURST = 5
+ERROR_INTERVAL = 10.0
+
+
+class UiReports:
+    """`error_component` is the component that is shown with the errors that name none."""
+
+    def __init__(
+        self,
+        clock: IReactorTime,
+        state: ClusterState,
+        in_thread: InThread,
+        worker: Worker,
+        topology_id: str,
+        error_component: str,
+    ) -> None:
+        self._now = clock.seconds
+        self._state = state
+        self._in_thread = in_thread
+        self._worker = worker
+        self._topology_id = topology_id
+        self._error_component = error_component
+        self._started = self._now()
+        self._windows = Windows(worker.layout, worker.stream_stats, self._started)
+        self._statistics_due = -inf
+        self._errors: dict[str, deque[str]] = {
+            name: deque(maxlen=ERROR_BURST) for name in worker.layout.components
+        }
+        self._errors_due = dict.fromkeys(self._errors, -inf)
+        self._cause_is_shown = False
+
+    def observe(self, event: LogEvent) -> None:
+        """A log observer, for any thread. It takes txstorm's errors, and warnings of hangs."""
+        least = LogLevel.warn if "component" in event else LogLevel.error
+        serious = event.get("log_level", LogLevel.info) >= least
+        if serious and event.get("log_namespace", "").startswith("txstorm."):
+            text = eventAsText(event, includeTimestamp=False, includeSystem=False)
+            component = str(event.get("component"))
+            self._errors.get(component, self._errors[self._error_component]).append(text)
+
+    def add_verdict(self, verdict: str) -> None:
+        """Show how the worker ended, unless that would hide the traceback that ended it."""
+        waiting = [text for texts in self._errors.values() for text in list(texts)]
+        if not (self._cause_is_shown or self._tell_cause(waiting)):
+            self._errors[self._error_component].append(verdict)
+
+    def slide_windows(self) -> None:
+        self._windows.slide(self._now())
+
+    async def send_errors(self, last: bool = False) -> None:
+        for name, waiting in self._errors.items():
+            if waiting and (last or self._now() >= self._errors_due[name]):
+                texts = [waiting.popleft() for _ in range(len(waiting))]
+                self._cause_is_shown |= self._tell_cause(texts)
+                ending = "" if last or self._worker.failure else SURVIVED
+                shown, host = [text + ending for text in texts], self._worker.address.host
+                try:
+                    await self._in_thread(self._state.report_errors, name, shown, host)
+                except ZOOKEEPER_ERRORS:
+                    waiting.extendleft(texts[::-1][: ERROR_BURST - len(waiting)])
+                    raise
+                self._errors_due[name] = self._now() + ERROR_INTERVAL
+
+    async def send_statistics(self, last: bool = False) -> None:
+        """The first are sent as soon as the worker is up, which is how `submit` learns of that."""
+        now = self._now()
+        if last or (now >= self._statistics_due and self._worker.is_up):
+            uptime = int(now - self._started)
+            heartbeat = storm.ClusterWorkerHeartbeat(
+                self._topology_id, self._windows.render(), int(time.time()), uptime
+            )
+            await self._in_thread(self._state.write_statistics, heartbeat)
+            self._statistics_due = now + self._worker.layout.settings.statistics_interval
+
+    def _tell_cause(self, texts: list[str]) -> bool:
+        cause = self._worker.failure
+        return bool(cause and any(text.startswith(cause) for text in texts))

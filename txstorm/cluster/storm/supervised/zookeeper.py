@@ -1,0 +1,188 @@
+"""What one slot reads and writes in Storm's ZooKeeper."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from threading import Thread
+from typing import Any, NamedTuple, Self
+
+from kazoo.client import KazooClient, KazooState
+from kazoo.exceptions import KazooException, NodeExistsError, NoNodeError
+from kazoo.handlers.threading import KazooTimeoutError
+from kazoo.retry import KazooRetry
+from twisted.internet.defer import Deferred
+from twisted.internet.threads import deferToThreadPool
+from twisted.logger import Logger
+from twisted.python.threadpool import ThreadPool
+
+from txstorm.cluster.storm.slot import Slot
+from txstorm.cluster.storm.thrift import ThriftError, pack, storm, unpack
+from txstorm.errors import AssignmentError
+from txstorm.worker import Address, Assignment
+
+KEPT_ERRORS = 10
+MAX_RETRY_DELAY = 2.0
+ZOOKEEPER_ERRORS = (KazooException, ThriftError)
+
+InThread = Callable[..., Deferred[Any]]
+"""Calls a function that may block, and gives its result on the reactor."""
+
+_log = Logger()
+
+
+class Placement(NamedTuple):
+    assignment: Assignment  # Not yet checked: Nimbus leaves tasks out when it has no room for them.
+    address: Address  # The slot's own.
+
+    @property
+    def executors(self) -> list[range]:
+        return list(self.assignment.executors[self.address])
+
+
+class ClusterState:
+    """Each call blocks, even for a whole outage, and may raise one of `ZOOKEEPER_ERRORS`."""
+
+    def __init__(self, client: Any, slot: Slot) -> None:
+        self._client = client
+        self._slot = slot
+        self._on_change: Callable[[], object] = lambda: None
+        # Nimbus deletes this folder with the topology, and reads only its workers' znodes in it.
+        self._beats = f"/workerbeats/{slot.topology_id}"
+        self._statistics = f"{self._beats}/{slot.node}-{slot.port}"
+
+    @classmethod
+    def connect(cls, slot: Slot, conf: Mapping[str, Any]) -> Self:
+        servers, port = conf["storm.zookeeper.servers"], conf["storm.zookeeper.port"]
+        hosts = ",".join(str(Address(host, port)) for host in servers)
+        logging.getLogger("kazoo").setLevel(logging.ERROR)  # It warns of each attempt.
+        client = KazooClient(
+            hosts + conf["storm.zookeeper.root"].rstrip("/"),
+            timeout=conf["storm.zookeeper.session.timeout"] / 1000,
+            connection_retry=KazooRetry(max_tries=-1, max_delay=MAX_RETRY_DELAY),
+        )
+        try:
+            client.start(conf["storm.zookeeper.connection.timeout"] / 1000)
+        except KazooTimeoutError:
+            raise AssignmentError(
+                f"cannot reach ZooKeeper at {hosts}: if the nodes know it by other names than "
+                "Nimbus does, submit with those as storm.zookeeper.servers"
+            ) from None
+        return cls(client, slot)
+
+    def close(self) -> None:
+        self._client.stop()
+        self._client.close()
+
+    def watch(self, on_change: Callable[[], object]) -> None:
+        """Call `on_change`, on some thread, when what `read_placement` last gave may be stale."""
+        self._on_change = on_change
+        self._client.add_listener(self._notice_connection)
+
+    def read_placement(self) -> Placement | None:
+        """None if the topology has nothing in this slot."""
+        slot = self._slot
+        base = self._read(f"/storms/{slot.topology_id}", storm.StormBase, self._notice_change)
+        try:
+            data, status = self._client.get(f"/assignments/{slot.topology_id}", self._notice_change)
+        except NoNodeError:
+            return None
+        found = unpack(storm.Assignment, data)
+        executors: dict[Address, list[range]] = {}
+        ours = None
+        try:
+            for (first, last), at in sorted((found.executor_node_port or {}).items()):
+                address = Address(found.node_host[at.node], at.port[0])
+                executors.setdefault(address, []).append(range(first, last + 1))
+                if (at.node, address.port) == (slot.node, slot.port):
+                    ours = address
+        except (LookupError, TypeError, ValueError) as error:
+            raise ThriftError(f"the assignment is not complete: {error!r}") from None
+        active = base is not None and base.status == storm.TopologyStatus.ACTIVE
+        return ours and Placement(Assignment(status.version + 1, executors, active), ours)
+
+    def read_credentials(self) -> dict[str, str]:
+        credentials = self._read(f"/credentials/{self._slot.topology_id}", storm.Credentials)
+        return (credentials and credentials.creds) or {}
+
+    def read_statistics(self) -> Any:
+        return self._read(self._statistics, storm.ClusterWorkerHeartbeat)
+
+    def write_statistics(self, heartbeat: Any) -> None:
+        self._write(self._statistics, pack(heartbeat))
+
+    def delete_statistics(self) -> None:
+        with suppress(NoNodeError):
+            self._client.delete(self._statistics)
+
+    def report_errors(self, component: str, texts: Sequence[str], host: str) -> None:
+        folder = self._slot.errors_znode(component)
+        errors = [self._slot.pack_error(text, host) for text in texts]
+        with suppress(NodeExistsError):
+            self._client.create(folder)
+        for error in errors:
+            self._client.create(f"{folder}/e", error, sequence=True)
+        self._write(f"{folder}-last-error", errors[-1])
+        names = sorted(self._client.get_children(folder), key=lambda name: int(name[1:]))
+        for name in names[:-KEPT_ERRORS]:
+            with suppress(NoNodeError):  # Another worker was quicker.
+                self._client.delete(f"{folder}/{name}")
+
+    def note_start(self, executors: Sequence[range]) -> bool:
+        """Say whether any of them has run before, and so has lost whatever it held."""
+        again = self.was_cut_short(executors)
+        for path in self._start_marks(executors):
+            self._write(path, b"")
+        return again
+
+    def note_end(self, executors: Sequence[range]) -> None:
+        """They have seen the end of the input, and have cleaned up."""
+        for path in self._start_marks(executors):
+            with suppress(NoNodeError):
+                self._client.delete(path)
+
+    def was_cut_short(self, executors: Sequence[range]) -> bool:
+        return any(map(self._client.exists, self._start_marks(executors)))
+
+    def mark_finished(self) -> None:
+        self._write(f"{self._beats}/txstorm-finished", b"")
+
+    def is_finished(self) -> bool:
+        return bool(self._client.exists(f"{self._beats}/txstorm-finished"))
+
+    def _start_marks(self, executors: Sequence[range]) -> list[str]:
+        return [f"{self._beats}/txstorm-started-{tasks[0]}" for tasks in executors]
+
+    def _read(self, path: str, kind: Any, watch: Callable[[object], None] | None = None) -> Any:
+        try:
+            return unpack(kind, self._client.get(path, watch)[0])
+        except NoNodeError:
+            return None
+
+    def _write(self, path: str, data: bytes) -> None:
+        """It makes no parents, so that a killed topology leaves nothing behind."""
+        try:
+            self._client.set(path, data)
+        except NoNodeError:
+            try:
+                self._client.create(path, data)
+            except NodeExistsError:
+                self._client.set(path, data)
+
+    def _notice_change(self, event: object) -> None:
+        self._on_change()
+
+    def _notice_connection(self, state: str) -> None:
+        if state == KazooState.CONNECTED:
+            _log.info("ZooKeeper is back")
+            self._on_change()
+        elif state == KazooState.SUSPENDED:
+            _log.warn("ZooKeeper is out of reach: carrying on with the last assignment")
+
+
+def make_in_thread(reactor: Any) -> InThread:
+    """Makes its calls in order, on a thread that an outage may hold without delaying an exit."""
+    pool = ThreadPool(1, 1, "zookeeper")
+    pool.threadFactory = partial(Thread, daemon=True)  # type: ignore[assignment]
+    pool.start()
+    return partial(deferToThreadPool, reactor, pool)

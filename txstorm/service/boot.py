@@ -1,0 +1,92 @@
+"""What a Supervisor starts in each slot, as `resources/boot.py`, with a JVM worker's command line.
+
+The node may have the wrong Python, or be unable to import the packages in the topology's jar, and
+Storm's UI must then say so. So this script runs on Python 3.6, with only the standard library.
+Once the packages import, it hands over to launch.py. No module imports this one.
+"""
+
+import gc
+import json
+import os
+import shutil
+import site
+import socket
+import sys
+import time
+import traceback
+from importlib import import_module
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+
+def _load_slot_module() -> Any:
+    """The jar has a copy of cluster/storm/slot.py beside this file, as txstorm may not import."""
+    module = ModuleType("txstorm_slot")
+    SourceFileLoader(module.__name__, str(Path(__file__).with_name("slot.py"))).exec_module(module)
+    return module
+
+
+def _require_python(release: str) -> None:
+    found = f"{sys.version_info[0]}.{sys.version_info[1]}"
+    if found == release:
+        return
+    other = shutil.which(f"python{release}")
+    if other and "TXSTORM_SWITCHED_PYTHON" not in os.environ:
+        os.execve(other, [other, "-S", *sys.argv], dict(os.environ, TXSTORM_SWITCHED_PYTHON="1"))
+    sys.exit(
+        f"the topology was packed for Python {release}, but {sys.executable} on "
+        f"{socket.gethostname()} is Python {found}: put python{release} on the Supervisor's PATH, "
+        f"or submit from Python {found} if that is 3.11 or later"
+    )
+
+
+def _import_packages(slot: Any) -> "tuple[Any, Any]":
+    """Python was started with -S, because Debian's pyOpenSSL, for one, breaks Twisted."""
+    if sys.flags.no_site and (Path(sys.executable).parent.parent / "pyvenv.cfg").exists():
+        # A virtual environment's packages are meant, and multiprocessing would pass -S on.
+        os.execv(sys.executable, [sys.executable, *sys.argv])
+    site.setquit()
+    packages = str(slot.path("resources", "site-packages"))
+    sys.path[0] = packages
+    site.addsitedir(packages)
+    gc.disable()  # Imports make little garbage. Whatever the slot becomes turns it on again.
+    try:
+        return import_module("txstorm.service.launch"), import_module("txstorm.service.twistd")
+    except Exception:
+        sys.exit(
+            f"the packages that came with the topology do not import in {sys.executable} on "
+            f"{socket.gethostname()}: submit from a machine with the nodes' platform\n"
+            + traceback.format_exc()
+        )
+
+
+def main() -> None:
+    topology_id, node, supervisor_port, port, _ = sys.argv[-5:]
+    slots = _load_slot_module()
+    slot = slots.Slot(os.getcwd(), topology_id, node, int(supervisor_port), int(port))
+    slot.record_pid()
+    manifest = json.loads(slot.path("resources", "manifest.json").read_bytes())
+    # Until the first beat the Supervisor notices no exit. But it ends a JVM's time for starting.
+    if not manifest["java_tasks"]:
+        slot.beat_for_start()
+    try:
+        _require_python(manifest["python"])
+        launch, twistd = _import_packages(slot)
+        java_command = sys.argv[sys.argv.index("org.apache.storm.LogWriter") + 1 :]
+        arguments = launch.launch(slot, java_command)
+    except (Exception, SystemExit) as error:
+        text = str(error) if isinstance(error, SystemExit) else traceback.format_exc()
+        slot.beat()
+        slot.capture_output()
+        print(f"{time.strftime('%Y-%m-%dT%H:%M:%S%z')} txstorm: {text}", file=sys.stderr)
+        component = next(iter(manifest["python_tasks"] or manifest["java_tasks"]))
+        slots.report_error(slot, component, text)
+        sys.exit(1)
+    if arguments:
+        twistd.run(arguments)  # The worker reports its own errors.
+
+
+if __name__ == "__main__":
+    main()

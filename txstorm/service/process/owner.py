@@ -1,0 +1,88 @@
+"""Puts the parts of this package together, for a worker that is the whole of its process."""
+
+import faulthandler
+import threading
+from contextlib import suppress
+from typing import Any
+
+from twisted.internet.error import ReactorNotRunning
+from twisted.internet.task import LoopingCall
+from twisted.logger import Logger
+
+from txstorm.cluster.deployment import Deployment
+from txstorm.cluster.monotonic import use_monotonic_clock
+from txstorm.cluster.outcome import SUCCESS
+from txstorm.service.debugger import Debugger
+from txstorm.service.log_setup import bridge_standard_logging
+from txstorm.service.process import prints, tuning
+from txstorm.service.process.event_loops import make_loops_on_demand
+from txstorm.service.process.exit import Exit
+from txstorm.service.process.signals import StopSignals
+from txstorm.tracebacks import format_user_error
+from txstorm.worker import Phase
+
+MIN_EXIT_PATIENCE = 1.0
+
+_log = Logger("txstorm.worker")
+
+
+class ProcessOwner:
+    """Make it before the topology is imported, and `start` it once twistd has daemonised."""
+
+    _deployment: Deployment
+
+    def __init__(self, reactor: Any, in_foreground: bool) -> None:
+        self.in_foreground = in_foreground
+        self._reactor = reactor
+        use_monotonic_clock()
+        tuning.freeze_our_imports()
+        self._signals = StopSignals(reactor)
+        self._exit = Exit(self._signals.received, self._fail_late)
+
+    def start(self, deployment: Deployment) -> None:
+        self._deployment = deployment
+        settings = deployment.worker.layout.settings
+        bridge_standard_logging(settings.debug)
+        if self.in_foreground:  # Otherwise twistd logs what is printed.
+            prints.keep_lines_whole()
+        self._signals.install()
+        make_loops_on_demand()
+        has_terminal = self.in_foreground and not deployment.is_supervised
+        Debugger(deployment.worker, has_terminal, self._signals.received).install()
+        threading.excepthook = self._on_thread_exception
+        LoopingCall(self._watch_reactor).start(settings.hang_timeout / 4)
+        tuning.use_batch_scheduling()
+
+    def end(self, status: int) -> None:
+        """The worker has ended and has reported how."""
+        self._exit.status = status
+        worker = self._deployment.worker
+        if status == SUCCESS and worker.phase is Phase.FINISHED:
+            self._exit.has_lost_work = lambda: worker.stats().dropped > 0
+        patience = 0 if worker.failure else worker.layout.settings.drain_timeout
+        patience = max(MIN_EXIT_PATIENCE, min(patience, self._deployment.time_left()))
+        self._exit.watch(patience)
+        self._reactor.callLater(0, self._stop_reactor)
+        prints.flush()
+        self._signals.call_held_handlers()
+
+    def _stop_reactor(self) -> None:
+        with suppress(ReactorNotRunning):
+            self._reactor.stop()
+
+    def _fail_late(self, cause: str) -> None:
+        if hasattr(self, "_deployment"):  # Otherwise the start has failed, and has said why.
+            self._deployment.worker.fail(cause)
+            self._deployment.report_late_failure()
+
+    def _watch_reactor(self) -> None:
+        """A call that never releases the GIL stops the reactor too, so only C can say where."""
+        worker = self._deployment.worker
+        if worker.phase is not Phase.STARTING:
+            faulthandler.dump_traceback_later(1.25 * worker.layout.settings.hang_timeout, file=2)
+
+    def _on_thread_exception(self, hook: threading.ExceptHookArgs) -> None:
+        if hook.exc_value is not None and not isinstance(hook.exc_value, SystemExit):
+            cause = f"thread {hook.thread and hook.thread.name!r} raised {hook.exc_type.__name__}"
+            _log.error("{cause}\n{error}", cause=cause, error=format_user_error(hook.exc_value))
+            self._deployment.worker.fail(cause)

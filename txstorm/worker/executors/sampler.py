@@ -1,0 +1,57 @@
+"""Finds how executors spend their time by looking now and then, so that no tuple pays for it."""
+
+import random
+import time
+from collections.abc import Sequence
+from threading import Lock, Thread
+
+from msgspec.structs import replace
+
+from txstorm.worker.executors.activity import activities
+from txstorm.worker.executors.driver import Driver
+from txstorm.worker.monitoring.stats import log
+from txstorm.worker.monitoring.status import Times
+
+INTERVAL = 0.04
+_LONGEST_CREDIT = 1.0  # One look says little of a longer gap.
+
+
+class Sampler:
+    """It has a thread of its own, since the reactor could never see itself at work."""
+
+    def __init__(self, drivers: Sequence[Driver]) -> None:
+        self._times = {driver: Times() for driver in drivers}
+        self._until = 0.0
+        self._running = Lock()
+
+    def sample_for(self, seconds: float) -> None:
+        self._until = max(self._until, time.monotonic() + seconds)
+        if self._running.acquire(blocking=False):
+            Thread(target=self._run, name="sampler", daemon=True).start()
+
+    def times(self, driver: Driver) -> Times:
+        times = self._times[driver]
+        return replace(times, blocked=dict(times.blocked), busy_by_task=dict(times.busy_by_task))
+
+    def _run(self) -> None:
+        jitter = random.Random()  # Or it could fall into step with a component's own rhythm.
+        with log.failuresHandled("Sampling failed"):  # A thread's exception would end the worker.
+            while (before := time.monotonic()) < self._until:
+                time.sleep(INTERVAL * jitter.uniform(0.5, 1.5))
+                self._sample(min(time.monotonic() - before, _LONGEST_CREDIT))
+        self._running.release()
+
+    def _sample(self, seconds: float) -> None:
+        drivers = list(self._times)
+        for driver, (busy, blocked_by, at_limit) in zip(drivers, activities(drivers), strict=True):
+            times = self._times[driver]
+            times.sampled += seconds
+            times.busy += seconds * max(busy.values(), default=0)
+            for task, share in busy.items():
+                times.busy_by_task[task] = times.busy_by_task.get(task, 0) + seconds * share
+            times.window_full += seconds * at_limit
+            times.backlogged += seconds * any(
+                channel.waiting() for channel in driver.executor.queue.channels
+            )
+            if blocked_by is not None:
+                times.blocked[blocked_by] = times.blocked.get(blocked_by, 0) + seconds

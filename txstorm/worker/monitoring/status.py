@@ -1,0 +1,116 @@
+"""What a worker says of itself. Counts and seconds are totals since its process started."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from txstorm.worker.monitoring.stats import ComponentStats
+
+
+class InputInfo(Struct):
+    component: str
+    stream: str
+    grouping: str
+
+
+class ComponentInfo(Struct):
+    name: str
+    kind: Literal["spout", "bolt"]
+    runs_on: Literal["thread", "reactor", "jvm"]
+    tasks: list[int]
+    inputs: list[InputInfo]
+
+
+class Place(Struct):
+    """One worker of the assignment."""
+
+    address: str
+    tasks: list[int]
+    watch_address: str | None = None  # If it follows from the settings.
+
+
+class Times(Struct):
+    """How an executor has spent the seconds for which it was sampled."""
+
+    sampled: float = 0
+    busy: float = 0
+    busy_by_task: dict[int, float] = {}
+    window_full: float = 0
+    blocked: dict[int, float] = {}  # By the task whose channel was full.
+    backlogged: float = 0  # With tuples waiting for it. This overlaps the others.
+
+
+class Stuck(Struct):
+    seconds: float
+    stack: list[str]
+    is_hung: bool  # It has lasted `txstorm.hang.secs`, and is no mere wait for a start or a source.
+    holds_reactor: bool = False
+    task: int | None = None  # None for a reactor that no component is seen to block.
+    in_cleanup: bool = False
+
+
+class Raised(Struct):
+    """How often one method of one task has raised, and the last exception."""
+
+    task: int
+    method: str
+    count: int
+    type: str
+    message: str | None  # None on a port that other machines can reach.
+    stack: list[str]
+    time: float  # Unix time.
+    gap: float | None = None  # The seconds since the one before it.
+
+
+class TaskCounts(Struct):
+    executed: int = 0
+    latency: float | None = None
+
+
+class ExecutorStatus(Struct):
+    component: str
+    tasks: list[int]
+    state: Literal["initializing", "running", "paused", "finished", "stopping", "stopped"]
+    counts: ComponentStats
+    received: list[int]  # For each of the component's inputs.
+    times: Times
+    queued: int = 0
+    fill: float = 0  # That of its fullest channel, from 0 to 1.
+    pending: int = 0  # A spout's tracked tuples in flight, or what a bolt has taken and not acked.
+    window: int | None = None  # A spout's pending limit.
+    by_task: dict[int, TaskCounts] = {}
+    stuck: list[Stuck] = []
+    raised: list[Raised] = []
+
+
+class LinkStatus(Struct):
+    peer: str
+    state: Literal["up", "silent", "down"]
+    queued: int = 0
+    last_failure: str | None = None
+    failed_seconds_ago: float | None = None
+
+
+class Status(Struct, kw_only=True):
+    topology: str
+    address: str
+    pid: int
+    started: float  # Unix time.
+    uptime: float
+    cpu_seconds: float
+    phase: str
+    is_last: bool = False  # The worker has ended, so its totals are final.
+    failure: str | None = None
+    dropped: int = 0
+    errors: int = 0
+    stuck_reactor: Stuck | None = None
+    executors: list[ExecutorStatus]
+    links: list[LinkStatus]
+    components: list[ComponentInfo]  # In the order that tuples flow through them.
+    assignment_version: int
+    workers: list[Place]
+
+    @property
+    def now(self) -> float:
+        """The Unix time at which it was taken."""
+        return self.started + self.uptime
