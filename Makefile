@@ -17,7 +17,7 @@ CHAOS = PYTHONPATH=tests $(BIN)/python -m chaos $(if $(SEED),--seed $(SEED)) $(A
 # What is installed with --no-compile is mostly never imported. The rest must be compiled only once.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-interop peers chaos chaos-short lint bench clean
+.PHONY: run test test-interop peers chaos chaos-short lint docs bench clean
 .PHONY: test-cluster test-cluster-jars test-cluster-default test-cluster-resource-aware
 
 run: $(VENV)/.txstorm
@@ -63,6 +63,12 @@ lint: $(VENV)/.extra-lint
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# To search the site, serve it: python3 -m http.server --bind 127.0.0.1 --directory build/site
+docs: $(VENV)/.extra-docs
+	$(BIN)/python docs/tools/api.py > $(VENV)/api.md
+	cp $(VENV)/api.md docs/reference/api.md
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 # Storm's rows need a JDK, Maven and ZooKeeper. ARGS=--help says how to pick rows. The environments
 # are its own, because Twisted loads the tests' pyOpenSSL into every worker if it is installed.

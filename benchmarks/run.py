@@ -16,7 +16,7 @@ from txstorm.wire.frames import COMPILED
 
 HERE = Path(__file__).absolute().parent
 SAMPLES = HERE.parent / "build/bench"
-PAGE = HERE.parent / "docs/benchmarks.md"
+PAGE = HERE.parent / "docs/reference/benchmarks.md"
 
 
 def parse() -> Namespace:

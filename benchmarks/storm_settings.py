@@ -1,4 +1,7 @@
-"""The best that was found for each of Storm's rows. docs/benchmarks.md says what else was tried."""
+"""The best that was found for each of Storm's rows.
+
+docs/reference/benchmarks.md says what else was tried.
+"""
 
 from txstorm.cluster.storm.client.submission import NO_LOG4J, SMALL_JVM
 

@@ -1,4 +1,4 @@
-"""The manual's examples run, and its table of settings is true."""
+"""The manual's examples run, and what it says of settings and source files is true."""
 
 import re
 import shutil
@@ -18,20 +18,22 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    ("page", "index"), [("README.md", 0), *(("docs/topologies.md", n) for n in range(4))]
+    "page",
+    ["README.md", *(f"docs/guide/{n}.md" for n in ("topologies", "failures", "async", "batching"))],
 )
-def test_a_topology_prints_what_its_page_says(shell, page, index):
-    file = shell.write("page.py", blocks(page, "python")[index])
+def test_a_topology_prints_what_its_page_says(shell, page):
+    file = shell.write("page.py", blocks(page, "python")[0])
     run = shell.run("txstorm", "run", file, "--workers=2")
-    assert (run.status, run.out) == (0, blocks(page, "text")[index])
+    assert (run.status, run.out) == (0, blocks(page, "text")[0])
 
 
 def test_the_commands_for_running_workers(shell):
     shutil.copytree(WORDCOUNT.parent, shell.folder / "examples")
     shell.write("README.md", "b a b")
-    page = "docs/running.md"
-    assert shell.run(*blocks(page, "console")[0].split()[1:]).out == "b 2\na 1\n"
+    (command,) = blocks("docs/guide/running.md", "console")
+    assert shell.run(*command.split()[1:]).out == "b 2\na 1\n"
 
+    page = "docs/guide/machines.md"
     first, second = free_ports(2)
 
     def with_free_ports(text):
@@ -39,13 +41,13 @@ def test_the_commands_for_running_workers(shell):
 
     by_hand = shell.run("sh", "-ec", with_free_ports(blocks(page, "sh")[0]))
     assert "\nb 2\n" in by_hand.out
-    secret, assignment = blocks(page, "yaml")
+    secret, _, assignment = blocks(page, "yaml")
     assert (shell.folder / "assignment.yaml").read_text() == with_free_ports(assignment)
     assert Settings.from_conf(yaml.safe_load(secret)).authentication
 
 
 def test_the_tutorial_shows_the_whole_of_its_package():
-    page, package = "docs/writing-a-transport.md", ROOT / "examples" / "unix-transport"
+    page, package = "docs/guide/writing-a-transport.md", ROOT / "examples" / "unix-transport"
     *module, test = blocks(page, "python")
     assert "\n\n".join(module) == (package / "txstorm_unix.py").read_text()
     assert test == (package / "test_conformance.py").read_text()
@@ -53,21 +55,34 @@ def test_the_tutorial_shows_the_whole_of_its_package():
 
 
 def test_the_conformance_kit_runs_from_pytest_as_the_manual_says(shell):
-    shell.write("test_mine.py", blocks("docs/transports.md", "python")[1])
+    shell.write("test_mine.py", blocks("docs/reference/transports.md", "python")[0])
     done = shell.run("pytest", "-q", "-k", "close_twice")
     assert done.status == 0
     assert f"1 passed, {len(CASES) - 1} deselected" in done.out
 
 
 def test_every_conformance_case_is_listed():
-    text = (ROOT / "docs/transports.md").read_text(encoding="utf-8")
+    text = (ROOT / "docs/reference/transports.md").read_text(encoding="utf-8")
     table = text.partition("| Subject | Cases |")[2].partition("\n\n")[0]
     assert sorted(re.findall(r"`(\w+)`", table)) == sorted(CASES)
 
 
 def test_every_setting_is_listed_with_its_default():
-    text = (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
+    text = (ROOT / "docs/reference/settings.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| `(\w+\.[\w.]+)` \| `(.*?)` \|", text, re.MULTILINE)
     assert {key: yaml.safe_load(default) for key, default in rows} == msgspec.to_builtins(
         Settings()
     )
+
+
+@pytest.mark.parametrize("page", ["README.md", "CHANGELOG.md"])
+def test_links_into_the_manual_lead_to_a_heading(page):
+    """`make docs` checks the links inside the manual."""
+    links = re.findall(r"\]\((docs/[^)#]+)#?(.*?)\)", (ROOT / page).read_text(encoding="utf-8"))
+    assert links
+    for path, anchor in links:
+        headings = re.findall(r"(?m)^#+ (.*)", (ROOT / path).read_text("utf-8", errors="ignore"))
+        assert anchor in {
+            "",
+            *(re.sub(r"[^\w ]", "", h).lower().replace(" ", "-") for h in headings),
+        }

@@ -12,7 +12,7 @@ from txstorm.plugins import local, netty, zeromq
 from txstorm.transport import TransportFactory
 
 KEY = "storm.messaging.transport"
-MANUAL = Path(__file__).parent.parent / "docs" / "transports.md"
+MANUAL = Path(__file__).parent.parent / "docs/guide/transports.md"
 
 
 class Undeclared:

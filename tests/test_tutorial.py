@@ -1,4 +1,4 @@
-"""Follows docs/tutorial.md in an empty folder, and runs the tests in docs/testing.md."""
+"""Follows the tutorial in an empty folder, and runs the tests in the guide to testing."""
 
 import re
 import signal
@@ -13,7 +13,7 @@ BLOCK = re.compile(r"(?:as\s`([\w.]+)`:\n\n)?^```(\w+)\n(.*?)^```", re.DOTALL | 
 
 def blocks(page):
     """The file that each block is to be saved as, if any, and its language and text."""
-    return BLOCK.findall((ROOT / "docs" / page).read_text(encoding="utf-8"))
+    return BLOCK.findall((ROOT / "docs/guide" / page).read_text(encoding="utf-8"))
 
 
 STEPS = blocks("tutorial.md")

@@ -42,7 +42,7 @@ def _key(name: str, default: object) -> Any:
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
-    """A checked view of a configuration. docs/configuration.md explains each key."""
+    """A checked view of a configuration. docs/reference/settings.md explains each key."""
 
     transport: str = _key("storm.messaging.transport", "txstorm.plugins.netty.Context")
     bind_host: Annotated[str, Meta(min_length=1)] = _key("txstorm.messaging.bind.host", "127.0.0.1")

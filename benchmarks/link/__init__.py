@@ -2,7 +2,7 @@
 
 Every sender walks the same ring of distinct items for a fixed time, with messages made beforehand
 and tuples encoded as it goes. Every receiver compares each with the ring, so content and order are
-checked, and the two counts must agree. docs/benchmarks.md says what each contender does.
+checked, and the two counts must agree. docs/reference/benchmarks.md says what each contender does.
 
 `python benchmarks/link [small|large|kryo]...` measures the txstorm that is installed.
 """

@@ -1,4 +1,7 @@
-"""Runs three workers through seeded faults, and judges what arrived: see docs/chaos.md."""
+"""Runs three workers through seeded faults, and judges what arrived.
+
+See docs/internals/chaos.md.
+"""
 
 import argparse
 import secrets

@@ -12,7 +12,7 @@ from txstorm.cli.check import Options
 from txstorm.errors import TxStormError
 from txstorm.topology.layout import Layout
 
-PAGE = (ROOT / "docs/checking.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/guide/checking.md").read_text(encoding="utf-8")
 SOURCE, TREE, MERMAID, ERRORS = re.findall(r"^```\w+\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)
 
 

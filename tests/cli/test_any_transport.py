@@ -20,7 +20,7 @@ pytestmark = pytest.mark.large
 def test_one_setting_moves_the_word_count(shell, monkeypatch, tmp_path_factory, transport, workers):
     monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("h")))
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "examples" / "unix-transport"))
-    text = (ROOT / "docs" / "transports.md").read_text(encoding="utf-8") * 2
+    text = (ROOT / "docs/reference/transports.md").read_text(encoding="utf-8") * 2
     options = "-o", f"input={shell.write('in.txt', text)}", "--workers", workers
     done = shell.run(
         "txstorm", "run", WORDCOUNT, *options, "-o", f"storm.messaging.transport={transport}"

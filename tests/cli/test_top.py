@@ -187,7 +187,7 @@ def test_a_worker_by_hand_serves_metrics_and_leads_top_to_its_dead_peer(shell):
     until(lambda: get(address, "/ready")[0] == 200)
 
     metrics = get(address, "/metrics")[1]
-    manual = (ROOT / "docs/watching.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/reference/monitoring.md").read_text(encoding="utf-8")
     served = set(re.findall(r"^# TYPE (\w+)", metrics, re.MULTILINE))
     assert served == set(re.findall(r"^\| `(txstorm_\w+)`", manual, re.MULTILINE))
     until(lambda: values_of("txstorm_link_up", get(address, "/metrics")[1]) == [1])

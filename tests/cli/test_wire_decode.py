@@ -161,8 +161,8 @@ def test_values_keep_their_java_types_through_json():
 
 
 def test_the_manuals_values_are_read_and_written_as_it_says():
-    table = (ROOT / "docs/debugging.md").read_text().partition("## Values in JSON")[2]
-    forms = re.findall("`(.*?)`", table.partition("A run")[0])
+    table = (ROOT / "docs/reference/commands.md").read_text().partition("## Values in JSON")[2]
+    forms = re.findall("`(.*?)`", table.partition("A segment")[0])
     assert len(forms) > 15
     for form in forms:
         assert json.dumps(to_json(kryo.loads(kryo.dumps(from_json(json.loads(form)))))) == form

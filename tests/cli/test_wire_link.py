@@ -35,7 +35,7 @@ TUPLE = {
 
 
 def blocks(page, language):
-    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    text = (ROOT / "docs/guide" / page).read_text(encoding="utf-8")
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
@@ -55,7 +55,7 @@ def send(shell, conf, address, *options, lines=(TUPLE,)):
 def test_what_listen_prints_is_what_send_read_over_sasl_and_the_manuals_tls(shell):
     pem_conf(shell.folder)
     (shell.folder / "worker-trust.pem").rename(shell.folder / "authority.pem")
-    conf = yaml.safe_load(blocks("transports.md", "yaml")[0]) | secret("hunter2")
+    conf = yaml.safe_load(blocks("machines.md", "yaml")[1]) | secret("hunter2")
     listener, address = listen(shell, conf, "--json", "--count=2000", "--full=3")
     sender = send(shell, conf, address, "--json", lines=[TUPLE] * 2000)
     assert (sender.status, sender.err) == (0, "txstorm: sent 2000 messages\n")

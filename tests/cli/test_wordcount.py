@@ -8,7 +8,7 @@ from support.processes import ROOT, WORDCOUNT, parse_counts
 
 TEXTS = {
     "empty": "",
-    "english": (ROOT / "docs" / "transports.md").read_text(encoding="utf-8") * 20,
+    "english": (ROOT / "docs/reference/transports.md").read_text(encoding="utf-8") * 20,
     "foreign": "größer naïve Привет мир\n\n你好　世界 😀 😀\nمرحبا größer\tनमस्ते {x} %s" * 300,
 }
 PEAK = """

@@ -52,7 +52,7 @@ def test_without_the_extra(shell, shop):
 
 
 def test_the_manuals_topology_gives_the_same_before_and_after_moving(shell, shop):
-    page = (ROOT / "docs/streamparse.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/guide/streamparse.md").read_text(encoding="utf-8")
     source = re.search(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)[1]
     shell.write("shop/topologies/before.py", source)
     shell.write("shop/topologies/after.py", source.replace("from streamparse", "from txstorm"))

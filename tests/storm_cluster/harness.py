@@ -85,8 +85,8 @@ class Cluster(Shell):
         super().close()
 
 
-def example(language):
-    page = (ROOT / "docs/cluster.md").read_text(encoding="utf-8")
+def example(name, language):
+    page = (ROOT / "docs/guide" / name).read_text(encoding="utf-8")
     return re.search(rf"^```{language}\n(.*?)^```", page, re.DOTALL | re.MULTILINE)[1]
 
 

@@ -1,4 +1,4 @@
-"""The word count on two workers, by the commands in docs/cluster.md."""
+"""The word count on two workers, by the commands in docs/guide/cluster.md."""
 
 import json
 import random
@@ -19,7 +19,7 @@ _WORDS = [[f"wörd{_random.randrange(300)}" for _ in range(10)] for _ in range(2
 # The manual has the example count its own source, so comments make that longer.
 LINES = WORDCOUNT.read_text().splitlines() + [" ".join(["#", *words]) for words in _WORDS]
 COUNTS = Counter(word for line in LINES for word in line.split())
-*FIRST_TRY, KILL = example("sh").splitlines()
+*FIRST_TRY, KILL = example("cluster.md", "sh").splitlines()
 
 
 @pytest.fixture(scope="module")

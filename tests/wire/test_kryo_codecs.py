@@ -149,8 +149,8 @@ def test_an_unhashable_key_is_refused():
 
 
 def test_the_example_in_the_manual():
-    page = (Path(__file__).parents[2] / "docs" / "wire.md").read_text(encoding="utf-8")
-    (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    page = (Path(__file__).parents[2] / "docs/guide/java.md").read_text(encoding="utf-8")
+    _, example = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     names = {"__name__": __name__}
     exec(example, names)
     assert names["kryo"].loads(names["data"]) == names["Reading"]("boiler", 71.5)

@@ -1,4 +1,7 @@
-"""Loads transports, and holds the parts that they share. docs/transports.md is the manual."""
+"""Loads transports, and holds the parts that they share.
+
+docs/reference/transports.md is the manual.
+"""
 
 from typing import TYPE_CHECKING
 

@@ -1,1 +1,4 @@
-"""Shows what workers are doing, and says what holds them up. docs/watching.md is the manual."""
+"""Shows what workers are doing, and says what holds them up.
+
+docs/reference/monitoring.md is the manual.
+"""

@@ -1,4 +1,7 @@
-"""`txstorm wire`: reads, receives and sends Storm's traffic. docs/debugging.md is the manual."""
+"""`txstorm wire`: reads, receives and sends Storm's traffic.
+
+docs/guide/debugging.md is the manual.
+"""
 
 import os
 import sys

@@ -1,1 +1,4 @@
-"""Holds a transport to the contract in `txstorm.interfaces`. docs/transports.md is the manual."""
+"""Holds a transport to the contract in `txstorm.interfaces`.
+
+docs/reference/transports.md is the manual.
+"""
