@@ -1,4 +1,4 @@
-"""Runs and control messages raise only their own errors, and a run that loads can be taken."""
+"""Segments and control messages raise only their own errors, and what loads can be taken."""
 
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -12,10 +12,10 @@ import msgspec
 
 with atheris.instrument_imports(include=["txstorm"]):
     from txstorm.topology.streams import OutputStream
-    from txstorm.wire.native import control
-    from txstorm.wire.native import segments as runs
+    from txstorm.wire.native import control, segments
     from txstorm.wire.native.packing import UnpackError
     from txstorm.wire.native.segments import RECORD, Segment
+    from txstorm.worker.channels import _segment_codec as codec
     from txstorm.worker.channels._tuple_queue import TupleQueue
 
 STREAMS = {width: OutputStream("a", "s", width, tuple("xyz"[:width]), False) for width in range(4)}
@@ -26,22 +26,24 @@ def check(data: bytes) -> None:
     with suppress(msgspec.DecodeError, UnicodeDecodeError):
         control.decode(data)
     with suppress(UnpackError):
-        load(runs.decode(data))
+        load(segments.decode(data))
 
 
-def load(run: Segment) -> None:
+def load(segment: Segment) -> None:
     queue = TupleQueue()
-    loaded = queue.load(run, {1: STREAMS}, 1)
-    assert loaded == queue.size() <= run.count
+    loaded = codec.load(queue, segment, {1: STREAMS}, 1)
+    assert loaded == queue.size() <= segment.count
     for _ in range(loaded):
         tup = queue.pop()
         assert len(tup.values) == tup.origin.width
 
 
-def run_of(value: object) -> bytes:
+def segment_of(value: object) -> bytes:
     records = RECORD.pack(1, 1, 1, 0, 0) + RECORD.pack(1, 2, 3, -1, 1)
     cells = b"\xff\x04word\xfd" + bytes(8) + b"\xff"
-    return runs.encode(Segment(SENDER, False, 0, records, cells, runs.pack_items([value, {2: 3}])))
+    return segments.encode(
+        Segment(SENDER, False, 0, records, cells, segments.pack_items([value, {2: 3}]))
+    )
 
 
 values = [None, 1.5, b"ab", [1, (2, {3})], {(1,): "\ud800"}, 2**70, Decimal("1.5"), UUID(int=1)]
@@ -60,4 +62,4 @@ envelope = control.encode(
 )
 # No coverage leads the fuzzer through the two libraries, so it is given depth to start from.
 deep = [b"\x98" + envelope[1:] + b"\x91" * 5000, b"\xdc\x1f\x00" * 1000 + bytes(5000)]
-harness.run(check, [*map(run_of, values), envelope, *deep])
+harness.run(check, [*map(segment_of, values), envelope, *deep])

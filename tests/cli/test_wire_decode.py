@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from support import vectors
 from support.processes import ROOT
-from support.runs import run_of
+from support.segments import segment_of
 from txstorm.cli.wire.decode import _Stream, _unhex
 from txstorm.cli.wire.options import InputError
 from txstorm.cli.wire.records import Describer
@@ -50,7 +50,7 @@ def test_every_kind_of_frame(shell):
         False,
         [control.WorkerStatus(control.Phase.RUNNING)],
     )
-    run = run_of([(1, 4, 2, 5, 6)], [b"\xff"], b"\x01a\xff", sender=sender, first_tuple=40)
+    run = segment_of([(1, 4, 2, 5, 6)], [b"\xff"], b"\x01a\xff", sender=sender, first_tuple=40)
     data = [
         Control.SASL_START.serialize(),
         SaslToken(b"rspauth=1").serialize(),

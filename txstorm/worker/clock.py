@@ -7,25 +7,26 @@ from math import inf
 
 POLL_INTERVAL = 0.05  # How often a paused executor looks whether it may go on.
 
-# When the pause began, and how long all earlier ones took. One value, as any thread reads it.
-_state = (inf, 0.0)
+# When the current pause began, and the length of all earlier pauses. They share a tuple so that
+# any thread reads a consistent pair.
+_pauses = (inf, 0.0)
 
 
 def now() -> float:
-    began, lost = _state
+    began, lost = _pauses
     return (time.monotonic() if began == inf else began) - lost
 
 
 def is_paused() -> bool:
-    return _state[0] != inf
+    return _pauses[0] != inf
 
 
 @contextmanager
 def paused() -> Iterator[None]:
-    """Meanwhile nothing times out, and no executor starts a step. For one thread at a time."""
-    global _state
-    began, lost = _state = time.monotonic(), _state[1]
+    """Stop timeouts and new executor steps. Only one thread may pause at a time."""
+    global _pauses
+    began, lost = _pauses = time.monotonic(), _pauses[1]
     try:
         yield
     finally:
-        _state = inf, lost + time.monotonic() - began
+        _pauses = inf, lost + time.monotonic() - began

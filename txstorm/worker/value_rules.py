@@ -1,4 +1,4 @@
-"""What a form allows in a tuple."""
+"""Which values a tuple may hold, and how they are sized, copied and hashed."""
 
 from typing import Any
 
@@ -8,7 +8,10 @@ from txstorm.wire.native.values import copy_values, has_containers, size_of
 
 
 class ValueRules:
-    """Those of an all-Python topology. They apply wherever a tuple is going."""
+    """The rules of an all-Python topology, for local and remote tuples alike.
+
+    Storm's protocol has a subclass with Kryo's rules.
+    """
 
     def __init__(self, always_serialize: bool) -> None:
         self.always_serialize = always_serialize

@@ -8,11 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgpack import ExtType
 
-from support.runs import BLANK, run_of
+from support.segments import BLANK, segment_of
 from txstorm.topology.streams import OutputStream
 from txstorm.topology.tuples import Tuple, new_tuple
 from txstorm.wire.native.segments import BROKEN, RECORD, Segment
 from txstorm.worker.acking._xor import XorLog, random_id
+from txstorm.worker.channels import _segment_codec as codec
 from txstorm.worker.channels._tuple_queue import TupleQueue
 
 STREAMS = [
@@ -36,7 +37,7 @@ def fill(queue, rows):
 
 
 def export(queue, max_tuples, max_bytes):
-    *tuples, nbytes = queue.export(max_tuples, max_bytes)
+    *tuples, nbytes = codec.export(queue, max_tuples, max_bytes)
     return Segment(BLANK.sender, False, 0, *tuples), nbytes
 
 
@@ -54,23 +55,27 @@ def empty(queue):
 
 
 @given(st.lists(rows, max_size=5), st.integers(1, 80), st.integers(1, 300))
-def test_tuples_come_out_as_they_went_in(some, repeats, run_length):
+def test_tuples_come_out_as_they_went_in(some, repeats, segment_length):
     many = some * repeats
     expected = [(*row, (number,) * row[0].width) for number, row in enumerate(many)]
     direct, sender, receiver = TupleQueue(), TupleQueue(), TupleQueue()
     fill(direct, many)
     fill(sender, many)
     while sender.size():
-        run, nbytes = export(sender, run_length, 10**6)
-        assert receiver.load(run, SOURCES, 10) == nbytes // 10 <= run_length
+        segment, nbytes = export(sender, segment_length, 10**6)
+        assert codec.load(receiver, segment, SOURCES, 10) == nbytes // 10 <= segment_length
     assert empty(direct) == empty(receiver) == expected
 
 
-def test_a_run_has_the_documented_layout_and_stops_at_its_size():
+def test_a_segment_has_the_documented_layout_and_stops_at_its_size():
     queue = TupleQueue()
     fill(queue, [(STREAMS[1], 32767, {-2: 3, 4: 5})] * 4)
-    run, nbytes = export(queue, 9, 5)
-    assert (run.records, run.values(), nbytes) == (RECORD.pack(32767, 2, 2, -2, 3), [0, {4: 5}], 10)
+    segment, nbytes = export(queue, 9, 5)
+    assert (segment.records, segment.values(), nbytes) == (
+        RECORD.pack(32767, 2, 2, -2, 3),
+        [0, {4: 5}],
+        10,
+    )
     assert export(queue, 9, 29)[1] == 20
 
 
@@ -86,25 +91,27 @@ def test_each_value_keeps_its_type_and_content(values):
     for value in values:
         for queue in direct, sender:
             queue.append(new_tuple(STREAMS[1], 1, [value], 1))
-    run, _ = export(sender, 99, 99)
-    receiver.load(run, SOURCES, 1)
+    segment, _ = export(sender, 99, 99)
+    codec.load(receiver, segment, SOURCES, 1)
     found = [[row[3][0] for row in empty(queue)] for queue in (direct, receiver)]
-    assert repr(found[0]) == repr(found[1]) == repr(run.values()) == repr(values)
+    assert repr(found[0]) == repr(found[1]) == repr(segment.values()) == repr(values)
 
 
 def test_either_build_reads_every_kind_of_cell():
     cells = b"\x02ab\x00" + struct.pack("<BqBdB", 253, -5, 254, 1.5, 255)
     queue = TupleQueue()
-    queue.load(run_of([(1, 2, 1, 0, 0)] * 5, [None], cells), SOURCES, 1)
+    codec.load(queue, segment_of([(1, 2, 1, 0, 0)] * 5, [None], cells), SOURCES, 1)
     assert [row[3][0] for row in empty(queue)] == ["ab", "", -5, 1.5, None]
 
 
 @pytest.mark.parametrize(
     "cell", [b"", b"\x03ab", b"\x02a\x80\x01b", b"\xfd" + bytes(7), b"\xff\x01b"]
 )
-def test_a_malformed_cell_ends_its_run(cell):
+def test_a_malformed_cell_ends_its_segment(cell):
     queue = TupleQueue()
-    assert queue.load(run_of([(1, 2, 1, 0, 0)] * 3, [], b"\x01a" + cell), SOURCES, 1) == 1
+    assert (
+        codec.load(queue, segment_of([(1, 2, 1, 0, 0)] * 3, [], b"\x01a" + cell), SOURCES, 1) == 1
+    )
     assert [row[3] for row in empty(queue)] == [("a",)]
 
 
@@ -115,11 +122,11 @@ def test_a_malformed_cell_ends_its_run(cell):
 )
 def test_any_cells_load_as_the_values_that_they_stand_for(shapes, cells, items):
     records = [(1, stream, count, 3, 4) for stream, count in shapes]
-    run = run_of(records, items, cells)
-    values = [ExtType(99, b"") if value is BROKEN else value for value in run.values()]
+    segment = segment_of(records, items, cells)
+    values = [ExtType(99, b"") if value is BROKEN else value for value in segment.values()]
     from_cells, from_items = TupleQueue(), TupleQueue()
-    from_cells.load(run, SOURCES, 1)
-    from_items.load(run_of(records, values), SOURCES, 1)
+    codec.load(from_cells, segment, SOURCES, 1)
+    codec.load(from_items, segment_of(records, values), SOURCES, 1)
     assert repr(empty(from_cells)) == repr(empty(from_items))
 
 
@@ -129,7 +136,7 @@ def test_a_malformed_tuple_is_skipped_alone():
     records.append((1, 2, 2**32 - 1, 0, 0))
     items = ["first", "no such task", "no such stream", "bad edges", {1: 2**64}, "last"]
     queue = TupleQueue()
-    assert queue.load(run_of(records, items), SOURCES, 1) == 2
+    assert codec.load(queue, segment_of(records, items), SOURCES, 1) == 2
     assert [row[3] for row in empty(queue)] == [("first",), ("last",)]
 
 

@@ -7,7 +7,7 @@ from msgpack import ExtType
 from msgspec import structs
 
 from support.rig import UNPACED, place, sink, source, topology
-from support.runs import run_of
+from support.segments import segment_of
 from txstorm.interfaces import ConnectionStatus
 from txstorm.topology.layout import Layout
 from txstorm.wire.native import control
@@ -46,7 +46,7 @@ class Line:
         run = self.capture_run()
         records = [RECORD.unpack(run.records)] * len(values)
         records[1] = second_record or records[1]
-        self.inject(4, encode(run_of(records, values, like=run, first_tuple=1)))
+        self.inject(4, encode(segment_of(records, values, like=run, first_tuple=1)))
 
     def capture_run(self):
         runs = []

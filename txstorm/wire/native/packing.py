@@ -14,7 +14,7 @@ from txstorm.wire.native.values import MAX_DEPTH
 
 _BIG_INT, _TUPLE, _SET, _DATETIME, _DECIMAL, _UUID = range(6)
 _MICROSECOND = timedelta(microseconds=1)
-_TOO_SHORT_TO_CLAIM_MUCH = 256
+_TRUSTED_BYTES = 256  # Shorter input cannot claim an array large enough to matter.
 _MALFORMED = (
     ValueError,
     TypeError,
@@ -67,7 +67,7 @@ def _skim(data: bytes) -> Any:
 def _unpack(data: bytes, depth: int) -> Any:
     if depth > MAX_DEPTH + 1:
         raise ValueError("nested too deeply")
-    if len(data) > _TOO_SHORT_TO_CLAIM_MUCH:
+    if len(data) > _TRUSTED_BYTES:
         # msgpack allocates each array at its claimed size, so first see that the items are there.
         _skim(data).skip()
     return msgpack.unpackb(

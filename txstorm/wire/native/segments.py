@@ -1,4 +1,12 @@
-"""A run: the tuples for one task that travel in one task message, as one msgpack array."""
+"""A segment: consecutive tuples of one channel, sent in one task message as one msgpack array.
+
+Packing each tuple by itself would cost more than processing it. So a segment has three parts:
+
+- `records`: a fixed-size `RECORD` for each tuple.
+- `cells`: a cell for each value, and one more if the tuple is in several trees. A cell holds a
+  short ASCII text or a number, or else stands for the next item.
+- `packed_items`: all the other values, as one msgpack list.
+"""
 
 from collections.abc import Iterator
 from struct import Struct
@@ -9,9 +17,9 @@ import msgspec
 from txstorm.wire.native.control import Sender
 from txstorm.wire.native.packing import UnpackError, pack, split, unpack
 
-SEGMENT_OVERHEAD = 512  # More than a run takes beside its tuples.
+SEGMENT_OVERHEAD = 512  # A bound on a segment's bytes beside its tuples.
 RECORD = Struct("<hHIqq")
-"""What a run says of each tuple: source task, stream number, cell count, root and edge."""
+"""What a segment says of each tuple: source task, stream number, cell count, root and edge."""
 BROKEN = object()
 """Stands for an item that will not unpack, which costs only its own tuple."""
 
@@ -21,14 +29,9 @@ _NUMBERS = {_INTEGER: Struct("<q"), _FLOAT: Struct("<d")}
 
 
 class Segment(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
-    """Each tuple has a cell for each value, then one for its edges in other trees if it has any.
-
-    A cell holds a short text or a number, as a compiled channel does, or stands for the next item.
-    """
-
     sender: Sender
     in_cycle: bool
-    first_tuple: int  # The run's number: how many tuples went down its channel before it.
+    first_tuple: int  # How many tuples its channel carried before this segment.
     records: bytes
     cells: bytes
     packed_items: bytes
@@ -38,7 +41,7 @@ class Segment(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
         return len(self.records) // RECORD.size
 
     def items(self) -> list[Any]:
-        """As many as can be made out. A run that was refused would be sent again for ever."""
+        """Unpack what can be unpacked, and never raise: a refused segment is resent for ever."""
         items = _try_to_unpack(self.packed_items) if self.packed_items else []
         if type(items) is list:
             return items
@@ -48,7 +51,7 @@ class Segment(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
             return []
 
     def values(self) -> list[Any]:
-        """What the cells hold or stand for, as far as the first that is malformed."""
+        """The value of each cell, up to the first malformed cell."""
         items = self.items()
         return items if self.cells == cells_for(items) else list(_read_cells(self.cells, items))
 
@@ -59,12 +62,12 @@ _DECODER = msgspec.msgpack.Decoder(Segment)
 
 def decode(payload: bytes) -> Segment:
     try:
-        run = _DECODER.decode(payload)
+        segment = _DECODER.decode(payload)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise UnpackError(f"not a run: {error}") from None
-    if len(run.records) % RECORD.size:
-        raise UnpackError("not a run: its last record is cut short")
-    return run
+        raise UnpackError(f"not a segment: {error}") from None
+    if len(segment.records) % RECORD.size:
+        raise UnpackError("not a segment: its last record is cut short")
+    return segment
 
 
 def pack_items(items: list[Any]) -> bytes:
@@ -72,7 +75,7 @@ def pack_items(items: list[Any]) -> bytes:
 
 
 def cells_for(items: list[Any]) -> bytes:
-    """The cells of a run whose values are all items."""
+    """The cells of a segment whose values are all items."""
     return bytes([_ITEM]) * len(items)
 
 

@@ -1,4 +1,4 @@
-"""Which values a tuple may hold, what they weigh, and how they are copied.
+"""Which values a tuple may hold, how large they are, and how they are copied.
 
 The same rules apply wherever a tuple is going, so that no result depends on placement.
 """
@@ -19,7 +19,7 @@ class UnsendableValue(ValueError):
 
 
 def size_of(value: Any, budget: int, depth: int) -> int:
-    """Check `value` and return a bound on its size in a run, giving up once past `budget`."""
+    """Check `value` and return a bound on its packed size, giving up once past `budget`."""
     kind = type(value)
     if kind is str:
         if len(value) <= _SHORT_TEXT:

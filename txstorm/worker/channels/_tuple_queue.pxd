@@ -13,9 +13,15 @@ cdef struct Page:
 cdef struct Entry:
     PyObject *stream
     int64_t root, edge, nbytes
-    uint32_t size  # Its own, with its cells.
+    uint32_t size  # Of the entry and its cells.
     int16_t task
-    uint8_t has_more_edges  # Their cell follows those of the values.
+    uint8_t has_more_edges  # If so, a cell for them follows the values' cells.
+
+cdef inline uint8_t *cells_of(Entry *entry) noexcept:
+    return <uint8_t *>(entry + 1)
+
+cdef inline Py_ssize_t count_cells(Entry *entry) noexcept:
+    return (<OutputStream>entry.stream).width + entry.has_more_edges
 
 @cython.final
 cdef class TupleQueue:
@@ -27,7 +33,7 @@ cdef class TupleQueue:
     cpdef Py_ssize_t size(self) noexcept
     cpdef append(self, Tuple tup)
     cpdef Tuple pop(self)
-    cdef inline Entry *_add_entry(self, OutputStream stream, Py_ssize_t cell_bytes) except NULL
-    cdef inline Entry *_first_entry(self) noexcept
-    cdef inline void _remove_entry(self, Entry *entry) noexcept
+    cdef inline Entry *add_entry(self, OutputStream stream, Py_ssize_t cell_bytes) except NULL
+    cdef inline Entry *first_entry(self) noexcept
+    cdef inline void remove_entry(self, Entry *entry) noexcept
     cdef inline object _blank_values(self, OutputStream stream)

@@ -19,7 +19,7 @@ cdef class Channel:
     cdef object _room, _reactor_thread
     cdef set _wakers_at_room
     cdef Py_ssize_t _waiters
-    cdef bint _closed
+    cdef readonly bint closed
 
     @cython.locals(is_measured=cython.bint, work=cython.longlong, capacity=cython.longlong)
     cpdef note_work(self, long long count, double seconds)

@@ -1,10 +1,19 @@
-"""The one kind of queue: a bounded line of tuples for one task, with one consumer.
+"""A channel: the bounded queue of tuples for one task. It has many producers and one consumer.
 
-Any number of threads may `put`, and none takes a lock unless the channel is full. That rests on the
-GIL: `TupleQueue.append` is atomic, and CPython never switches threads inside `self.x += n`.
+Producers take no lock unless the channel is full. This relies on the GIL: `TupleQueue.append` is
+atomic, and CPython never switches threads inside `self.x += n`.
 
-A drain must process all that is queued, and 32,768 tuples before a 50 ms bolt are 27 minutes of
-work. So a channel to a bolt is paced: its capacity starts small, and follows its consumer's speed.
+Pacing. No fixed capacity suits every bolt. A quick bolt needs room for thousands of tuples, so that
+threads seldom switch. But a drain must process all that is queued, and 32,768 tuples before a
+50 ms bolt are 27 minutes of work. So a channel to a bolt is bounded by time:
+
+1. `pace` starts the channel at its least capacity.
+2. After each turn, the consumer tells `note_work` how many tuples it took, and in what time.
+3. The capacity becomes the number of tuples that the consumer processes in `QUEUED_SECONDS`, up to
+   the configured maximum.
+
+The sending end of a channel between workers has no consumer to time. It is given the receiving
+end's capacity, through `resize`.
 """
 
 from collections.abc import Callable
@@ -14,17 +23,20 @@ from txstorm.errors import CycleOverflow, EmitError
 from txstorm.topology.streams import OutputStream
 from txstorm.topology.tuples import Tuple
 from txstorm.wire.native.segments import RECORD, Segment
+from txstorm.worker.channels import _segment_codec
 from txstorm.worker.channels._tuple_queue import TupleQueue
 from txstorm.worker.waker import Waker
 
 UNLIMITED = 2**60
 # How far past its bounds the reactor, which cannot wait, may fill a channel.
 SPILL_TUPLES, SPILL_BYTES = 250_000, 2**27
-# How much of its consumer's time a paced channel may hold. Before a quick consumer that would be
-# thousands of tuples, which only cost memory, so past a full batch it holds a tenth as much.
+# A paced channel holds QUEUED_SECONDS of its consumer's work. Tuples past FULL_BATCH add little
+# speed and cost memory, so a quicker consumer gets FULL_BATCH or a tenth of that work, if more.
 QUEUED_SECONDS, FULL_BATCH = 0.1, 1024
 
-threads_awaiting_room: dict[int, int] = {}  # The task whose channel each waits at.
+threads_awaiting_room: dict[int, int] = {}  # By thread id, the task whose channel is full.
+simulated_waits: dict[int, Callable[["Channel", float | None], bool]] = {}
+"""By thread id, what a simulation's thread calls in place of `Channel._await_release`."""
 
 
 class WorkerStopped(SystemExit):
@@ -40,9 +52,9 @@ class Channel:
         self.max_bytes = max_bytes
         self.added = 0
         self.taken = 0
-        self.processed = 0  # By a task of this worker, to the end of its call.
-        self.confirmed = 0  # As processed, by the worker that they were sent to.
-        self.unconfirmable = 0  # Sent to a worker that cannot say, or that is gone.
+        self.processed = 0  # Tuples whose call has returned, in this worker.
+        self.confirmed = 0  # Tuples that another worker has reported as processed.
+        self.unconfirmable = 0  # Tuples sent to a worker that cannot report, or that is gone.
         self.nbytes = 0
         self.in_cycle = False
         self.on_release: Callable[[], object] | None = None
@@ -50,7 +62,7 @@ class Channel:
         self._tuples = TupleQueue()
         self._room = Condition()
         self._waiters = 0
-        self._closed = False
+        self.closed = False
         self._reactor_thread = get_ident()
         self._wakers_at_room: set[Waker] = set()
         self._work_done, self._work_seconds, self._full_batch = 0, 0.0, FULL_BATCH
@@ -66,7 +78,8 @@ class Channel:
         self._work_done += count
         self._work_seconds += seconds
         is_measured = self._work_seconds >= QUEUED_SECONDS
-        # Until then, only what has passed: the first few may be quick as the next channel is empty.
+        # Do not extrapolate from a shorter time: the first tuples may be quick only because the
+        # next channel is still empty.
         work = int(self._work_done * QUEUED_SECONDS / max(self._work_seconds, QUEUED_SECONDS))
         capacity = max(min(work, self._full_batch), work // 10)
         if is_measured or capacity > self.capacity:
@@ -82,7 +95,7 @@ class Channel:
             self.add(tup)
 
     def add(self, tup: Tuple) -> None:
-        """For a producer that waits for room in its own way."""
+        """Add a tuple even if the channel is full. The producer waits for room in its own way."""
         self.added += 1
         self.nbytes += tup.nbytes
         self._tuples.append(tup)
@@ -95,15 +108,17 @@ class Channel:
         return tup
 
     def export(self, max_tuples: int, max_bytes: int) -> tuple[bytes, bytes, bytes]:
-        """Take tuples up to the limits, as the records, cells and packed items of a run."""
-        records, cells, items, nbytes = self._tuples.export(max_tuples, max_bytes)
+        """Take tuples up to the limits, as the records, cells and packed items of a segment."""
+        records, cells, items, nbytes = _segment_codec.export(self._tuples, max_tuples, max_bytes)
         self.taken += len(records) // RECORD.size
         self.nbytes -= nbytes
         return records, cells, items
 
-    def load(self, run: Segment, sources: dict[int, dict[int, OutputStream]], nbytes: int) -> int:
-        """Add the tuples of a run that has room, each at `nbytes`. Return how many were valid."""
-        loaded = self._tuples.load(run, sources, nbytes)
+    def load(
+        self, segment: Segment, sources: dict[int, dict[int, OutputStream]], nbytes: int
+    ) -> int:
+        """Add a segment's tuples, full or not, at `nbytes` each. Return how many were valid."""
+        loaded = _segment_codec.load(self._tuples, segment, sources, nbytes)
         self.added += loaded
         self.nbytes += loaded * nbytes
         self._waker.wake()
@@ -117,7 +132,7 @@ class Channel:
         return self._tuples.size()
 
     def release(self) -> None:
-        """Tell the producers of the room that a batch of `take`s has made."""
+        """Tell the producers of the room that the calls of `take` have made."""
         if self._waiters:
             with self._room:
                 self._room.notify_all()
@@ -127,14 +142,14 @@ class Channel:
             self.on_release()
 
     def close(self) -> None:
-        self._closed = True
+        self.closed = True
         self.release()
 
     def is_full(self) -> bool:
         return self.added - self.taken >= self._full_at or self.nbytes >= self.max_bytes
 
     def wake_at_room(self, waker: Waker) -> bool:
-        """Say whether it is full, and if so ring `waker` when it may no longer be."""
+        """Say whether the channel is full, and if so wake `waker` at the next `release`."""
         if self.in_cycle or not self.is_full():  # Waiting inside a cycle could deadlock it.
             return False
         self._wakers_at_room.add(waker)
@@ -150,18 +165,24 @@ class Channel:
         threads_awaiting_room[get_ident()] = self.task
         self._waiters += 1
         try:
-            with self._room:
-                while self.is_full():
-                    if self._closed:
-                        raise WorkerStopped
-                    if not self._room.wait(timeout):
-                        return False
+            await_release = simulated_waits.get(get_ident(), Channel._await_release)
+            while self.is_full():
+                if self.closed:
+                    raise WorkerStopped
+                if not await_release(self, timeout):
+                    return False
             return True
         finally:
             self._waiters -= 1
             del threads_awaiting_room[get_ident()]
 
+    def _await_release(self, timeout: float | None) -> bool:
+        """Sleep until `release` is called, or return False after `timeout`."""
+        with self._room:
+            return self.closed or not self.is_full() or self._room.wait(timeout)
+
     def _spill(self) -> bool:
+        """The reactor cannot wait, so say whether its tuple may go past the bounds."""
         if self.in_cycle:
             return False
         if self.waiting() >= self.max_capacity + SPILL_TUPLES or (
@@ -177,8 +198,8 @@ class Channel:
 class CycleChannel(Channel):
     """A channel between two members of a cycle, where waiting for room could mean deadlock.
 
-    It takes far more than its `capacity`, and `cycles.Cycle` keeps new work out while it is over
-    that. So only a cycle that multiplies its tuples fills one.
+    The channel accepts far more than its `capacity`, and `cycles.Cycle` keeps new work out while
+    the channel is over that capacity. So it fills only if the cycle multiplies its tuples.
     """
 
     def __init__(

@@ -1,4 +1,9 @@
-"""Keeps a cycle from jamming, by admitting no new work while it is congested in any worker."""
+"""Keeps a cycle of bolts from deadlocking.
+
+If every channel round a cycle filled, each bolt would wait for the next for ever. So those channels
+have spare room (see `CycleChannel`), and the cycle's bolts take no tuple from outside while any of
+those channels, in any worker, is over its usual bounds. The tuples inside can then drain.
+"""
 
 from txstorm.worker.channels.channel import Channel
 from txstorm.worker.waker import Waker

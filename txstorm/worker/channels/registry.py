@@ -19,7 +19,7 @@ from txstorm.worker.runtime import Runtime
 from txstorm.worker.waker import Waker
 
 # Acks get room of their own, whatever the settings say, so that they cannot jam.
-ACK_BACKLOG = 2**18  # What waits for an acker that is out of reach. The rest are lost.
+ACK_BACKLOG = 2**18  # Acks past this many, for an acker that is out of reach, are lost.
 CYCLE_BYTES = 128 * MIB
 
 Sources = dict[int, dict[int, OutputStream]]
@@ -61,7 +61,8 @@ class ChannelRegistry:
         target = runtime.layout.component_of[task]
         is_local = task in self.executor_of
         if not target.is_bolt:
-            # The reactor fills these and then empties them, unless a spout's thread is to.
+            # The reactor fills ack channels. It also empties all but a local spout's, so only
+            # that channel has a consumer to wake.
             waker = self.queue_of(task).waker if is_local else Waker(lambda: None)
             on_drop = partial(runtime.drops.lose, 1, "its acker is out of reach")
             # A spout gets one verdict for each of its pending tuples, which is bound enough.
@@ -75,9 +76,8 @@ class ChannelRegistry:
             return Channel(task, *bounds, waker)
         capacity, max_bytes = settings.cycle_size, max(CYCLE_BYTES, 4 * settings.queue_bytes)
         channel = CycleChannel(task, capacity, max_bytes, waker, target.cycle, settings.cycle_stall)
-        channel.on_release = (
-            runtime.reactor_waker.wake
-        )  # The reactor judges the cycle's congestion.
+        # The reactor judges the cycle's congestion.
+        channel.on_release = runtime.reactor_waker.wake
         self.cycles[target.cycle].watch(channel, min(bounds[0], capacity // 4), bounds[1])
         return channel
 

@@ -13,7 +13,7 @@ from txstorm.worker.channels.channel import Channel
 from txstorm.worker.routing.groupers import Grouper, make_grouper
 from txstorm.worker.runtime import Runtime
 
-# What a tuple takes in a run beside its values, at most.
+# Bounds on a tuple's bytes in a segment beside its values: for itself, and for each tree.
 _TUPLE_BYTES = 32
 _TREE_BYTES = 18
 

@@ -1,5 +1,7 @@
-"""One value in a channel's page. It is a run's cell (see `txstorm.wire.native.segments`), except that a reference
-to its object follows an ITEM. All is inline, so this has no module of its own.
+"""Reads and writes cells, each of which holds one value. `segments.py` has the format.
+
+A compiled queue stores cells too, with one difference: in memory, a reference to the object
+follows an ITEM tag. Every function here is inline, so there is no module to import.
 """
 
 from cpython.long cimport PyLong_AsLongLongAndOverflow
@@ -47,7 +49,7 @@ cdef inline Py_ssize_t cell_size(value) noexcept:
 
 
 cdef inline uint8_t *write_cell(uint8_t *cell, value) noexcept:
-    """Return its end."""
+    """Return the end of the cell."""
     cdef int overflow = 0
     cdef Bits bits
     if is_short_text(value):
@@ -94,14 +96,14 @@ cdef inline object read_cell(uint8_t **cursor):
 
 
 cdef inline Py_ssize_t packed_size(const uint8_t *cell) noexcept:
-    """Its size in a run."""
+    """The cell's size in a segment."""
     if cell[0] <= LONGEST_TEXT:
         return 1 + cell[0]
     return 1 if cell[0] == ITEM else WIDE_CELL
 
 
 cdef inline bint is_inline(const uint8_t *cell, const uint8_t *end) noexcept:
-    """Whether a run's bytes, from a peer, start with a whole number or a whole ASCII text."""
+    """Whether a peer's bytes start with a complete cell that holds a number or ASCII text."""
     cdef uint8_t seen = 0
     cdef int index
     if cell == end or cell[0] == ITEM or packed_size(cell) > end - cell:

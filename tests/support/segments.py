@@ -1,0 +1,18 @@
+"""Segments made by hand."""
+
+from msgspec.structs import replace
+
+from txstorm.wire.native import segments
+from txstorm.wire.native.control import Sender
+
+BLANK = segments.Segment(Sender("h:1", 7, 8), False, 0, b"", b"", b"")
+
+
+def segment_of(records, items, cells=None, like=BLANK, **changes):
+    return replace(
+        like,
+        records=b"".join(segments.RECORD.pack(*record) for record in records),
+        cells=segments.cells_for(items) if cells is None else cells,
+        packed_items=segments.pack_items(items),
+        **changes,
+    )
