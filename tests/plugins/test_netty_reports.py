@@ -10,7 +10,7 @@ from support import transports
 from support.transports import elapse, frames_in, numbered, receive, status, until
 from txstorm.errors import ConnectionClosed
 from txstorm.interfaces import IReportedClient, IReportingServer
-from txstorm.plugins.netty.server_link import LINGER_SECONDS
+from txstorm.plugins.netty.server import LINGER_SECONDS
 from txstorm.wire.frames import Backpressure, MessageBatch
 from txstorm.wire.reports import load_backpressure
 

@@ -16,7 +16,7 @@ from support.transports import (
 )
 from txstorm.interfaces import ConnectionStatus
 from txstorm.plugins.netty import client as client_module
-from txstorm.plugins.netty import server_link
+from txstorm.plugins.netty import server as netty_server
 from txstorm.transport import MessageBatch, TaskMessage
 from txstorm.wire.sasl import SaslClient, SaslServer
 
@@ -31,7 +31,7 @@ LOAD_REPORT = bytes.fromhex("ffff0000000f820e000202020a0000000000000000ff37")
 
 class ServerTests(transports.TransportTestCase):
     async def test_a_jvm_clients_recording_with_tasks_in_mid_handshake(self):
-        self.patch(server_link, "SaslServer", partial(SaslServer, nonce=SERVER_NONCE))
+        self.patch(netty_server, "SaslServer", partial(SaslServer, nonce=SERVER_NONCE))
         server = await self.context(RECORDED_CONF).bind("test", 0)
         peer = await self.raw_client(server)
         peer.transport.write(START + MessageBatch.pack(numbered(3, 100_000)).serialize())

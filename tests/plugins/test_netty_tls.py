@@ -21,7 +21,7 @@ from support.transports import HOST, NETTY, SMALL, RawPeer, numbered, receive, s
 from txstorm.errors import BufferFull, ConfigError
 from txstorm.interfaces import ConnectionStatus
 from txstorm.plugins.netty import Context, diagnosis
-from txstorm.plugins.netty.link import VERDICT_SECONDS
+from txstorm.plugins.netty.protocol import VERDICT_SECONDS
 from txstorm.transport import TransportFactory
 
 

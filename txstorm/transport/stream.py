@@ -89,7 +89,7 @@ class StreamServer(BaseServer):
         return gatherResults(ending)
 
 
-class _Link(Protocol):
+class _StreamProtocol(Protocol):
     transport: Any
 
     def __init__(self) -> None:
@@ -100,7 +100,7 @@ class _Link(Protocol):
 
 
 @implementer(IPushProducer)
-class _Writer(_Link):
+class _Writer(_StreamProtocol):
     def __init__(self, client: StreamClient) -> None:
         super().__init__()
         self.stuck = 0
@@ -133,7 +133,7 @@ class _Writer(_Link):
         self._writable = False
 
 
-class _Reader(_Link):
+class _Reader(_StreamProtocol):
     def __init__(self, server: StreamServer) -> None:
         super().__init__()
         self._server = server

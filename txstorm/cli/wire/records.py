@@ -8,7 +8,7 @@ import msgspec
 from txstorm.cli.wire.output import Record
 from txstorm.cli.wire.values import to_json
 from txstorm.plugins.netty.diagnosis import explain_dialect
-from txstorm.plugins.netty.reports import LOAD_TASK, likely_releases
+from txstorm.plugins.netty.report_frames import LOAD_TASK, likely_releases
 from txstorm.wire.frames import Backpressure, Control, SaslToken, TaskMessage
 from txstorm.wire.kryo import Kryo, KryoError, likely_versions
 from txstorm.wire.native import control, greeting

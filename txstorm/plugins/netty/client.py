@@ -1,7 +1,6 @@
 """Keeps a link to one server, and writes batches as fast as it takes them."""
 
 from collections.abc import Mapping, Set
-from contextlib import suppress
 from socket import SO_SNDBUF
 from typing import TYPE_CHECKING, Any, cast
 
@@ -19,8 +18,9 @@ from txstorm.interfaces import ConnectionStatus, IReportedClient
 from txstorm.plugins.netty import diagnosis
 from txstorm.plugins.netty.diagnosis import TlsError
 from txstorm.plugins.netty.kernel import TcpState, tcp_state
-from txstorm.plugins.netty.link import Link
-from txstorm.plugins.netty.reports import LOAD_TASK, UnreadableReport, flags_after, read_loads
+from txstorm.plugins.netty.protocol import NettyProtocol
+from txstorm.plugins.netty.report_frames import LOAD_TASK, UnreadableReport, flags_after, read_loads
+from txstorm.plugins.netty.twisted_internals import set_write_size, write_to_socket
 from txstorm.transport import ReconnectingClient
 from txstorm.transport.links import quiet_factory
 from txstorm.transport.waiters import Waiters
@@ -30,8 +30,8 @@ from txstorm.wire.sasl import AuthenticationError, SaslClient
 if TYPE_CHECKING:
     from txstorm.plugins.netty.tls import TlsSide
 
-# Twisted would spread a full batch over several turns of the reactor.
-_SEND_LIMIT = MIB
+# With its default, Twisted would spread a full batch over several turns of the reactor.
+_WRITE_SIZE = MIB
 _BATCHES_AT_ONCE = 4
 # Small batches that follow one another this closely wait for the reactor, and share a system call.
 _BURST_GAP = 20e-6
@@ -50,7 +50,7 @@ class Client(ReconnectingClient):
         self.loads: Mapping[int, float] = {}
         self._awaiting_report: Waiters[None] = Waiters()
         self._secret_was_unanswered = False
-        self.link: ClientLink | None = None
+        self.link: ClientProtocol | None = None
         # A name is looked up at each attempt, on a thread that a plain address can do without.
         endpoint = TCP4ClientEndpoint if isIPAddress(host) else HostnameEndpoint
         self.endpoint = endpoint(reactor, host, port, settings.handshake_timeout)
@@ -59,8 +59,8 @@ class Client(ReconnectingClient):
     async def attempt(self) -> str:
         was_unanswered, self._secret_was_unanswered = self._secret_was_unanswered, False
         try:
-            connecting = self.endpoint.connect(quiet_factory(lambda: ClientLink(self)))
-            link = cast(ClientLink, await connecting)
+            connecting = self.endpoint.connect(quiet_factory(lambda: ClientProtocol(self)))
+            link = cast(ClientProtocol, await connecting)
         except Exception as error:
             return diagnosis.explain_connect_error(error)
         await link.ended
@@ -116,8 +116,8 @@ class Client(ReconnectingClient):
 
 
 @implementer(IPullProducer, IHalfCloseableProtocol)
-class ClientLink(Link):
-    """It is writable while Twisted holds none of its messages, and then writes to the socket."""
+class ClientProtocol(NettyProtocol):
+    """A client's end of one link. While Twisted's buffer is empty, it writes to the socket."""
 
     socket_buffer = SO_SNDBUF
 
@@ -151,7 +151,7 @@ class ClientLink(Link):
     def established(self) -> None:
         self._set_deadline(self._stalled, self._settings.stall_timeout, self._is_moving)
         self._established_at = self._reactor.seconds()
-        self.transport.SEND_LIMIT = _SEND_LIMIT
+        set_write_size(self.transport, _WRITE_SIZE)
         self.transport.registerProducer(self, False)
         self._client.link_up()
 
@@ -234,12 +234,11 @@ class ClientLink(Link):
         super().connectionLost(reason)
 
     def _write_to_socket(self) -> int:
-        """Return how many bytes it took. Going round Twisted saves a copy, and a reactor turn."""
+        """Return how many bytes the socket took. Small batches in a burst are left to Twisted."""
         batches, written = self._client.peek(_BATCHES_AT_ONCE), 0
         if batches[0].size >= _WORTH_A_CALL or self._reactor.seconds() >= self._burst_ends:
             pieces = [piece for batch in batches for piece in batch.serialize_in_pieces()]
-            with suppress(OSError):  # If it is worse than a full socket, Twisted will find out.
-                written = self.transport.getHandle().sendmsg(pieces)
+            written = write_to_socket(self.transport, pieces)
             self._bytes_written += written
         self._burst_ends = self._reactor.seconds() + _BURST_GAP
         return written
@@ -257,7 +256,7 @@ class ClientLink(Link):
                 return
 
     def _is_moving(self) -> bool:
-        """A server that has merely stopped reading still says something: see `ServerLink`."""
+        """A server that has merely stopped reading still says something: see `ServerProtocol`."""
         before, now = self._last_state, tcp_state(self.transport.getHandle())
         self._last_state = now
         return (

@@ -2,40 +2,49 @@
 
 from collections import Counter
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from txstorm.config import KIB, Settings
 from txstorm.errors import TransportError
 from txstorm.transport.links import most_links
 
-if TYPE_CHECKING:
-    from txstorm.plugins.netty.server_link import ServerLink
-
 FREE_FRAME_BYTES = 256 * KIB
 """What any link may hold of an unfinished frame, outside every budget."""
 
 
-class Lobby:
+class InboundLink(Protocol):
+    """What the limits need of a `ServerProtocol`."""
+
+    host: str
+    heard: bool
+
+    def read_if_allowed(self) -> None: ...
+
+    def refuse(self, fault: TransportError) -> None: ...
+
+
+class PendingConnections:
     """The links that have yet to prove themselves, by a handshake or else by a whole message."""
 
     def __init__(self, settings: Settings) -> None:
         self._places = min(settings.max_unproven + settings.workers, most_links() // 4)
-        self._newcomers: dict[ServerLink, None] = {}
-        self._seated: set[ServerLink] = set()
+        self._newcomers: dict[InboundLink, None] = {}
+        self._seated: set[InboundLink] = set()
 
-    def enter(self, link: "ServerLink") -> "ServerLink | None":
+    def enter(self, link: InboundLink) -> InboundLink | None:
         """Admit `link`, and return any that must make way for it."""
         self._newcomers[link] = None
         if len(self._newcomers) <= self._places:
             return None
-        # The newer half may not have been read yet. Of the rest, these are likeliest a flood's.
+        # Spare the newer half, which may not have been read yet. Of the rest, a silent link from
+        # the host with the most links is the likeliest to belong to a flood.
         crowds = Counter(each.host for each in self._newcomers)
         older = islice(self._newcomers, len(self._newcomers) // 2)
         loser = min(older, key=lambda each: (-crowds[each.host], each.heard))
         self.leave(loser)
         return loser
 
-    def seat(self, link: "ServerLink") -> bool:
+    def seat(self, link: InboundLink) -> bool:
         """Let a silent link stay, where no newcomer can displace it, if a seat is free."""
         if len(self._seated) >= self._places:
             return False
@@ -43,7 +52,7 @@ class Lobby:
         self._seated.add(link)
         return True
 
-    def leave(self, link: "ServerLink") -> None:
+    def leave(self, link: InboundLink) -> None:
         self._newcomers.pop(link, None)
         self._seated.discard(link)
 
@@ -56,22 +65,22 @@ class FrameBudget:
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._held: dict[ServerLink, int] = {}
-        self._abandoned: set[ServerLink] = set()
+        self._held: dict[InboundLink, int] = {}
+        self._abandoned: set[InboundLink] = set()
 
-    def hold(self, link: "ServerLink", size: int) -> None:
+    def hold(self, link: InboundLink, size: int) -> None:
         self._held[link] = size
         self._abandoned.discard(link)
         self._make_room()
 
-    def abandoned(self, link: "ServerLink") -> None:
+    def abandoned(self, link: InboundLink) -> None:
         self._abandoned.add(link)
         self._make_room()
 
-    def allows(self, link: "ServerLink") -> bool:
+    def allows(self, link: InboundLink) -> bool:
         return link is next(iter(self._held)) or sum(self._held.values()) <= self._limit
 
-    def release(self, link: "ServerLink") -> None:
+    def release(self, link: InboundLink) -> None:
         del self._held[link]
         self._abandoned.discard(link)
         for other in self._held:

@@ -14,7 +14,7 @@ from txstorm.config import KEYS
 from txstorm.errors import TransportError
 from txstorm.plugins.netty import diagnosis
 from txstorm.plugins.netty.client import Client
-from txstorm.plugins.netty.link import Link
+from txstorm.plugins.netty.protocol import NettyProtocol
 from txstorm.transport.links import quiet_factory
 from txstorm.wire.frames import Frame, SaslToken
 from txstorm.wire.sasl import AuthenticationError
@@ -27,7 +27,7 @@ async def probe(client: Client) -> TransportError | None:
     # These releases exit at a SASL frame that they do not expect.
     if (2, 0) <= client.settings.storm_release < (2, 3):
         return None
-    link = _ProbeLink(client.settings, client.reactor, None, client.tls)
+    link = _ProbeProtocol(client.settings, client.reactor, None, client.tls)
     try:
         await client.endpoint.connect(quiet_factory(lambda: link))
     except CancelledError:
@@ -38,7 +38,7 @@ async def probe(client: Client) -> TransportError | None:
     return link.fault
 
 
-class _ProbeLink(Link):
+class _ProbeProtocol(NettyProtocol):
     socket_buffer = SO_SNDBUF
     _outlasted = False
 

@@ -23,7 +23,7 @@ class Client(ReconnectingClient):
     def __init__(self, library: Library, host: str, port: int) -> None:
         self.library = library
         self.closing_deadline = inf
-        self._link: Link | None = None
+        self._link: PushConnection | None = None
         library.acquire()
         super().__init__(library.settings, library.reactor, host, port)
 
@@ -31,7 +31,7 @@ class Client(ReconnectingClient):
         # ZeroMQ would look a name up on the one thread that serves every link.
         host = self.host
         address = host if isIPv6Address(host) else await self.library.reactor.resolve(host)
-        link = self._link = Link(self, address)
+        link = self._link = PushConnection(self, address)
         try:
             return await link.ended
         finally:
@@ -58,7 +58,7 @@ class Client(ReconnectingClient):
         self.library.release()
 
 
-class Link:
+class PushConnection:
     def __init__(self, client: Client, address: str) -> None:
         self.ended: Deferred[str] = Deferred()
         self.stuck = 0

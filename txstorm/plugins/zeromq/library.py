@@ -6,7 +6,7 @@ import zmq
 from twisted.internet.abstract import isIPv6Address
 
 from txstorm.config import KIB, Settings
-from txstorm.plugins.zeromq.security import Doorkeeper
+from txstorm.plugins.zeromq.security import Authenticator
 
 # A link takes three, so ZeroMQ's own limit would allow only 341 links.
 _MAX_SOCKETS = 16384
@@ -31,14 +31,14 @@ class Library:
         if not self._users:
             self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
             self._context.set(zmq.MAX_SOCKETS, _MAX_SOCKETS)
-            self._doorkeeper = Doorkeeper(self.reactor, self._context, self.settings)
+            self._authenticator = Authenticator(self.reactor, self._context, self.settings)
         self._users += 1
 
     def release(self) -> None:
         """The caller's sockets must be gone, so that ending the context waits for nothing."""
         self._users -= 1
         if not self._users:
-            self._doorkeeper.close()
+            self._authenticator.close()
             self._context.term()
 
     def socket(self, kind: int, address: str) -> zmq.Socket[bytes]:

@@ -28,7 +28,7 @@ def secure_client(socket: zmq.Socket[bytes], settings: Settings) -> None:
         socket.curve_serverkey = _public_key(settings, b"server")
 
 
-class Doorkeeper:
+class Authenticator:
     """Answers ZeroMQ's questions (ZAP) about each client. CURVE alone would admit any key."""
 
     def __init__(self, reactor: Any, context: zmq.Context[Any], settings: Settings) -> None:

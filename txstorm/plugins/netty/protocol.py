@@ -16,6 +16,7 @@ from txstorm.errors import TransportError
 from txstorm.plugins.netty import diagnosis
 from txstorm.plugins.netty.diagnosis import TlsError
 from txstorm.plugins.netty.kernel import watch_for_vanishing
+from txstorm.plugins.netty.twisted_internals import set_read_size
 from txstorm.transport.deadline import Deadline
 from txstorm.wire.frames import Frame, FrameError, MessageDecoder
 from txstorm.wire.sasl import AuthenticationError, Handshake
@@ -28,7 +29,7 @@ VERDICT_SECONDS = 1.0
 _SMALL_READ, _LARGE_READ = 64 * KIB, 512 * KIB
 
 
-class Link(Protocol, ABC):
+class NettyProtocol(Protocol, ABC):
     transport: Any
     socket_buffer: ClassVar[int]
     """The socket option that sizes the buffer in the direction of the messages."""
@@ -114,7 +115,7 @@ class Link(Protocol, ABC):
 
     def dataReceived(self, data: bytes) -> None:
         # Large reads are cheaper for each message in bulk, but slow a lone small one.
-        self.transport.bufferSize = _LARGE_READ if len(data) >= _SMALL_READ else _SMALL_READ
+        set_read_size(self.transport, _LARGE_READ if len(data) >= _SMALL_READ else _SMALL_READ)
         try:
             if not self.heard:
                 self.heard = True
