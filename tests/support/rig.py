@@ -4,10 +4,11 @@ from twisted.logger import formatEvent, globalLogPublisher
 
 from txstorm import Bolt, Spout, Topology
 from txstorm.plugins import local
-from txstorm.testing.simulation import Simulation
+from txstorm.testing.clock import FakeReactor
 from txstorm.topology.layout import Layout
 from txstorm.transport import TransportFactory
 from txstorm.worker.assignment import Address, Assignment
+from txstorm.worker.simulation import Simulation
 
 DEADLINE = {"topology.message.timeout.secs": 30}
 UNPACED = {"txstorm.queue.min.size": 2**30}  # Queues are at their full size from the start.
@@ -81,7 +82,7 @@ class Rig(Simulation):
     """The harness's simulation, with workers that are placed by hand and faults to put in."""
 
     def __init__(self):
-        super().__init__()
+        super().__init__(FakeReactor())
         self.clients = []
         self.passes = lambda port, message: True
         self.paused = set()

@@ -27,6 +27,7 @@ class _ComponentHarness(BaseHarness, Generic[_Component]):
         conf: Mapping[str, Any] | None,
         hold: bool,
         limit: int,
+        blocking: bool,
     ) -> None:
         self._name = str(spec.name)
         self._spouts = [str(spout.name) for spout in sources or [spec]]
@@ -36,7 +37,7 @@ class _ComponentHarness(BaseHarness, Generic[_Component]):
             sink = HoldingSink if hold else Sink
             specs.append(sink.spec(_SINK, [spec[stream] for stream in spec.streams]))
         topology = type("Test", (Topology,), {f"part{n}": each for n, each in enumerate(specs)})
-        super().__init__(topology, conf, 1, limit)
+        super().__init__(topology, conf, 1, limit, blocking)
         self.instance: _Component = self._instances(self._name)[0]
         """The component, initialized."""
 
@@ -87,12 +88,15 @@ class BoltHarness(_ComponentHarness[_Bolt]):
         *,
         hold: bool = False,
         limit: int = LIMIT,
+        blocking: bool = False,
     ) -> None:
         _check_class(bolt, Bolt)
         by_source = fields if isinstance(fields, Mapping) else {_SOURCE: fields}
         sources = [feeder_spec(name, outputs) for name, outputs in by_source.items()]
         inputs = [source[stream] for source in sources for stream in source.streams]
-        super().__init__(bolt.spec(bolt.__name__, inputs, par=1), sources, conf, hold, limit)
+        super().__init__(
+            bolt.spec(bolt.__name__, inputs, par=1), sources, conf, hold, limit, blocking
+        )
 
     def feed(
         self, *rows: Sequence[Any], stream: str | None = None, source: str | None = None
@@ -111,9 +115,10 @@ class SpoutHarness(_ComponentHarness[_Spout]):
         *,
         hold: bool = True,
         limit: int = LIMIT,
+        blocking: bool = False,
     ) -> None:
         _check_class(spout, Spout)
-        super().__init__(spout.spec(spout.__name__, par=1), [], conf, hold, limit)
+        super().__init__(spout.spec(spout.__name__, par=1), [], conf, hold, limit, blocking)
 
     def pull(self, calls: int = 1) -> None:
         """Let `next_tuple` be called so many more times."""

@@ -4,26 +4,26 @@ import asyncio
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from math import inf
+from secrets import token_hex
 from typing import Any, Self
 
 from txstorm.config import KEYS
-from txstorm.testing.clock import FakeLoop
+from txstorm.interfaces import IContext
+from txstorm.plugins import local
+from txstorm.testing.clock import FakeLoop, FakeReactor
 from txstorm.testing.record import Record
-from txstorm.testing.simulation import Simulation
 from txstorm.testing.stand_ins import Feeder, feeder_spec
 from txstorm.topology import Topology
 from txstorm.topology.layout import ComponentLayout, Layout
 from txstorm.topology.specs import DEFAULT_STREAM, ComponentSpec, specs_of
-from txstorm.worker.acking.pending_limit import MAX_PENDING
-from txstorm.worker.assignment import Address, Assignment
-from txstorm.worker.channels.channel import WorkerStopped
-from txstorm.worker.executors.on_reactor.calls import running_loop
-from txstorm.worker.monitoring.stats import Stats
+from txstorm.transport import BaseClient, BaseServer
+from txstorm.worker import Address, Assignment, Stats, WorkerStopped
+from txstorm.worker.simulation import MAX_PENDING, Simulation, running_loop
 
 __tracebackhide__ = True
 
 LIMIT = 100_000
-# With one thread, `emit` cannot wait for room. `limit` is what bounds the queues.
+# Without `blocking`, `emit` cannot wait for room, so only `limit` bounds the queues.
 _ROOMY = {
     KEYS[name]: 2**30
     for name in ("least_queue_size", "receive_size", "transfer_size", "queue_bytes")
@@ -32,15 +32,37 @@ _SLACK = 1e-7  # So that rounding cannot leave a timer just short of due.
 _CLOSED = "the harness was closed"
 
 
+class _PrivateContext(local.Context):
+    """The local transport, for the workers of one simulation alone."""
+
+    def __init__(self, reactor: FakeReactor, network: str) -> None:
+        super().__init__(reactor)
+        self._network = network
+
+    def make_server(self, topology_id: str, port: int) -> BaseServer:
+        return super().make_server(self._network, port)
+
+    def make_client(self, topology_id: str, host: str, port: int) -> BaseClient:
+        return super().make_client(self._network, host, port)
+
+
 class _Watched(Simulation):
     """Stops at the first thing that would have ended a real run."""
 
-    def __init__(self, record: Record) -> None:
-        super().__init__()
+    def __init__(self, record: Record, blocking: bool) -> None:
+        super().__init__(FakeReactor(), blocking)
+        self._network = token_hex()
         self.observer = self._record = record
         self.closing = False
 
+    def make_context(self, conf: Mapping[str, Any]) -> IContext:
+        context = _PrivateContext(self.clock, self._network)
+        context.prepare(conf)
+        return context
+
     def run_round(self) -> bool:
+        if self.blocking and not self.closing and (cause := self.find_deadlock()):
+            raise AssertionError(f"deadlock: {cause}{self.describe_waits()}")
         busy = super().run_round()
         if not self.closing:
             self.raise_failure()
@@ -59,20 +81,33 @@ class _Watched(Simulation):
 
 
 class BaseHarness:
-    """Nothing runs but inside its methods, and each returns once all is still.
+    """The topology runs only inside the harness's methods, and each returns once all is still.
 
     An exception that would end a worker closes the harness, and is raised in the test.
+
+    By default the queues have no bounds. With `blocking`, they have their configured sizes, `emit`
+    waits as it does in a real worker, and a deadlock raises an `AssertionError`.
     """
 
     def __init__(
-        self, topology: type[Topology], conf: Mapping[str, Any] | None, workers: int, limit: int
+        self,
+        topology: type[Topology],
+        conf: Mapping[str, Any] | None,
+        workers: int,
+        limit: int,
+        blocking: bool,
     ) -> None:
-        conf = {**topology.config, **(conf or {}), **_ROOMY, KEYS["workers"]: workers}
+        conf = {
+            **topology.config,
+            **(conf or {}),
+            **({} if blocking else _ROOMY),
+            KEYS["workers"]: workers,
+        }
         # Under a deadline, the limit that a spout finds for itself would need time to open.
         conf[KEYS["max_spout_pending"]] = conf.get(KEYS["max_spout_pending"]) or MAX_PENDING
         self._layout = layout = Layout(topology, conf)
         self._record = Record(limit)
-        self._simulation = simulation = _Watched(self._record)
+        self._simulation = simulation = _Watched(self._record, blocking)
         if any(component.is_async for component in layout.components.values()):
             if running_loop():
                 raise RuntimeError("the harness runs its own loop: make the test a plain `def`")
@@ -99,7 +134,7 @@ class BaseHarness:
     @property
     def seconds(self) -> float:
         """The time on the fake clock, which starts at 0."""
-        return round(self._simulation.clock.seconds(), 4)
+        return round(float(self._simulation.clock.seconds()), 4)
 
     @property
     def errors(self) -> list[BaseException]:
@@ -129,9 +164,10 @@ class BaseHarness:
                 leash.allow(inf)
             for instances in self._record.instances.values():
                 for feeder in filter(lambda one: isinstance(one, Feeder), instances.values()):
-                    feeder.finish()
+                    feeder.close()
             if not self._run_to_the_end(within):
-                raise AssertionError(f"no end within {within:g} s: {self._explain_delay()}")
+                waits = self._simulation.describe_waits()
+                raise AssertionError(f"no end within {within:g} s: {self._explain_delay()}{waits}")
         self.close()
 
     def drain(self) -> None:
@@ -216,7 +252,10 @@ class BaseHarness:
             raise ValueError(f"only a spout that is listed in `fed` can be fed, not {name!r}")
         with self._running():
             for row in rows:
-                feeder.feed(row, stream)
+                if self._simulation.blocking:
+                    feeder.backlog.append((row, stream))
+                else:
+                    feeder.feed(row, stream)
 
     def _pull(self, name: str, calls: int) -> None:
         leashes = [each for each in self._record.leashes if each.task.component.name == name]
@@ -241,8 +280,9 @@ class TopologyHarness(BaseHarness):
         workers: int = 1,
         fed: Collection[str] = (),
         limit: int = LIMIT,
+        blocking: bool = False,
     ) -> None:
-        super().__init__(_with_feeders(topology, fed), conf, workers, limit)
+        super().__init__(_with_feeders(topology, fed), conf, workers, limit, blocking)
 
     def feed(self, spout: str, *rows: Sequence[Any], stream: str | None = None) -> None:
         """Have a spout of `fed` emit each of `rows`, tracked, with its values as the id."""

@@ -11,8 +11,8 @@ from twisted.internet.defer import Deferred
 
 from txstorm.testing.stand_ins import Feeder
 from txstorm.tracebacks import users_part
-from txstorm.worker.channels.channel import WorkerStopped
-from txstorm.worker.monitoring.observer import Event
+from txstorm.worker import WorkerStopped
+from txstorm.worker.simulation import Event
 
 BLOCKING_SECONDS = 20  # Of real time, that spouts may spend asleep in one call of the harness.
 

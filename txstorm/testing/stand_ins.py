@@ -1,5 +1,6 @@
 """The components that a harness puts round those under test."""
 
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,8 +11,22 @@ from txstorm.topology.specs import ComponentSpec
 class Feeder(ReliableSpout):
     """Emits what the test feeds it, with the values as the id."""
 
+    def __init__(self) -> None:
+        self.backlog: deque[tuple[Any, str | None]] = deque()
+        """The rows of a blocking harness, with their streams. They are emitted as room allows."""
+        self._is_closed = False
+
     def next_tuple(self) -> None:
-        pass
+        if self.backlog:
+            self.feed(*self.backlog.popleft())
+        if self._is_closed:
+            self.close()
+
+    def close(self) -> None:
+        """Finish, once the backlog is emitted."""
+        self._is_closed = True
+        if not self.backlog:
+            self.finish()
 
     def feed(self, values: Any, stream: str | None) -> None:
         is_row = isinstance(values, list | tuple)  # If not, `emit` says what is wrong.
