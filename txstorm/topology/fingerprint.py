@@ -16,7 +16,7 @@ from typing import NamedTuple
 from txstorm.config import KEYS
 from txstorm.topology import system
 from txstorm.topology.callables import SourceReader, describe_callable
-from txstorm.topology.groupings import Grouping
+from txstorm.topology.groupings import Grouping, name_grouping
 from txstorm.topology.layout import ComponentLayout, Layout
 from txstorm.topology.specs import DEFAULT_STREAM
 from txstorm.topology.streams import OutputStream
@@ -119,7 +119,7 @@ def _grouping(grouping: Grouping, stream: OutputStream, read_source: SourceReade
             return f"the partial key {_list(grouping.key_fields or stream.fields[:1])}"
         case "custom":
             return describe_callable(grouping.choose, stream.fields, read_source)
-    return f"Grouping.{grouping.kind.upper()}"
+    return name_grouping(grouping)
 
 
 def _timeout(component: ComponentLayout) -> str:

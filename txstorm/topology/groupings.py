@@ -1,4 +1,11 @@
-"""How a stream's tuples are shared among the tasks of a bolt."""
+"""How a stream's tuples are shared among the tasks of a bolt.
+
+This module only declares each grouping. To add one:
+
+1. Here, add its `kind`, and a constant or a class method.
+2. In `worker/routing/groupers.py`, write its `Grouper`, and add a case to `make_grouper`.
+3. In `cluster/storm/client/structure.py`, say in `_grouping` how Nimbus is told of it.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -55,6 +62,20 @@ class Grouping:
         if not callable(choose):
             raise TopologyError(f"Grouping.custom needs a choose(values, tasks), not {choose!r}")
         return cls("custom", choose=choose)
+
+
+def needs_python(grouping: Grouping) -> bool:
+    """Whether only a Python sender can apply it. A JVM would need a serialised Java object."""
+    if grouping.kind == "partial_key":
+        return bool(grouping.key_fields)
+    return grouping.kind not in ("all", "direct", "fields", "global", "local_or_shuffle", "shuffle")
+
+
+def name_grouping(grouping: Grouping) -> str:
+    """The code for a constant, or for a grouping that takes fields."""
+    if grouping.key_fields:
+        return f"Grouping.{grouping.kind}({list(grouping.key_fields)})"
+    return f"Grouping.{grouping.kind.upper()}"
 
 
 def spell_grouping(meant: object) -> str:

@@ -14,7 +14,7 @@ from txstorm.topology.batching import BatchingBolt
 from txstorm.topology.class_checks import check_class, is_async
 from txstorm.topology.components import Spout
 from txstorm.topology.graph import find_cycles, find_stages
-from txstorm.topology.groupings import Grouping
+from txstorm.topology.groupings import Grouping, needs_python
 from txstorm.topology.java import JavaComponent, JavaSpout
 from txstorm.topology.specs import (
     DEAD_LETTERS,
@@ -269,7 +269,7 @@ class Layout:
                     f"{bolt.name!r} groups by {key!r}, but {stream} has {list(stream.fields)}: "
                     + suggest(key, stream.fields)
                 )
-        if self.components[stream.component].is_java and _needs_python(grouping):
+        if self.components[stream.component].is_java and needs_python(grouping):
             self._note(
                 f"{bolt.name!r} groups {stream} in a way that its Java sender cannot: "
                 "use a built-in grouping, and partial_key only with no fields"
@@ -322,13 +322,6 @@ def _needs_deadline(specs: Mapping[str, ComponentSpec], conf: Mapping[str, Any])
     classes = [spec.component_class for spec in specs.values()]
     return conf.get(KEYS["storm_protocol"]) is True or any(
         issubclass(cls, JavaComponent) or hasattr(cls, "_expects_timeouts") for cls in classes
-    )
-
-
-def _needs_python(grouping: Grouping) -> bool:
-    """Whether a Java sender would need the grouping as a serialised Java object."""
-    return grouping.kind == "custom" or (
-        grouping.kind == "partial_key" and bool(grouping.key_fields)
     )
 
 

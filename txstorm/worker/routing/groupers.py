@@ -11,7 +11,7 @@ from txstorm.topology.hashing import as_int32, fold, java_hash
 from txstorm.topology.streams import OutputStream
 from txstorm.worker.value_rules import ValueRules
 
-_LEAST_SHARE = 0.01  # Of a full task, whose report may be seconds old.
+_LEAST_SHARE = 0.01  # A full task still gets this share of its turns: its report may be old.
 
 
 class Grouper:
@@ -70,7 +70,7 @@ class FieldsGrouper(Grouper):
 
 
 class PartialKeyGrouper(Grouper):
-    """Storm 2's: the key seeds a draw of two tasks, and the one used less so far wins."""
+    """As in Storm 2: the key seeds a draw of two tasks, and the less used task wins."""
 
     def __init__(self, tasks: Sequence[int], positions: list[int], rules: ValueRules) -> None:
         super().__init__(tasks)
@@ -149,7 +149,9 @@ def make_grouper(
         return FieldsGrouper(tasks, positions, rules)
     if grouping.kind == "partial_key":
         return PartialKeyGrouper(tasks, positions, rules)
-    local = [task for task in tasks if task in local_tasks and grouping.kind == "local_or_shuffle"]
-    return (
-        ShuffleGrouper(local or tasks) if loads is None else LoadAwareGrouper(local or tasks, loads)
-    )
+    targets: Sequence[int] = tasks
+    if grouping.kind == "local_or_shuffle":
+        targets = [task for task in tasks if task in local_tasks] or tasks
+    elif grouping.kind != "shuffle":
+        raise NotImplementedError(f"there is no grouper for the {grouping.kind} grouping")
+    return ShuffleGrouper(targets) if loads is None else LoadAwareGrouper(targets, loads)
