@@ -218,10 +218,10 @@ class Simulation(Environment):
                 lines.append(_describe_wait(driver.executor, driver.awaited.task))
         for group in (worker.group for worker in self.workers):
             for spout in group.spouts:
-                if (task := spout.blocked_by()) is not None:
-                    lines.append(_describe_wait(spout, task))
-                elif spout.is_at_limit():
+                if spout.is_at_limit():
                     lines.append(f"{spout.name} is at its pending limit, and waits for an ack")
+                elif (task := spout.blocked_by()) is not None:
+                    lines.append(_describe_wait(spout, task))
             for bolt in group.bolts:
                 if held := sum(task.held() for task in bolt.tasks.values()):
                     lines.append(f"{bolt.name} has yet to ack {held:,} of the tuples that it took")
