@@ -20,7 +20,7 @@ from txstorm.transport import TaskMessage
 from txstorm.wire.frames import Backpressure
 from txstorm.wire.kryo import Kryo
 from txstorm.wire.reports import load_backpressure
-from txstorm.worker.transfer.storm import transfer as storm_form
+from txstorm.worker.transfer.storm import storm_transfer
 from txstorm.worker.worker import Worker
 
 APART = ["__acker", "s"], ["z"]
@@ -146,8 +146,8 @@ def test_f18_flow_resumes_though_word_of_two_tasks_room_is_lost(rig):
 
 class FullQueueTests(WorkersTestCase):
     async def test_f18_flow_resumes_though_the_end_of_two_tasks_flags_is_missed(self):
-        self.patch(storm_form.StormTransfer, "beat_interval", 0.05)
-        self.patch(storm_form, "REPORT_INTERVAL", 0.2)
+        self.patch(storm_transfer.StormTransfer, "beat_interval", 0.05)
+        self.patch(storm_transfer, "REPORT_INTERVAL", 0.2)
         gate, seen, missed, hear = Event(), [], [], Client.hear
         self.addCleanup(gate.set)
         flags, deaf = set(), Event()

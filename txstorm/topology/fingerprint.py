@@ -20,7 +20,7 @@ from txstorm.topology.groupings import Grouping, name_grouping
 from txstorm.topology.layout import ComponentLayout, Layout
 from txstorm.topology.specs import DEFAULT_STREAM
 from txstorm.topology.streams import OutputStream
-from txstorm.wire.native.greeting import WIRE_VERSION
+from txstorm.wire.native.control import WIRE_VERSION
 
 MAX_TEXT = 500  # Characters in a subject or a value.
 MAX_NAMED = 3  # Differences in one sentence.

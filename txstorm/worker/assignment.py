@@ -37,7 +37,7 @@ class Assignment:
 
     @classmethod
     def deal(cls, layout: Layout, addresses: Sequence[Address]) -> Self:
-        """Deal the executors out in turn. Any address that would get none is left out."""
+        """Deal the executors out in turn, leaving out any address that would get none."""
         executors = layout.executors
         hands = {at: executors[turn :: len(addresses)] for turn, at in enumerate(addresses)}
         return cls(1, {address: hand for address, hand in hands.items() if hand})
@@ -48,7 +48,7 @@ class Assignment:
         return {task: address for address, hand in hands for tasks in hand for task in tasks}
 
     @property
-    def coordinator(self) -> Address:
+    def leader(self) -> Address:
         """The worker that leads the end of input."""
         return self.address_of[1]
 

@@ -22,5 +22,5 @@ class Runtime:
     drops: Drops
     errors: ErrorReporter
     value_rules: ValueRules
-    loads: dict[int, float] | None  # How full each task is, if shuffles are to heed that.
+    loads: dict[int, float] | None  # How full each task is. None if shuffles ignore load.
     observer: Observer | None = None

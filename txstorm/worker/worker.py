@@ -15,6 +15,9 @@ from txstorm.topology.layout import Layout
 from txstorm.topology.streams import OutputStream
 from txstorm.wire.native.control import Phase
 from txstorm.worker.assignment import Address, Assignment
+from txstorm.worker.coordination.coordinator import Coordinator
+from txstorm.worker.coordination.lifecycle import Event
+from txstorm.worker.coordination.native_coordinator import NativeCoordinator
 from txstorm.worker.environment import Environment
 from txstorm.worker.executors.driver import current_task
 from txstorm.worker.executors.group import ExecutorGroup
@@ -23,25 +26,22 @@ from txstorm.worker.monitoring.stats import Drops, Stats, log
 from txstorm.worker.monitoring.stream_stats import StreamStats
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.transfer.connections import Destination
-from txstorm.worker.transfer.native.transfer import NativeTransfer
-from txstorm.worker.transfer.receiver import Receiver
-from txstorm.worker.transfer.transfer import Transfer
 from txstorm.worker.value_rules import ValueRules
 from txstorm.worker.waker import Waker
 
 POLL_INTERVAL = 0.01
-# The parts of the drain timeout by which each step of stopping must be over.
+# The fractions of the drain timeout by which each step of stopping must be over.
 QUIET_BY, CLEANED_UP_BY, CLOSED_BY = 0.7, 0.9, 1.0
 
 
-def _choose_form(layout: Layout) -> tuple[Callable[..., Transfer], ValueRules]:
+def _choose_protocol(layout: Layout) -> tuple[Callable[..., Coordinator], ValueRules]:
     if not layout.has_jvms:
-        return NativeTransfer, ValueRules(layout.settings.always_serialize)
-    # Other workers are smaller without these.
+        return NativeCoordinator, ValueRules(layout.settings.always_serialize)
+    # Imported only here, so that workers with no JVM peer stay smaller.
+    from txstorm.worker.coordination.storm_coordinator import StormCoordinator
     from txstorm.worker.transfer.storm.codec import JavaValueRules
-    from txstorm.worker.transfer.storm.transfer import StormTransfer
 
-    return StormTransfer, JavaValueRules(layout)
+    return StormCoordinator, JavaValueRules(layout)
 
 
 class Worker:
@@ -53,7 +53,7 @@ class Worker:
         layout: Layout,
         address: Address,
         assignment: Assignment,
-        host: Environment | None = None,
+        environment: Environment | None = None,
     ) -> None:
         for tasks in assignment.executors[address]:
             if (component := layout.component_of[tasks[0]]).is_java:
@@ -63,19 +63,19 @@ class Worker:
         self.layout = layout
         self.address = address
         self.reactor = reactor
-        host = host or Environment(reactor)
-        self._now = now = host.now
+        environment = environment or Environment(reactor)
+        self._now = now = environment.now
         self._assignment = assignment
         conf = layout.conf | {KEYS["bind_host"]: address.host}
         if not layout.has_jvms:
             conf[KEYS["close_idle"]] = True  # Our own peers send heartbeats.
-        self._context = host.make_context(conf)
+        self._context = environment.make_context(conf)
         self._waker = Waker(self._ask_for_turn)
         self._reactor_thread = get_ident()
-        self._errors = ErrorReporter(self._waker, host.observer)
+        self._errors = ErrorReporter(self._waker, environment.observer)
         self._drops = Drops(now)
         settings, with_jvms = layout.settings, layout.has_jvms
-        form, rules = _choose_form(layout)
+        make_coordinator, rules = _choose_protocol(layout)
         loads: dict[int, float] | None = {} if with_jvms and not settings.ignore_load else None
         runtime = Runtime(
             layout,
@@ -86,22 +86,23 @@ class Worker:
             self._errors,
             rules,
             loads,
-            host.observer,
+            environment.observer,
         )
         self._group = ExecutorGroup(
-            runtime, host, assignment.executors[address], len(assignment.executors)
+            runtime, environment, assignment.executors[address], len(assignment.executors)
         )
-        self._transfer = form(runtime, reactor, self._group, self._context, address)
+        self._coordinator = make_coordinator(runtime, self._group, self._context, address)
+        self._transfer = self._coordinator.transfer
         self._heartbeat = LoopingCall(self._beat)
         self._heartbeat.clock = reactor
         self._next_beat = inf
         self._stop_time = inf
-        self._moved: str | None = None
-        self._patience = settings.drain_timeout
+        self._move_cause: str | None = None
+        self._drain_timeout = settings.drain_timeout
 
     @property
     def phase(self) -> Phase:
-        return self._transfer.phase
+        return self._coordinator.lifecycle.phase
 
     @property
     def failure(self) -> str | None:
@@ -125,11 +126,11 @@ class Worker:
 
     @property
     def stall(self) -> float:
-        """By how many seconds the reactor is late. Only another thread can see it stuck."""
+        """By how many seconds the reactor is late. Read from another thread, it shows a hang."""
         return max(0, self._now() - self._next_beat) if self._heartbeat.running else 0
 
     def destinations(self) -> list[Destination]:
-        return self._transfer.destinations()
+        return list(self._transfer.peers.values())
 
     def stats(self) -> Stats:
         return self._group.stats()
@@ -147,19 +148,19 @@ class Worker:
             self._next_beat = self._now() + self._transfer.beat_interval
             self.assign(self._assignment)
             receivers = [
-                Receiver(server, client_id, self._transfer.receive, self._waker.wake)
+                Deferred.fromCoroutine(self._transfer.receive_from(server, client_id))
                 for client_id in range(settings.receivers)
             ]
             for receiver in receivers:
-                Deferred.fromCoroutine(receiver.run()).addErrback(self._crash)
+                receiver.addErrback(self._crash)
             self._group.start()
-            await self._transfer.ended
+            await self._coordinator.ended
             await self._clean_up()
-            if self._moved is not None and self.phase is not Phase.FINISHED:
-                self.fail(self._moved)
+            if self._move_cause is not None and self.phase is not Phase.FINISHED:
+                self.fail(self._move_cause)
             self._heartbeat.stop()
             for receiver in receivers:
-                receiver.stop()
+                receiver.cancel()
         finally:
             closed = self._context.term()
         await self._wait(lambda: closed.called, CLOSED_BY)
@@ -168,22 +169,22 @@ class Worker:
         """Follow a checked assignment. If it moves this worker's own tasks, it drains and fails."""
         if not assignment.moves_tasks_of(self.address, self._assignment):
             self._assignment = assignment
-        elif self._moved is None:
-            self._moved = f"version {assignment.version} of the assignment moves its tasks"
+        elif self._move_cause is None:
+            self._move_cause = f"version {assignment.version} of the assignment moves its tasks"
             if self.phase is Phase.STARTING:
-                self.fail(self._moved)
+                self.fail(self._move_cause)
             else:
                 self.stop()
         self._group.active = assignment.active
         if self._heartbeat.running:
-            self._transfer.assign(self._assignment)
+            self._coordinator.assign(self._assignment)
             self._turn()
 
     def stop(self, within: float = inf) -> None:
         """Drain, and have `run` return `within` seconds, or `txstorm.drain.timeout.secs`."""
-        self._patience = min(self._patience, within)
+        self._drain_timeout = min(self._drain_timeout, within)
         self._stop_time = min(self._stop_time, self._now())
-        self._transfer.drain(deadline=self._deadline(QUIET_BY))
+        self._coordinator.drain(deadline=self._deadline(QUIET_BY))
 
     def fail(self, cause: str) -> None:
         """End without draining."""
@@ -193,7 +194,7 @@ class Worker:
         if get_ident() != self._reactor_thread:
             self.reactor.callFromThread(self._turn)
         elif self._heartbeat.running:
-            self.reactor.callLater(0, self._turn)  # One for all the sockets that are ready.
+            self.reactor.callLater(0, self._turn)  # One turn serves all the ready sockets.
 
     def _turn(self) -> None:
         """The reactor's whole job, done whenever an executor or a peer has something for it."""
@@ -203,31 +204,31 @@ class Worker:
         try:
             if self._errors.fatal:
                 self._stop_time = min(self._stop_time, self._now())
-                self._transfer.end(Phase.STOPPED)
+                self._coordinator.end(Event.FAILED)
             self._group.notice_initialized()
             self._group.move_acks()
-            self._transfer.turn()
+            self._coordinator.turn()
         except Exception:
             self._crash(Failure())
 
     def _beat(self) -> None:
         self._next_beat = self._now() + self._transfer.beat_interval
         try:
-            self._transfer.beat()
+            self._coordinator.beat()
             self._group.report_hangs()
         except Exception:
             self._crash(Failure())
         self._turn()
 
     def _crash(self, failure: Failure) -> None:
-        """Carrying on after a fault of our own, or of the transport's, could lose tuples unseen."""
+        """Fail, since going on after a fault here or in the transport could lose tuples unseen."""
         if not self._errors.fatal:
             log.failure("The worker cannot go on", failure)
             self.fail(f"{failure.value!r} in the worker or its transport")
 
     async def _clean_up(self) -> None:
         if any(spout.calling is not None for spout in self._group.spouts):
-            # A spout that is asked for its replays after `finish` may wait for ever.
+            # A spout that was asked for replays after `finish` may never return: set a deadline.
             self._stop_time = min(self._stop_time, self._now())
         self._group.stop()
         await deferLater(self.reactor, 0, self._turn)  # Tells the peers.
@@ -238,9 +239,9 @@ class Worker:
                 f"did not return within {KEYS['drain_timeout']}, to clean up"
             )
             log.warn("{cause}\n{stack}", cause=cause, stack=stuck.stack())
-            if self.phase is Phase.FINISHED:  # Otherwise nobody takes its results for whole.
+            if self.phase is Phase.FINISHED:  # Or its results would pass as complete.
                 self.fail(cause)
-        await self._wait(self._transfer.may_leave, CLEANED_UP_BY)
+        await self._wait(self._coordinator.may_leave, CLEANED_UP_BY)
         self._turn()
         if unprocessed := self._group.unprocessed():
             self._drops.record(unprocessed, "the worker ended before they were processed and acked")
@@ -248,9 +249,9 @@ class Worker:
             log.warn("Tuples dropped in all: {count}", count=self._drops.count)
 
     def _deadline(self, share: float) -> float:
-        return self._stop_time + share * self._patience
+        return self._stop_time + share * self._drain_timeout
 
     async def _wait(self, condition: Callable[[], bool], share: float) -> None:
-        """Wait for `condition`. Once the worker has been told to stop, that has a deadline."""
+        """Wait for `condition`. The wait has a deadline only once the worker is told to stop."""
         while not condition() and self._now() < self._deadline(share):
             await deferLater(self.reactor, POLL_INTERVAL)

@@ -59,7 +59,7 @@ def test_a_mistake_is_named(path, old, new, complaint):
 def follow(path):
     clock, seen = Clock(), []
     file = AssignmentFile(path, LAYOUT, clock)
-    file.follow(lambda assignment: seen.append((assignment.version, assignment.coordinator.port)))
+    file.follow(lambda assignment: seen.append((assignment.version, assignment.leader.port)))
     return file, clock, seen
 
 

@@ -8,7 +8,7 @@ from support.rig import DEADLINE, bolt, place, sink, source, topology
 from txstorm import Grouping, ReliableSpout, TicklessBatchingBolt
 from txstorm.cluster.outcome import judge, judge_finished
 from txstorm.worker.assignment import Assignment
-from txstorm.worker.transfer.native import transfer as form
+from txstorm.worker.coordination import native_coordinator
 
 PLACEMENTS = [[], [["__acker", "s"], ["z"]], [["s"], ["__acker"], ["z"]]]
 placed = pytest.mark.parametrize("hands", PLACEMENTS, ids=len)
@@ -62,7 +62,7 @@ def test_a_tuple_outlasts_an_outage(rig):
 
 
 def test_spouts_pause_before_acks_for_an_acker_out_of_reach_overflow(rig, monkeypatch):
-    monkeypatch.setattr(form, "ACK_BACKLOG", 40)
+    monkeypatch.setattr(native_coordinator, "ACK_BACKLOG", 40)
     seen, rows = [], []
     start(rig, sink(seen), ["s", "z"], ["__acker"], **fed(rows))
     rig.passes = lambda port, message: False

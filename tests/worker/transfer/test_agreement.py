@@ -168,7 +168,7 @@ def test_two_workers_that_have_run_both_wait_and_neither_is_called_hung(rig):
     job = Job(rig)
     job.kill(2)
     other = job.add(2)
-    other._transfer._connections._agreement.has_run = True
+    other._transfer._agreement.has_run = True
     rig.advance(2, STEP)
     dialled = len(rig.clients)
     rig.advance(15, STEP)

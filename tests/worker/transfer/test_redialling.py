@@ -120,9 +120,9 @@ def complaints(rig):
 
 
 @pytest.mark.parametrize("fault", ["is down", "hangs up", "refuses the secret"])
-@pytest.mark.parametrize(("form", "opaque"), [({}, False), ({}, True), (STORM, False)])
-def test_a_failing_peer_gets_a_dial_for_each_wait_and_one_warning(rig, fault, form, opaque):
-    network, _, _ = start(rig, SLOW | form, opaque=opaque)
+@pytest.mark.parametrize(("protocol", "opaque"), [({}, False), ({}, True), (STORM, False)])
+def test_a_failing_peer_gets_a_dial_for_each_wait_and_one_warning(rig, fault, protocol, opaque):
+    network, _, _ = start(rig, SLOW | protocol, opaque=opaque)
     network.strike(fault)
     rig.advance(29, 0.1)
     waits = gaps(network, since=1)
@@ -136,7 +136,7 @@ def test_a_failing_peer_gets_a_dial_for_each_wait_and_one_warning(rig, fault, fo
 @pytest.mark.parametrize(
     "faults", [["silent"], ["hangs"], ["silent", "is down"], ["is down", "hangs", "is down"]]
 )
-def test_spares_keep_to_the_shortest_wait_too(rig, faults, opaque):
+def test_standbys_keep_to_the_shortest_wait_too(rig, faults, opaque):
     network, _, _ = start(rig, SLOW, opaque=opaque)
     network.strike(faults[0])
     for network.fault in faults:
@@ -171,7 +171,7 @@ def test_that_holds_at_the_top_of_the_backoff_curve(rig, monkeypatch):
     assert seen == ["late"]
 
 
-def test_no_spare_is_dialled_for_a_client_that_has_given_up(rig):
+def test_no_standby_is_dialled_for_a_client_that_has_given_up(rig):
     network, feed, seen = start(rig, {NETTY + "max_retries": 2})
     network.strike("is down")
     rig.advance(5, 0.1)
@@ -184,7 +184,7 @@ def test_no_spare_is_dialled_for_a_client_that_has_given_up(rig):
     assert seen == ["late"]
 
 
-def test_spares_that_give_up_one_after_another_log_one_error(rig):
+def test_standbys_that_give_up_one_after_another_log_one_error(rig):
     network, _, _ = start(rig, {NETTY + "max_retries": 0})
     network.strike("silent")
     network.fault = "is down"
@@ -215,7 +215,7 @@ class RealSocketTests(WorkersTestCase):
         await self.until(lambda: len(dials) >= 4)
         worker.stop()
         await ended
-        await deferLater(reactor, 0)  # A last ring of the doorbell may be on its way.
+        await deferLater(reactor, 0)  # A last wake-up may be on its way.
         assert dials[3] - began >= 3 * 0.4
 
 

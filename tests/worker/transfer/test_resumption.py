@@ -147,7 +147,7 @@ def test_a_link_that_goes_half_open_while_idle_is_replaced(rig):
     client.half_open = True
     rig.advance(3, STEP)
     assert [other.half_open for other in relay.paths.to(2)] == [False]
-    [peer] = rig.workers[0]._transfer._peers
+    [peer] = rig.workers[0].destinations()
     assert peer.last_failure.cause == "it went silent"
 
 

@@ -270,7 +270,7 @@ class OverTcpTest(WorkersTestCase):
             ["y", "z"],
             conf=conf,
         )
-        (peer,) = self.workers[0]._transfer._peers
+        (peer,) = self.workers[0].destinations()
         await self.until(lambda: len(quick) == 20_000 and peer.connection.backpressured == {4})
         self.assertLess(self.workers[0].stats().components["a"].emitted["default"], 20_000)
         await self.until(lambda: self.workers[0]._transfer._runtime.loads.get(4) == 1)

@@ -1,4 +1,4 @@
-"""Credits, numbered runs and the set of connections, on a fake clock."""
+"""Credits, numbered segments and the set of connections, on a fake clock."""
 
 from dataclasses import replace
 
@@ -42,20 +42,20 @@ class Line:
         self.rig.clients[0].send(task, payload)
         self.rig.settle()
 
-    def inject_next_run(self, values, second_record=None):
-        run = self.capture_run()
-        records = [RECORD.unpack(run.records)] * len(values)
+    def inject_next_segment(self, values, second_record=None):
+        segment = self.capture_segment()
+        records = [RECORD.unpack(segment.records)] * len(values)
         records[1] = second_record or records[1]
-        self.inject(4, encode(segment_of(records, values, like=run, first_tuple=1)))
+        self.inject(4, encode(segment_of(records, values, like=segment, first_tuple=1)))
 
-    def capture_run(self):
-        runs = []
+    def capture_segment(self):
+        segments = []
         self.rig.passes = lambda port, message: (
-            message.task != 4 or not runs.append(message.message)
+            message.task != 4 or not segments.append(message.message)
         )
         self.feed(["captured"])
         self.rig.passes = lambda *_: True
-        return decode(runs[-1])
+        return decode(segments[-1])
 
 
 def test_a_full_task_takes_only_its_credit_and_holds_up_no_other(rig):
@@ -111,7 +111,7 @@ def test_a_restarted_receiver_gets_what_waited_and_the_unconfirmed_are_counted(r
     assert (line.y, line.z, rig.stats.dropped) == ([1, 2, 3], [3], 2)
 
 
-def test_a_restarted_sender_numbers_its_runs_afresh(rig):
+def test_a_restarted_sender_numbers_its_segments_afresh(rig):
     line = Line(rig)
     line.feed([1, 2])
     rig.kill(rig.workers[0])
@@ -121,34 +121,34 @@ def test_a_restarted_sender_numbers_its_runs_afresh(rig):
     assert (line.z, rig.stats.dropped) == ([1, 2, 3], 0)
 
 
-def test_a_repeated_run_is_ignored(rig):
+def test_a_repeated_segment_is_ignored(rig):
     line = Line(rig)
-    line.inject(4, encode(line.capture_run()))
+    line.inject(4, encode(line.capture_segment()))
     assert line.z == ["captured"]
 
 
-def test_a_run_without_credit_is_refused(rig):
+def test_a_segment_without_credit_is_refused(rig):
     line = Line(rig, conf={"topology.executor.receive.buffer.size": 20})
-    line.inject_next_run(["more"] * 11)
+    line.inject_next_segment(["more"] * 11)
     assert (line.z, rig.stats.dropped) == (["captured"], 11)
 
 
 def test_a_malformed_tuple_is_dropped_alone(rig):
     line = Line(rig)
-    line.inject_next_run(["before", "bad", "after"], second_record=(2, 99, 1, 0, 0))
+    line.inject_next_segment(["before", "bad", "after"], second_record=(2, 99, 1, 0, 0))
     assert (line.z, rig.stats.dropped) == (["captured", "before", "after"], 1)
 
 
 def test_a_value_that_will_not_unpack_costs_only_its_tuple(rig):
     line = Line(rig)
-    line.inject_next_run(["before", ExtType(99, b""), "after"])
+    line.inject_next_segment(["before", ExtType(99, b""), "after"])
     assert (line.z, rig.stats.dropped) == (["captured", "before", "after"], 1)
 
 
 @pytest.mark.parametrize("task", [-1, 2, 32767])
-def test_a_run_for_a_foreign_task_is_dropped_and_stops_nothing(rig, task):
+def test_a_segment_for_a_foreign_task_is_dropped_and_stops_nothing(rig, task):
     line = Line(rig)
-    line.inject(task, encode(line.capture_run()))
+    line.inject(task, encode(line.capture_segment()))
     line.feed(["still running"])
     assert (line.z, rig.stats.dropped) == (["captured", "still running"], 1)
 
@@ -265,7 +265,7 @@ def test_an_envelope_with_an_impossible_number_is_dropped_and_stops_nothing(rig,
     assert rig.log.count("Dropped a message: it cannot be decoded") == 1
 
 
-def test_runs_of_wide_tuples_fit_in_the_least_frame(rig):
+def test_segments_of_wide_tuples_fit_in_the_least_frame(rig):
     def next_tuple(spout):
         for _ in range(200):
             spout.emit([0.5] * 100)

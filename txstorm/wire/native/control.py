@@ -1,6 +1,9 @@
 """What the workers of an all-Python topology say to each other, in messages to task 0.
 
-Each envelope states how things stand, not what changed, so the next one mends its loss.
+Each envelope says how things stand, not what changed, so the next one makes up for a lost one.
+
+To add a message, define a tagged record, add it to `Message`, and raise `WIRE_VERSION`. The
+native coordinator can then send it with `peer.tell`, and read it with `peer.latest` or `peer.take`.
 """
 
 from enum import IntEnum
@@ -8,15 +11,20 @@ from typing import Annotated
 
 import msgspec
 
+WIRE_VERSION = 2
+"""Raise this with any change to segments or envelopes that the release before would misread."""
+
 CONTROL_TASK = 0  # Storm numbers tasks from 1.
 
 ChannelId = tuple[int, bool]
 """The task that a channel leads to, and whether it runs inside a cycle."""
-# Compiled, the ends of a channel add two of these in 64 bits.
+# Bounded so that the compiled ends of a channel can add two of them in 64 bits.
 _Number = Annotated[int, msgspec.Meta(gt=-(2**62), lt=2**62)]
 
 
 class Phase(IntEnum):
+    """Where a worker is in its life. `worker/coordination/lifecycle.py` has the transitions."""
+
     STARTING = 0  # Its bolts are initializing.
     RUNNING = 1
     EXHAUSTED = 2  # Its spouts, if it has any, have finished.
@@ -53,9 +61,9 @@ class Credits(_Record, tag="credits", frozen=True):
 class WorkerStatus(_Record, tag="state", frozen=True):
     phase: Phase
     congested_cycles: tuple[int, ...] = ()
-    acks_backed_up: bool = False  # So many wait for an acker that spouts should add no more.
+    acks_backed_up: bool = False  # So many acks wait for an acker that spouts should pause.
     losses: int = 0  # How often it has found that tracked tuples or their acks may be lost.
-    restarts: int = 0  # Of any worker in mid-run, as far as it knows.
+    restarts: int = 0  # How many workers it knows to have been restarted.
     stalled_on: tuple[int, ...] | None = None  # While it is stalled: its tasks that hold tuples.
     stalls: int = 0  # How often it has found every worker stalled.
 
@@ -78,7 +86,7 @@ Message = Positions | Credits | WorkerStatus | Probe | Report
 
 
 class Sender(_Record, frozen=True):
-    """Heads every run and control message."""
+    """Heads every segment and control message."""
 
     address: str
     incarnation: int  # Drawn afresh by each process, for each of its peers.
@@ -86,12 +94,13 @@ class Sender(_Record, frozen=True):
 
 
 class Receipt(_Record, frozen=True):
-    """The last envelope that has come from the other side, and so whom this one is for."""
+    """Acknowledges the other side's last envelope, and so names the process being answered."""
 
     incarnation: int
     number: int
     link: int
-    getting_runs: bool  # They have been arriving, so the connection that carries them works.
+    # Segments have been arriving, so their connection works. `wire decode` shows this name.
+    getting_runs: bool
 
 
 class Envelope(_Record, frozen=True):

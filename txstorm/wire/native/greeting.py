@@ -1,6 +1,6 @@
 """How two workers tell each other which topology they run, in messages to task 0.
 
-Workers that differ may share no other message, so this one must stay readable by every release:
+Workers that differ may share no other message, so a greeting must stay readable by every release:
 `MAGIC`, then a JSON object. Fields may be added, and a reader ignores those that it does not know.
 """
 
@@ -9,16 +9,13 @@ from typing import Annotated
 
 import msgspec
 
-WIRE_VERSION = 2
-"""Raise it with any change to runs or envelopes that the release before would misread."""
-
 MAGIC = b"txstorm greeting "
 MAX_BYTES = 64 * 1024  # The least frame limit that a peer can have.
 _MAX_FACT_BYTES = MAX_BYTES - 2048  # The rest is for the other fields.
 
 
 class Greeting(msgspec.Struct, frozen=True):
-    """Says how things stand, as an envelope does, so the next one mends its loss."""
+    """Says how things stand, as an envelope does, so the next greeting makes up for a lost one."""
 
     address: Annotated[str, msgspec.Meta(max_length=300)]  # The sender's.
     fingerprint: int

@@ -2,11 +2,9 @@
 
 A held tuple may wait any time for its partner or its tick, so time alone proves nothing. But if
 every spout is finished or at its limit, no call runs and no tuple is on its way, then nothing more
-can come. Each worker says in its `State` when it has been so for long enough. Once all of them
-say it, the spouts fail whatever is pending.
+can come. Each worker says in its status when that has held there for long enough. Once all of
+them say so, the spouts fail whatever is pending.
 """
-
-from collections.abc import Collection
 
 from txstorm.config import KEYS
 from txstorm.wire.native.control import Phase
@@ -16,39 +14,40 @@ from txstorm.worker.executors.background import is_working_on_a_tuple
 from txstorm.worker.executors.group import ExecutorGroup
 from txstorm.worker.monitoring.stats import log
 from txstorm.worker.runtime import Runtime
-from txstorm.worker.transfer.native.peer import Peer
+from txstorm.worker.transfer.native.native_peer import Peers
 
 _WORKING = Phase.RUNNING, Phase.EXHAUSTED
 
 
 class StallDetector:
-    def __init__(self, runtime: Runtime, group: ExecutorGroup) -> None:
+    def __init__(self, runtime: Runtime, group: ExecutorGroup, peers: Peers) -> None:
         self.stalled_on: tuple[int, ...] | None = None
         """While this worker is stalled, its tasks that hold tuples."""
         self.count = 0
-        """How often it has been the one to find all of them stalled."""
-        self._runtime = runtime
-        self._group = group
+        """How often this worker has found every worker stalled. A rise tells the peers so."""
+        self._runtime, self._group, self._peers = runtime, group, peers
         self._moves = -1
         self._moved_at = runtime.now()
         self._counts_seen: set[tuple[Address, int]] = set()
 
-    def update(self, phase: Phase, peers: Collection[Peer]) -> None:
-        counts = {(peer.address, peer.state.stalls) for peer in peers if peer.state.stalls}
+    def update(self, phase: Phase) -> None:
+        peers = self._peers
+        counts = {(peer.address, peer.status.stalls) for peer in peers if peer.status.stalls}
         if counts - self._counts_seen and self.stalled_on is not None:
             self._fail_pending()
         self._counts_seen = counts
-        is_whole = all(peer.is_answering and peer.state.phase in _WORKING for peer in peers)
-        self.stalled_on = self._look(is_whole and phase in _WORKING)
-        reports = [self.stalled_on, *(peer.state.stalled_on for peer in peers)]
+        all_working = all(peer.is_answering and peer.status.phase in _WORKING for peer in peers)
+        self.stalled_on = self._find_stall(all_working and phase in _WORKING)
+        reports = [self.stalled_on, *(peer.status.stalled_on for peer in peers)]
         if None not in reports and (pending := self._pending()):
             self._explain(pending, [task for tasks in reports for task in tasks or ()])
             self.count += 1
             self._fail_pending()
 
-    def _look(self, is_whole: bool) -> tuple[int, ...] | None:
+    def _find_stall(self, all_working: bool) -> tuple[int, ...] | None:
+        """The tasks that hold tuples, or None unless this worker is stalled."""
         group, now = self._group, self._runtime.now()
-        if not (is_whole and all(spout.is_stalled() for spout in group.spouts)):
+        if not (all_working and all(spout.is_stalled() for spout in group.spouts)):
             self._moved_at = now
             return None
         # Only tracked tuples count as moving: a tick may go on emitting others for ever.

@@ -1,1 +1,1 @@
-"""Moves tuples to and from other workers."""
+"""Moves tuples and control messages between workers. `coordination` acts on the latter."""

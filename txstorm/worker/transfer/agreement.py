@@ -1,6 +1,6 @@
 """Finds a peer whose topology differs from this worker's, and decides which of the two must go.
 
-Every run and envelope carries its sender's fingerprint, and one that differs is ignored, so no
+Every segment and envelope carries its sender's fingerprint, and is ignored if that differs, so no
 tuple passes. That alone would look like a hung peer. So a worker sends a greeting to a peer that
 differs or does not answer, and they exchange facts until each knows that the other has them:
 
@@ -10,16 +10,15 @@ differs or does not answer, and they exchange facts until each knows that the ot
     B -> A  I have heard yours
 
 A worker that has run with all its peers logs the difference, and waits for a peer that matches.
-One that has not may be the bad deployment, so it fails, once its peers have been told.
+A worker that has not may be the bad deployment, so it fails, once its peers have been told.
 
-A JVM exits at a message that is not a tuple. So in Storm's form a worker only answers greetings.
+A JVM exits at a message that is not a tuple. So under Storm's protocol a worker only answers.
 """
 
 import linecache
-from collections.abc import Collection
+from collections.abc import Mapping
 from math import inf
 from types import FunctionType
-from typing import Protocol
 from weakref import WeakKeyDictionary
 
 from txstorm.topology.fingerprint import Description, describe, name_differences
@@ -36,8 +35,8 @@ GREETING_DELAY = 1.0  # More than a linked peer waits for an answer before it se
 _descriptions: WeakKeyDictionary[Layout, Description] = WeakKeyDictionary()
 
 
-def description_of(layout: Layout) -> Description:
-    """It is made once, at the start, since source files and a grouping's state may change."""
+def _description_of(layout: Layout) -> Description:
+    """Describe each layout only once, since source files and a grouping's state may change."""
     if layout not in _descriptions:
         _descriptions[layout] = describe(layout, _read_source)
     return _descriptions[layout]
@@ -47,48 +46,41 @@ def _read_source(function: FunctionType) -> list[str]:
     return linecache.getlines(function.__code__.co_filename, function.__globals__)
 
 
-class _Peer(Protocol):
-    check: "TopologyCheck"
-
-    @property
-    def is_connected(self) -> bool: ...
-
-
 class Agreement:
-    """Whether this worker has run with its topology, and its end if it meets another first."""
+    """Whether this worker has run with its topology, and its failure if it meets another first."""
 
     def __init__(self, runtime: Runtime, address: Address) -> None:
         self.runtime = runtime
         self.address = address
-        self.ours = description_of(runtime.layout)
+        self.ours = _description_of(runtime.layout)
         self.has_run = False
         """Whether every peer has, at some time, been seen to match."""
         settings = runtime.layout.settings
         longest_wait = settings.max_wait_ms / 1000
         self.patience = longest_wait + settings.handshake_timeout
-        """The seconds in which a peer that is there makes a link, and so can answer."""
+        """How many seconds a running peer may need to link to this worker, and so to answer."""
         self._time_to_object = longest_wait + GREETING_DELAY
         self._all_linked_since = inf
 
-    def review(self, peers: Collection[_Peer]) -> None:
-        """Call it at every turn until `has_run`."""
+    def review(self, linked: Mapping["TopologyCheck", bool]) -> None:
+        """Call this at every turn until `has_run`, with whether each peer is `linked`."""
         if self.runtime.errors.fatal:
-            return  # Ending it again would ask for another turn, for ever.
-        differing = [peer.check for peer in peers if peer.check.differs]
+            return  # Ending the worker again would ask for another turn, for ever.
+        differing = [check for check in linked if check.differs]
         if not differing:
-            self.has_run = all(peer.check.matches for peer in peers) or self._none_objects(peers)
+            self.has_run = all(check.matches for check in linked) or self._none_objects(linked)
         elif named := [check for check in differing if check.difference]:
             # A peer that has no link, and has never been heard, may not have been started.
-            present = [peer.check for peer in peers if peer.is_connected or peer.check.differs]
+            present = [check for check in linked if linked[check] or check.differs]
             all_told = all(check.matches or check.was_told for check in present)
             if all_told or any(check.is_overdue for check in named):
                 clearest = max(named, key=lambda check: check.has_facts)
                 self.runtime.errors.end_worker(f"{clearest.difference}: {ADVICE}")
 
-    def _none_objects(self, peers: Collection[_Peer]) -> bool:
-        """In Storm's form no peer says that it matches, so silence has to do."""
+    def _none_objects(self, linked: Mapping["TopologyCheck", bool]) -> bool:
+        """Under Storm's protocol no peer says that it matches, so silence counts as a match."""
         now = self.runtime.now()
-        if self.runtime.layout.has_jvms and all(peer.is_connected for peer in peers):
+        if self.runtime.layout.has_jvms and all(linked.values()):
             self._all_linked_since = min(self._all_linked_since, now)
         else:
             self._all_linked_since = inf
@@ -101,7 +93,7 @@ class TopologyCheck:
     def __init__(self, agreement: Agreement, address: Address) -> None:
         self.difference: str | None = None
         self.has_facts = False
-        """Whether `difference` comes from its facts, and so names what differs."""
+        """Whether `difference` comes from the peer's facts, and so names what differs."""
         self.was_told = False
         """Whether a process there has ever said that it knows how we differ."""
         self.is_refused = False

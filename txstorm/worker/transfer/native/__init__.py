@@ -1,1 +1,1 @@
-"""How workers talk when all of them are ours: credits, resumption and the end of input."""
+"""txstorm's own protocol, for topologies with no JVM worker. `native_peer` is the way in."""

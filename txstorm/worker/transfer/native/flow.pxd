@@ -2,20 +2,20 @@ cimport cython
 from txstorm.worker.channels.channel cimport Channel
 
 @cython.final
-cdef class _SentRun:
+cdef class _SentSegment:
     cdef long long first_tuple, follows
     cdef bytes payload
 
 @cython.final
 cdef class ChannelSender:
     cdef readonly Channel channel
-    cdef object _sender, _contact, _window
-    cdef long long _max_run_bytes, _window_bytes, _limit, _room_bytes
+    cdef object _sender, _detector, _in_flight
+    cdef long long _max_segment_bytes, _in_flight_bytes, _limit, _room_bytes
 
-    @cython.locals(channel=Channel, sent=_SentRun, payload=bytes)
-    cpdef add_runs(self, list batch)
+    @cython.locals(channel=Channel, sent=_SentSegment, payload=bytes)
+    cpdef add_segments(self, list batch)
 
-    cdef _SentRun _oldest(self)
+    cdef _SentSegment _oldest(self)
 
 @cython.final
 cdef class ChannelReceiver:
@@ -25,7 +25,7 @@ cdef class ChannelReceiver:
     cdef long long _received, _received_bytes, _granted, _granted_bytes
 
     @cython.locals(channel=Channel, count=cython.longlong, loaded=cython.longlong)
-    cpdef accept(self, run, long long size)
+    cpdef accept(self, segment, long long size)
 
     cpdef bint owes_credit(self) noexcept
     cdef long long _room(self) noexcept

@@ -1,7 +1,15 @@
-"""The two ends of a channel between workers.
+"""Flow control: the two ends of a channel between workers.
 
-Credit keeps it from overflowing. Its tuples are numbered and taken only in order, and the sender
-keeps each run until it is received, so a broken connection loses, repeats and reorders nothing.
+All the channels to a worker share one connection, so a full task must never stop the socket: that
+would jam every other task behind it. Instead the receiver grants credit for each channel, which
+says how many more tuples and bytes will fit, and the sender sends no further. Whatever arrives
+therefore has room, and only the executors that emit to the full task wait.
+
+A broken connection must not lose, repeat or reorder tuples either. So they travel in segments,
+each numbered by how many tuples went down the channel before it. The receiver takes only the
+segment that comes next. The sender keeps each segment until a credit says that it was received,
+so credit bounds that memory too. If an envelope arrives and a segment sent before it did not, the
+sender sends all that it keeps again. Nothing else causes a resend.
 """
 
 from collections import deque
@@ -15,94 +23,94 @@ from txstorm.worker.channels.registry import ChannelRegistry
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.transfer.native.failure_detector import FailureDetector
 
-ACK_WINDOW = 2**16  # Acks get room of their own, whatever the settings say.
-# Arriving runs are the sign of life on a slow path. It is within the least frame limit.
+ACK_CAPACITY = 2**16  # Acks get room of their own, whatever the settings say.
+# Small, because on a slow path each arrival is the sign of life. It fits the least frame limit.
 MAX_SEGMENT_BYTES = 64 * KIB - SEGMENT_OVERHEAD
 
 
-class _SentRun:
+class _SentSegment:
     def __init__(self, first_tuple: int, payload: bytes, follows: int) -> None:
         self.first_tuple = first_tuple
         self.payload = payload
-        self.follows = follows  # The number of the last envelope before it.
+        self.follows = follows  # The number of the last envelope sent before the segment.
 
 
 class ChannelSender:
-    """Packs a channel of the transfer queue into runs, as far as its receiver has room."""
+    """Packs a channel of the transfer queue into segments, as far as its receiver has room."""
 
     def __init__(
-        self, channel: Channel, settings: Settings, sender: Sender, contact: FailureDetector
+        self, channel: Channel, settings: Settings, sender: Sender, detector: FailureDetector
     ) -> None:
         self.channel = channel
         self._sender = sender
-        self._contact = contact
-        self._max_run_bytes = min(settings.batch_bytes, MAX_SEGMENT_BYTES)
-        self._window: deque[_SentRun] = deque()  # Not known to be received. Credit bounds it.
-        self._window_bytes = 0
-        self._limit = self._room_bytes = 0  # How far its credit goes.
+        self._detector = detector
+        self._max_segment_bytes = min(settings.batch_bytes, MAX_SEGMENT_BYTES)
+        self._in_flight: deque[_SentSegment] = deque()  # Not known to be received.
+        self._in_flight_bytes = 0
+        self._limit = self._room_bytes = 0  # How far the credit goes, in tuples and in bytes.
 
     @property
     def position(self) -> int:
-        return self._oldest().first_tuple if self._window else self.channel.taken
+        return self._oldest().first_tuple if self._in_flight else self.channel.taken
 
-    def _oldest(self) -> _SentRun:
-        return self._window[0]
+    def _oldest(self) -> _SentSegment:
+        return self._in_flight[0]
 
-    def add_runs(self, batch: list[TaskMessage]) -> None:
-        channel, contact = self.channel, self._contact
-        if self._window and self._oldest().follows < contact.receipt:
-            # An envelope has arrived without the run before it, so the link broke in between.
-            for sent in self._window:
-                sent.follows = contact.sent
+    def add_segments(self, batch: list[TaskMessage]) -> None:
+        channel, detector = self.channel, self._detector
+        if self._in_flight and self._oldest().follows < detector.receipt:
+            # An envelope has arrived without the segment before it, so the link broke between.
+            for sent in self._in_flight:
+                sent.follows = detector.sent
                 batch.append(TaskMessage(channel.task, sent.payload))
         while (
             channel.waiting()
             and channel.taken < self._limit
-            and self._window_bytes < self._room_bytes
+            and self._in_flight_bytes < self._room_bytes
         ):
             first = channel.taken
-            tuples = channel.export(self._limit - first, self._max_run_bytes)
+            tuples = channel.export(self._limit - first, self._max_segment_bytes)
             payload = encode(Segment(self._sender, channel.in_cycle, first, *tuples))
-            self._window.append(_SentRun(first, payload, contact.sent))
-            self._window_bytes += len(payload)
+            self._in_flight.append(_SentSegment(first, payload, detector.sent))
+            self._in_flight_bytes += len(payload)
             channel.release()
             batch.append(TaskMessage(channel.task, payload))
 
     def grant(self, credit: Credit) -> bool:
-        """Take a credit, and say whether it confirms any run."""
+        """Take a credit, and say whether it confirms any segment."""
         position = self.position
         if credit.received < position:
-            return False  # From before the channel last moved.
+            return False  # The credit is older than what the sender already knows.
         self._limit, self._room_bytes = credit.received + credit.room, credit.room_bytes
         self.channel.confirmed = credit.processed
         if credit.capacity != self.channel.capacity:  # This end is paced by the receiving one.
             self.channel.resize(credit.capacity)
             self.channel.release()
-        while self._window and self._oldest().first_tuple < credit.received:
-            self._window_bytes -= len(self._oldest().payload)
-            self._window.popleft()
+        while self._in_flight and self._oldest().first_tuple < credit.received:
+            self._in_flight_bytes -= len(self._oldest().payload)
+            self._in_flight.popleft()
         return credit.received > position
 
     def restart(self) -> int:
         """Start over with another receiver, and return how many tuples the last never confirmed.
 
-        They are not sent to the next, since the last may have processed them.
+        Those tuples are not sent again, since the last receiver may have processed them.
         """
         unconfirmed = self.channel.unfinished() - self.channel.waiting()
         self.channel.unconfirmable = self.channel.taken
         self._limit = 0
-        self._window.clear()
-        self._window_bytes = 0
+        self._in_flight.clear()
+        self._in_flight_bytes = 0
         return unconfirmed
 
 
 class ChannelReceiver:
-    """Unpacks one sender's segments into a channel, and grants credit as that empties."""
+    """Unpacks one sender's segments into a channel, and grants credit as the channel empties."""
 
     def __init__(self, runtime: Runtime, queues: ChannelRegistry, channel_id: ChannelId) -> None:
         task, in_cycle = channel_id
         target = runtime.layout.component_of[task]
-        bounds = queues.share(task) if target.is_bolt else (ACK_WINDOW, UNLIMITED)
+        bounds = queues.share(task) if target.is_bolt else (ACK_CAPACITY, UNLIMITED)
         self.channel = channel = queues.open_inbound_channel(task, bounds, in_cycle)
         if target.is_bolt:
             channel.pace(target.settings.least_queue_size, target.concurrency)
@@ -122,22 +130,22 @@ class ChannelReceiver:
         self.is_open = False
         self._received = 0
 
-    def accept(self, run: Segment, size: int) -> None:
-        channel, count = self.channel, run.count
-        if not (self.is_open and count) or run.first_tuple != self._received:
-            return  # It is a repeat, or follows a gap and will come again.
+    def accept(self, segment: Segment, size: int) -> None:
+        channel, count = self.channel, segment.count
+        if not (self.is_open and count) or segment.first_tuple != self._received:
+            return  # The segment is a repeat, or follows a gap and will come again.
         self._received += count
         self._received_bytes += size
         # The channel may have shrunk since its credit was granted.
         if channel.waiting() + count > channel.max_capacity or self._room_bytes() <= 0:
-            self._drop(run, count, "sent without credit")
+            self._drop(segment, count, "sent without credit")
             return
-        loaded = channel.load(run, self._sources, size // count)
+        loaded = channel.load(segment, self._sources, size // count)
         if loaded < count:
-            self._drop(run, count - loaded, "undecodable, or not from a subscribed stream")
+            self._drop(segment, count - loaded, "undecodable, or not from a subscribed stream")
 
-    def _drop(self, run: Segment, count: int, cause: str) -> None:
-        where = f"from {run.sender.address} to task {self.channel.task}"
+    def _drop(self, segment: Segment, count: int, cause: str) -> None:
+        where = f"from {segment.sender.address} to task {self.channel.task}"
         self._runtime.drops.lose(count, cause, where)
 
     def credit(self) -> Credit:
@@ -152,7 +160,7 @@ class ChannelReceiver:
         self._granted_bytes = self._received_bytes + self._room_bytes()
 
     def owes_credit(self) -> bool:
-        """Less than half a window can wait for the next beat."""
+        """Whether half the channel has come free. Less than that can wait for the next beat."""
         tuples = self._received + self._room() - self._granted
         size = self._received_bytes + self._room_bytes() - self._granted_bytes
         return self.is_open and (

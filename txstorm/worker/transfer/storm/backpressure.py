@@ -1,4 +1,12 @@
-"""Takes tuples from workers that send without credit."""
+"""Takes tuples from workers that send without credit, as Storm's do, in bounded memory.
+
+A task is flagged to its senders from when its channel is full until it is half empty. Tuples that
+arrive meanwhile are overflow. Once a task's overflow is used up too, the worker stops reading,
+which loses nothing, and also slows senders from before Storm 2, who know no flags.
+
+But two workers that have both stopped reading could wait for each other for ever. So if the task
+does not move while this worker's own transfer queue is full, its excess is dropped.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -18,15 +26,15 @@ from txstorm.worker.transfer.storm.codec import TupleCodec
 # What may arrive for a full task before its senders obey its flag, if they know of flags at all.
 OVERFLOW_TUPLES = 2**19
 OVERFLOW_BYTES = 64 * MIB
-# Not reading loses nothing, but two workers could wait for each other for ever.
+# The seconds for which a task may hold up reading without moving, before it counts as stuck.
 STALL_TIMEOUT = 10.0
 
 
 class _Inflow:
-    """One local task's channel from all other workers. Past its usual size is overflow."""
+    """One local task's channel from all other workers. Past its usual size, it overflows."""
 
     def __init__(self, runtime: Runtime, queues: ChannelRegistry, task: int) -> None:
-        # A cycle's own tuples share this channel, so it must never be kept waiting as new input is.
+        # A cycle's own tuples share this channel with new input, so congestion must not pause it.
         self.channel = queues.open_inbound_channel(task, (UNLIMITED, UNLIMITED), in_cycle=True)
         self.sources = queues.sources_of(task)
         self.can_be_full = runtime.layout.component_of[task].is_bolt  # Acks always have room.
@@ -39,11 +47,11 @@ class _Inflow:
         self._moved_at = runtime.now()
 
     def fill(self) -> float:
-        """1 at its usual size."""
+        """How full the channel is, where 1 is its usual size."""
         return max(self.channel.waiting() / self._usual[0], self.channel.nbytes / self._usual[1])
 
     def holds_up_reading(self) -> bool:
-        """Whether its overflow is used up, and it is not `stuck`."""
+        """Whether the task's overflow is used up, and the task is not `stuck`."""
         channel, (tuples, nbytes) = self.channel, self._usual
         exhausted = (
             channel.waiting() >= tuples + self._overflow
@@ -80,15 +88,14 @@ class BackpressureTracker:
         drops, decode = self._runtime.drops, self._codec.decode
         for message in batch:
             inflow = self._inflows.get(message.task)
-            if message.task == CONTROL_TASK:  # From a worker in the Python form, and no tuple.
+            if message.task == CONTROL_TASK:  # Only a native worker sends to this task.
                 if is_greeting(message.message):
                     self._greet(message.message)
             elif inflow is None:
                 drops.record(1, "its task is not in this worker", f"task {message.task}")
             elif inflow.stuck:
-                drops.record(
-                    1, "its task is stuck, with its overflow used up", f"task {message.task}"
-                )
+                cause = "its task is stuck, with its overflow used up"
+                drops.record(1, cause, f"task {message.task}")
             else:
                 try:
                     inflow.channel.put(decode(message.message, inflow.sources))
@@ -101,7 +108,7 @@ class BackpressureTracker:
         return room
 
     def update(self) -> None:
-        # A flag stays until the task is half empty, so that it does not flap.
+        # A flag stays until the task is half empty, so that the flag does not flap.
         self.full = frozenset(
             task
             for task, inflow in self._inflows.items()
@@ -120,6 +127,7 @@ class BackpressureTracker:
         return loads
 
     def _must_wait(self) -> bool:
+        # Not `any`: every inflow must be asked, since asking updates its `stuck`.
         return sum(inflow.holds_up_reading() for inflow in self._inflows.values()) > 0
 
     def _notice_room(self) -> None:
@@ -128,13 +136,12 @@ class BackpressureTracker:
 
 
 class _Refusal(NamedTuple):
-    """Diagnosed only if it is logged, since that decodes the payload again in every dialect."""
+    """Why a tuple was refused. It is worked out only if logged, as that tries every dialect."""
 
     codec: TupleCodec
     message: ITaskMessage
     error: KryoError
 
     def __str__(self) -> str:
-        return (
-            f"for task {self.message.task}: {self.error}{self.codec.diagnose(self.message.message)}"
-        )
+        remark = self.codec.diagnose(self.message.message)
+        return f"for task {self.message.task}: {self.error}{remark}"

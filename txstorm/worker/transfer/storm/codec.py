@@ -22,7 +22,7 @@ from txstorm.worker.value_rules import ValueRules
 
 _IMMUTABLE = (str, int, float, bytes, type(None))
 _SMALLEST_LONG, _LARGEST_LONG = -(2**63), 2**63 - 1
-_HEADER = 7  # The most before a body: its class, a mark that it is not null, and its size.
+_HEADER = 7  # The most bytes before a value's body: its class, a not-null mark, and its size.
 _SHORT_TEXT = 64
 
 _task_as_integer = cache(Integer)
@@ -48,7 +48,7 @@ def _is_long(value: Any) -> bool:
 
 
 class JavaValueRules(ValueRules):
-    """Only what Java has a type for, routed by Java's hash of that very type."""
+    """Allows only values that Java has a type for, and routes them by Java's hash."""
 
     def __init__(self, layout: Layout) -> None:
         super().__init__(layout.settings.always_serialize)

@@ -6,16 +6,16 @@ from txstorm.errors import ConnectionClosed
 from txstorm.interfaces import IConnection, IReportedClient
 from txstorm.transport import TaskMessage
 from txstorm.worker.assignment import Address
-from txstorm.worker.runtime import Runtime
+from txstorm.worker.transfer.agreement import Agreement
 from txstorm.worker.transfer.connections import Destination, Dial
 from txstorm.worker.transfer.storm.codec import TupleCodec
 
 
-class Peer(Destination):
+class StormPeer(Destination):
     """Gets one message for each tuple, except for the tasks that it reports as full."""
 
-    def __init__(self, runtime: Runtime, codec: TupleCodec, address: Address, dial: Dial) -> None:
-        super().__init__(runtime, address, dial)
+    def __init__(self, agreement: Agreement, codec: TupleCodec, address: Address, dial: Dial):
+        super().__init__(agreement, address, dial)
         self._codec = codec
         self._reports: IReportedClient | None = None
 
@@ -32,7 +32,7 @@ class Peer(Destination):
             self._runtime.drops.record(unsent, "their task moved before they left", self.address)
 
     def loads(self) -> dict[int, float]:
-        """How full each of its tasks is. One that has not said counts as empty."""
+        """How full each of the peer's tasks is. A task with no report counts as empty."""
         reported: dict[int, float] = {}
         if self._reports is not None:
             reported = {**self._reports.loads, **dict.fromkeys(self._reports.backpressured, 1.0)}

@@ -1,0 +1,76 @@
+"""Splits what native workers send: segments go to their channels, and envelopes to their peers."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import msgspec
+
+from txstorm.interfaces import ITaskMessage
+from txstorm.wire.native import control, greeting, segments
+from txstorm.wire.native.packing import UnpackError
+from txstorm.worker.assignment import Address
+from txstorm.worker.transfer.connections import Dial
+from txstorm.worker.transfer.native.failure_detector import BEAT_INTERVAL
+from txstorm.worker.transfer.native.native_peer import NativePeer
+from txstorm.worker.transfer.transfer import Transfer
+
+
+class _Head(msgspec.Struct, array_like=True):
+    """As much of a segment or an envelope as another version of the wire is likely to share."""
+
+    sender: control.Sender
+
+
+class NativeTransfer(Transfer[NativePeer]):
+    beat_interval = BEAT_INTERVAL
+    on_control: Callable[[], None]
+    """Called for each message to the control task. The coordinator sets it."""
+
+    def _make_peer(self, address: Address, dial: Dial) -> NativePeer:
+        return NativePeer(self._agreement, self._queues, address, dial)
+
+    def beat(self) -> None:
+        for peer in self.peers.values():
+            peer.beat()
+
+    def _receive(self, batch: Sequence[ITaskMessage]) -> None:
+        for message in batch:
+            try:
+                if message.task != control.CONTROL_TASK:
+                    self._receive_segment(message.task, message.message)
+                else:
+                    self._receive_control(message.message)
+            except (UnpackError, msgspec.DecodeError, UnicodeDecodeError) as error:
+                # A refused peer may speak another version of the wire, and is reported already.
+                if not self._may_be_from_a_refused_peer(message.message):
+                    detail = f"for task {message.task}: {error!r:.200}"
+                    self._runtime.drops.record(0, "it cannot be decoded", detail)
+
+    def _may_be_from_a_refused_peer(self, payload: bytes) -> bool:
+        with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            sender = msgspec.msgpack.decode(payload, type=_Head).sender
+            if peer := self.peers.get(sender.address):
+                return not peer.check.admits(sender.fingerprint)
+        return any(peer.check.is_refused for peer in self.peers.values())
+
+    def _receive_segment(self, task: int, payload: bytes) -> None:
+        segment = segments.decode(payload)
+        peer = self.peers.get(segment.sender.address)
+        if peer is not None and not peer.check.admits(segment.sender.fingerprint):
+            return  # The sender keeps the segment, for a worker that matches.
+        if peer is not None and task in self._queues.executor_of:
+            peer.hear_segment(task, segment, len(payload))
+        else:
+            cause = "its sender or its task is not where this worker's assignment says"
+            detail = f"{segment.sender.address!r:.100}, task {task}"
+            self._runtime.drops.record(segment.count, cause, detail)
+
+    def _receive_control(self, payload: bytes) -> None:
+        self.on_control()
+        if greeting.is_greeting(payload):
+            self._hear_greeting(payload)
+            return
+        envelope = control.decode(payload)
+        peer = self.peers.get(envelope.sender.address)
+        if peer is not None and peer.check.admits(envelope.sender.fingerprint):
+            peer.hear_envelope(envelope)
