@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def age(seconds: float) -> str:
@@ -30,7 +30,7 @@ def listed(items: Iterable[object], most: int = 5) -> str:
 def tasks(numbers: Iterable[int]) -> str:
     """Such as "tasks 4 and 6"."""
     numbers = sorted(numbers)
-    return f"task{'s' * (len(numbers) != 1)} {listed(numbers)}"
+    return f"{'task' if len(numbers) == 1 else 'tasks'} {listed(numbers)}"
 
 
 def sentence(text: str) -> str:
@@ -40,3 +40,8 @@ def sentence(text: str) -> str:
 def encodable(text: str) -> str:
     """A file's name, or users' text, may hold bytes that are not UTF-8."""
     return text.encode(errors="backslashreplace").decode()
+
+
+def printable(text: str, keep: str = "") -> str:
+    """Escape whatever a terminal would act on, except the characters in `keep`."""
+    return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)

@@ -29,7 +29,7 @@ from txstorm.cluster.unused import unused_settings
 from txstorm.config import KEYS
 from txstorm.errors import ConfigError, TopologyError, TxStormError
 from txstorm.service.options import ConfOptions, port_number, warn, whole_number
-from txstorm.terminal.console import Console
+from txstorm.terminal.console import StandardStreams
 from txstorm.terminal.summary import progress_line, summarise
 from txstorm.topology.layout import Layout
 from txstorm.transport import TransportFactory
@@ -155,7 +155,7 @@ class _Run:
         self._reactor: Any = reactor
         self._layout = layout
         self._watch = watch
-        self._console = Console()
+        self._streams = StandardStreams()
         self._launcher = Launcher(
             reactor, commands, layout.settings.drain_timeout, restart, self._pass_on
         )
@@ -177,7 +177,7 @@ class _Run:
     async def _launch(self) -> None:
         on_stop_signal(self._heeded, self._on_signal)
         signal.signal(signal.SIGALRM, self._on_signal)
-        if self._console.is_live:
+        if self._streams.is_live:
             LoopingCall(self._show_progress).start(REPORT_INTERVAL)
         try:
             self._outcome = await self._launcher.run()
@@ -198,7 +198,7 @@ class _Run:
             # The launcher's own deadline comes first, unless the reactor is held up.
             signal.alarm(ceil(self._layout.settings.drain_timeout + KILL_GRACE) + 1)
         elif not _is_echo(number, time.monotonic() - self._interrupted_at):
-            self._console.abandon_blocked_output()
+            self._streams.abandon_blocked_output()
             self._reactor.callFromThread(self._launcher.kill)
             signal.alarm(1)
 
@@ -216,12 +216,12 @@ class _Run:
     def _show_progress(self) -> None:
         elapsed = time.monotonic() - self._started
         if self._launcher.is_debugging():
-            self._console.erase_progress()
+            self._streams.erase_progress()
         else:
-            self._console.show_progress(progress_line(self._stats(), elapsed))
+            self._streams.show_progress(progress_line(self._stats(), elapsed))
 
     def _pass_on(self, descriptor: int, data: bytes) -> None:
         try:
-            self._console.write(descriptor, data)
+            self._streams.write(descriptor, data)
         except OSError as error:
             self._launcher.stop(Outcome(FAILURE, f"failed: cannot write output: {error.strerror}"))

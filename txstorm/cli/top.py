@@ -4,24 +4,23 @@ import json
 import os
 import sys
 import time
-from typing import Any
+from io import TextIOWrapper
+from typing import Any, cast
 
 import msgspec
 from twisted.internet.defer import Deferred
 from twisted.internet.task import deferLater, react
 from twisted.python import usage
 
-from txstorm.cluster.local.run_watch import close_page
 from txstorm.cluster.outcome import FAILURE
 from txstorm.errors import AssignmentError, TxStormError
 from txstorm.service.options import FlexibleOptions, port_number
-from txstorm.terminal.screen import Screen
-from txstorm.terminal.top_text import lay_out, printable
+from txstorm.terminal.top_text import lay_out
 from txstorm.watch.ended import EndedRun, find_ended, record_of
 from txstorm.watch.local_runs import LocalRun, find_runs
-from txstorm.watch.page import Page
 from txstorm.watch.poller import Poller
 from txstorm.watch.view import Ending, View
+from txstorm.wording import printable
 from txstorm.worker import Address
 
 MEASURE_SECONDS = 1.5
@@ -50,6 +49,7 @@ class Options(FlexibleOptions):
     def execute(self) -> None:
         """`react` ends the process."""
         run = None if self._addresses else _choose_run(self._run_name)
+        cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
         react(self._watch, [run])
 
     async def _watch(self, reactor: Any, chosen: LocalRun | EndedRun | None) -> None:
@@ -89,14 +89,15 @@ def _print(view: View, as_json: bool) -> None:
     if as_json:
         print(json.dumps(msgspec.to_builtins(view)))  # All ASCII, so that no terminal acts on it.
     else:
-        text = "\n".join(line.text for line in lay_out(view))
-        sys.stdout.buffer.write(f"{text}\n".encode(sys.stdout.encoding, "backslashreplace"))
+        print("\n".join(line.text for line in lay_out(view)))
 
 
 async def _show(reactor: Any, poller: Poller, run: LocalRun | None) -> None:
+    from txstorm.terminal.screen import Screen
+
     poller.start()
     with Screen() as screen:
-        reactor.addSystemEventTrigger("before", "shutdown", screen.restore)
+        reactor.addSystemEventTrigger("before", "shutdown", screen.__exit__)
         while not _conclude_if_ended(poller, run):
             if not screen.read_keys():
                 return
@@ -106,6 +107,9 @@ async def _show(reactor: Any, poller: Poller, run: LocalRun | None) -> None:
 
 
 async def _serve_page(reactor: Any, poller: Poller, run: LocalRun | None, port: int) -> None:
+    from txstorm.cluster.local.run_watch import close_page
+    from txstorm.watch.page import Page
+
     page = Page(reactor, port, poller.view)
     if poller.view().ending is None:
         poller.start()

@@ -1,25 +1,34 @@
-"""The launcher's standard output and error, with a progress line if the latter is a terminal."""
+"""A command's standard output and error, with a progress line if the latter is a terminal.
+
+rich fits the line to the terminal, but does not write it. Its `Live` display would have to own both
+streams, whereas the workers' output must pass through byte for byte, pdb's prompts included.
+"""
 
 import os
 import sys
 
+from rich.console import Console
+from rich.text import Text
+
+from txstorm.wording import printable
+
 _ERASE_LINE = b"\r\x1b[K"
-# A line that wrapped could not be erased, so the terminal is told to cut it off instead.
-_NO_WRAP, _WRAP = b"\x1b[?7l", b"\x1b[?7h"
 
 
-class Console:
+class StandardStreams:
     def __init__(self) -> None:
-        self.is_live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+        self._console = Console(stderr=True)
+        self.is_live = sys.stderr.isatty() and not self._console.is_dumb_terminal
         self._showing_progress = False
         self._terminals = {descriptor for descriptor in (1, 2) if os.isatty(descriptor)}
         self._in_a_line = False  # Such as a prompt, which the progress line would wipe out.
         self._writing_to: int | None = None
 
     def show_progress(self, line: str) -> None:
-        if not self._in_a_line:
-            self.erase_progress()
-            self._send(2, _NO_WRAP + line.encode(sys.stderr.encoding, "replace") + _WRAP)
+        if self.is_live and not self._in_a_line:
+            text = Text(printable(line))
+            text.truncate(self._console.width - 1)  # A line that wrapped could not be erased.
+            self._send(2, _ERASE_LINE + text.plain.encode(sys.stderr.encoding, "replace"))
             self._showing_progress = True
 
     def write(self, descriptor: int, data: bytes) -> None:
@@ -43,7 +52,7 @@ class Console:
             self._writing_to = None
 
     def abandon_blocked_output(self) -> None:
-        """For a signal handler: if it interrupted a write, discard that and all later ones."""
+        """For a signal handler: if it interrupted a write, discard that write and all later ones."""
         if self._writing_to is not None:
             with open(os.devnull, "wb") as nowhere:
                 os.dup2(nowhere.fileno(), self._writing_to)

@@ -1,16 +1,19 @@
-"""A view as lines of text, none of which holds anything that a terminal would act on."""
+"""`txstorm top`'s text: a view as lines, which hold nothing that a terminal would act on."""
 
 import textwrap
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
-from unicodedata import combining, east_asian_width
 
+from rich.cells import cell_len, set_cell_size
+from rich.segment import Segment
+
+from txstorm.terminal.tables import GAP, table_lines
 from txstorm.watch.view import ComponentView, Edge, Finding, View, WorkerView
-from txstorm.wording import age, duration
+from txstorm.wording import age, duration, printable
 
 _LEAST_TEXT_WIDTH = 21
-_FRAMES_ON_SCREEN = (6, 3, 2, 1)  # The first with which every finding fits.
+_FRAMES_ON_SCREEN = (6, 3, 2, 1)  # Of each stack. The largest that lets every finding fit is used.
 _ERROR_LINES_ON_SCREEN = 3
 _LIBRARIES = "/lib/python3"
 _STATE_STYLES = {
@@ -27,23 +30,19 @@ _WORKER_HEADINGS = ("worker", "state", "pid", "up", "cpu", "restarts", "links")
 
 class Line(NamedTuple):
     text: str
-    style: str = ""
-    pinned: int = 0  # So many columns hold a row's name, and stay put when the rest scrolls.
-
-
-def printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+    style: str = ""  # A finding's level, or one of rich's styles.
+    pinned: int = 0  # The width of a row's name, which stays put when the rest scrolls.
 
 
 def lay_out(view: View, width: int | None = None, height: int | None = None) -> list[Line]:
     """Given a screen's size, it leaves out what matters least until the rest fits."""
     findings = _findings(view, width)
     rows = [(_component_row(view, part), part.state) for part in view.components]
-    components, totals = _table(_COMPONENT_HEADINGS, rows, width), _totals(view, width)
+    components, totals = _table(_COMPONENT_HEADINGS, rows, width, [0, 1, 10]), _totals(view, width)
     if view.level == "ended":  # There are no rates any more.
         components, totals = totals, []
-    workers = _table(_WORKER_HEADINGS, [(_worker_row(w), w.state) for w in view.workers], width)
-    workers += _link_failures(view)
+    rows = [(_worker_row(worker), worker.state) for worker in view.workers]
+    workers = _table(_WORKER_HEADINGS, rows, width, [0, 1, 6]) + _link_failures(view)
     if height is not None:
         room = height - 4
         workers = _shorten(workers, max(3, room // 4, room - len(findings) - len(components)))
@@ -66,22 +65,22 @@ def scroll(
     """The part of the uncut text that begins at that row and column, and where it really begins."""
     lines = lay_out(view)
     row = max(0, min(offset[0], len(lines) - (height - 1)))
-    column = max(0, min(offset[1], max(_width(line.text) for line in lines) - width))
+    column = max(0, min(offset[1], max(cell_len(line.text) for line in lines) - width))
     shown = lines[row : row + height - 1]
     help_ = f"Lines {row + 1} to {row + len(shown)} of {len(lines)}. Arrows scroll, Esc goes back."
-    shown = [_shift(line, column, width) for line in shown] + [Line(help_, "weak")]
-    return [Line(_cut(line.text, width), line.style) for line in shown], (row, column)
+    shown = [_shift(line, column, width) for line in shown]
+    return [*shown, Line(_cut(help_, width), "dim")], (row, column)
 
 
 def _shift(line: Line, columns: int, width: int) -> Line:
     pinned = line.pinned if line.pinned <= width // 2 else 0
-    name = line.text.removesuffix(_skip(line.text, pinned))
-    return Line(name + _skip(line.text, pinned + columns), line.style)
+    name, rest = Segment(line.text).split_cells(pinned)
+    return Line(_cut(name.text + rest.split_cells(columns)[1].text, width), line.style)
 
 
 def _head(view: View) -> list[Line]:
     title = f"{view.topology}: {view.headline}" if view.topology else view.headline
-    head = [Line(title, view.level if view.level in ("error", "warning", "ok") else "strong")]
+    head = [Line(title, view.level if view.level in ("error", "warning", "ok") else "bold")]
     if view.ending and view.ending.status is not None:
         when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(view.ending.time))
         head.append(Line(f"It ended at {when}, with status {view.ending.status}."))
@@ -102,7 +101,7 @@ def _finding(finding: Finding, width: int | None, frames: int | None) -> Iterato
     if frames and len(stack) > frames:  # Where the user's own code waits says more than `wait`.
         stack = ([frame for frame in stack if _LIBRARIES not in frame] or stack)[-frames:]
     for frame in stack:
-        excess = len(frame) + 4 - width if width else 0  # Its end says the most.
+        excess = len(frame) + 4 - width if width else 0  # A path's end says the most.
         yield Line(f"    ...{frame[excess + 3 :]}" if excess > 0 else f"    {frame}")
 
 
@@ -142,7 +141,7 @@ def _totals(view: View, width: int | None) -> list[Line]:
         ([printable(part.name), *(_count(part.totals.get(name)) for name in view.total_names)], "")
         for part in view.components
     ]
-    return _table(headings, rows, width, texts=1)
+    return _table(headings, rows, width, left=[0])
 
 
 def _worker_row(worker: WorkerView) -> list[str]:
@@ -165,7 +164,7 @@ def _link_failures(view: View) -> list[Line]:
         Line(
             f"{worker.address} -> {link.peer} is {link.state}; it last failed "
             f"{age(link.failed_seconds_ago or 0)} ago: {link.last_failure}",
-            "weak" if link.state == "up" else "error",
+            "dim" if link.state == "up" else "error",
         )
         for worker in view.workers
         for link in worker.links
@@ -174,37 +173,27 @@ def _link_failures(view: View) -> list[Line]:
 
 
 def _table(
-    headings: Sequence[str], rows: list[tuple[list[str], str]], width: int | None, texts: int = 2
+    headings: Sequence[str],
+    rows: list[tuple[list[str], str]],
+    width: int | None,
+    left: Container[int],
 ) -> list[Line]:
-    """The first `texts` columns are text, and if those are two, so is the last.
-
-    Columns that do not fit are left out, before any name is shortened.
-    """
+    """Each row comes with its state, which sets its style. Columns that do not fit are left out."""
     if not rows:
         return []
     if width is not None:
         names = _abbreviate([row[0] for row, _ in rows], max(_LEAST_TEXT_WIDTH, width // 2))
         rows = [([name, *row[1:]], state) for name, (row, state) in zip(names, rows, strict=True)]
-    table = [(list(headings), "strong"), *((row, _STATE_STYLES.get(s, "")) for row, s in rows)]
-    widths = [max(_width(row[index]) for row, _ in table) for index in range(len(headings))]
-    last_text = len(headings) - 1 if texts > 1 else None
+    cells = [headings, *(row for row, _ in rows)]
+    widths = [max(map(cell_len, column)) + GAP for column in zip(*cells, strict=True)]
     if width is not None:
-        widths[-1] = min(widths[-1], _LEAST_TEXT_WIDTH)  # It takes whatever is left.
-        while len(widths) > 2 and sum(each + 2 for each in widths) - 2 > width:
+        widths[-1] = min(widths[-1], _LEAST_TEXT_WIDTH + GAP)  # It takes whatever is left.
+        while len(widths) > 2 and sum(widths) - GAP > width:
             widths.pop()
-
-    def pad(index: int, cell: str) -> str:
-        padding = " " * (widths[index] - _width(cell))
-        return cell + padding if index < texts or index == last_text else padding + cell
-
-    return [
-        Line(
-            "  ".join(pad(*each) for each in enumerate(row[: len(widths)])).rstrip(),
-            style,
-            widths[0] + 2,
-        )
-        for row, style in table
-    ]
+    headings, *cells = (row[: len(widths)] for row in cells)
+    styles = ["bold", *(_STATE_STYLES.get(state, "") for _, state in rows)]
+    lines = zip(table_lines(headings, cells, left), styles, strict=True)
+    return [Line(text, style, widths[0]) for text, style in lines]
 
 
 def _abbreviate(names: list[str], most: int) -> list[str]:
@@ -224,30 +213,13 @@ def _shorten(lines: list[Line], room: int, keep_styled: bool = True) -> list[Lin
         return lines
     ranked = sorted(range(len(lines)), key=lambda index: keep_styled and not lines[index].style)
     kept = [lines[index] for index in sorted(ranked[: max(0, room - 1)])]
-    return [*kept, Line(f"{len(lines) - len(kept)} more lines: the arrow keys show all", "weak")]
-
-
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    return sum(0 if combining(c) else 1 + (east_asian_width(c) in "WF") for c in text)
+    return [*kept, Line(f"{len(lines) - len(kept)} more lines: the arrow keys show all", "dim")]
 
 
 def _cut(text: str, width: int | None) -> str:
-    if width is None or _width(text) <= width:
-        return text
-    text = text[:width]
-    while _width(text) >= width > 0:
-        text = text[:-1]
-    return f"{text}~"
-
-
-def _skip(text: str, columns: int) -> str:
-    for index, letter in enumerate(text):
-        if columns <= 0:
-            return " " * -columns + text[index:]
-        columns -= _width(letter)
-    return ""
+    return (
+        text if width is None or cell_len(text) <= width else f"{set_cell_size(text, width - 1)}~"
+    )
 
 
 def _count(number: int | None) -> str:

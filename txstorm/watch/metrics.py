@@ -1,26 +1,25 @@
 """A worker's status as Prometheus metrics."""
 
 from collections.abc import Iterator
+from typing import get_type_hints
 
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
-from txstorm.worker import ExecutorStatus, Phase, Status
+from txstorm.worker import ComponentStats, ExecutorStatus, Phase, Status
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
+# The fields of `ComponentStats` that are marked as `Exposed`.
+_COUNTS = {
+    name: hint.__metadata__[0]
+    for name, hint in get_type_hints(ComponentStats, include_extras=True).items()
+    if hasattr(hint, "__metadata__")
+}
 _FAMILIES = {
     "emitted": ("counter", "Emits, by stream."),
     "transferred": ("counter", "Copies of those emits that tasks were sent."),
-    "executed": ("counter", "Tuples given to a bolt."),
-    "acked": ("counter", "Tuples that a bolt acked, or that a spout was told were acked."),
-    "failed": ("counter", "Tuples that a bolt failed, or that a spout was told had failed."),
-    "timed_out": ("counter", "Those of a spout's failed tuples that timed out."),
-    "lost": ("counter", "Those of a spout's failed tuples that failed for good."),
-    "dismissed": ("counter", "Those of a spout's failed tuples that it has dealt with."),
-    "replayed": ("counter", "Replays that may have repeated work."),
-    "retried": ("counter", "Further attempts that a bolt made at its tuples."),
-    "dead_lettered": ("counter", "Tuples that a bolt sent to its dead letters."),
+    **{name: ("counter", exposed.meaning) for name, exposed in _COUNTS.items()},
     "latency_seconds": ("summary", "A sample of the time in process, or from emit to ack."),
     "queued_tuples": ("gauge", "Tuples in a bolt's receive queue."),
     "queue_fill_ratio": ("gauge", "How full the fullest part of that queue is."),
@@ -86,9 +85,10 @@ def _executor_samples(executor: ExecutorStatus, names: dict[int, str]) -> Iterat
     for stream, emitted in counts.emitted.items():
         yield "emitted_total", emitted, {"stream": stream}
         yield "transferred_total", counts.transferred[stream], {"stream": stream}
-    yield "acked_total", counts.acked, {}
-    yield "failed_total", counts.failed, {}
-    yield "replayed_total", counts.replayed, {}
+    kind = "bolt" if executor.window is None else "spout"
+    for name, exposed in _COUNTS.items():
+        if exposed.only_for in (None, kind):
+            yield f"{name}_total", getattr(counts, name), {}
     yield "latency_seconds_sum", counts.latency_total, {}
     yield "latency_seconds_count", counts.latency_samples, {}
     yield "pending_tuples", executor.pending, {}
@@ -102,14 +102,8 @@ def _executor_samples(executor: ExecutorStatus, names: dict[int, str]) -> Iterat
         seconds = sum(time for task, time in times.blocked.items() if names[task] == blocker)
         yield "blocked_seconds_total", seconds, {"by": blocker}
     if executor.window is None:
-        yield "executed_total", counts.executed, {}
-        yield "retried_total", counts.retried, {}
-        yield "dead_lettered_total", counts.dead_lettered, {}
         yield "queued_tuples", executor.queued, {}
         yield "queue_fill_ratio", executor.fill, {}
     else:
-        yield "timed_out_total", counts.timed_out, {}
-        yield "lost_total", counts.lost, {}
-        yield "dismissed_total", counts.dismissed, {}
         yield "window_tuples", executor.window, {}
         yield "window_full_seconds_total", times.window_full, {}

@@ -5,7 +5,7 @@ import sys
 from datetime import timedelta
 from typing import Any
 
-from txstorm.cli.cluster.options import ClusterOptions, printable
+from txstorm.cli.cluster.options import ClusterOptions
 from txstorm.cluster.storm.client import slots, support
 from txstorm.cluster.storm.client.nimbus import Nimbus, seeds_of
 from txstorm.cluster.storm.client.structure import has_both_languages
@@ -13,12 +13,14 @@ from txstorm.cluster.storm.client.watch import wait_until_gone
 from txstorm.cluster.storm.thrift import storm
 from txstorm.config import KEYS
 from txstorm.errors import ClusterError
+from txstorm.terminal.tables import table_lines
+from txstorm.wording import printable
 
 _REMOVAL_TIMEOUT = 60
 
 
 def say(text: str) -> None:
-    print(f"txstorm: {printable(text)}", file=sys.stderr)
+    print("txstorm:", printable(text, keep="\n\t"), file=sys.stderr)
 
 
 def find_nimbus(options: ClusterOptions) -> Nimbus:
@@ -29,14 +31,12 @@ def find_nimbus(options: ClusterOptions) -> Nimbus:
 
 def list_topologies(options: ClusterOptions) -> None:
     topologies = find_nimbus(options).call("getClusterInfo").topologies
-    rows = [["name", "status", "workers", "executors", "uptime"]]
+    rows = []
     for one in sorted(topologies, key=lambda topology: topology.name):
-        uptime = timedelta(seconds=one.uptime_secs)
-        cells = one.name, one.status, one.num_workers, one.num_executors, uptime
-        rows.append([printable(str(cell)) for cell in cells])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+        numbers = one.num_workers, one.num_executors, timedelta(seconds=one.uptime_secs)
+        rows.append([one.name, one.status, *map(str, numbers)])
+    headings = "name", "status", "workers", "executors", "uptime"
+    print("\n".join(table_lines(headings, rows, left=range(len(headings)))))
 
 
 def activate(options: ClusterOptions) -> None:

@@ -1,4 +1,4 @@
-"""Their options."""
+"""The options of the commands that drive a cluster. Each names the function that acts on them."""
 
 import os
 import re
@@ -14,17 +14,13 @@ from txstorm.cluster.files import read_conf
 from txstorm.config import KEYS
 from txstorm.errors import ClusterError
 from txstorm.service.options import ConfOptions, whole_number
+from txstorm.wording import printable
 
 
 def _seconds(text: str) -> int:
     if not text.isdecimal() or int(text) > 86400:
         raise ValueError(f"{text!r} is not a whole number of seconds, up to a day")
     return int(text)
-
-
-def printable(text: str) -> str:
-    """What a cluster says is not trusted with the terminal."""
-    return "".join(c if c.isprintable() or c in "\n\t" else repr(c)[1:-1] for c in text)
 
 
 class _Command(ConfOptions):
@@ -44,8 +40,8 @@ class _Command(ConfOptions):
             return action(self) or 0
         except KeyboardInterrupt:
             return 128 + signal.SIGINT
-        except ClusterError as error:
-            raise ClusterError(printable(str(error))) from None
+        except ClusterError as error:  # What a cluster says is not trusted with the terminal.
+            raise ClusterError(printable(str(error), keep="\n\t")) from None
         except OSError as error:
             raise ClusterError(str(error)) from None
 

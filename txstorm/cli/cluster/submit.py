@@ -18,8 +18,9 @@ from txstorm.cluster.storm.client.watch import wait_until_up
 from txstorm.config import KEYS, MIB
 from txstorm.errors import ConfigError
 from txstorm.streamparse.project import CONFIG, StreamparseProject
-from txstorm.terminal.console import Console
+from txstorm.terminal.console import StandardStreams
 from txstorm.topology.layout import Layout
+from txstorm.wording import count
 
 _THIS_PYTHON = "{}.{}".format(*sys.version_info)
 _MOST_NAMED = 10
@@ -45,16 +46,16 @@ def submit(options: Submit) -> None:
         say(f"warning: {warning}")
     archive.check_jar(options["jar"], submission.layout)
 
-    console = Console()
+    streams = StandardStreams()
 
     def warn(text: str) -> None:
-        console.write(2, b"")
+        streams.erase_progress()
         say(text)
 
     try:
         with TemporaryDirectory(prefix="txstorm-") as folder:
             packed = _pack(options, path, legacy, submission, Path(folder))
-            location = _upload(nimbus, packed, console)
+            location = _upload(nimbus, packed, streams)
         arguments = json.dumps(submission.conf), submission.structure, submission.options()
         nimbus.call("submitTopologyWithOpts", submission.name, location, *arguments)
         say(f"submitted {submission.name}; {_describe_links(submission.layout)}")
@@ -63,11 +64,11 @@ def submit(options: Submit) -> None:
         java = submission.layout.java_components
         if java:  # They go by the cluster's setting, never ours.
             say(f"its JVM workers first report {nimbus_conf[STATS_INTERVAL]} s after they start")
-        show = console.show_progress if console.is_live else lambda line: None
+        show = streams.show_progress
         workers = wait_until_up(nimbus, submission.name, java, options["timeout"], show, warn)
     finally:
-        console.write(2, b"")  # Erases the progress line.
-    say(f"{submission.name} is up, on {workers} worker{'s' * (workers > 1)}")
+        streams.erase_progress()
+    say(f"{submission.name} is up, on {count(workers, 'worker')}")
 
 
 def _pack(
@@ -114,8 +115,7 @@ def _pack(
     )
     packed = folder / "topology.jar"
     archive.write_archive(packed, options["jar"], manifest, project.files, files)
-    count = len(project.files)
-    say(f"packed {count} file{'s' * (count > 1)} and {len(distributions) + 1} packages")
+    say(f"packed {count(len(project.files), 'file')} and {len(distributions) + 1} packages")
     return packed
 
 
@@ -126,16 +126,15 @@ def _report_left_out(reasons: dict[str, str]) -> None:
         say(f"left out {len(reasons) - _MOST_NAMED} more")
 
 
-def _upload(nimbus: Nimbus, packed: Path, console: Console) -> str:
+def _upload(nimbus: Nimbus, packed: Path, streams: StandardStreams) -> str:
     size = packed.stat().st_size
 
     def show(sent: int) -> None:
-        if console.is_live:
-            console.show_progress(f"{sent / MIB:.1f} of {size / MIB:.1f} MiB ({sent / size:.0%})")
+        streams.show_progress(f"{sent / MIB:.1f} of {size / MIB:.1f} MiB ({sent / size:.0%})")
 
     say(f"uploading {size / MIB:.1f} MiB")
     location = nimbus.upload(packed, show)
-    console.write(2, b"")
+    streams.erase_progress()
     return location
 
 

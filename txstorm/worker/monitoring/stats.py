@@ -1,7 +1,7 @@
 """What a worker counts."""
 
 from collections.abc import Callable, Iterable
-from typing import Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 import msgspec
 from twisted.logger import Logger
@@ -17,21 +17,32 @@ def describe(value: object) -> str:
         return f"<a {type(value).__name__} that has no repr>"
 
 
+class Exposed(NamedTuple):
+    """Marks a count of `ComponentStats` for /metrics, where it is `txstorm_NAME_total`."""
+
+    meaning: str
+    only_for: Literal["spout", "bolt", None] = None
+
+
 class ComponentStats(msgspec.Struct):
-    """Exact counts for the tasks of one component, and its sampled latency."""
+    """Exact counts for the tasks of one component, and its sampled latency.
+
+    To add a metric, add an `Exposed` field here, and fill it in the task's `stats` method.
+    """
 
     emitted: dict[str, int] = {}  # By stream, once for each emit.
     transferred: dict[str, int] = {}  # By stream, once for each task that got a copy.
-    executed: int = 0
-    acked: int = 0
-    failed: int = 0
-    timed_out: int = 0  # These are among the failed.
-    lost: int = 0  # Spout tuples that failed for good.
-    unreplayed: int = 0  # Those that failed, and that the spout may yet emit again.
-    replayed: int = 0  # Replays, and failed attempts that had emitted: either may repeat work.
-    dismissed: int = 0  # Failed tuples that the spout says it has dealt with.
-    retried: int = 0  # Further attempts that a bolt made at its tuples.
-    dead_lettered: int = 0
+    executed: Annotated[int, Exposed("Tuples given to a bolt.", "bolt")] = 0
+    acked: Annotated[int, Exposed("Tuples that a bolt acked, or a spout was told were acked.")] = 0
+    failed: Annotated[int, Exposed("Tuples that a bolt failed, or a spout was told failed.")] = 0
+    timed_out: Annotated[int, Exposed("Failed tuples that timed out.", "spout")] = 0
+    lost: Annotated[int, Exposed("Failed tuples that failed for good.", "spout")] = 0
+    unreplayed: int = 0  # Failed tuples that the spout may yet emit again.
+    # These include a bolt's failed attempts that had emitted.
+    replayed: Annotated[int, Exposed("Replays that may have repeated work.")] = 0
+    dismissed: Annotated[int, Exposed("Failed tuples that a spout has dealt with.", "spout")] = 0
+    retried: Annotated[int, Exposed("Further attempts that a bolt made at its tuples.", "bolt")] = 0
+    dead_lettered: Annotated[int, Exposed("Tuples sent to a bolt's dead letters.", "bolt")] = 0
     latency_total: float = 0  # Seconds in `process`, or from a spout's emit to its ack.
     latency_samples: int = 0
 

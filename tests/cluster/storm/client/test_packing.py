@@ -89,6 +89,7 @@ def test_requirements_bring_what_they_need():
 
     assert {"twisted", "attrs"} <= names("twisted") == names("twisted", "pytest; os_name == 'nt'")
     assert "pyopenssl" in names("twisted[tls]") - names("twisted")
+    assert {"rich", "pygments"} <= names("txstorm", "rich") - names("txstorm")
 
 
 @pytest.mark.parametrize(

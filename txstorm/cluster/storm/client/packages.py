@@ -15,6 +15,7 @@ from packaging.utils import canonicalize_name
 import txstorm
 from txstorm.errors import ClusterError, ConfigError
 
+_FOR_COMMANDS = "txstorm", "rich"  # No worker imports it, so txstorm's need of it is ignored.
 _PLUGIN = "twisted/plugins/txstorm_worker.py"
 # Scripts, Twisted's tests (half of its bulk), bytecode, and a file that may hold a token.
 _UNWANTED = re.compile(r"^\.\./|^twisted/(.*/)?test/|\.pyc$|/direct_url\.json$")
@@ -58,7 +59,8 @@ def resolve(requirements: Iterable[Requirement]) -> list[metadata.Distribution]:
         for extra in "", *requirement.extras:
             if (name, extra) not in seen:
                 seen.add((name, extra))
-                wanted += [(Requirement(need), extra) for need in found[name].requires or ()]
+                needs = map(Requirement, found[name].requires or ())
+                wanted += [(need, extra) for need in needs if (name, need.name) != _FOR_COMMANDS]
     return [found[name] for name in sorted(found) if name != "txstorm"]
 
 
