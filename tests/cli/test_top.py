@@ -65,6 +65,7 @@ class Terminal:
     def expect_a_tidy_end(self):
         self.expect("\x1b[?1049l")
         assert self.process.wait().status == 0
+        self.expect("")  # Reads what was printed after that.
         assert termios.tcgetattr(self.slave) == self.modes
         os.close(self.master)
         os.close(self.slave)

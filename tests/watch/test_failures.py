@@ -10,12 +10,13 @@ from support.rig import bolt, source, topology
 from support.statuses import TWO, histories, status
 from txstorm import TicklessBatchingBolt
 from txstorm.terminal.top_text import lay_out
+from txstorm.watch.exposure import _for_watchers
 from txstorm.watch.history import History, NoStatus
 from txstorm.watch.metrics import StatusCollector
 from txstorm.watch.picture import picture
 from txstorm.watch.redaction import MAX_SHOWN, redact, secrets_in
+from txstorm.worker.monitoring.error_history import Raised
 from txstorm.worker.monitoring.errors import LOG_BURST, LOG_INTERVAL, ErrorReporter
-from txstorm.worker.monitoring.status import Raised
 from txstorm.worker.snapshot import Inspector
 from txstorm.worker.waker import Waker
 
@@ -24,7 +25,8 @@ PAIR = {"source": [], "sink": ["source"]}
 
 def status_of(rig):
     with patch("txstorm.worker.executors.sampler.Thread"):
-        return Inspector(rig.workers[0]).status()
+        worker = rig.workers[0]
+        return _for_watchers(Inspector(worker).snapshot(), worker, is_public=False)
 
 
 def first_look(rig):

@@ -3,8 +3,6 @@
 import sys
 from contextlib import redirect_stdout
 
-from twisted.python import usage
-
 from txstorm.check.drawing import draw_mermaid, draw_tree
 from txstorm.check.lint import lint
 from txstorm.check.timeouts import find_timeouts
@@ -13,20 +11,15 @@ from txstorm.cluster.unused import unused_settings
 from txstorm.config import KEYS
 from txstorm.errors import TopologyError
 from txstorm.mistakes import ErrorCollector
-from txstorm.service.options import ConfOptions, warn
+from txstorm.service.options import TopologyOptions, warn
 from txstorm.topology.specs import specs_of
 from txstorm.transport import TransportFactory
 
 
-class Options(ConfOptions):
+class Options(TopologyOptions):
     synopsis = "FILE.py [--mermaid] [--config storm.yaml] [-o KEY=VALUE]..."
     longdesc = "Imports the file, and names its topology's mistakes or draws its graph."
     optFlags = [["mermaid", None, "Draw the graph as a Mermaid flowchart."]]
-
-    def parseArgs(self, *files: str) -> None:
-        if len(files) != 1:
-            raise usage.UsageError("name one topology file")
-        self["topology"] = files[0]
 
     def execute(self) -> int:
         files = self.read_files()

@@ -35,19 +35,19 @@ class Options(ConfOptions):
         conf = self.read_transport_conf()
         Settings.from_conf(conf)
         sys.path.append(os.getcwd())  # So that a transport can be tried before it is installed.
-        tally: Counter[str] = Counter()
+        seen: Counter[str] = Counter()
         with closing(Kit(self["transport"], conf, self["patience"])) as kit:
             for name in dict.fromkeys([FIRST_CASE, *(self["cases"] or CASES)]):
                 try:
                     verdict = kit.verdict(name)
                 except KeyboardInterrupt:
                     return 128 + signal.SIGINT
-                tally[verdict.status] += 1
+                seen[verdict.status] += 1
                 print(f"{verdict.status:4} {name}: {verdict.reason}".removesuffix(": "), flush=True)
-        if tally["FAIL"]:
+        if seen["FAIL"]:
             outcome = "does not conform"
         else:
             outcome = "passes these cases" if self["cases"] else "conforms"
-        counts = f"{tally['ok']} passed, {tally['FAIL']} failed, {tally['skip']} skipped"
+        counts = f"{seen['ok']} passed, {seen['FAIL']} failed, {seen['skip']} skipped"
         print(f"{self['transport']} {outcome}: {counts}")
-        return FAILURE if tally["FAIL"] else 0
+        return FAILURE if seen["FAIL"] else 0

@@ -8,7 +8,6 @@ from typing import Any
 
 from twisted.python import usage
 
-from txstorm.cli import cluster
 from txstorm.cluster.monotonic import use_monotonic_clock
 from txstorm.cluster.outcome import FAILURE
 from txstorm.errors import TxStormError
@@ -17,22 +16,30 @@ from txstorm.wire.frames import COMPILED
 USAGE_ERROR = 2
 
 
-def _command(name: str, summary: str) -> list[Any]:
-    """Only the command that runs is imported."""
-    return [name, None, lambda: resolve_name(f"txstorm.cli.{name}:Options")(), summary]
+def _command(name: str, options: str, summary: str) -> list[Any]:
+    """`options` names the command's class within this package. It is imported only if it runs."""
+    return [name, None, lambda: resolve_name(f"txstorm.cli.{options}")(), summary]
 
 
 class Options(usage.Options):
     synopsis = "Usage: txstorm"
     longdesc = "Runs Storm topologies that are written in Python."
     subCommands = [
-        _command("run", "Run a topology on this machine."),
-        _command("check", "Find a topology's mistakes, and draw its graph."),
-        _command("top", "Watch a running topology, and see what holds it up."),
-        _command("assign", "Write an assignment for `twistd storm-worker`."),
-        *cluster.COMMANDS,
-        _command("wire", "Read, receive or send the traffic between workers."),
-        _command("conformance", "Test a transport against the contract."),
+        _command("run", "run:Options", "Run a topology on this machine."),
+        _command("check", "check:Options", "Find a topology's mistakes, and draw its graph."),
+        _command("top", "top:Options", "Watch a running topology, and see what holds it up."),
+        _command("assign", "assign:Options", "Write an assignment for `twistd storm-worker`."),
+        _command("submit", "cluster.submit:Options", "Run a topology on a Storm cluster."),
+        _command("list", "cluster.manage:List", "List a cluster's topologies."),
+        _command("deactivate", "cluster.manage:Deactivate", "Pause a topology's spouts."),
+        _command("activate", "cluster.manage:Activate", "Resume a topology's spouts."),
+        _command(
+            "rebalance", "cluster.manage:Rebalance", "Spread a topology over the cluster afresh."
+        ),
+        _command("kill", "cluster.manage:Kill", "Remove a topology from the cluster."),
+        _command("sandbox", "cluster.sandbox:Options", "Try a Storm cluster on this machine."),
+        _command("wire", "wire:Options", "Read, receive or send the traffic between workers."),
+        _command("conformance", "conformance:Options", "Test a transport against the contract."),
     ]
 
     def opt_version(self) -> None:

@@ -14,7 +14,6 @@ from typing import Any
 import yaml
 from twisted.internet.defer import Deferred
 from twisted.internet.task import LoopingCall
-from twisted.python import usage
 
 from txstorm.cluster.files import lay_out, load_topology, merge_conf
 from txstorm.cluster.local.assignment_file import format_assignment
@@ -28,7 +27,7 @@ from txstorm.cluster.stop_signals import heeded_stop_signals, on_stop_signal, wo
 from txstorm.cluster.unused import unused_settings
 from txstorm.config import KEYS
 from txstorm.errors import ConfigError, TopologyError, TxStormError
-from txstorm.service.options import ConfOptions, port_number, warn, whole_number
+from txstorm.service.options import TopologyOptions, port_number, warn, whole_number
 from txstorm.terminal.console import StandardStreams
 from txstorm.terminal.summary import progress_line, summarise
 from txstorm.topology.layout import Layout
@@ -44,7 +43,7 @@ _LOOPBACK = "127.0.0.1"
 _ECHO_SECONDS = 1.0  # `timeout` sends SIGTERM to its command, and then to the whole process group.
 
 
-class Options(ConfOptions):
+class Options(TopologyOptions):
     synopsis = "FILE.py [--workers N] [--config storm.yaml] [-o KEY=VALUE]... [--restart] [--ui]"
     longdesc = "Runs the file's topology on worker processes of this machine."
     optParameters: Any = [
@@ -55,11 +54,6 @@ class Options(ConfOptions):
         ["restart", None, "Restart a worker that dies, instead of ending the run."],
         ["ui", None, "Serve a live page of the topology on a free port, and print its URL."],
     ]
-
-    def parseArgs(self, *files: str) -> None:
-        if len(files) != 1:
-            raise usage.UsageError("name one topology file")
-        self["topology"] = files[0]
 
     def postOptions(self) -> None:
         self.override(KEYS["workers"], "workers")

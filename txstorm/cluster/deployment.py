@@ -1,26 +1,34 @@
-"""The seam behind which a worker's assignments come, and its reports go."""
+"""How a worker is deployed: where its assignments come from, and where its reports go.
+
+The service runs every worker alike. `local.file_deployment` and `storm.supervised.slot_deployment`
+hold what differs between a worker that follows a file and one under a Storm Supervisor.
+"""
 
 import sys
 from abc import ABC, abstractmethod
 from math import inf
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from twisted.logger import Logger, LogLevel
 
 from txstorm.cluster.outcome import Outcome
-from txstorm.worker import Worker
+from txstorm.topology.layout import Layout
+from txstorm.worker import Assignment
+
+if TYPE_CHECKING:  # A launcher needs this module, but no worker.
+    from txstorm.worker import Worker
 
 _log = Logger("txstorm.worker")
 
 
 class Deployment(ABC):
-    """Makes the process's one worker, and stands between it and whoever started it."""
+    """Makes the process's one worker, gives it assignments, and reports how it ended."""
 
-    worker: Worker
+    worker: "Worker"
     is_launched = False
-    """Whether `txstorm run` started it."""
+    """Whether `txstorm run` started the process."""
     is_supervised = False
-    """Whether a Storm Supervisor did."""
+    """Whether a Storm Supervisor started the process."""
     _reactor: Any
     _deadline = inf
 
@@ -55,3 +63,18 @@ class Deployment(ABC):
             outcome=outcome.text,
             counts="".join(f"\n{name!r}: {part}" for name, part in components.items()),
         )
+
+
+class AssignmentSource:
+    """Holds the last good assignment, and says once why a later one cannot be used."""
+
+    def __init__(self, first: Assignment, layout: Layout) -> None:
+        self.current = first
+        self._layout = layout
+        self._complaint = ""
+
+    def _complain(self, complaint: str) -> None:
+        if complaint != self._complaint:
+            self._complaint = complaint
+            text = "Keeping version {version} of the assignment: {complaint}"
+            _log.warn(text, version=self.current.version, complaint=complaint)

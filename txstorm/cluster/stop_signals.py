@@ -9,7 +9,7 @@ STOP_SIGNALS = signal.SIGTERM, signal.SIGINT, signal.SIGHUP
 
 
 def heeded_stop_signals() -> list[signal.Signals]:
-    """Those that this process's starter did not ignore, as `nohup` ignores SIGHUP."""
+    """The stop signals that our parent did not ignore, as `nohup` ignores SIGHUP."""
     return [number for number in STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
 
 
@@ -26,7 +26,7 @@ def drain_signal() -> signal.Signals:
 
 @contextmanager
 def stop_signals_blocked() -> Iterator[None]:
-    """A process that is started meanwhile gets none of them, until it unblocks them itself."""
+    """A child that is started meanwhile gets no stop signal until it unblocks them itself."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:
         yield

@@ -51,7 +51,7 @@ def _import_packages(slot: Any) -> "tuple[Any, Any]":
     packages = str(slot.path("resources", "site-packages"))
     sys.path[0] = packages
     site.addsitedir(packages)
-    gc.disable()  # Imports make little garbage. Whatever the slot becomes turns it on again.
+    gc.disable()  # Imports make little garbage. The worker or idle slot turns it on again.
     try:
         return import_module("txstorm.service.launch"), import_module("txstorm.service.twistd")
     except Exception:
@@ -68,7 +68,8 @@ def main() -> None:
     slot = slots.Slot(os.getcwd(), topology_id, node, int(supervisor_port), int(port))
     slot.record_pid()
     manifest = json.loads(slot.path("resources", "manifest.json").read_bytes())
-    # Until the first beat the Supervisor notices no exit. But it ends a JVM's time for starting.
+    # The Supervisor notices no exit before the first beat. But a beat ends the time allowed for
+    # starting, which a slot that becomes a JVM needs.
     if not manifest["java_tasks"]:
         slot.beat_for_start()
     try:

@@ -1,4 +1,4 @@
-"""boot.py's second half: finds out what a slot is for, and becomes that."""
+"""boot.py's second half: makes the process a Python worker, a JVM worker or an idle slot."""
 
 import gc
 import os
@@ -40,7 +40,7 @@ def launch(slot: Slot, java_command: Sequence[str]) -> list[str]:
             if state.was_cut_short(placement.executors):
                 error_component = manifest.error_component(placement.executors)
                 report_error(slot, error_component, _CUT_SHORT, placement.address.host)
-            _rest(slot, conf, state, placement)
+            _stay_idle(slot, conf, state, placement)
             return []
         python = manifest.python_components(placement.executors)
         java = manifest.java_components(placement.executors)
@@ -84,7 +84,9 @@ def _prepare_for_worker(slot: Slot, conf: Mapping[str, Any], manifest: Manifest)
     return [*manifest.reactor_options, "storm-worker", "--slot", str(description)]
 
 
-def _rest(slot: Slot, conf: Mapping[str, Any], state: ClusterState, placement: Placement) -> None:
+def _stay_idle(
+    slot: Slot, conf: Mapping[str, Any], state: ClusterState, placement: Placement
+) -> None:
     """Hold the slot of a topology whose input has ended. Storm restarts whatever exits."""
     gc.enable()
     slot.capture_output()

@@ -1,4 +1,4 @@
-"""The options that every command with a topology shares."""
+"""The options that `twistd storm-worker` and the `txstorm` commands share."""
 
 import re
 import sys
@@ -103,3 +103,10 @@ class ConfOptions(FlexibleOptions):
         if self.overrides.get(key, value) != value:
             warn(f"{key} is set twice on the command line: {source} wins")
         self.overrides[key] = value
+
+
+class TopologyOptions(ConfOptions):
+    def parseArgs(self, *files: str) -> None:
+        if len(files) != 1:
+            raise usage.UsageError("name one topology file")
+        self["topology"] = files[0]

@@ -52,7 +52,7 @@ class StandardStreams:
             self._writing_to = None
 
     def abandon_blocked_output(self) -> None:
-        """For a signal handler: if it interrupted a write, discard that write and all later ones."""
+        """For a signal handler: if it interrupted a write, discard this and all later output."""
         if self._writing_to is not None:
             with open(os.devnull, "wb") as nowhere:
                 os.dup2(nowhere.fileno(), self._writing_to)

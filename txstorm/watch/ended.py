@@ -11,7 +11,7 @@ from tempfile import gettempdir
 
 import msgspec
 
-from txstorm.watch.local_runs import LocalRun
+from txstorm.watch.local_runs import LocalRun, read_json
 from txstorm.watch.view import Ending
 from txstorm.worker import Status
 
@@ -37,14 +37,14 @@ def save_page(run: LocalRun, page: bytes) -> Path:
 
 
 def record_of(run: LocalRun) -> EndedRun | None:
-    """There is none while it runs, or if its launcher was killed."""
-    return _read(_path(run, ".json")) if _is_private() else None
+    """A run has no record until it ends, and none if its launcher was killed."""
+    return read_json(_path(run, ".json"), EndedRun) if _is_private() else None
 
 
 def find_ended(name: str | None) -> EndedRun | None:
     """The last run to end, among those with that topology or pid."""
     for path in _newest_first(".json") if _is_private() else ():
-        if (run := _read(path)) and name in (None, run.topology, str(run.pid)):
+        if (run := read_json(path, EndedRun)) and name in (None, run.topology, str(run.pid)):
             return run
     return None
 
@@ -83,10 +83,3 @@ def _newest_first(suffix: str) -> list[Path]:
         with suppress(FileNotFoundError):  # Another run has just removed it.
             times[path] = path.stat().st_mtime_ns
     return sorted(times, key=times.__getitem__, reverse=True)
-
-
-def _read(path: Path) -> EndedRun | None:
-    try:
-        return msgspec.json.decode(path.read_bytes(), type=EndedRun)
-    except (OSError, msgspec.DecodeError):
-        return None

@@ -8,7 +8,7 @@ from typing import Literal
 from txstorm.watch.totals import carry_over
 from txstorm.worker import ExecutorStatus, Status
 
-WINDOW = 5.0  # Seconds that a rate covers.
+RATE_SECONDS = 5.0  # Seconds that a rate covers.
 _TIMED = ("acked", "failed", "timed_out", "lost")  # The counts for `since_growth`.
 
 
@@ -77,7 +77,7 @@ class History:
             self._note_growth(statuses[-1], status)
         self.total = carry_over(self._earlier, status) if self._earlier else status
         statuses.append(status)
-        while len(statuses) > 2 and status.uptime - statuses[1].uptime >= WINDOW:
+        while len(statuses) > 2 and status.uptime - statuses[1].uptime >= RATE_SECONDS:
             statuses.popleft()
         self.address, self.trouble = status.address, None
 

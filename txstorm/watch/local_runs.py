@@ -11,12 +11,15 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import gettempdir
 from threading import Thread
+from typing import TypeVar
 
 import msgspec
 from twisted.logger import Logger
 
 from txstorm.errors import ConfigError
 from txstorm.worker import Status
+
+T = TypeVar("T")
 
 MAX_SOCKET_PATH = 103  # The least that any platform allows.
 _DESCRIPTION = "run.json"
@@ -61,19 +64,17 @@ class LocalRun(msgspec.Struct):
 
 
 def find_runs() -> list[LocalRun]:
-    """This user's."""
+    """The running `txstorm run`s of this user."""
     runs = []
     for folder in Path(gettempdir()).glob("txstorm-*"):
-        with suppress(OSError, msgspec.DecodeError):
+        with suppress(OSError):
             if folder.lstat().st_uid == os.getuid():
-                runs.append(
-                    msgspec.json.decode((folder / _DESCRIPTION).read_bytes(), type=LocalRun)
-                )
-    return sorted((run for run in runs if run.is_running()), key=lambda run: run.pid)
+                runs.append(read_json(folder / _DESCRIPTION, LocalRun))
+    return sorted((run for run in runs if run and run.is_running()), key=lambda run: run.pid)
 
 
 def serve_locally(path: str, status: Callable[[], Status]) -> None:
-    """On a thread, so that it can say where the reactor is stuck."""
+    """Serve from a thread, which can still answer when the reactor is stuck."""
     Thread(target=_serve, args=(path, status), name="watch", daemon=True).start()
 
 
@@ -83,16 +84,20 @@ def leave_last_status(path: str, status: Callable[[], Status]) -> None:
 
 
 def read_last_status(path: str) -> Status | None:
-    """That of the worker whose socket is at `path`, if it has ended in order."""
+    """The last status of the worker whose socket is at `path`, if it has ended in order."""
+    return read_json(Path(path + _LAST), Status)
+
+
+def read_json(path: Path, kind: type[T]) -> T | None:
     try:
-        return msgspec.json.decode(Path(path + _LAST).read_bytes(), type=Status)
+        return msgspec.json.decode(path.read_bytes(), type=kind)
     except (OSError, msgspec.DecodeError):
         return None
 
 
 def _serve(path: str, status: Callable[[], Status]) -> None:
     try:
-        for stale in path + _LAST, path:  # Those of the process that this one replaces.
+        for stale in path + _LAST, path:  # Left by an earlier process of this worker.
             Path(stale).unlink(missing_ok=True)
         listener = socket.create_server(path, family=socket.AF_UNIX)
         while True:

@@ -35,7 +35,7 @@ class Poller:
 
     @classmethod
     def of_addresses(cls, reactor: Any, addresses: Iterable[str]) -> Self:
-        """It also watches the other workers of their topology, if they say where those are."""
+        """Also polls the other workers of the topology, if the statuses give their addresses."""
         return cls(reactor, [History(each, each) for each in dict.fromkeys(addresses)])
 
     @classmethod
@@ -76,7 +76,7 @@ class Poller:
         await self._ask_all(self._follow_assignment())
 
     def _poll_without_waiting(self) -> None:
-        """So that a frozen worker does not slow the news of the others."""
+        """The timer does not wait for answers, so a frozen worker delays no other's status."""
         Deferred.fromCoroutine(self.poll())
 
     def _histories(self) -> list[History]:

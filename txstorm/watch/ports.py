@@ -7,7 +7,7 @@ from txstorm.worker import Address
 
 
 def watch_port(settings: Settings, address: Address) -> int | None:
-    """That of the worker at `address`. It is 0 for any free one, and None for none."""
+    """The HTTP port of the worker at `address`: 0 for any free one, and None for none."""
     if settings.watch_port is not None or settings.watch_offset is None:
         return settings.watch_port
     port = address.port + settings.watch_offset
@@ -20,7 +20,7 @@ def watch_port(settings: Settings, address: Address) -> int | None:
 
 
 def launched_watch_ports(settings: Settings, workers: int) -> list[int]:
-    """Those of `txstorm run`, whose workers' own ports are arbitrary, so no offset applies."""
+    """The HTTP ports for `txstorm run`. Its workers' ports are arbitrary, so no offset applies."""
     first = settings.watch_port
     if first is None and settings.watch_offset is None:
         return []
@@ -30,7 +30,7 @@ def launched_watch_ports(settings: Settings, workers: int) -> list[int]:
 
 
 def peers_watch_address(settings: Settings, us: Address, peer: Address) -> str | None:
-    """Where whoever can reach our port can reach that of `peer`, if the settings say."""
+    """The HTTP address of `peer`, if it follows from the settings and our watchers can reach it."""
     if settings.watch_offset is None or settings.watch_port is not None:
         return None
     port = peer.port + settings.watch_offset

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from txstorm.wire.native.control import Phase
 from txstorm.worker.assignment import Address, Assignment
 from txstorm.worker.clock import is_paused, paused
+from txstorm.worker.monitoring.error_history import Raised
 from txstorm.worker.monitoring.stats import ComponentStats, Stats
 from txstorm.worker.monitoring.stream_stats import StreamStats
 
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
         ComponentInfo,
         ExecutorStatus,
         LinkStatus,
-        Raised,
         Status,
         Stuck,
     )

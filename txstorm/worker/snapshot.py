@@ -21,7 +21,7 @@ from txstorm.worker.executors.executor import Executor
 from txstorm.worker.executors.hangs import HangWatch
 from txstorm.worker.executors.sampler import Sampler
 from txstorm.worker.executors.spout import SpoutExecutor
-from txstorm.worker.monitoring.error_history import MAX_FRAMES, ErrorRecord
+from txstorm.worker.monitoring.error_history import MAX_FRAMES, Raised
 from txstorm.worker.monitoring.stats import ComponentStats
 from txstorm.worker.monitoring.status import (
     ComponentInfo,
@@ -29,7 +29,6 @@ from txstorm.worker.monitoring.status import (
     InputInfo,
     LinkStatus,
     Place,
-    Raised,
     Status,
     Stuck,
     TaskCounts,
@@ -48,7 +47,7 @@ class Inspector:
         self._started, self._started_steady = time.time(), time.monotonic()
 
     def sample_always(self) -> None:
-        """Otherwise it samples only for a while after each `snapshot`."""
+        """Keep sampling. By default, that stops a while after the last `snapshot`."""
         self._sampler.sample_for(inf)
 
     def snapshot(self, is_last: bool = False) -> Status:
@@ -92,11 +91,8 @@ class Inspector:
 
     def _executor(self, watch: HangWatch, stuck_reactor: Stuck | None) -> ExecutorStatus:
         executor = watch.driver.executor
-        component, tasks, channels = (
-            executor.component,
-            executor.tasks.values(),
-            executor.queue.channels,
-        )
+        component, tasks = executor.component, executor.tasks.values()
+        channels = executor.queue.channels
         by_task = {number: task.stats() for number, task in executor.tasks.items()}
         counts = ComponentStats.total(by_task.values())
         status = ExecutorStatus(
@@ -134,7 +130,10 @@ class Inspector:
         errors = executor.runtime.errors
         records = [one for one in errors.history.records() if one.task in executor.tasks]
         to_unix = self._started + time.monotonic() - self._started_steady - errors.now()
-        return [_raised(one, to_unix) for one in records]
+        return [
+            replace(one, time=one.time + to_unix, stack=list(map(encodable, one.stack)))
+            for one in records
+        ]
 
 
 def _state(
@@ -176,19 +175,6 @@ def _is_hung(executor: Executor, still: float) -> bool:
     return executor.initialized and is_needed and still >= component.settings.hang_timeout
 
 
-def _raised(record: ErrorRecord, to_unix: float) -> Raised:
-    return Raised(
-        record.task,
-        record.method,
-        record.count,
-        encodable(record.type),
-        record.message,
-        [encodable(f'File "{path}", line {line}, in {name}') for path, line, name in record.frames],
-        record.at + to_unix,
-        record.at - record.previous_at if record.count > 1 else None,
-    )
-
-
 def _component(part: ComponentLayout) -> ComponentInfo:
     inputs = part.inputs.items() if part.is_bolt else ()
     return ComponentInfo(
@@ -213,6 +199,6 @@ def _link(peer: Destination, now: float) -> LinkStatus:
 
 
 def _frames(stack: str) -> list[str]:
-    """Without the lines of source, in which a password may be written."""
+    """A stack's frames, without their lines of source, in which a password may be written."""
     lines = encodable(stack).split("\n")
     return [line.strip() for line in lines if line.startswith('  File "')][-MAX_FRAMES:]

@@ -1,88 +1,114 @@
 """`txstorm list`, `activate`, `deactivate`, `rebalance` and `kill`."""
 
 import json
-import sys
 from datetime import timedelta
 from typing import Any
 
-from txstorm.cli.cluster.options import ClusterOptions
+from twisted.python import usage
+
+from txstorm.cli.cluster.options import NimbusCommand, say, seconds
 from txstorm.cluster.storm.client import slots, support
-from txstorm.cluster.storm.client.nimbus import Nimbus, seeds_of
+from txstorm.cluster.storm.client.nimbus import Nimbus
 from txstorm.cluster.storm.client.structure import has_both_languages
 from txstorm.cluster.storm.client.watch import wait_until_gone
 from txstorm.cluster.storm.thrift import storm
 from txstorm.config import KEYS
 from txstorm.errors import ClusterError
+from txstorm.service.options import whole_number
 from txstorm.terminal.tables import table_lines
-from txstorm.wording import printable
 
 _REMOVAL_TIMEOUT = 60
 
 
-def say(text: str) -> None:
-    print("txstorm:", printable(text, keep="\n\t"), file=sys.stderr)
+class List(NimbusCommand):
+    synopsis = "[--nimbus HOST]"
+    longdesc = "Lists the cluster's topologies."
+
+    def act(self) -> None:
+        topologies = self.find_nimbus().call("getClusterInfo").topologies
+        rows = []
+        for one in sorted(topologies, key=lambda topology: topology.name):
+            numbers = one.num_workers, one.num_executors, timedelta(seconds=one.uptime_secs)
+            rows.append([one.name, one.status, *map(str, numbers)])
+        headings = "name", "status", "workers", "executors", "uptime"
+        print("\n".join(table_lines(headings, rows, left=range(len(headings)))))
 
 
-def find_nimbus(options: ClusterOptions) -> Nimbus:
-    conf = options.client_conf()
-    support.check_client_conf(conf)
-    return Nimbus.find(seeds_of(conf))
+class _Named(NimbusCommand):
+    synopsis = "NAME [--nimbus HOST]"
+
+    def parseArgs(self, *names: str) -> None:
+        if len(names) != 1:
+            raise usage.UsageError("name one topology")
+        self["name"] = names[0]
+
+    def find_settled(self) -> tuple[Nimbus, Any]:
+        """Nimbus and the topology's summary, unless it is being rebalanced or killed."""
+        nimbus = self.find_nimbus()
+        topology = nimbus.summary_of(self["name"])
+        if topology.status not in {"ACTIVE", "INACTIVE"}:
+            raise ClusterError(
+                f"{topology.name} is {topology.status}, and takes only `kill` meanwhile"
+            )
+        return nimbus, topology
 
 
-def list_topologies(options: ClusterOptions) -> None:
-    topologies = find_nimbus(options).call("getClusterInfo").topologies
-    rows = []
-    for one in sorted(topologies, key=lambda topology: topology.name):
-        numbers = one.num_workers, one.num_executors, timedelta(seconds=one.uptime_secs)
-        rows.append([one.name, one.status, *map(str, numbers)])
-    headings = "name", "status", "workers", "executors", "uptime"
-    print("\n".join(table_lines(headings, rows, left=range(len(headings)))))
+class Activate(_Named):
+    longdesc = "Resumes the topology's spouts."
+
+    def act(self) -> None:
+        nimbus, topology = self.find_settled()
+        nimbus.call("activate", topology.name)
+        say(f"{topology.name} is active")
 
 
-def activate(options: ClusterOptions) -> None:
-    nimbus, topology = _find_settled(options)
-    nimbus.call("activate", topology.name)
-    say(f"{topology.name} is active")
+class Deactivate(_Named):
+    longdesc = "Pauses the topology's spouts. What is in flight is still processed and acked."
+
+    def act(self) -> None:
+        nimbus, topology = self.find_settled()
+        nimbus.call("deactivate", topology.name)
+        say(f"{topology.name} is inactive")
 
 
-def deactivate(options: ClusterOptions) -> None:
-    nimbus, topology = _find_settled(options)
-    nimbus.call("deactivate", topology.name)
-    say(f"{topology.name} is inactive")
+class _Pausing(_Named):
+    optParameters: Any = [
+        ["wait", None, None, "Seconds to pause first; by default the message timeout.", seconds]
+    ]
+
+    def seconds_to_wait(self, nimbus: Nimbus, topology: Any) -> int:
+        if self["wait"] is not None:
+            return int(self["wait"])
+        return int(json.loads(nimbus.call("getTopologyConf", topology.id))[KEYS["message_timeout"]])
 
 
-def rebalance(options: ClusterOptions) -> None:
-    nimbus, topology = _find_settled(options)
-    if workers := options["workers"]:
-        _check_workers(nimbus, topology, workers)
-    wait = _wait_of(nimbus, topology, options)
-    nimbus.call("rebalance", topology.name, storm.RebalanceOptions(wait, workers))
-    say(f"{topology.name} will be rebalanced in {wait} s")
+class Rebalance(_Pausing):
+    synopsis = "NAME [--workers N] [--wait SECONDS]"
+    longdesc = "Pauses the spouts, then deals the topology's executors out afresh."
+    optParameters: Any = [["workers", "w", None, "How many; by default as now.", whole_number]]
+
+    def act(self) -> None:
+        nimbus, topology = self.find_settled()
+        if workers := self["workers"]:
+            _check_workers(nimbus, topology, workers)
+        wait = self.seconds_to_wait(nimbus, topology)
+        nimbus.call("rebalance", topology.name, storm.RebalanceOptions(wait, workers))
+        say(f"{topology.name} will be rebalanced in {wait} s")
 
 
-def kill(options: ClusterOptions) -> None:
-    nimbus = find_nimbus(options)
-    topology = nimbus.summary_of(options["name"])
-    wait = _wait_of(nimbus, topology, options)
-    nimbus.call("killTopologyWithOpts", topology.name, storm.KillOptions(wait))
-    if wait:
-        say(f"{topology.name} has {wait} s to finish what is in flight")
-    wait_until_gone(nimbus, topology.id, wait + _REMOVAL_TIMEOUT)
-    say(f"{topology.name} is removed")
+class Kill(_Pausing):
+    synopsis = "NAME [--wait SECONDS]"
+    longdesc = "Pauses the spouts, then removes the topology. It returns once the name is free."
 
-
-def _find_settled(options: ClusterOptions) -> tuple[Nimbus, Any]:
-    nimbus = find_nimbus(options)
-    topology = nimbus.summary_of(options["name"])
-    if topology.status not in {"ACTIVE", "INACTIVE"}:
-        raise ClusterError(f"{topology.name} is {topology.status}, and takes only `kill` meanwhile")
-    return nimbus, topology
-
-
-def _wait_of(nimbus: Nimbus, topology: Any, options: ClusterOptions) -> int:
-    if options["wait"] is not None:
-        return int(options["wait"])
-    return int(json.loads(nimbus.call("getTopologyConf", topology.id))[KEYS["message_timeout"]])
+    def act(self) -> None:
+        nimbus = self.find_nimbus()
+        topology = nimbus.summary_of(self["name"])
+        wait = self.seconds_to_wait(nimbus, topology)
+        nimbus.call("killTopologyWithOpts", topology.name, storm.KillOptions(wait))
+        if wait:
+            say(f"{topology.name} has {wait} s to finish what is in flight")
+        wait_until_gone(nimbus, topology.id, wait + _REMOVAL_TIMEOUT)
+        say(f"{topology.name} is removed")
 
 
 def _check_workers(nimbus: Nimbus, topology: Any, workers: int) -> None:

@@ -1,22 +1,25 @@
 """`txstorm submit`."""
 
 import json
+import re
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
-from packaging.requirements import Requirement
+from twisted.python import usage
 
-from txstorm.cli.cluster.manage import find_nimbus, say
-from txstorm.cli.cluster.options import Submit
+from txstorm.cli.cluster.options import NimbusCommand, say, seconds
 from txstorm.cluster.files import load_topology, merge_conf
-from txstorm.cluster.storm.client import archive, packages
+from txstorm.cluster.storm.client import archive
 from txstorm.cluster.storm.client.nimbus import Nimbus
 from txstorm.cluster.storm.client.project import Project
 from txstorm.cluster.storm.client.submission import STATS_INTERVAL, Submission
 from txstorm.cluster.storm.client.watch import wait_until_up
 from txstorm.config import KEYS, MIB
-from txstorm.errors import ConfigError
+from txstorm.errors import ClusterError, ConfigError
+from txstorm.service.options import TopologyOptions, whole_number
 from txstorm.streamparse.project import CONFIG, StreamparseProject
 from txstorm.terminal.console import StandardStreams
 from txstorm.topology.layout import Layout
@@ -26,58 +29,115 @@ _THIS_PYTHON = "{}.{}".format(*sys.version_info)
 _MOST_NAMED = 10
 
 
-def submit(options: Submit) -> None:
-    files, overrides = options.read_files(), options.overrides
-    path, topology = load_topology(options["topology"], files | overrides)
-    legacy = StreamparseProject.find(path, files | overrides)
-    defaults: dict[str, object] = {KEYS["topology_name"]: path.stem}
-    if legacy and legacy.node_count:
-        defaults[KEYS["workers"]] = legacy.node_count
-    conf = merge_conf(defaults, files, topology.config, overrides)
+class Options(NimbusCommand, TopologyOptions):
+    synopsis = "FILE.py [--name NAME] [--workers N] [--config storm.yaml] [-o KEY=VALUE]..."
+    longdesc = (
+        "Sends the file's folder, its requirements and txstorm to a Storm cluster, and waits until "
+        "the topology's workers are up."
+    )
+    optParameters: Any = [
+        ["name", None, None, "The topology's name; by default the file's."],
+        ["workers", "w", None, "How many; by default topology.workers.", whole_number],
+        ["jar", None, None, "The jar that holds the Java components.", Path],
+        ["python", None, "python3", "The command that starts Python on the nodes."],
+        ["python-version", None, None, "The nodes' release of Python, if it is not this one."],
+        ["timeout", None, 180, "Seconds to wait for the workers; 0 does not wait.", seconds],
+    ]
+    optFlags = [["insecure", None, "Let a topology with Java components have open links."]]
 
-    nimbus = find_nimbus(options)
-    cluster, nimbus_conf = nimbus.call("getClusterInfo"), nimbus.conf()
-    submission = Submission(topology, conf, cluster, nimbus_conf, options["python"])
-    if submission.is_mixed and options["workers"]:
-        raise ConfigError(
-            "drop --workers: keeping Python and Java apart decides how many there are"
-        )
-    for warning in submission.warnings:
-        say(f"warning: {warning}")
-    archive.check_jar(options["jar"], submission.layout)
+    def __init__(self) -> None:
+        NimbusCommand.__init__(self)
+        for name in "include", "exclude", "requirements", "platform":
+            self[name] = []
 
-    streams = StandardStreams()
+    def opt_requirements(self, file: str) -> None:
+        """By default, requirements.txt beside the file. May be repeated."""
+        self["requirements"].append(Path(file))
 
-    def warn(text: str) -> None:
-        streams.erase_progress()
-        say(text)
+    opt_r = opt_requirements
 
-    try:
-        with TemporaryDirectory(prefix="txstorm-") as folder:
-            packed = _pack(options, path, legacy, submission, Path(folder))
-            location = _upload(nimbus, packed, streams)
-        arguments = json.dumps(submission.conf), submission.structure, submission.options()
-        nimbus.call("submitTopologyWithOpts", submission.name, location, *arguments)
-        say(f"submitted {submission.name}; {_describe_links(submission.layout)}")
-        if not options["timeout"]:
-            return
-        java = submission.layout.java_components
-        if java:  # They go by the cluster's setting, never ours.
-            say(f"its JVM workers first report {nimbus_conf[STATS_INTERVAL]} s after they start")
-        show = streams.show_progress
-        workers = wait_until_up(nimbus, submission.name, java, options["timeout"], show, warn)
-    finally:
-        streams.erase_progress()
-    say(f"{submission.name} is up, on {count(workers, 'worker')}")
+    def opt_platform(self, tags: str) -> None:
+        """The nodes' wheel tags, such as manylinux2014_x86_64, if not ours. May be repeated."""
+        self["platform"] += filter(None, tags.split(","))
+
+    def opt_include(self, pattern: str) -> None:
+        """Send files that match, though they would be left out. May be repeated."""
+        self["include"].append(pattern)
+
+    def opt_exclude(self, pattern: str) -> None:
+        """Leave out files that match. May be repeated."""
+        self["exclude"].append(pattern)
+
+    def postOptions(self) -> None:
+        if not re.fullmatch(r"3\.(1[1-9]|[2-9]\d)", self["python-version"] or "3.11"):
+            raise usage.UsageError("--python-version takes a release from 3.11, such as 3.12")
+        self.override(KEYS["topology_name"], "name")
+        self.override(KEYS["workers"], "workers")
+        self.override(KEYS["insecure"], "insecure")
+
+    def act(self) -> None:
+        if not find_spec("packaging"):
+            raise ClusterError(
+                "this command needs packaging, from the `cluster` extra: "
+                "pip install '.[cluster]' in txstorm's folder"
+            )
+        files, overrides = self.read_files(), self.overrides
+        path, topology = load_topology(self["topology"], files | overrides)
+        legacy = StreamparseProject.find(path, files | overrides)
+        defaults: dict[str, object] = {KEYS["topology_name"]: path.stem}
+        if legacy and legacy.node_count:
+            defaults[KEYS["workers"]] = legacy.node_count
+        conf = merge_conf(defaults, files, topology.config, overrides)
+
+        nimbus = self.find_nimbus()
+        cluster, nimbus_conf = nimbus.call("getClusterInfo"), nimbus.conf()
+        submission = Submission(topology, conf, cluster, nimbus_conf, self["python"])
+        if submission.is_mixed and self["workers"]:
+            raise ConfigError(
+                "drop --workers: keeping Python and Java apart decides how many there are"
+            )
+        for warning in submission.warnings:
+            say(f"warning: {warning}")
+        archive.check_jar(self["jar"], submission.layout)
+
+        streams = StandardStreams()
+
+        def warn(text: str) -> None:
+            streams.erase_progress()
+            say(text)
+
+        try:
+            with TemporaryDirectory(prefix="txstorm-") as folder:
+                packed = _pack(self, path, legacy, submission, Path(folder))
+                location = _upload(nimbus, packed, streams)
+            arguments = json.dumps(submission.conf), submission.structure, submission.options()
+            nimbus.call("submitTopologyWithOpts", submission.name, location, *arguments)
+            say(f"submitted {submission.name}; {_describe_links(submission.layout)}")
+            if not self["timeout"]:
+                return
+            java = submission.layout.java_components
+            if java:  # JVM workers follow the cluster's setting, not the topology's.
+                say(
+                    f"its JVM workers first report {nimbus_conf[STATS_INTERVAL]} s after they start"
+                )
+            show = streams.show_progress
+            workers = wait_until_up(nimbus, submission.name, java, self["timeout"], show, warn)
+        finally:
+            streams.erase_progress()
+        say(f"{submission.name} is up, on {count(workers, 'worker')}")
 
 
 def _pack(
-    options: Submit,
+    options: Options,
     path: Path,
     legacy: StreamparseProject | None,
     submission: Submission,
     folder: Path,
 ) -> Path:
+    from packaging.requirements import Requirement  # Only now, so that --help needs no extra.
+
+    from txstorm.cluster.storm.client import packages
+
     layout = submission.layout
     private = [*options.config_files, *filter(None, [options["jar"]])]
     project = Project(path, options["include"], options["exclude"], private, legacy)
@@ -86,7 +146,8 @@ def _pack(
         project.files[CONFIG].write_text(legacy.config_for_nodes())
     _report_left_out(project.left_out)
 
-    requirements = [Requirement(f"txstorm[cluster{',tls' * layout.settings.tls}]")]
+    extras = "cluster,tls" if layout.settings.tls else "cluster"
+    requirements = [Requirement(f"txstorm[{extras}]")]
     if "streamparse" in sys.modules:
         requirements.append(Requirement("streamparse"))
     beside = path.with_name("requirements.txt")

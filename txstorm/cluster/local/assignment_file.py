@@ -8,6 +8,7 @@ from twisted.internet.interfaces import IReactorTime
 from twisted.internet.task import LoopingCall
 from twisted.logger import Logger
 
+from txstorm.cluster.deployment import AssignmentSource
 from txstorm.cluster.files import read_yaml
 from txstorm.errors import AssignmentError, ConfigError
 from txstorm.topology.layout import Layout
@@ -27,8 +28,8 @@ def read_assignment(path: Path, layout: Layout) -> Assignment:
     try:
         document = msgspec.convert(read_yaml(path), _Document)
         executors = {
-            Address.parse(address): [range(first, last + 1) for first, last in hand]
-            for address, hand in document.workers.items()
+            Address.parse(address): [range(first, last + 1) for first, last in its_executors]
+            for address, its_executors in document.workers.items()
         }
         assignment = Assignment(document.version, executors)
         assignment.check(layout)
@@ -43,34 +44,31 @@ def read_assignment(path: Path, layout: Layout) -> Assignment:
 
 def format_assignment(assignment: Assignment, layout: Layout) -> str:
     lines = [f"version: {assignment.version}", "workers:"]
-    for address, hand in assignment.executors.items():
+    for address, its_executors in assignment.executors.items():
         lines.append(f'  "{address}":')
-        for tasks in hand:
+        for tasks in its_executors:
             name = layout.component_of[tasks[0]].name
             lines.append(f"    - [{tasks[0]}, {tasks[-1]}]  # {name!a}")
     return "\n".join(lines) + "\n"
 
 
-class AssignmentFile:
+class AssignmentFile(AssignmentSource):
     """Passes on the file's assignment when its version changes, and at each refresh."""
 
     def __init__(self, path: Path, layout: Layout, clock: IReactorTime) -> None:
-        self.current = read_assignment(path, layout)
+        super().__init__(read_assignment(path, layout), layout)
         self._path = path
-        self._layout = layout
-        self._complaint = ""
         self._stamp: object = None
-        self._on_assignment: Callable[[Assignment], object] = lambda assignment: None
         self._timers = {
             LoopingCall(self._watch): WATCH_INTERVAL,
             LoopingCall(self._refresh): layout.settings.refresh_interval,
         }
-        for timer in self._timers:
-            timer.clock = clock
+        self._clock = clock
 
     def follow(self, on_assignment: Callable[[Assignment], object]) -> None:
         self._on_assignment = on_assignment
         for timer, interval in self._timers.items():
+            timer.clock = self._clock
             timer.start(interval, now=False)
 
     def stop(self) -> None:
@@ -106,13 +104,7 @@ class AssignmentFile:
         try:
             assignment = read_assignment(self._path, self._layout)
         except AssignmentError as error:
-            if str(error) != self._complaint:
-                self._complaint = str(error)
-                _log.warn(
-                    "Keeping version {version} of the assignment: {complaint}",
-                    version=self.current.version,
-                    complaint=self._complaint,
-                )
+            self._complain(str(error))
             return self.current
         self._complaint = ""
         return assignment

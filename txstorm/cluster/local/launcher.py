@@ -19,9 +19,9 @@ from txstorm.wording import count
 from txstorm.worker import Address, Phase, Stats
 
 KILL_GRACE = 2.0  # After the workers' own deadline.
-# A worker that dies this often in this many seconds would die for ever.
+# A worker that dies this often in this many seconds is not restarted again.
 MAX_DEATHS = 5
-DEATH_WINDOW = 60.0
+DEATH_PERIOD = 60.0
 
 
 def explain_start_failure(error: OSError) -> str:
@@ -64,7 +64,7 @@ class Launcher:
 
     async def run(self) -> Outcome:
         """Return once every worker has ended."""
-        await gatherResults([Deferred.fromCoroutine(self._keep(at)) for at in self._commands])
+        await gatherResults([Deferred.fromCoroutine(self._supervise(at)) for at in self._commands])
         if self._early_end is None:
             return judge_finished(self.stats(), self._restarts)
         status, text = self._early_end
@@ -99,7 +99,7 @@ class Launcher:
         for process in self._processes.values():
             process.signal(number)
 
-    async def _keep(self, address: Address) -> None:
+    async def _supervise(self, address: Address) -> None:
         deaths: deque[float] = deque(maxlen=MAX_DEATHS)
         while self._early_end is None:
             try:
@@ -117,7 +117,7 @@ class Launcher:
                     Deadline(self._reactor, self._drain_timeout, self._stop_stragglers)
                     return
                 how = "was told to stop"
-            if was_signalled:  # If the whole process group was, we are about to hear of it too.
+            if was_signalled:  # If the whole process group got the signal, let our handler run.
                 await deferLater(self._reactor, 0)
             if self._early_end is not None and not report.failure:
                 if process.fatal_signal == signal.SIGKILL:
@@ -128,8 +128,8 @@ class Launcher:
                     return
             cause = report.failure or f"the worker at {address} {how}"
             deaths.append(self._reactor.seconds())
-            if len(deaths) == MAX_DEATHS and deaths[-1] - deaths[0] < DEATH_WINDOW:
-                cause += f", its {MAX_DEATHS}th death within {DEATH_WINDOW:g} s"
+            if len(deaths) == MAX_DEATHS and deaths[-1] - deaths[0] < DEATH_PERIOD:
+                cause += f", its {MAX_DEATHS}th death within {DEATH_PERIOD:g} s"
             elif self._may_restart():
                 self._on_output(2, f"txstorm: restarting a worker: {cause}\n".encode())
                 self._restarts += 1
@@ -150,7 +150,7 @@ class Launcher:
         return process
 
     def _may_restart(self) -> bool:
-        """Not if there is no topology left for it to rejoin."""
+        """A worker is not restarted once the run is ending, or another worker has finished."""
         finished = any(other.report.phase is Phase.FINISHED for other in self._processes.values())
         return self._restart and not (finished or self._early_end)
 

@@ -81,7 +81,7 @@ class RunWatch:
 
 
 async def close_page(run: LocalRun, page: "Page", last: "View") -> None:
-    """The page's address ends with this process, so its last view is saved as a file."""
+    """The page is served only while this process lives, so its last view is saved as a file."""
     from txstorm.watch.ended import save_page
     from txstorm.watch.page.document import document
 

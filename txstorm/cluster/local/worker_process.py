@@ -25,7 +25,7 @@ PIPE_LINGER = 1.0  # How long a pipe may stay open and silent after the exit, he
 class WorkerProcess(ProcessProtocol):
     """Passes output on in whole lines, so that two workers' lines never mix.
 
-    A worker that `is_alone` has no such need, and its prompts must be seen.
+    The output of a worker that `is_alone` is passed on at once, so that pdb's prompts show.
     """
 
     def __init__(
@@ -60,7 +60,7 @@ class WorkerProcess(ProcessProtocol):
         unfinished += rest
 
     def _catch_up_with_prints(self) -> None:
-        """So that a prompt comes after what was printed before it."""
+        """Read standard output first, so that a prompt follows what was printed before it."""
         transport: Any = self.transport
         if (pipe := transport.pipes.get(1)) and pipe.connected:
             for _ in range(_READS_IN_A_PIPE):

@@ -100,12 +100,12 @@ def _cluster_is_ready() -> bool:
     return bool(cluster.supervisors) and any(nimbus.is_leader for nimbus in cluster.nimbuses)
 
 
-def _forward(doors: dict[int, int]) -> None:
+def _forward(forwarded: dict[int, int]) -> None:
     from twisted.internet import reactor as default_reactor
     from twisted.protocols.portforward import ProxyFactory
 
     reactor: Any = default_reactor
-    for descriptor, port in doors.items():
+    for descriptor, port in forwarded.items():
         os.set_blocking(descriptor, False)
         reactor.adoptStreamPort(descriptor, socket.AF_INET, ProxyFactory("127.0.0.1", port))
     Thread(target=reactor.run, kwargs={"installSignalHandlers": False}, daemon=True).start()
@@ -135,8 +135,8 @@ def main(folder: str) -> int:
         daemons = Daemons(plan)
         daemons.start_all()
         print(f"txstorm: the cluster is up, with its logs in {plan.path('logs')}", file=sys.stderr)
-        if plan.doors:
-            _forward(plan.doors)
+        if plan.forwarded:
+            _forward(plan.forwarded)
             print(f"txstorm: its UI is at http://127.0.0.1:{plan.ui_port}/", file=sys.stderr)
         return _run_command(plan, daemons)
     except (ClusterError, OSError) as error:

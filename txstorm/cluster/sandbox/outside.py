@@ -36,15 +36,15 @@ def run_sandbox(
             TemporaryDirectory(prefix="txstorm-sandbox-", ignore_cleanup_errors=True)
         )
         ports = [ui_port, ui_port + 1] if ui_port else []
-        doors = {stack.enter_context(_listen(port)).fileno(): port for port in ports}
-        plan = Plan(command, str(home), folder, ui_port or 8080, doors)
+        forwarded = {stack.enter_context(_listen(port)).fileno(): port for port in ports}
+        plan = Plan(command, str(home), folder, ui_port or 8080, forwarded)
         plan.write_files(settings)
         plan.path("plan.json").write_bytes(msgspec.json.encode(plan))
         if logs:
             stack.callback(shutil.copytree, plan.path("logs"), logs, dirs_exist_ok=True)
         inside = subprocess.Popen(
             [*_ISOLATE, sys.executable, "-P", "-m", "txstorm.cluster.sandbox.inside", folder],
-            pass_fds=list(doors),
+            pass_fds=list(forwarded),
             env=os.environ | {"PATH": search_path()},
         )
         return _wait(inside)

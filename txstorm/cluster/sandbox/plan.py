@@ -44,7 +44,7 @@ class Plan(msgspec.Struct, frozen=True):
     folder: str
     ui_port: int
     #: Listening sockets of the outside, each with the port inside that it leads to.
-    doors: dict[int, int]
+    forwarded: dict[int, int]
 
     def path(self, *parts: str) -> Path:
         return Path(self.folder, *parts)

@@ -77,7 +77,7 @@ class Slot(NamedTuple):
             (folder / str(old)).unlink()
 
     def beat_for_start(self) -> None:
-        """Any beat ends the Supervisor's allowance for starting, so this one is dated ahead."""
+        """Any beat ends the Supervisor's time for starting. Dating it ahead keeps that time."""
         conf = self.read_conf()
         allowed = conf["supervisor.worker.start.timeout.secs"]
         self.beat(ahead=max(0, allowed - conf["supervisor.worker.timeout.secs"]))
@@ -115,7 +115,8 @@ def report_error(slot: Slot, component: str, text: str, host: "str | None" = Non
     """Show in Storm's UI why a slot cannot start, in place of what it said at its last try."""
     conf = slot.read_conf()
     folder = conf["storm.zookeeper.root"].rstrip("/") + slot.errors_znode(component)
-    # Storm keeps the ten with the highest numbers, and its own count up from 0.
+    # Storm keeps the ten errors with the highest numbers, and counts its own up from 0. A fixed
+    # negative number gives each slot one entry, which never displaces one of Storm's.
     number = -zlib.crc32(f"{slot.node}:{slot.port}".encode())
     error = _sized(slot.pack_error(text, host or socket.gethostname()))
     open_to_all = _i32(1) + _i32(31) + _sized("world") + _sized("anyone")

@@ -32,7 +32,7 @@ _FILE = io.IOBase.__mro__[1]  # The real base class. Asking the abstract one is 
 
 
 class Exit:
-    """Make it before the topology is imported, so that its `atexit` handler runs last.
+    """Create this before the topology is imported, so that our `atexit` handler runs last.
 
     `signals` is the list to which the signals that stop the process will be added. `on_failure`
     is told of whatever goes wrong during the exit.
@@ -88,7 +88,7 @@ class Exit:
             _call_after_python("_exit", self.status)
 
     def _flush_files(self) -> None:
-        """Python leaves that to each file's finaliser, which never runs if a thread holds it."""
+        """Python flushes a file in its finaliser, which never runs if a thread holds the file."""
         for file in gc.get_objects():
             if issubclass(type(file), _FILE):
                 try:
@@ -100,7 +100,7 @@ class Exit:
 
 
 def _is_standard_stream(file: io.IOBase) -> bool:
-    """These have been flushed, unless a thread is stuck writing to one."""
+    """The standard streams are flushed already, unless a thread is stuck writing to one."""
     with suppress(io.UnsupportedOperation):
         return isinstance(file, io.TextIOWrapper | io.BufferedWriter) and file.fileno() in (1, 2)
     return False

@@ -27,7 +27,7 @@ _log = Logger("txstorm.worker")
 
 
 class ProcessOwner:
-    """Make it before the topology is imported, and `start` it once twistd has daemonised."""
+    """Create this before the topology is imported, and call `start` once twistd has daemonised."""
 
     _deployment: Deployment
 

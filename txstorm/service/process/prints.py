@@ -8,7 +8,8 @@ from typing import TextIO
 
 from txstorm.cluster.local.worker_process import MAX_LINE
 
-# The last two are in use. Freeing those of a parent process would write their buffers again.
+# The last two writers are in use. Earlier ones came from a parent process, and are kept because
+# freeing them would write their buffers a second time.
 _writers: list["LineWriter"] = []
 
 

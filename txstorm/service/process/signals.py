@@ -33,7 +33,7 @@ _log = Logger("txstorm.worker")
 
 
 class StopSignals:
-    """Make it before the topology is imported, to learn what the process's starter ignored."""
+    """Create this before the topology is imported, to see which signals were ignored at first."""
 
     def __init__(self, reactor: Any) -> None:
         self.received: list[int] = []  # Each signal once, in order.

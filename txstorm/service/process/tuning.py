@@ -7,9 +7,9 @@ from contextlib import suppress
 
 
 def freeze_our_imports() -> None:
-    """Hide them from the garbage collector, which then has little to scan in a full collection.
+    """Hide txstorm's and Twisted's objects from the garbage collector, to shorten full scans.
 
-    Call it before the topology is imported. Its objects are collected as in any program.
+    Call it before the topology is imported, whose objects are collected as in any program.
     """
     gc.freeze()
     gc.enable()  # Whoever started twistd may have held it off for the imports.

@@ -7,7 +7,7 @@ from txstorm.worker.executors.on_reactor.calls import Call
 from txstorm.worker.executors.on_reactor.driver import ReactorDriver, stack_of
 from txstorm.worker.monitoring.stats import log
 
-# So that a pause of the whole process, however long, is not taken for a hang.
+# A hang must be seen at this many checks, so that a pause of the whole process is not one.
 LEAST_CHECKS = 4
 
 
@@ -23,12 +23,12 @@ class OpenCall:
 
 
 class HangWatch:
-    """It only reports: a call may have good reason to block."""
+    """Logs a task that stays in one call, but never stops it: a call may have reason to block."""
 
     def __init__(self, driver: Driver, now: Callable[[], float]) -> None:
         self.driver = driver
         self.open_calls: list[OpenCall] = []
-        """A thread has at most one. It is replaced whole, so any thread may read it."""
+        """At most one for a thread. The list is replaced whole, so any thread may read it."""
         self._now = now
         self._checked_at = now()
 

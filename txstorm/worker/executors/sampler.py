@@ -13,11 +13,11 @@ from txstorm.worker.monitoring.stats import log
 from txstorm.worker.monitoring.status import Times
 
 INTERVAL = 0.04
-_LONGEST_CREDIT = 1.0  # One look says little of a longer gap.
+_LONGEST_CREDIT = 1.0  # The most seconds that one sample may stand for.
 
 
 class Sampler:
-    """It has a thread of its own, since the reactor could never see itself at work."""
+    """Samples from its own thread: a timer on the reactor would never find the reactor busy."""
 
     def __init__(self, drivers: Sequence[Driver]) -> None:
         self._times = {driver: Times() for driver in drivers}
@@ -34,7 +34,7 @@ class Sampler:
         return replace(times, blocked=dict(times.blocked), busy_by_task=dict(times.busy_by_task))
 
     def _run(self) -> None:
-        jitter = random.Random()  # Or it could fall into step with a component's own rhythm.
+        jitter = random.Random()  # A fixed interval could keep in step with a component.
         with log.failuresHandled("Sampling failed"):  # A thread's exception would end the worker.
             while (before := time.monotonic()) < self._until:
                 time.sleep(INTERVAL * jitter.uniform(0.5, 1.5))
@@ -49,9 +49,9 @@ class Sampler:
             times.busy += seconds * max(busy.values(), default=0)
             for task, share in busy.items():
                 times.busy_by_task[task] = times.busy_by_task.get(task, 0) + seconds * share
-            times.window_full += seconds * at_limit
-            times.backlogged += seconds * any(
-                channel.waiting() for channel in driver.executor.queue.channels
-            )
+            if at_limit:
+                times.window_full += seconds
+            if any(channel.waiting() for channel in driver.executor.queue.channels):
+                times.backlogged += seconds
             if blocked_by is not None:
                 times.blocked[blocked_by] = times.blocked.get(blocked_by, 0) + seconds

@@ -6,6 +6,8 @@ from typing import Annotated, Literal, NamedTuple, Self
 import msgspec
 from twisted.logger import Logger
 
+from txstorm import wording
+
 log = Logger("txstorm.worker")
 
 
@@ -131,7 +133,7 @@ class Drops:
         if self._throttle.allows(cause):
             log.warn(
                 "Dropped {what}: {cause}{detail}",
-                what=f"{count} tuple{'s' * (count != 1)}" if count else "a message",
+                what=wording.count(count, "tuple") if count else "a message",
                 cause=cause,
                 detail=f" ({detail})" if detail != "" else "",
             )

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from txstorm.worker.monitoring.error_history import Raised
 from txstorm.worker.monitoring.stats import ComponentStats
 
 
@@ -49,19 +50,6 @@ class Stuck(Struct):
     in_cleanup: bool = False
 
 
-class Raised(Struct):
-    """How often one method of one task has raised, and the last exception."""
-
-    task: int
-    method: str
-    count: int
-    type: str
-    message: str | None  # None on a port that other machines can reach.
-    stack: list[str]
-    time: float  # Unix time.
-    gap: float | None = None  # The seconds since the one before it.
-
-
 class TaskCounts(Struct):
     executed: int = 0
     latency: float | None = None
@@ -75,7 +63,7 @@ class ExecutorStatus(Struct):
     received: list[int]  # For each of the component's inputs.
     times: Times
     queued: int = 0
-    fill: float = 0  # That of its fullest channel, from 0 to 1.
+    fill: float = 0  # How full its fullest channel is, from 0 to 1.
     pending: int = 0  # A spout's tracked tuples in flight, or what a bolt has taken and not acked.
     window: int | None = None  # A spout's pending limit.
     by_task: dict[int, TaskCounts] = {}

@@ -11,7 +11,6 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 import msgspec
 
 import txstorm
-from txstorm.cluster.storm.client.packages import Files
 from txstorm.cluster.storm.manifest import Manifest
 from txstorm.errors import ClusterError
 from txstorm.topology.layout import Layout
@@ -19,6 +18,9 @@ from txstorm.topology.layout import Layout
 # Within the package. They go straight into resources/, for use before txstorm is imported.
 _BOOT_FILES = "service/boot.py", "service/logwriter.xml", "cluster/storm/slot.py"
 _BY_TIME, _BY_HASH = 0, 3  # How a .pyc is checked against its source: see PEP 552.
+
+Files = dict[str, Path]
+"""Each path within a folder of the jar, and the file to put there."""
 
 
 def make_manifest(

@@ -13,15 +13,13 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 import txstorm
+from txstorm.cluster.storm.client.archive import Files
 from txstorm.errors import ClusterError, ConfigError
 
 _FOR_COMMANDS = "txstorm", "rich"  # No worker imports it, so txstorm's need of it is ignored.
 _PLUGIN = "twisted/plugins/txstorm_worker.py"
 # Scripts, Twisted's tests (half of its bulk), bytecode, and a file that may hold a token.
 _UNWANTED = re.compile(r"^\.\./|^twisted/(.*/)?test/|\.pyc$|/direct_url\.json$")
-
-Files = dict[str, Path]
-"""Each path in site-packages, and the file to put there."""
 
 
 def read_requirements(path: Path, within: frozenset[Path] = frozenset()) -> Iterator[Requirement]:

@@ -9,7 +9,7 @@ from txstorm.cluster.storm.slot import Slot
 
 
 def record_children(slot: Slot) -> None:
-    """Those that have ended are struck off, since their numbers will be used again."""
+    """Processes that have ended are taken off the list, since their pids will be reused."""
     listed = {path.name for path in slot.path("pids").iterdir()}
     running = set(_family(str(os.getpid())))
     for pid in running - listed:

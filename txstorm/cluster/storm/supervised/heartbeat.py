@@ -23,7 +23,11 @@ _log = Logger()
 
 
 class Heartbeat:
-    """Beats from a thread, so that slow imports are survived, but only while it is vouched for."""
+    """Beats from a thread, so that a slow import does not get the worker killed.
+
+    A thread would also beat for a worker whose reactor is stuck. So the main thread holds a lease,
+    and the beats stop unless it calls `renew` in time.
+    """
 
     def __init__(
         self, slot: Slot, conf: Mapping[str, Any], now: Callable[[], float] = time.monotonic
@@ -39,7 +43,7 @@ class Heartbeat:
         threading.Thread(target=self._beat_until_exit, name="heartbeat", daemon=True).start()
 
     def renew(self, seconds: float) -> None:
-        """The main thread is well. Stop beating unless it says so again within `seconds`."""
+        """Extend the main thread's lease to `seconds` from now."""
         self._renewed_until = self._now() + seconds
 
     def beat(self) -> None:

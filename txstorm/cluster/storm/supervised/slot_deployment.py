@@ -34,7 +34,7 @@ from txstorm.worker import Phase, Worker
 TICK = 0.5
 POLL_INTERVAL = 0.01
 REACTOR_PATIENCE = 10.0  # A reactor that is silent for longer has its heartbeats stopped.
-LAST_WORDS_TIMEOUT = 5.0
+LAST_REPORTS_TIMEOUT = 5.0
 # The parts of the Supervisor's grace by which the worker, then its last reports, must be over.
 STOPPED_BY, REPORTED_BY = 0.65, 0.8
 
@@ -94,7 +94,7 @@ class SlotDeployment(Deployment):
         self._reports = UiReports(
             reactor, state, in_thread, worker, slot.topology_id, error_component
         )
-        # Two timers, because an outage of ZooKeeper holds up the second.
+        # Reports have their own timer, because an outage of ZooKeeper holds them up.
         self._ticking = LoopingCall(self._tick)
         self._reporting = LoopingCall(lambda: Deferred.fromCoroutine(self._report()))
         self._executors = placement.executors
@@ -119,11 +119,12 @@ class SlotDeployment(Deployment):
         self._log_outcome(outcome)
         if outcome.status != SUCCESS:
             self._reports.add_verdict(f"Worker {self.worker.address} {outcome.text}")
-        # A finished one waits out any outage: with no mark, the topology would be run again.
+        # A finished worker waits out any outage of ZooKeeper: unless it marks the topology as
+        # finished there, its replacement would read the input again.
         if self.worker.phase is not Phase.FINISHED:
-            self._deadline = min(self._deadline, self._reactor.seconds() + LAST_WORDS_TIMEOUT)
-        said = Deferred.fromCoroutine(self._say_last_words())
-        while not said.called and self._reactor.seconds() < self._deadline:
+            self._deadline = min(self._deadline, self._reactor.seconds() + LAST_REPORTS_TIMEOUT)
+        sent = Deferred.fromCoroutine(self._send_last_reports())
+        while not sent.called and self._reactor.seconds() < self._deadline:
             await deferLater(self._reactor, POLL_INTERVAL)
         self._assignment.stop()
         _stop(self._ticking)
@@ -132,7 +133,7 @@ class SlotDeployment(Deployment):
     def _tick(self) -> None:
         self._heartbeat.renew(REACTOR_PATIENCE)
         self._reports.slide_windows()
-        with suppress(OSError):  # The log is the only place to complain of it.
+        with suppress(OSError):  # The failure could only be reported in that same log.
             rotate_if_full(self._slot)
 
     async def _report(self) -> None:
@@ -142,7 +143,7 @@ class SlotDeployment(Deployment):
             await self._reports.send_errors()
             await self._reports.send_statistics()
 
-    async def _say_last_words(self) -> None:
+    async def _send_last_reports(self) -> None:
         while self._reactor.seconds() < self._deadline:
             with suppress(*ZOOKEEPER_ERRORS):
                 if self.worker.phase is Phase.FINISHED:

@@ -15,18 +15,18 @@ ALL_TIME = ":all-time"
 WINDOWS = (600, 10800, 86400)
 STEPS = 60  # A window slides by this part of its length at a time.
 
-Tallies = Mapping[OutputStream, StreamStats]
-Snapshot = Mapping[range, Tallies]
-"""Each executor's tallies since the worker started."""
+ByStream = Mapping[OutputStream, StreamStats]
+ByExecutor = Mapping[range, ByStream]
+"""Each executor's counts since the worker started."""
 
 
 class Windows:
-    """Keeps old snapshots, so that a window is a subtraction and tuples pay nothing for it."""
+    """Keeps old counts, so that a window is a subtraction and tuples pay nothing for it."""
 
-    def __init__(self, layout: Layout, take_snapshot: Callable[[], Snapshot], now: float) -> None:
+    def __init__(self, layout: Layout, read_counts: Callable[[], ByExecutor], now: float) -> None:
         self._layout = layout
-        self._take_snapshot = take_snapshot
-        self._history: dict[int, deque[tuple[float, Snapshot]]] = {
+        self._read_counts = read_counts
+        self._history: dict[int, deque[tuple[float, ByExecutor]]] = {
             window: deque([(now, {})]) for window in WINDOWS
         }
 
@@ -34,7 +34,7 @@ class Windows:
         """Call it every few seconds."""
         for window, history in self._history.items():
             if now >= history[-1][0] + window / STEPS:
-                history.append((now, self._take_snapshot()))
+                history.append((now, self._read_counts()))
             while len(history) > 1 and history[1][0] <= now - window:
                 history.popleft()
 
@@ -46,10 +46,12 @@ class Windows:
             storm.ExecutorInfo(tasks[0], tasks[-1]): self._render_executor(
                 tasks, totals, {window: start.get(tasks, {}) for window, start in starts.items()}
             )
-            for tasks, totals in self._take_snapshot().items()
+            for tasks, totals in self._read_counts().items()
         }
 
-    def _render_executor(self, tasks: range, totals: Tallies, starts: Mapping[str, Tallies]) -> Any:
+    def _render_executor(
+        self, tasks: range, totals: ByStream, starts: Mapping[str, ByStream]
+    ) -> Any:
         component = self._layout.component_of[tasks[0]]
         outputs = {stream: stream.name for stream in totals if stream.component == component.name}
         inputs = {

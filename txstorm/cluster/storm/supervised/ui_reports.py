@@ -19,7 +19,7 @@ ERROR_INTERVAL = 10.0
 
 
 class UiReports:
-    """`error_component` is the component that is shown with the errors that name none."""
+    """Storm's UI shows errors by component. Those of the whole worker go to `error_component`."""
 
     def __init__(
         self,
@@ -57,7 +57,7 @@ class UiReports:
     def add_verdict(self, verdict: str) -> None:
         """Show how the worker ended, unless that would hide the traceback that ended it."""
         waiting = [text for texts in self._errors.values() for text in list(texts)]
-        if not (self._cause_is_shown or self._tell_cause(waiting)):
+        if not (self._cause_is_shown or self._names_cause(waiting)):
             self._errors[self._error_component].append(verdict)
 
     def slide_windows(self) -> None:
@@ -67,7 +67,7 @@ class UiReports:
         for name, waiting in self._errors.items():
             if waiting and (last or self._now() >= self._errors_due[name]):
                 texts = [waiting.popleft() for _ in range(len(waiting))]
-                self._cause_is_shown |= self._tell_cause(texts)
+                self._cause_is_shown |= self._names_cause(texts)
                 ending = "" if last or self._worker.failure else SURVIVED
                 shown, host = [text + ending for text in texts], self._worker.address.host
                 try:
@@ -78,7 +78,7 @@ class UiReports:
                 self._errors_due[name] = self._now() + ERROR_INTERVAL
 
     async def send_statistics(self, last: bool = False) -> None:
-        """The first are sent as soon as the worker is up, which is how `submit` learns of that."""
+        """`submit` takes the first statistics to mean that the worker is up, so none go sooner."""
         now = self._now()
         if last or (now >= self._statistics_due and self._worker.is_up):
             uptime = int(now - self._started)
@@ -88,6 +88,6 @@ class UiReports:
             await self._in_thread(self._state.write_statistics, heartbeat)
             self._statistics_due = now + self._worker.layout.settings.statistics_interval
 
-    def _tell_cause(self, texts: list[str]) -> bool:
+    def _names_cause(self, texts: list[str]) -> bool:
         cause = self._worker.failure
         return bool(cause and any(text.startswith(cause) for text in texts))

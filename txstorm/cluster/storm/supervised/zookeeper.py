@@ -129,14 +129,14 @@ class ClusterState:
                 self._client.delete(f"{folder}/{name}")
 
     def note_start(self, executors: Sequence[range]) -> bool:
-        """Say whether any of them has run before, and so has lost whatever it held."""
+        """Mark the executors as started. Return whether any ran before, and so has lost work."""
         again = self.was_cut_short(executors)
         for path in self._start_marks(executors):
             self._write(path, b"")
         return again
 
     def note_end(self, executors: Sequence[range]) -> None:
-        """They have seen the end of the input, and have cleaned up."""
+        """Unmark the executors, which have seen the end of the input and have cleaned up."""
         for path in self._start_marks(executors):
             with suppress(NoNodeError):
                 self._client.delete(path)
@@ -160,7 +160,7 @@ class ClusterState:
             return None
 
     def _write(self, path: str, data: bytes) -> None:
-        """It makes no parents, so that a killed topology leaves nothing behind."""
+        """Parent znodes are never made here, so that a killed topology leaves nothing behind."""
         try:
             self._client.set(path, data)
         except NoNodeError:
@@ -181,7 +181,7 @@ class ClusterState:
 
 
 def make_in_thread(reactor: Any) -> InThread:
-    """Makes its calls in order, on a thread that an outage may hold without delaying an exit."""
+    """Calls run in order on one daemon thread, so an outage of ZooKeeper delays no exit."""
     pool = ThreadPool(1, 1, "zookeeper")
     pool.threadFactory = partial(Thread, daemon=True)  # type: ignore[assignment]
     pool.start()

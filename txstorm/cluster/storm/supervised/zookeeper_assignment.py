@@ -8,6 +8,7 @@ from twisted.internet.defer import Deferred
 from twisted.internet.task import LoopingCall
 from twisted.logger import Logger
 
+from txstorm.cluster.deployment import AssignmentSource
 from txstorm.cluster.storm.supervised.zookeeper import (
     ZOOKEEPER_ERRORS,
     ClusterState,
@@ -21,7 +22,7 @@ from txstorm.worker import Assignment
 _log = Logger()
 
 
-class ZooKeeperAssignment:
+class ZooKeeperAssignment(AssignmentSource):
     """Passes on the assignment and the status when a watch fires, and at each refresh."""
 
     def __init__(
@@ -32,13 +33,11 @@ class ZooKeeperAssignment:
         layout: Layout,
         first: Placement,
     ) -> None:
-        self.current = first.assignment
+        super().__init__(first.assignment, layout)
         self._reactor = reactor
         self._state = state
         self._in_thread = in_thread
-        self._layout = layout
         self._first = first
-        self._complaint = ""
         self._reading = self._stale = False
         self._timer = LoopingCall(self._refresh)
         self._timer.clock = reactor
@@ -57,7 +56,7 @@ class ZooKeeperAssignment:
             self._timer.stop()
 
     def _refresh(self) -> None:
-        self._on_assignment(self.current)  # This renews spent connections, even in an outage.
+        self._on_assignment(self.current)  # This redials links that gave up, even in an outage.
         self._notice_change()
 
     def _notice_change(self) -> None:
@@ -101,12 +100,3 @@ class ZooKeeperAssignment:
             )
             self.current = assignment
             self._on_assignment(assignment)
-
-    def _complain(self, complaint: str) -> None:
-        if complaint != self._complaint:
-            self._complaint = complaint
-            _log.warn(
-                "Keeping version {version} of the assignment: {complaint}",
-                version=self.current.version,
-                complaint=complaint,
-            )

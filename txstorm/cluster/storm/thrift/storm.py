@@ -38,16 +38,10 @@ Grouping = define(
     none=(4, Empty),
     direct=(5, Empty),
     custom_object=(6, JavaObject),
-    custom_serialized=(7, bytes),
     local_or_shuffle=(8, Empty),
 )
 
-ComponentObject = define(
-    "ComponentObject",
-    serialized_java=(1, bytes),
-    shell=(2, ShellComponent),
-    java_object=(3, JavaObject),
-)
+ComponentObject = define("ComponentObject", shell=(2, ShellComponent), java_object=(3, JavaObject))
 ComponentCommon = define(
     "ComponentCommon",
     inputs=(1, dict[GlobalStreamId, Grouping]),
@@ -127,7 +121,6 @@ SupervisorSummary = define(
     host=(1, str),
     num_workers=(3, I32),
     num_used_workers=(4, I32),
-    supervisor_id=(5, str),
     version=(6, str),
     blacklisted=(12, bool),
 )
@@ -135,12 +128,10 @@ TopologySummary = define(
     "TopologySummary",
     id=(1, str),
     name=(2, str),
-    num_tasks=(3, I32),
     num_executors=(4, I32),
     num_workers=(5, I32),
     uptime_secs=(6, I32),
     status=(7, str),
-    sched_status=(513, str),
 )
 ClusterSummary = define(
     "ClusterSummary",
@@ -154,14 +145,12 @@ ExecutorSummary = define(
     component_id=(2, str),
     host=(3, str),
     port=(4, I32),
-    uptime_secs=(5, I32),
     stats=(7, ExecutorStats),
 )
 TopologyInfo = define(
     "TopologyInfo",
     id=(1, str),
     name=(2, str),
-    uptime_secs=(3, I32),
     executors=(4, list[ExecutorSummary]),
     status=(5, str),
     errors=(6, dict[str, list[ErrorInfo]]),
@@ -170,9 +159,7 @@ TopologyInfo = define(
 
 SubmitOptions = define("SubmitOptions", initial_status=(1, I32), creds=(2, Credentials))
 KillOptions = define("KillOptions", wait_secs=(1, I32))
-RebalanceOptions = define(
-    "RebalanceOptions", wait_secs=(1, I32), num_workers=(2, I32), num_executors=(3, dict[str, I32])
-)
+RebalanceOptions = define("RebalanceOptions", wait_secs=(1, I32), num_workers=(2, I32))
 SupervisorWorkerHeartbeat = define(
     "SupervisorWorkerHeartbeat",
     storm_id=(1, str),
