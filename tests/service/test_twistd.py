@@ -62,7 +62,7 @@ def test_a_task_moves_to_another_port_without_losing_a_tuple(shell):
     assert [worker.wait().status for worker in (spout, new)] == [-signal.SIGTERM] * 2
     got = numbers(old) + numbers(new)
     assert got == list(range(1, len(got) + 1))
-    assert f" {len(got):,} " in spout.out.rpartition("numbers")[2]
+    assert f"emitted {len(got):,}, " in spout.out.rpartition("numbers")[2]
 
 
 def test_task_minus_one_from_the_network_stops_nothing(shell):

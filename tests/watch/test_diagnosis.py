@@ -11,7 +11,7 @@ from support.rig import bolt, topology
 from support.workers import STORM, WorkersTestCase, addresses, place_at, run_all
 from txstorm import GlobalStreamId, Grouping, Spout
 from txstorm.topology.layout import Layout
-from txstorm.watch.endpoints import faults, hindrances
+from txstorm.watch.endpoints import errors, hindrances
 from txstorm.watch.history import History
 from txstorm.watch.picture import picture
 from txstorm.wire.native.control import Phase
@@ -172,11 +172,11 @@ class DiagnosisTests(WorkersTestCase):
         )
         try:
             expected = [("stuck", "shared", None), *held_up_by("shared", "source")]
-            view = await self.diagnosed(expected, lambda _: faults(self.statuses[0]))
+            view = await self.diagnosed(expected, lambda _: errors(self.statuses[0]))
         finally:
             released.set()
         self.assertEqual(view.headline, f"'shared' (task {tasks[2]}) is stuck")
-        self.assertIn(f"(task {tasks[2]})", faults(self.statuses[0])[0])
+        self.assertIn(f"(task {tasks[2]})", errors(self.statuses[0])[0])
 
     async def test_each_stuck_task_is_shown_with_its_stack(self):
         async def call_service():
@@ -191,7 +191,7 @@ class DiagnosisTests(WorkersTestCase):
 
         _, one, two, three = self.four_tasks_on_one_executor(process)
         expected = [("stuck", "shared", None)] * 2 + held_up_by("shared", "source")
-        view = await self.diagnosed(expected, lambda _: len(faults(self.statuses[0])) == 3)
+        view = await self.diagnosed(expected, lambda _: len(errors(self.statuses[0])) == 3)
         self.assertEqual(
             [(each.title, each.stack[-1].split()[-1]) for each in view.findings[:2]],
             [
@@ -254,9 +254,9 @@ class DiagnosisTests(WorkersTestCase):
     async def stuck(self, process):
         self.start(chain(middle=process), *HANDS, conf=SMALL | {"txstorm.hang.secs": 0.5})
         expected = [("stuck", "middle", None), *SLOW_MIDDLE[1:]]
-        view = await self.diagnosed(expected, lambda _: faults(self.statuses[2]))
-        self.assertIn("'middle' (task 4) has been in one call", faults(self.statuses[2])[0])
-        self.assertEqual([faults(status) for status in self.statuses[:2]], [[], []])
+        view = await self.diagnosed(expected, lambda _: errors(self.statuses[2]))
+        self.assertIn("'middle' (task 4) has been in one call", errors(self.statuses[2])[0])
+        self.assertEqual([errors(status) for status in self.statuses[:2]], [[], []])
         self.assertNotIn("hunter2", repr(self.statuses))
         return [frame.rpartition(" in ")[2] for frame in view.findings[0].stack]
 
@@ -300,6 +300,6 @@ class DiagnosisTests(WorkersTestCase):
             [("link", one, other), ("link", other, one)],
             lambda view: "storm.zookeeper.topology.auth.payload" in view.findings[0].detail,
         )
-        self.assertEqual(faults(self.statuses[0]), [])
+        self.assertEqual(errors(self.statuses[0]), [])
         self.assertEqual(hindrances(self.statuses[0]), [f"its link to {other} is down"])
         self.assertNotIn(f"secret{where[0].port}", repr(self.statuses))
