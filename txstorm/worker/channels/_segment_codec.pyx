@@ -13,7 +13,9 @@ from txstorm.topology.streams cimport OutputStream
 from txstorm.wire.native._cells cimport (
     ITEM, WIDE_CELL, fetch, is_inline, packed_size, read_cell, store, write_reference
 )
-from txstorm.worker.channels._tuple_queue cimport Entry, TupleQueue, cells_of, count_cells
+from txstorm.worker.channels._tuple_queue cimport (
+    Entry, TupleQueue, add_entry, cells_of, count_cells, first_entry, remove_entry
+)
 
 from txstorm.wire.native.segments import BROKEN, are_edges, pack_items
 
@@ -30,8 +32,8 @@ def export(TupleQueue queue not None, Py_ssize_t max_tuples, int64_t max_bytes):
     cdef uint8_t *record
     cdef uint8_t *target
     cdef uint8_t *cell
-    while count < max_tuples and queue.size():
-        entry = queue.first_entry()
+    while count < max_tuples and queue._size:
+        entry = first_entry(queue)
         if count and nbytes + entry.nbytes > max_bytes:
             break
         record = room_at(records, count * RECORD_SIZE, RECORD_SIZE)
@@ -53,7 +55,7 @@ def export(TupleQueue queue not None, Py_ssize_t max_tuples, int64_t max_bytes):
                 else:
                     cell += size
         finally:
-            queue.remove_entry(entry)
+            remove_entry(queue, entry)
     return (
         PyBytes_FromStringAndSize(records, count * RECORD_SIZE),
         PyBytes_FromStringAndSize(cells, used),
@@ -98,7 +100,7 @@ def load(TupleQueue queue not None, segment, dict sources, int64_t nbytes):
         if count > stream.width and not (last_cell[0] == ITEM and are_edges(items[item - 1])):
             continue
         size = cell - first_cell + (WIDE_CELL - 1) * (item - first_item)
-        entry = queue.add_entry(stream, size)
+        entry = add_entry(queue, stream, size)
         entry.task, entry.nbytes, entry.has_more_edges = task, nbytes, count > stream.width
         entry.root, entry.edge = fetch(record + 8, 8), fetch(record + 16, 8)
         target = cells_of(entry)

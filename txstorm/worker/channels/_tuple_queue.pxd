@@ -1,5 +1,7 @@
 cimport cython
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyObject
+from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdint cimport int16_t, int64_t, uint8_t, uint32_t
 from txstorm.topology.streams cimport OutputStream
 from txstorm.topology.tuples cimport Tuple
@@ -17,12 +19,6 @@ cdef struct Entry:
     int16_t task
     uint8_t has_more_edges  # If so, a cell for them follows the values' cells.
 
-cdef inline uint8_t *cells_of(Entry *entry) noexcept:
-    return <uint8_t *>(entry + 1)
-
-cdef inline Py_ssize_t count_cells(Entry *entry) noexcept:
-    return (<OutputStream>entry.stream).width + entry.has_more_edges
-
 @cython.final
 cdef class TupleQueue:
     cdef Page *_head
@@ -33,7 +29,52 @@ cdef class TupleQueue:
     cpdef Py_ssize_t size(self) noexcept
     cpdef append(self, Tuple tup)
     cpdef Tuple pop(self)
-    cdef inline Entry *add_entry(self, OutputStream stream, Py_ssize_t cell_bytes) except NULL
-    cdef inline Entry *first_entry(self) noexcept
-    cdef inline void remove_entry(self, Entry *entry) noexcept
     cdef inline object _blank_values(self, OutputStream stream)
+
+# The segment codec calls these for each tuple too. A method cannot be inlined in another module.
+
+cdef enum:
+    PAGE_BYTES = 8192
+
+cdef inline Page *new_page(Py_ssize_t room) except NULL:
+    cdef Page *page = <Page *>PyMem_Malloc(sizeof(Page) + room)
+    if page == NULL:
+        raise MemoryError
+    page.next = NULL
+    page.read = page.written = <uint8_t *>(page + 1)
+    page.end = page.read + room
+    return page
+
+cdef inline Entry *add_entry(
+    TupleQueue queue, OutputStream stream, Py_ssize_t cell_bytes
+) except NULL:
+    """Set the stream and the size. The caller fills in the other fields, and the cells."""
+    cdef Py_ssize_t size = (sizeof(Entry) + cell_bytes + 7) & ~7  # The next one is aligned.
+    if queue._tail.end - queue._tail.written < size:
+        queue._tail.next = new_page(max(size, <Py_ssize_t>PAGE_BYTES))
+        queue._tail = queue._tail.next
+    cdef Entry *entry = <Entry *>queue._tail.written
+    Py_INCREF(stream)
+    entry.stream, entry.size = <PyObject *>stream, size
+    queue._tail.written += size
+    queue._size += 1
+    return entry
+
+cdef inline Entry *first_entry(TupleQueue queue) noexcept:
+    cdef Page *spent
+    while queue._head.read == queue._head.written:
+        spent, queue._head = queue._head, queue._head.next
+        PyMem_Free(spent)
+    return <Entry *>queue._head.read
+
+cdef inline void remove_entry(TupleQueue queue, Entry *entry) noexcept:
+    """The caller must have read the entry's cells, which releases their references."""
+    queue._head.read += entry.size
+    queue._size -= 1
+    Py_XDECREF(entry.stream)
+
+cdef inline uint8_t *cells_of(Entry *entry) noexcept:
+    return <uint8_t *>(entry + 1)
+
+cdef inline Py_ssize_t count_cells(Entry *entry) noexcept:
+    return (<OutputStream>entry.stream).width + entry.has_more_edges

@@ -8,7 +8,7 @@ are freed while they are still in the cache, and `pop` makes new objects for `pr
 """
 
 cimport cython
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.mem cimport PyMem_Free
 from cpython.object cimport PyTypeObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from cpython.sequence cimport PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
@@ -28,19 +28,6 @@ cdef extern from *:
     Py_ssize_t Py_REFCNT(PyObject *)
     object PyType_GenericAlloc(PyTypeObject *kind, Py_ssize_t items)
 
-cdef enum:
-    PAGE_BYTES = 8192
-
-
-cdef Page *new_page(Py_ssize_t room) except NULL:
-    cdef Page *page = <Page *>PyMem_Malloc(sizeof(Page) + room)
-    if page == NULL:
-        raise MemoryError
-    page.next = NULL
-    page.read = page.written = <uint8_t *>(page + 1)
-    page.end = page.read + room
-    return page
-
 
 @cython.final
 @cython.no_gc
@@ -53,11 +40,11 @@ cdef class TupleQueue:
         cdef Page *page
         cdef uint8_t *cell
         while self._size:
-            entry = self.first_entry()
+            entry = first_entry(self)
             cell = cells_of(entry)
             for _ in range(count_cells(entry)):
                 read_cell(&cell)
-            self.remove_entry(entry)
+            remove_entry(self, entry)
         while self._head != NULL:
             page, self._head = self._head, self._head.next
             PyMem_Free(page)
@@ -75,7 +62,7 @@ cdef class TupleQueue:
         cdef PyObject **items = PySequence_Fast_ITEMS(values)
         for index in range(width):
             size += cell_size(<object>items[index])
-        cdef Entry *entry = self.add_entry(tup.origin, size)
+        cdef Entry *entry = add_entry(self, tup.origin, size)
         entry.root, entry.edge, entry.nbytes, entry.task = tup.root, tup.edge, tup.nbytes, tup.task
         entry.has_more_edges = tup.more_edges is not None
         cdef uint8_t *cell = cells_of(entry)
@@ -84,36 +71,10 @@ cdef class TupleQueue:
         if entry.has_more_edges:
             write_reference(cell, tup.more_edges)
 
-    cdef inline Entry *add_entry(self, OutputStream stream, Py_ssize_t cell_bytes) except NULL:
-        """Set the stream and the size. The caller fills in the other fields, and the cells."""
-        cdef Py_ssize_t size = (sizeof(Entry) + cell_bytes + 7) & ~7  # The next one is aligned.
-        if self._tail.end - self._tail.written < size:
-            self._tail.next = new_page(max(size, <Py_ssize_t>PAGE_BYTES))
-            self._tail = self._tail.next
-        cdef Entry *entry = <Entry *>self._tail.written
-        Py_INCREF(stream)
-        entry.stream, entry.size = <PyObject *>stream, size
-        self._tail.written += size
-        self._size += 1
-        return entry
-
-    cdef inline Entry *first_entry(self) noexcept:
-        cdef Page *spent
-        while self._head.read == self._head.written:
-            spent, self._head = self._head, self._head.next
-            PyMem_Free(spent)
-        return <Entry *>self._head.read
-
-    cdef inline void remove_entry(self, Entry *entry) noexcept:
-        """The caller must have read the entry's cells, which releases their references."""
-        self._head.read += entry.size
-        self._size -= 1
-        Py_XDECREF(entry.stream)
-
     cpdef Tuple pop(self):
         if self._size == 0:
             raise IndexError("the queue is empty")
-        cdef Entry *entry = self.first_entry()
+        cdef Entry *entry = first_entry(self)
         cdef OutputStream stream = <OutputStream>entry.stream
         cdef uint8_t *cell = cells_of(entry)
         cdef Py_ssize_t index
@@ -130,7 +91,7 @@ cdef class TupleQueue:
             if entry.has_more_edges:
                 tup.more_edges = read_cell(&cell)
         finally:  # Even out of memory, no reference may be taken twice.
-            self.remove_entry(entry)
+            remove_entry(self, entry)
         self._last_values = values if self._size else None
         return tup
 

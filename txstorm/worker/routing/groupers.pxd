@@ -3,7 +3,7 @@ from txstorm.topology.hashing cimport as_int32, fold, java_hash
 from txstorm.worker.value_rules cimport ValueRules
 
 cdef class Grouper:
-    cdef list _tasks, _singles
+    cdef readonly list _tasks, _singles  # So that a subclass need not be declared here.
 
     cpdef list choose(self, list values)
 
