@@ -8,7 +8,6 @@ from txstorm.topology.layout import ComponentLayout
 from txstorm.transport import TransportFactory
 from txstorm.worker import clock as pause
 from txstorm.worker.executors.driver import Driver
-from txstorm.worker.executors.on_reactor.driver import ReactorDriver
 from txstorm.worker.executors.threads import ExecutorThread
 from txstorm.worker.monitoring.observer import Observer
 
@@ -26,5 +25,7 @@ class Environment:
 
     def make_driver(self, component: ComponentLayout) -> Driver:
         if component.is_async:
+            from txstorm.worker.executors.on_reactor.driver import ReactorDriver
+
             return ReactorDriver(self.reactor)
         return ExecutorThread(component.settings)

@@ -24,7 +24,7 @@ from txstorm.worker.channels.channel import Channel, WorkerStopped, simulated_wa
 from txstorm.worker.environment import Environment
 from txstorm.worker.executors.driver import Driver
 from txstorm.worker.executors.executor import Executor
-from txstorm.worker.executors.on_reactor.calls import running_loop
+from txstorm.worker.executors.on_reactor.invoker import running_loop
 from txstorm.worker.executors.spout import SpoutExecutor
 from txstorm.worker.executors.threads import ComponentThread
 from txstorm.worker.monitoring.observer import Event
@@ -235,7 +235,7 @@ class Simulation(Environment):
         if any(driver.awaited and driver.due_at(False) <= self.now() for driver in self.drivers):
             return "a queue in a cycle stays full"
         spouts = [spout for worker in self.workers for spout in worker.group.spouts]
-        if any(spout.stalls and spout.is_at_limit() for spout in spouts):
+        if any(spout.expiry.stalls and spout.is_at_limit() for spout in spouts):
             return "no ack can come without more input"
         return None
 

@@ -1,4 +1,4 @@
-"""The compiled twin of `_acking.py`, which says what each function does."""
+"""The compiled twin of `_xor.py`, which says what each function does."""
 
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from cpython.pythread cimport PyThread_get_thread_ident

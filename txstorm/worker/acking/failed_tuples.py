@@ -1,9 +1,15 @@
-"""A spout task's failed tuples, until each is replayed, dismissed or lost."""
+"""A spout task's failed tuples, until each is replayed, dismissed or lost.
+
+A spout may replay a tuple by `replay`, or simply by emitting it again, then or later. A run must
+still know whether every tuple was processed in the end. So each failed tuple is kept, and is
+matched by its id against what the spout does next. A tuple that is never matched counts as lost.
+"""
 
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import suppress
 from contextvars import ContextVar
+from math import inf
 from threading import RLock
 from typing import Any
 
@@ -13,6 +19,7 @@ from txstorm.worker.monitoring.stats import describe, log
 MAX_FAILED = 100_000  # Past this many, or 1.5 times the pending bytes, the oldest is lost.
 MAX_LOGGED = 1000  # Lost tuples that get a line each.
 MAX_BACKOFF = 60
+REPLAY_GRACE = 10.0
 
 being_handled: ContextVar[Any] = ContextVar("being_handled", default=None)
 """The failed tuple whose `fail` or `give_up` this code is part of."""
@@ -77,10 +84,12 @@ class FailedTuples:
                 yield entry
 
     def abandon(self, entry: Any, remark: str = "") -> None:
-        """Count it as lost, unless it has been taken."""
+        """Count `entry` as lost, unless the spout has already replayed or dismissed it."""
         if not self._remove(entry):
             return
         self.lost += 1
+        if self.lost == MAX_LOGGED:
+            remark += ". Any more are only counted"
         if self.lost <= MAX_LOGGED:
             log.error(
                 "Tuple {tup_id} of {component!r} failed for good, after {replays} replays: "
@@ -89,7 +98,7 @@ class FailedTuples:
                 component=self._name,
                 replays=entry.replays,
                 values=describe(list(entry.values)),
-                remark=remark + ". Any more are only counted" * (self.lost == MAX_LOGGED),
+                remark=remark,
             )
 
     def abandon_all(self) -> None:
@@ -123,6 +132,23 @@ class FailedTuples:
             return hash(tup_id) if key is None else key
         except TypeError:
             return describe(tup_id)
+
+
+class ReplayGrace:
+    """The time that a finished spout gets to emit its failed tuples again, before they are lost."""
+
+    def __init__(self, failures: FailedTuples) -> None:
+        self.deadline = inf
+        self._failures = failures
+
+    def update(self, now: float, has_pending: bool, is_free: bool) -> None:
+        """The grace runs only while nothing is pending, and the spout is free to be called."""
+        if now >= self.deadline and not has_pending:
+            self._failures.abandon_all()
+        if has_pending or not is_free or not self._failures.count:
+            self.deadline = inf
+        elif self.deadline == inf:
+            self.deadline = now + REPLAY_GRACE
 
 
 def _are_alike(these: tuple[Any, ...], those: tuple[Any, ...]) -> bool:

@@ -5,11 +5,11 @@ that queue too long time out and are repeated. There the limit is twice what get
 eighth of the timeout, so that a tuple takes about a quarter of it.
 """
 
-from collections.abc import Callable
 from math import inf
 
-from txstorm.topology.layout import Layout
-from txstorm.worker.tasks.spout import SpoutTask
+from txstorm.topology.layout import ComponentLayout
+from txstorm.worker.acking.pending import PendingTuples
+from txstorm.worker.runtime import Runtime
 
 MAX_PENDING = 100_000
 # A bolt that waits for a full batch acks nothing until it gets more. So while the spout hears
@@ -18,24 +18,25 @@ PROBE_INTERVAL, PROBE_LIMIT = 0.5, 1024
 
 
 class DeadlineLimit:
-    """Sets `task.limit` from the rate of its verdicts."""
+    """Sets the limit of one task's pending tuples from the rate of their verdicts."""
 
-    def __init__(self, task: SpoutTask, layout: Layout, now: Callable[[], float]) -> None:
+    def __init__(self, tracked: PendingTuples, spout: ComponentLayout, runtime: Runtime) -> None:
         self.next_probe = inf
-        self._task = task
-        self._now = now
-        self._period = task.component.settings.tuple_timeout / 8
-        bolts = layout.downstream_of(task.component)
+        self._tracked = tracked
+        self._now = runtime.now
+        self._period = spout.settings.tuple_timeout / 8
+        bolts = runtime.layout.downstream_of(spout)
         # Enough to keep every task at work, however slow they are.
-        task.limit = self._least = 1 + sum(len(bolt.tasks) * bolt.concurrency for bolt in bolts)
-        self._period_began = self._heard_at = now()
+        tracked.limit = self._least = 1 + sum(len(bolt.tasks) * bolt.concurrency for bolt in bolts)
+        self._period_began = self._heard_at = runtime.now()
         self._verdicts = self._verdicts_before_period = self._timed_out = 0
         self._was_full = False
         self._patience = min(PROBE_INTERVAL, self._period)
 
-    def update(self) -> None:
-        task, now = self._task, self._now()
-        verdicts = task.acked + task.failed + len(task.expired) - task.timed_out
+    def update(self, settled: int) -> None:
+        """`settled` is how many tuples the task has acked or failed so far."""
+        tracked, now = self._tracked, self._now()
+        verdicts = settled + len(tracked.expired) - tracked.timed_out
         if verdicts != self._verdicts:
             if self.next_probe < inf:  # A bolt that is merely slow is often silent for so long.
                 self._patience = min(
@@ -43,19 +44,19 @@ class DeadlineLimit:
                 )
             self._verdicts, self.next_probe = verdicts, inf
         measured = min(2 * (verdicts - self._verdicts_before_period), MAX_PENDING)
-        task.limit = max(task.limit, measured)
-        if task.timed_out != self._timed_out:
-            self._timed_out, task.limit = task.timed_out, max(self._least, measured)
+        tracked.limit = max(tracked.limit, measured)
+        if tracked.timed_out != self._timed_out:
+            self._timed_out, tracked.limit = tracked.timed_out, max(self._least, measured)
         if now >= self._period_began + self._period:
-            if measured and self._was_full:  # Otherwise it is not the bolts that set the rate.
-                task.limit = max(self._least, measured)
+            if measured and self._was_full:  # Otherwise the spout set the rate, not the bolts.
+                tracked.limit = max(self._least, measured)
             self._period_began, self._verdicts_before_period = now, verdicts
             self._was_full = False
-        self._was_full |= task.is_full() or bool(task.expired)
-        if not task.is_full() or task.limit >= PROBE_LIMIT:
+        self._was_full |= tracked.is_full() or bool(tracked.expired)
+        if not tracked.is_full() or tracked.limit >= PROBE_LIMIT:
             self.next_probe = inf
         elif self.next_probe == inf:
             self._heard_at, self.next_probe = now, now + self._patience
         elif now >= self.next_probe:
-            task.limit = min(2 * task.limit, PROBE_LIMIT)
+            tracked.limit = min(2 * tracked.limit, PROBE_LIMIT)
             self.next_probe = now + PROBE_INTERVAL

@@ -5,15 +5,15 @@ import threading
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from traceback import StackSummary, walk_stack
+from types import FrameType
 from typing import NamedTuple
 
 from txstorm.worker.executors.driver import Driver, current_task
 from txstorm.worker.executors.executor import Executor
-from txstorm.worker.executors.on_reactor import calls
-from txstorm.worker.executors.on_reactor.driver import task_of
-from txstorm.worker.executors.on_reactor.executor import AsyncExecutor
 from txstorm.worker.executors.spout import SpoutExecutor
 from txstorm.worker.executors.threads import ExecutorThread
+
+_INVOKERS = "txstorm.worker.executors.invoker", "txstorm.worker.executors.on_reactor.invoker"
 
 
 class Activity(NamedTuple):
@@ -40,13 +40,12 @@ def _activity(driver: Driver, reactor_holder: int | None) -> Activity:
         if driver.is_resting:
             return Activity()
         return Activity({current_task(executor): 1})
-    assert isinstance(executor, AsyncExecutor)
     if reactor_holder is not None:  # The others' calls stay open only for want of a turn.
         return Activity({reactor_holder: 1} if reactor_holder in executor.tasks else {})
     return _activity_while_awaiting(executor)
 
 
-def _activity_while_awaiting(executor: AsyncExecutor) -> Activity:
+def _activity_while_awaiting(executor: Executor) -> Activity:
     is_spout, tasks = executor.component.is_spout, executor.tasks.values()
     if is_spout or executor.queue.backlog():
         for channel in (channel for task in tasks for channel in task.outbound_channels):
@@ -57,20 +56,24 @@ def _activity_while_awaiting(executor: AsyncExecutor) -> Activity:
     bolts_method = "process_batch" if executor.component.is_batching else "process"
     method = "next_tuple" if is_spout else bolts_method
     places = executor.component.concurrency
-    return Activity({task.task_id: executor.calls.count(task, method) / places for task in tasks})
+    return Activity({task.task_id: executor.invoker.count(task, method) / places for task in tasks})
 
 
 def task_on_the_reactor(executor: Executor) -> int | None:
     """The task of `executor` that has a coroutine running, as opposed to awaiting."""
-    if isinstance(executor, AsyncExecutor):
-        for call in list(executor.calls.running):
+    if executor.is_async:
+        for call in list(executor.invoker.running):
             if getattr(call.awaited, "cr_running", False):
-                return task_of(executor, call)
+                return call.task_id
     return None
+
+
+def _is_an_invokers(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__") in _INVOKERS
 
 
 def reactor_stack() -> str:
     """Where the reactor is: from the component's coroutine, if it is in one."""
     innermost = sys._current_frames()[threading.main_thread().ident or 0]
-    frames = takewhile(lambda entry: entry[0].f_globals is not vars(calls), walk_stack(innermost))
+    frames = takewhile(lambda entry: not _is_an_invokers(entry[0]), walk_stack(innermost))
     return "".join(StackSummary.extract(reversed(list(frames))).format())

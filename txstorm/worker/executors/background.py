@@ -28,7 +28,7 @@ MAX_OBJECTS = 1000  # For each thread, task or timer.
 
 _GETS = queue.Queue.get.__code__, asyncio.Queue.get.__code__
 _WAITS = threading.Event.wait.__code__, asyncio.Event.wait.__code__
-_OWN_STACKS = "txstorm.worker.executors.threads", "txstorm.worker.executors.on_reactor.calls"
+_OWN_STACKS = "txstorm.worker.executors.threads", "txstorm.worker.executors.on_reactor.invoker"
 # Threads, tasks and timers are among these since each is searched by itself.
 _DEAD_ENDS = (
     *(type, ModuleType, CodeType, Logger, Component, asyncio.AbstractEventLoop),
@@ -39,7 +39,7 @@ _DEAD_ENDS = (
 class Work(NamedTuple):
     identity: object  # The thread or task. For a timer, which may set itself again, its code.
     is_at_a_queue: bool = False
-    is_idle: bool = False  # It waits at a queue or for an event.
+    is_idle: bool = False  # The work waits at a queue or for an event.
     is_in_a_pool: bool = False
 
 

@@ -8,7 +8,7 @@ from txstorm.worker.waker import Waker
 
 class Driver(Protocol):
     waker: Waker
-    """Wakes it. It is made first, since the executor's queue needs this."""
+    """Wakes the driver. A driver is made before its executor, whose queue needs this waker."""
 
     @property
     def executor(self) -> Executor: ...
@@ -16,7 +16,7 @@ class Driver(Protocol):
     def start(self) -> None: ...
 
     def is_alive(self) -> bool:
-        """Whether it has started, and has yet to clean up."""
+        """Whether the driver has started, and has yet to clean up."""
 
     def progress(self) -> object:
         """Stays equal while the component is stuck. None if it is idle, or held up by another."""

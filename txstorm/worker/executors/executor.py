@@ -1,81 +1,88 @@
 """An executor: a step function that feeds its tasks from one receive queue.
 
-Whoever drives it calls `step` until it is `stopping`, then `clean_up`. The reactor directs it by
-setting its attributes and ringing its queue's waker.
+A driver calls `step` until the executor is `stopping`, and then `clean_up`. The reactor directs an
+executor by setting its attributes and waking it.
+
+An executor works in turns, so that no one source of work keeps the others waiting. A turn is a
+limited number of tuples from one channel, or of calls to one spout.
 """
 
 from collections.abc import Callable, Mapping
+from math import inf
 from typing import Any
 
 from txstorm.errors import CycleOverflow
 from txstorm.topology.tuples import Tuple
 from txstorm.worker.channels.channel import Channel, ReceiveQueue
+from txstorm.worker.executors.invoker import DirectInvoker, Invoker
 from txstorm.worker.monitoring.errors import refuse_awaitable
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.tasks.task import Task
 
-MAX_BATCH = 1024  # Tuples that an executor takes from a channel, or from a spout, in one go.
-_TIME_SLICE = 0.01  # The longest that a batch should keep other channels and the timers waiting.
+TURN_TUPLES = 1024
+_TURN_SECONDS = 0.01
 
 
 class Executor:
-    def __init__(self, runtime: Runtime, queue: ReceiveQueue, tasks: Mapping[int, Any]) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        queue: ReceiveQueue,
+        tasks: Mapping[int, Any],
+        invoker_type: type[Invoker] = DirectInvoker,
+    ) -> None:
         self.runtime = runtime
         self.queue = queue
         self.tasks = tasks
         self.component = runtime.layout.component_of[min(tasks)]
         self.name = f"{self.component.name!r} (task {min(tasks)})"
+        self.is_async = self.component.is_async
+        self.invoker = invoker_type(self)
         self.initialized = False
         self.stopping = False
         self.suspended = False
         """Set while a call waits to be retried. Later tuples wait too, to keep their order."""
         self.rest: Callable[[float], object] | None = None
-        """Sleeps until the waker rings. It is set by a driver whose thread may block."""
+        """Sleeps until the executor is woken. Only a driver whose thread may block sets this."""
         self.current_task: Task | None = None
         """The task that was called last. While the executor is stuck, this is the one at fault."""
 
     def step(self) -> float:
-        """Do some work, and return how many seconds may pass if the waker does not ring."""
+        """Do some work, and return how many seconds may pass unless the executor is woken."""
         raise NotImplementedError
 
     def is_idle(self) -> bool:
-        """Whether it will do nothing more until it gets a tuple or an order."""
-        return self.queue.backlog() == 0
+        """Whether the executor will do nothing more until it gets a tuple or an order."""
+        return self.queue.backlog() == 0 and not self.is_in_a_call()
 
     def is_in_a_call(self) -> bool:
-        """Whether a call that an earlier step made has yet to end."""
-        return self.suspended
+        """Whether a call that an earlier step started has yet to end.
+
+        A `next_tuple` may wait for its source for ever, so it does not count.
+        """
+        calls = list(self.invoker.running)  # A copy: another thread may be asking.
+        return self.suspended or any(call.method != "next_tuple" for call in calls)
 
     def progress(self) -> int:
         """Changes whenever a task takes, emits, acks or fails a tuple."""
         taken = sum([channel.taken for channel in self.queue.channels])
         return taken + sum([int(t.emitted() + t.acked + t.failed) for t in self.tasks.values()])
 
-    def clean_up(self) -> None:
-        for task in self.tasks.values():
-            task.close()
-            if task.instance is not None:
-                self.call(task, "cleanup", vital=True)
-                task.discard_instance()
+    def clean_up(self) -> bool:
+        """Return whether cleaning up is over. On a thread it always is."""
+        return self.invoker.clean_up()
 
-    def initialize(self) -> None:
-        for task in self.tasks.values():
-            self.current_task = task
-            try:
-                instance = task.make_instance()
-                refuse_awaitable(instance.initialize(*task.surroundings()), "initialize")
-                task.use_instance(instance)
-            except Exception as error:
-                self.report(task, "initialize", error, vital=True)
-                return
-        self.note_initialized()
+    def initialize(self) -> float:
+        """The whole of a step, until the executor is `initialized`."""
+        self.invoker.initialize()
+        return 0 if self.initialized or self.stopping else inf
 
     def note_initialized(self) -> None:
         self.initialized = True
         self.runtime.reactor_waker.wake()
 
-    def drain(self, channel: Channel, limit: int = MAX_BATCH) -> bool:
-        """Execute one batch from `channel`, and say whether there was one."""
+    def drain(self, channel: Channel, limit: int = TURN_TUPLES) -> bool:
+        """Execute one turn's tuples from `channel`, and say whether there were any."""
         count = min(channel.waiting(), limit)
         if count == 0 or self.stopping:
             return False
@@ -87,24 +94,29 @@ class Executor:
                 task.execute(tup)
             except Exception as error:
                 self.on_execute_error(task, tup, error)
-            del tup  # So that its values can be used again.
+            del tup  # The queue reuses a tuple's values once nothing refers to them.
             channel.processed += 1
-            if self.suspended or self._batch_is_over(done, began):
+            if self.suspended or self._turn_is_over(done, began):
                 break
         channel.note_work(done, self.runtime.now() - began)
         channel.release()
         return True
 
-    def _batch_is_over(self, done: int, began: float) -> bool:
+    def _turn_is_over(self, done: int, began: float) -> bool:
         # Looking only at each power of two keeps the clock off the path of most tuples.
         return self.stopping or (
-            done & (done - 1) == 0 and self.runtime.now() >= began + _TIME_SLICE
+            done & (done - 1) == 0 and self.runtime.now() >= began + _TURN_SECONDS
         )
 
     def on_execute_error(self, task: Any, tup: Tuple, error: Exception) -> None:
         raise error
 
     def call(self, task: Task, method: str, *arguments: object, vital: bool = False) -> None:
+        """Call one of the component's methods, or start to, and report what the method raises."""
+        if self.is_async:
+            self.invoker.start(task, method, self.invoker.invoke, arguments, vital)
+            return
+        # The same as `invoke`, but with no coroutine: a spout's `ack` is called for each tuple.
         self.current_task = task
         try:
             refuse_awaitable(getattr(task.instance, method)(*arguments), method)

@@ -9,31 +9,22 @@ from txstorm.worker.channels.channel import ReceiveQueue
 from txstorm.worker.channels.registry import ChannelRegistry
 from txstorm.worker.environment import Environment
 from txstorm.worker.executors.acker import AckerExecutor
-from txstorm.worker.executors.batches import BatchingExecutor, BatchingTask
 from txstorm.worker.executors.bolt import BoltExecutor
 from txstorm.worker.executors.driver import Driver
 from txstorm.worker.executors.executor import Executor
 from txstorm.worker.executors.hangs import HangWatch
-from txstorm.worker.executors.on_reactor.batches import AsyncBatchingExecutor
-from txstorm.worker.executors.on_reactor.bolt import AsyncBoltExecutor
-from txstorm.worker.executors.on_reactor.spout import AsyncSpoutExecutor
+from txstorm.worker.executors.invoker import DirectInvoker, Invoker
+from txstorm.worker.executors.operators import BatchingOperator, TupleOperator
 from txstorm.worker.executors.spout import SpoutExecutor
 from txstorm.worker.monitoring.stats import ComponentStats, Stats
 from txstorm.worker.monitoring.stream_stats import StreamStats
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.tasks.acker import Acker
 from txstorm.worker.tasks.anchoring import ContextAnchoredTask
+from txstorm.worker.tasks.batching import BatchingTask
 from txstorm.worker.tasks.bolt import BoltTask
 from txstorm.worker.tasks.spout import SpoutTask
 from txstorm.worker.waker import Waker
-
-# By whether the bolt batches, and whether it is async.
-_BOLT_KINDS: dict[tuple[bool, bool], tuple[type[BoltTask], type[BoltExecutor]]] = {
-    (False, False): (BoltTask, BoltExecutor),
-    (False, True): (ContextAnchoredTask, AsyncBoltExecutor),
-    (True, False): (BatchingTask, BatchingExecutor),
-    (True, True): (BatchingTask, AsyncBatchingExecutor),
-}
 
 
 class ExecutorGroup:
@@ -66,7 +57,7 @@ class ExecutorGroup:
                 ackers = {task: Acker(runtime, task, self.queues) for task in tasks}
                 self.ackers.append(AckerExecutor(runtime, queue, ackers))
         self.executors: list[Executor] = [*self.spouts, *self.bolts]
-        """Those of the components."""
+        """The executors of the spouts and bolts, without the ackers."""
         self._drivers: list[Driver] = list(drivers.values())
         self.watches = [HangWatch(driver, runtime.now) for driver in self._drivers]
         self.active = True
@@ -76,19 +67,28 @@ class ExecutorGroup:
         self._bolt_tasks = [task for bolt in self.bolts for task in bolt.tasks.values()]
 
     def _make_spouts(self, tasks: range, queue: ReceiveQueue) -> SpoutExecutor:
-        is_async = self._runtime.layout.component_of[tasks[0]].is_async
         spouts = {task: SpoutTask(self._runtime, task, self.queues) for task in tasks}
-        make_executor = AsyncSpoutExecutor if is_async else SpoutExecutor
-        return make_executor(self._runtime, queue, spouts)
+        if not spouts[tasks[0]].component.is_async:
+            return SpoutExecutor(self._runtime, queue, spouts)
+        from txstorm.worker.executors.on_reactor.spout import AsyncSpoutExecutor
+
+        return AsyncSpoutExecutor(self._runtime, queue, spouts)
 
     def _make_bolts(self, tasks: range, queue: ReceiveQueue) -> BoltExecutor:
         component = self._runtime.layout.component_of[tasks[0]]
         cycle = self.queues.cycles.get(component.cycle)
         if cycle is not None:
             cycle.join(queue.waker)
-        make_task, make_executor = _BOLT_KINDS[component.is_batching, component.is_async]
-        bolts = {task: make_task(self._runtime, task, self.queues) for task in tasks}
-        return make_executor(self._runtime, queue, bolts, cycle)
+        task_type, operator_type = BoltTask, TupleOperator
+        invoker_type: type[Invoker] = DirectInvoker
+        if component.is_async:
+            from txstorm.worker.executors.on_reactor.invoker import ReactorInvoker
+
+            task_type, invoker_type = ContextAnchoredTask, ReactorInvoker
+        if component.is_batching:
+            task_type, operator_type = BatchingTask, BatchingOperator
+        bolts = {task: task_type(self._runtime, task, self.queues) for task in tasks}
+        return BoltExecutor(self._runtime, queue, bolts, invoker_type, operator_type, cycle)
 
     def start(self) -> None:
         for driver in self._drivers:
@@ -126,12 +126,12 @@ class ExecutorGroup:
             for acker in executor.tasks.values():
                 acker.lost_at = self._runtime.now()
         for spout in self.spouts:
-            spout.losses += 1
+            spout.expiry.losses += 1
             spout.queue.waker.wake()
 
     def note_stall(self) -> None:
         for spout in self.spouts:
-            spout.stalls += 1
+            spout.expiry.stalls += 1
             spout.queue.waker.wake()
 
     def stop(self) -> None:

@@ -1,10 +1,10 @@
 """Notices each task that is stuck in a call, and says where."""
 
 from collections.abc import Callable, Mapping
+from typing import Any, cast
 
 from txstorm.worker.executors.driver import Driver, current_task
-from txstorm.worker.executors.on_reactor.calls import Call
-from txstorm.worker.executors.on_reactor.driver import ReactorDriver, stack_of
+from txstorm.worker.executors.invoker import Call
 from txstorm.worker.monitoring.stats import log
 
 # A hang must be seen at this many checks, so that a pause of the whole process is not one.
@@ -50,15 +50,15 @@ class HangWatch:
         ]
 
     def stack(self, call: OpenCall) -> str:
-        return stack_of(call.progress) if isinstance(call.progress, Call) else self.driver.stack()
+        return call.progress.stack() if isinstance(call.progress, Call) else self.driver.stack()
 
     def _progress(self) -> Mapping[int, object]:
         """For each task that is in a call, a value that stays equal until it moves."""
         driver = self.driver
         if not driver.is_alive():
             return {}
-        if isinstance(driver, ReactorDriver):
-            return driver.oldest_calls()
+        if driver.executor.is_async:
+            return dict(cast(Any, driver).oldest_calls())
         progress = driver.progress()
         return {} if progress is None else {current_task(driver.executor): progress}
 

@@ -21,7 +21,7 @@ QUIET_SECONDS = 2.0
 
 
 class OutlivingWork:
-    """That of one executor's tasks. Only the reactor calls it."""
+    """The work that outlives the calls of one executor's tasks. Only the reactor uses this."""
 
     def __init__(self, runtime: Runtime, bolt: ComponentLayout, tasks: Collection[Any]) -> None:
         self._runtime = runtime

@@ -1,20 +1,19 @@
 cimport cython
+from txstorm.worker.acking.pending cimport Expiry, PendingTuples
 from txstorm.worker.executors.executor cimport Executor
 from txstorm.worker.channels.channel cimport Channel
 from txstorm.worker.tasks.spout cimport SpoutTask
 
+cdef class LongCall
+
 cdef class SpoutExecutor(Executor):
     cdef public bint wanted, active
-    cdef public long long losses, stalls
+    cdef readonly Expiry expiry
     cdef readonly bint exhausted
     cdef readonly SpoutTask calling
-    cdef SpoutTask _in_emit
-    cdef bint _is_parked
-    cdef list _limits
-    cdef dict _replay_deadlines
-    cdef object _deferred, _thread
-    cdef long long _deferred_bytes, _emits_past_limit, _losses_seen, _stalls_seen
-    cdef double _pause, _emitted_at, _next_timeout, _suspects_due, _pause_at, _next_settle
+    cdef LongCall _long_call
+    cdef dict _limits
+    cdef double _pause, _emitted_at
 
     @cython.locals(task=SpoutTask, delay=cython.double, finished=cython.bint)
     cpdef double step(self)
@@ -27,15 +26,11 @@ cdef class SpoutExecutor(Executor):
 
     cdef _update_limits(self)
 
-    @cython.locals(task=SpoutTask, now=cython.double)
-    cdef _expire(self)
-
     @cython.locals(done=Py_ssize_t, began=cython.double)
     cdef bint _replay(self, SpoutTask task) except -1
 
     cpdef _tell(self, SpoutTask task, str method, entry)
     cdef _tell_now(self, SpoutTask task, str method, entry)
-    cpdef bint wants_input(self, SpoutTask task) except -1
     cpdef bint has_finished(self, SpoutTask task) except -1
 
     @cython.locals(emits=cython.longlong, pause=cython.double, dry=cython.bint)
@@ -44,7 +39,23 @@ cdef class SpoutExecutor(Executor):
     @cython.locals(done=Py_ssize_t, began=cython.double, emits=cython.longlong, dry=cython.bint)
     cdef bint _pump(self, SpoutTask task) except -1
 
-    cpdef _make_way(self, SpoutTask task)
-
     @cython.locals(now=cython.double, longest=cython.double)
     cpdef double next_pause(self, bint emitted)
+
+cdef class LongCall:
+    cdef SpoutExecutor _executor
+    cdef SpoutTask waiting_task
+    cdef bint is_parked
+    cdef object deferred, thread
+    cdef long long _deferred_bytes, _emits_past_limit
+    cdef double _next_settle, _park_at
+
+    cdef begin_turn(self, double now)
+
+    @cython.locals(executor=SpoutExecutor)
+    cpdef make_way(self, SpoutTask task)
+
+    @cython.locals(executor=SpoutExecutor, tracked=PendingTuples)
+    cdef _wait(self, SpoutTask task)
+
+    cdef defer(self, SpoutTask task, str method, entry)

@@ -22,8 +22,8 @@ _PAUSES: dict[str, Callable[[], object]] = {
     "yield": lambda: time.sleep(0),
     "spin": lambda: select.select([], [], [], 0),
 }
-# No ring cuts so short a wait. Or each ack would wake a spout to send a tuple or two, whose acks
-# would wake it again, and the processor that this takes would lengthen the worst latencies.
+# Waits this short cannot be interrupted. Otherwise every ack would wake a spout to send a tuple
+# or two, whose acks would wake it again, and that extra work would lengthen the worst latencies.
 _NAP = 0.0005
 
 
@@ -31,7 +31,7 @@ class Waiter:
     """Waits for a waker, in the way that `topology.disruptor.wait.strategy` says."""
 
     def __init__(self, settings: Settings) -> None:
-        self._silence = Lock()  # Held until the waker rings. An Event costs many times as much.
+        self._silence = Lock()  # Held until a wake. An Event costs many times as much.
         self._pause = _PAUSES.get(WAIT_STRATEGIES[settings.wait_strategy])
         self._timeout = settings.wait_timeout_ms / 1000
         self.waker = Waker(self._release)
@@ -41,7 +41,7 @@ class Waiter:
         self.waker.arm()
 
     def wait(self, seconds: float) -> None:
-        """Return once the waker has rung since `arm`, or after `seconds` or the wait timeout."""
+        """Return once there has been a wake since `arm`, or after `seconds` or the wait timeout."""
         seconds = min(seconds, self._timeout)
         if self._pause is not None:
             deadline = time.monotonic() + seconds
@@ -56,11 +56,11 @@ class Waiter:
         try:  # noqa: SIM105
             self._silence.release()
         except RuntimeError:
-            pass  # An earlier ring, on a slower thread, has just done it.
+            pass  # An earlier wake, on a slower thread, has just released the lock.
 
 
 class ComponentThread(Thread):
-    """Is to its components what the main thread is to a program."""
+    """An executor's thread, which plays the part of the main thread for its components."""
 
 
 class ExecutorThread:
@@ -88,7 +88,7 @@ class ExecutorThread:
 
     @property
     def awaited_task(self) -> int | None:
-        """The task whose full channel holds it up."""
+        """The task whose full channel holds the thread up."""
         return threads_awaiting_room.get(self._thread.ident or 0)
 
     def progress(self) -> object:
@@ -125,7 +125,7 @@ class ExecutorThread:
         self._rest(seconds)
         self._waiter.arm()
 
-    def _guard(self, work: Callable[[], None]) -> None:
+    def _guard(self, work: Callable[[], object]) -> None:
         try:
             work()
         except WorkerStopped:

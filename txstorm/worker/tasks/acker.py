@@ -16,14 +16,14 @@ class _Tree:
     failed_edges: int  # What the failed tuples would have acked. Storm's messages do not say.
     spout_task: int  # 0, unless a spout is known to wait for the verdict.
     started: float
-    tick: int  # How many there had been when its timeout last began.
+    tick: int  # The acker's count of ticks when the tree's timeout last began.
     value: int
 
 
 class Acker(Task):
     def __init__(self, runtime: Runtime, task_id: int, queues: ChannelRegistry) -> None:
         super().__init__(runtime, task_id, queues)
-        self.time = runtime.now()  # Its executor sets this for each batch.
+        self.time = runtime.now()  # The executor sets this at each step.
         self._verdict_routes = {
             name: self._make_ack_route(name)
             for name in (ACK, FAIL, RESET_TIMEOUT)
@@ -42,9 +42,9 @@ class Acker(Task):
     def tick(self) -> None:
         """A tree is forgotten at its third tick; by then its spout has timed it out.
 
-        A spout with no timeout would wait for ever, so its trees stay. Two kinds may or may not be
-        awaited: one from before a loss, and one with no spout, whose start is held up or whose acks
-        were late. There is no telling, so the newest stay, up to a bound.
+        A spout with no timeout would wait for ever, so its trees stay. The acker cannot tell
+        whether a spout awaits a tree from before a loss, or one with no known spout (its start is
+        delayed, or its acks came late). Of those two kinds it keeps the newest, up to a bound.
         """
         self._ticks += 1
         room = ACK_BACKLOG if self._untimed_tasks else 0
@@ -79,7 +79,7 @@ class Acker(Task):
         if tree.value == 0 or tree.failed:
             stream = ACK if tree.value == 0 else FAIL
             if tree.failed_edges and tree.value != tree.failed_edges:
-                tree.spout_task = 0  # It stays for its late acks, which would start another.
+                tree.spout_task = 0  # Keep the tree, or its late acks would start a new one.
             else:
                 del self._trees[root]
         elif stream != RESET_TIMEOUT:

@@ -64,17 +64,18 @@ class Attempt:
             self._task.send_held(emit)
 
     def _discard_held(self) -> None:
-        """But an ack vouches for what is anchored to its tuple, which no retry will make again."""
+        """Discard the emits, except those anchored to a settled tuple: no retry will make those."""
         self._has_failed = True
-        self._task.replayed += self._has_leaked
+        if self._has_leaked:
+            self._task.replayed += 1
         settled = [tup.settled for tup in self._inputs]
         if self._task.unheld_emits != self._unheld_before:
             self._note_leak()
         held, self._held = self._held, []
         for emit in held:
-            vouchers = [tup.settled for tup in emit.anchors] or settled
-            if any(vouchers):
-                if not all(vouchers):
+            anchors_settled = [tup.settled for tup in emit.anchors] or settled
+            if any(anchors_settled):
+                if not all(anchors_settled):
                     self._note_leak()
                 self._task.send_held(emit)
             else:
@@ -87,7 +88,7 @@ class Attempt:
 
 
 def find_attempt(task: object, anchors: list[Tuple] | None) -> Attempt | None:
-    """That of which an emit is part: by its context, or from a pool's thread, by its anchors."""
+    """Find an emit's attempt by its context, or on a pool's thread, by its anchors."""
     attempt = _attempt.get()
     if attempt is not None and attempt._task is task and (attempt._is_open or attempt._has_failed):
         return attempt

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from math import inf
 from typing import Any
 
@@ -38,21 +39,23 @@ class BoltTask(Task):
         if RESET_TIMEOUT in self.component.streams:
             self._reset_route = self._make_ack_route(RESET_TIMEOUT)
         self.signs_of_life = 0
-        """Rises as it keeps a tracked tuple past its call, or resets any tuple's timeout."""
+        """Rises as the bolt keeps a tracked tuple past its call, or resets any tuple's timeout."""
         self.longest_hold = self.component.settings.tick_interval or 0
-        """For how many seconds it may be expected to hold a tuple."""
-        # Under Storm's deadline, a tuple that is let go times out, as it does in Storm.
+        """For how many seconds the bolt may be expected to hold a tuple."""
+        # Tuples that the bolt let go of, with no ack or fail. They are failed at once, unless
+        # Storm's deadline applies: then they time out, as they do in Storm.
         self._let_go: deque[Tuple] | None = None
         if all(part.settings.tuple_timeout == inf for part in runtime.layout.spouts):
             self._let_go = deque()
         self._throttle = Throttle(runtime.now)
         self.may_retry = bool(self.component.retries or self.component.has_dead_letters)
         self.retried = self.dead_lettered = self.replayed = 0
-        self.unheld_emits = 0  # By other threads, and of no known attempt.
+        self.unheld_emits = 0  # Emits by other threads, which belong to no known attempt.
 
     def use_instance(self, instance: Any) -> None:
         super().use_instance(instance)
-        self._process: Any = self._process_first
+        is_awaited = self.component.is_async and not self.component.is_batching
+        self._process: Any = instance.process if is_awaited else self._process_first
         self.auto_ack = bool(instance.auto_ack)
         self.auto_anchor = bool(instance.auto_anchor)
 
@@ -72,17 +75,21 @@ class BoltTask(Task):
 
     def execute(self, tup: Tuple) -> None:
         self.begin(tup)
-        self.process(tup)
+        if self.may_retry:
+            with Attempt(self, [tup]):
+                self.process(tup)
+        else:
+            self.process(tup)
         self.end(tup)
 
-    def process(self, tup: Tuple) -> None:
+    def calling_with(self, tups: list[Tuple]) -> AbstractContextManager[None]:
+        """The scope of a call that `execute` does not make: here, a retry."""
+        return Attempt(self, tups)
+
+    def process(self, tup: Tuple) -> object:
         self._input = tup
         try:
-            if self.may_retry:
-                with Attempt(self, [tup]):
-                    self._process(tup)
-            else:
-                self._process(tup)
+            return self._process(tup)
         finally:
             self._input = None
 
@@ -93,7 +100,8 @@ class BoltTask(Task):
         self.executed += 1
         counts = self._stats_of(tup)
         counts.executed += 1
-        self.held_untracked += tup.root == 0
+        if not tup.root:
+            self.held_untracked += 1
         if self._sample_due():
             tup.sampled_at = self._now()
         if self.may_retry:
@@ -115,22 +123,23 @@ class BoltTask(Task):
             self.keep(tup)
 
     def keep(self, tup: Tuple) -> None:
-        """Its call is over, and the bolt has yet to ack or fail it."""
-        self.signs_of_life += tup.root != 0
+        """The call for `tup` is over, and the bolt has yet to ack or fail the tuple."""
+        if tup.root:
+            self.signs_of_life += 1
         if self._let_go is not None:
             tup.watch(self._let_go)
             if self._let_go:
                 self._reactor_waker.wake()
 
     def held(self) -> int:
-        """How many tuples it has been given, and has not acked or failed."""
+        """How many tuples the bolt has been given, and has not acked or failed."""
         return self.executed - self.acked - self.failed
 
     def _stats_of(self, tup: Tuple) -> StreamStats:
         return self._sole_stats if self._sole_stats is not None else self._stream_stats[tup.origin]
 
     def needs_tick(self) -> bool:
-        """Whether it holds tuples, or has had any since its last tick."""
+        """Whether the bolt holds tuples, or has had any since its last tick."""
         return self.executed > min(self.acked + self.failed, self._executed_at_tick)
 
     def note_tick(self, tup: Tuple) -> None:
@@ -180,7 +189,8 @@ class BoltTask(Task):
                 anchors = (parents or []) if parent is None else [parent]
                 attempt.hold(HeldEmit(route, values, tasks, children, anchors), nbytes)
                 return tasks
-            self.unheld_emits += thread_id() != self._thread
+            if thread_id() != self._thread:
+                self.unheld_emits += 1
         self._note_emit(route, values, tasks)
         for task in tasks:
             route.deliver(task, self._make_child(route, values, nbytes, parent, parents))
@@ -244,7 +254,8 @@ class BoltTask(Task):
             counts.acked += 1
             if tup.sampled_at:
                 counts.time_ack(self._now() - tup.sampled_at)
-            self.held_untracked -= tup.root == 0
+            if not tup.root:
+                self.held_untracked -= 1
             if self._debug:
                 self._trace("acking", tup)
             self._log_ack(tup)
@@ -259,7 +270,7 @@ class BoltTask(Task):
             self._reactor_waker.wake()
 
     def send_acks(self) -> None:
-        """Send one message for each run of acks to the same root.
+        """Send the logged acks. Consecutive acks of one root go as one message.
 
         The reactor calls this, so that an ack leaves even if the bolt then blocks.
         """
@@ -276,7 +287,6 @@ class BoltTask(Task):
         self.failed += 1
         counts = self._stats_of(tup)
         counts.failed += 1
-        self.held_untracked -= tup.root == 0
         if self._debug:
             self._trace("failing", tup)
         if tup.root:
@@ -285,13 +295,14 @@ class BoltTask(Task):
                 self._fail_route.to_acker(root, edge ^ tup.children)
             self._reactor_waker.wake()
         else:
+            self.held_untracked -= 1
             self._runtime.drops.record(
                 1, "it failed untracked, so no spout can replay it", describe(tup)
             )
 
     def _fail_let_go(self, tup: Tuple) -> None:
         if self.closed:
-            return  # It went with the bolt.
+            return  # The tuple was let go only because the bolt was discarded.
         if self._throttle.allows():
             log.warn(
                 "{component!r} let {tup} go with no ack or fail, so it has failed: "

@@ -19,11 +19,12 @@ from txstorm.topology.system import ACK, ACK_INIT, ACKER, FAIL
 from txstorm.topology.tuples import Tuple
 from txstorm.worker.acking._xor import random_id, thread_id
 from txstorm.worker.acking.ack_route import AckRoute
-from txstorm.worker.acking.failed_tuples import FailedTuples, backoff
+from txstorm.worker.acking.failed_tuples import FailedTuples, ReplayGrace, backoff
+from txstorm.worker.acking.pending import Pending, PendingTuples
+from txstorm.worker.acking.pending_limit import MAX_PENDING
 from txstorm.worker.channels.channel import Channel, WorkerStopped
 from txstorm.worker.channels.registry import ChannelRegistry
 from txstorm.worker.monitoring.stats import ComponentStats, describe
-from txstorm.worker.routing.route import Route
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.tasks.task import Task
 
@@ -34,28 +35,8 @@ EXCUSED_LOSSES = 10
 _serial = count()
 
 
-class Pending:
-    """One emit of a tracked tuple."""
-
-    __slots__ = (
-        *("direct_task", "key", "losses", "replays", "route", "sampled_at", "tup_id"),
-        *("values", "nbytes"),
-    )
-
-    direct_task: int | None
-    key: int | str  # Its place in `FailedTuples`.
-    losses: int  # How many of its failures were for a loss.
-    replays: int
-    route: Route
-    sampled_at: float | None
-    tup_id: object
-    values: Any
-    nbytes: int
-
-
 class SpoutTask(Task):
-    # Its executor sets these.
-    limit: int
+    # The executor sets these.
     on_ack: Callable[[Pending], object] | None
     on_fail: Callable[[Pending], object]
 
@@ -63,18 +44,17 @@ class SpoutTask(Task):
         super().__init__(runtime, task_id, queues)
         self.finished = False
         self.finished_dry = False
-        """It finished in a call that emitted nothing, so one more call should do no harm."""
+        """The spout finished in a call that emitted nothing, so one more should do no harm."""
         self.emits = self.emits_before_call = 0
         self.before_emit: Callable[[SpoutTask], object] | None = None
-        """May wait. It is skipped for the first emit of a `next_tuple`, which has room."""
+        """Waits for room. The first emit of a `next_tuple` has room already, and skips this."""
         self.overfilled: list[Channel] = []
-        """Full channels that took its last emit. The executor waits for them, and takes acks."""
-        # With the tuples that wait for a replay. These fall only after `fail`, which may add one.
-        self.pending = self.pending_bytes = 0
-        self.max_bytes = self.component.settings.max_pending_bytes
-        self.timed_out = 0
-        self.expired: deque[Pending] = deque()  # The spout has yet to be told.
+        """Full channels that took the last emit. The executor takes acks as it waits for them."""
+        settings = self.component.settings
+        limit = settings.max_spout_pending or MAX_PENDING
+        self.tracked = PendingTuples(limit, settings.max_pending_bytes)
         self.failures = FailedTuples(self.component)
+        self.grace = ReplayGrace(self.failures)
         self.given_up: deque[Pending] = deque()  # The spout has yet to be told.
         self._init_route = self._make_ack_route(ACK_INIT)
         self._self_ack_route: AckRoute | None = None
@@ -86,12 +66,12 @@ class SpoutTask(Task):
         self._executor_waker = queues.queue_of(task_id).waker
         self._reliable = False
         self._rules = runtime.value_rules
-        # By root. Each timeout makes the young old, and a loss makes all of them suspects.
-        self._young: dict[int, Pending] = {}
-        self._old: dict[int, Pending] = {}
-        self._suspects: dict[int, Pending] = {}
         self._replays: list[tuple[float, int, Pending]] = []  # A heap, by when each is due.
         self._replayed = self._dismissed = 0
+
+    @property
+    def pending(self) -> int:
+        return self.tracked.count
 
     def _attach(self, instance: Any) -> None:
         instance._output = self
@@ -166,11 +146,11 @@ class SpoutTask(Task):
         return tasks
 
     def _draw_root(self) -> int:
-        """The root decides the acker. One in this worker spares the tree two trips between workers,
-        but a heavy load is spread over them all.
+        """The root decides the acker. Prefer an acker in this worker, which saves two trips between
+        workers, but spread a heavy load over all the ackers.
         """
         root = random_id()
-        if self._local_ackers and self.pending < LIGHT_LOAD:
+        if self._local_ackers and self.tracked.count < LIGHT_LOAD:
             while self._init_route.channel_for(root).task not in self._local_ackers:
                 root = random_id()
         return root
@@ -181,30 +161,26 @@ class SpoutTask(Task):
         entry.replays = 0 if earlier is None else earlier.replays + 1
         entry.losses = 0 if earlier is None else earlier.losses
         entry.sampled_at = self._now() if self._sample_due() else None
-        self._replayed += earlier is not None
-        self._count_in(entry)
+        if earlier is not None:
+            self._replayed += 1
+        self.tracked.count_in(entry)
         if self._self_ack_route is None:
-            self._young[root] = entry
+            self.tracked.put(root, entry)
             self._init_route.to_acker(root, edges)
             self._reactor_waker.wake()
         else:
             root = random_id()
-            self._young[root] = entry
+            self.tracked.put(root, entry)
             self._self_ack_route.to_spout(self.task_id, root, 0)
 
-    def _count_in(self, entry: Pending) -> None:
-        self.pending += 1
-        self.pending_bytes += entry.nbytes
-
-    def _count_out(self, entry: Pending) -> None:
-        self.pending -= 1
-        self.pending_bytes -= entry.nbytes
-
-    def is_full(self) -> bool:
-        return self.pending >= self.limit or self.pending_bytes >= self.max_bytes
+    def wants_input(self) -> bool:
+        """A finished spout may have put a replay off, for its `next_tuple` to send."""
+        if not self.finished:
+            return True
+        return self.finished_dry and not self.tracked.count and self.grace.deadline < inf
 
     def is_backed_up(self) -> bool:
-        """Whether a channel that it overfilled is still full. If so, room in it will wake us."""
+        """Whether an overfilled channel is still full. If so, room in it wakes the executor."""
         while self.overfilled:
             if self.overfilled[-1].wake_at_room(self._executor_waker):
                 return True
@@ -217,21 +193,17 @@ class SpoutTask(Task):
         self._executor_waker.wake()
 
     def execute(self, tup: Tuple) -> None:
-        """Take what an acker says of one root."""
+        """Take an acker's verdict on one root."""
         root = tup.root
-        entry = (
-            self._young.pop(root, None)
-            or self._old.pop(root, None)
-            or self._suspects.pop(root, None)
-        )
+        entry = self.tracked.pop(root)
         if entry is None:
-            return  # It expired first.
+            return  # The tuple expired first.
         if tup.origin.name == ACK:
             self._ack(entry)
         elif tup.origin.name == FAIL:
             self.fail(entry)
         else:
-            self._young[root] = entry  # Its timeout starts again.
+            self.tracked.put(root, entry)  # A bolt has reset the timeout.
 
     def _ack(self, entry: Pending) -> None:
         self.acked += 1
@@ -243,7 +215,7 @@ class SpoutTask(Task):
             self._trace("acked", entry.tup_id)
         if self.on_ack is not None:
             self.on_ack(entry)
-        self._count_out(entry)
+        self.tracked.count_out(entry)
 
     def fail(self, entry: Pending) -> None:
         self.failed += 1
@@ -251,30 +223,12 @@ class SpoutTask(Task):
         if self._debug:
             self._trace("failed", entry.tup_id)
         self.on_fail(entry)
-        self._count_out(entry)
-
-    def age(self) -> None:
-        """One timeout has passed."""
-        self.timed_out += len(self._old)
-        self.expired.extend(self._old.values())
-        self._old, self._young = self._young, {}
-
-    def suspect_all(self) -> None:
-        """Any pending tuple may have been lost."""
-        if self._self_ack_route is None:
-            old, young, self._old, self._young = self._old, self._young, {}, {}
-            self._suspects |= old | young
-
-    def expire_suspects(self, were_lost: bool) -> None:
-        for entry in self._suspects.values():
-            entry.losses += were_lost
-        self.expired.extend(self._suspects.values())
-        self._suspects = {}
+        self.tracked.count_out(entry)
 
     def replay(self, tup_id: object, delay: float) -> None:
         check_limit("the delay of a replay", delay)
         entry = self._take_failed(tup_id, "replay")
-        self._count_in(entry)
+        self.tracked.count_in(entry)
         heappush(self._replays, (self._now() + delay, next(_serial), entry))
         self._executor_waker.wake()
 
@@ -293,14 +247,14 @@ class SpoutTask(Task):
 
     def abandon(self, tup_id: object) -> None:
         entry = self.failures.find(tup_id)
-        if entry is not None:  # Otherwise the spout has seen to it itself.
+        if entry is not None:  # Otherwise the spout has replayed or dismissed the tuple.
             self.failures.abandon(entry)
 
     def back_off(self, tup_id: object, max_fails: int, seconds: float) -> None:
         """Replay a failed tuple, later each time, or give it up after `max_fails` replays."""
         entry = self.failures.find(tup_id)
         if entry is None:
-            return  # The spout has seen to it itself.
+            return  # The spout has replayed or dismissed the tuple.
         fails = entry.replays - min(entry.losses, EXCUSED_LOSSES)  # Before this one.
         if max(fails, 0) < max_fails:
             self.replay(tup_id, backoff(seconds, fails - 1) if fails > 0 else 0)
@@ -323,11 +277,11 @@ class SpoutTask(Task):
             self.failures.add(entry)
             raise
         finally:
-            self._count_out(entry)
+            self.tracked.count_out(entry)
 
     def stats(self) -> ComponentStats:
         stats = super().stats()
-        stats.timed_out = self.timed_out
+        stats.timed_out = self.tracked.timed_out
         stats.lost = self.failures.lost
         stats.unreplayed = self.failures.count
         stats.replayed = self._replayed

@@ -24,7 +24,7 @@ _log = Logger("topology")  # With what components log, which `txstorm run` shows
 
 
 class _TaskLogger(logging.Logger):
-    """Any component's `dictConfig` would disable it, along with every other existing logger."""
+    """Cannot be disabled, since any component's `dictConfig` disables every existing logger."""
 
     disabled = property(lambda self: False, lambda self, value: None)
 
@@ -82,7 +82,7 @@ class Task:
         return dict(self.component.conf), TopologyContext(self.component.name, self.task_id, tasks)
 
     def use_instance(self, instance: Any) -> None:
-        """It has initialized."""
+        """Adopt the component, once `initialize` has returned."""
         self.instance = instance
 
     def _attach(self, instance: Any) -> None:
@@ -99,7 +99,7 @@ class Task:
         self.instance = None
 
     def _note_refusal(self, error: EmitError) -> None:
-        """For an emit from another thread, whose pool would keep the error to itself."""
+        """Report an emit that failed on another thread, whose pool would swallow the error."""
         errors = self._runtime.errors
         errors.report(self.component.name, self.task_id, "a thread", error, None, False)
 
@@ -107,7 +107,7 @@ class Task:
         return sum([route.emitted for route in self._routes.values()])
 
     def stream_stats(self) -> dict[OutputStream, StreamStats]:
-        """A copy of its counts so far, for each stream that it reads or writes."""
+        """A copy of the counts so far, for each stream that the task reads or writes."""
         copies = {
             stream: StreamStats.total([counts]) for stream, counts in self._stream_stats.items()
         }
@@ -149,7 +149,7 @@ class Task:
 
     def _sample_due(self) -> bool:
         due = self._sample_credit >= 1
-        self._sample_credit += self._sample_rate - due
+        self._sample_credit += self._sample_rate - 1 if due else self._sample_rate
         return due
 
     def _trace(

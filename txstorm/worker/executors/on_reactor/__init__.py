@@ -1,1 +1,1 @@
-"""Runs components that are written with `async def`. The reactor drives their executors."""
+"""Runs `async def` components on the reactor. Only a topology that has one imports this."""

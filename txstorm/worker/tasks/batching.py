@@ -1,8 +1,7 @@
-"""The task and executor of a `BatchingBolt`."""
+"""The task of a `BatchingBolt`, which sorts tuples into batches by their keys."""
 
 from collections import deque
 from collections.abc import Callable, Hashable
-from functools import partial
 from math import inf
 from typing import Any, NamedTuple
 
@@ -10,9 +9,6 @@ from txstorm.config import KEYS
 from txstorm.topology.batching import LIMITS, TicklessBatchingBolt, check_limit
 from txstorm.topology.tuples import Tuple
 from txstorm.worker.channels.registry import ChannelRegistry
-from txstorm.worker.executors.bolt import BoltExecutor
-from txstorm.worker.executors.retries import Retry, may_retry, suspend
-from txstorm.worker.monitoring.errors import refuse_awaitable
 from txstorm.worker.monitoring.stats import log
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.tasks.anchoring import ContextAnchoredTask
@@ -100,7 +96,7 @@ class BatchingTask(ContextAnchoredTask):
         self.on_close(self)
 
     def is_behind(self) -> bool:
-        """Whether so much awaits the end of its call that no more should be taken."""
+        """Whether the closed batches hold so much that the task should take no more input."""
         return bool(self.waiting) or self._is_too_much(self._closed_count, self._closed_bytes)
 
     def _is_too_much(self, count: int, nbytes: int) -> bool:
@@ -118,47 +114,3 @@ class BatchingTask(ContextAnchoredTask):
 
     def anchors_among(self, inputs: list[Tuple]) -> list[Tuple]:
         return [parent for parent in inputs if parent.root and not parent.settled]
-
-
-class BatchingExecutor(BoltExecutor):
-    def note_initialized(self) -> None:
-        for task in self.tasks.values():
-            task.on_close = self.process_waiting
-        super().note_initialized()
-
-    def step(self) -> float:
-        for task in self.tasks.values():
-            self.process_waiting(task)
-        delay = super().step()
-        if self.suspended:
-            return delay
-        for task in self.tasks.values():
-            if self.runtime.now() >= task.due_at and not self.stopping:
-                task.close_batches()
-            delay = min(delay, max(0, task.due_at - self.runtime.now()))
-        return 0 if self.suspended else delay
-
-    def is_in_a_call(self) -> bool:
-        return super().is_in_a_call() or any(task.waiting for task in self.tasks.values())
-
-    def process_waiting(self, task: BatchingTask) -> None:
-        while task.waiting and not (self.stopping or self.suspended):
-            self.current_task, batch = task, task.waiting.popleft()
-            try:
-                self._call_process_batch(task, batch.key, batch.tups)
-            except Exception as error:
-                if may_retry(task, error):
-                    again = partial(self._process_alone, task, batch.key)
-                    retry = Retry(self, task, "process_batch", again, suspend)
-                    self.start_retry(retry.run(batch.tups, error))
-                else:
-                    self.give_up(task, "process_batch", batch.tups, error)
-            task.note_processed(batch)
-
-    def _call_process_batch(self, task: BatchingTask, key: Hashable, tups: list[Tuple]) -> None:
-        with task.calling_with(tups):
-            refuse_awaitable(task.instance.process_batch(key, list(tups)), "process_batch")
-        task.ack_batch(tups)
-
-    async def _process_alone(self, task: BatchingTask, key: Hashable, tup: Tuple) -> None:
-        self._call_process_batch(task, key, [tup])

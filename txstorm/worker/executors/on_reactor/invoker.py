@@ -1,14 +1,19 @@
-"""An executor's coroutines in flight.
+"""The invoker of an async component, which keeps its calls in flight on the reactor.
 
-Where asyncio's loop is running each is a task, and may await Deferreds as well as futures.
-Elsewhere Twisted runs them, and they may await only Deferreds.
+Where asyncio's loop is running, each call is an asyncio task, and may await Deferreds as well as
+futures. Elsewhere Twisted runs the calls, and they may await only Deferreds.
+
+On a thread, `emit` waits for room in a full channel. On the reactor it cannot, so it overfills the
+channel. To bound that, the invoker steps the component's coroutine itself, and holds a call that
+has emitted at its next `await`, until there is room again.
 """
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Awaitable, Generator
 from contextlib import suppress
 from contextvars import Context
+from math import inf
 from types import coroutine
 from typing import Any
 
@@ -17,8 +22,10 @@ from twisted.internet.defer import Deferred
 from twisted.internet.task import deferLater
 from twisted.python.failure import Failure
 
+from txstorm.errors import EmitError
 from txstorm.worker.channels.channel import WorkerStopped
 from txstorm.worker.executors.executor import Executor
+from txstorm.worker.executors.invoker import Body, Call, Invoker
 from txstorm.worker.tasks.task import Task
 
 _Steps = Generator[Any, Any, Any]
@@ -33,36 +40,47 @@ _ADVICE = {
 }
 
 
-class Call:
-    """One run of one of a component's methods."""
+class ReactorInvoker(Invoker):
+    """Wakes its executor as each call ends."""
 
-    __slots__ = ("awaited", "cancelled", "handle", "method", "task")
-
-    handle: asyncio.Task[None] | Deferred[None]
-
-    def __init__(self, task: Task, method: str) -> None:
-        self.task = task
-        self.method = method
-        self.awaited: Any = None  # The user's coroutine, for its stack.
-        self.cancelled = False
-
-
-class Calls:
-    def __init__(self, executor: Executor, must_wait: Callable[[Call], bool]) -> None:
-        """`must_wait` says whether a call has emitted all that it may for now."""
-        self.running: dict[Call, None] = {}  # Oldest first.
-        self._executor = executor
-        self._must_wait = must_wait
+    def __init__(self, executor: Executor) -> None:
+        super().__init__(executor)
         self._counts: dict[tuple[Task, str], int] = {}
         self._held: list[tuple[Call, Deferred[None]]] = []
 
     def count(self, task: Task, method: str) -> int:
         return self._counts.get((task, method), 0)
 
-    def start(
-        self, task: Task, method: str, body: Callable[..., Awaitable[None]], *arguments: object
-    ) -> None:
-        """Run `body(call, *arguments)`, which handles the exceptions of the user's code."""
+    def may_start(self, task: Task, method: str) -> bool:
+        has_place = self.count(task, method) < task.component.concurrency
+        return has_place and not self._executor.stopping and not self.is_backed_up(task)
+
+    def is_backed_up(self, task: Task) -> bool:
+        """Whether a channel that `task` emits into is full. If so, room wakes the executor."""
+        waker = self._executor.queue.waker
+        return any(channel.wake_at_room(waker) for channel in task.outbound_channels)
+
+    def must_hold(self, call: Call) -> bool:
+        """Whether `call` has emitted all that it may for now."""
+        return self.is_backed_up(call.task)
+
+    def initialize(self) -> None:
+        if (loop := running_loop()) and loop.get_exception_handler() is None:
+            loop.set_exception_handler(self._on_loop_error)
+        super().initialize()
+
+    def _on_loop_error(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        """An asyncio task or callback that raises ends the worker, as a thread that raises does."""
+        error = context.get("exception")
+        ran_code = "handle" in context or isinstance(context.get("future"), asyncio.Task)
+        too_late = self._executor.stopping and isinstance(error, EmitError)
+        if ran_code and isinstance(error, Exception) and not too_late:
+            summary = f"an asyncio task or callback raised {type(error).__name__}"
+            self._executor.runtime.errors.report_stray(summary, error)
+        else:
+            loop.default_exception_handler(context)
+
+    def start(self, task: Task, method: str, body: Body, *arguments: object) -> None:
         call = Call(task, method)
         self.running[call] = None
         self._counts[task, method] = self.count(task, method) + 1
@@ -73,23 +91,21 @@ class Calls:
         else:
             call.handle = context.run(Deferred.fromCoroutine, run)
 
-    async def invoke(self, call: Call, *arguments: object, vital: bool = False) -> None:
-        """The usual body: call the method, and report what it raises."""
-        try:
-            await self.finish(call, getattr(call.task.instance, call.method)(*arguments))
-        except Exception as error:
-            self._executor.report(call.task, call.method, error, vital)
+    def sleep(self, call: Call, seconds: float) -> Awaitable[None]:
+        return self.finish(call, deferLater(self._executor.runtime.reactor, seconds))
 
-    async def sleep(self, call: Call, seconds: float) -> None:
-        await self.finish(call, deferLater(self._executor.runtime.reactor, seconds))
+    def resume(self) -> float:
+        """Only the retry of a batching bolt's `process` suspends an async executor."""
+        self._executor.suspended = any(call.method == "process" for call in self.running)
+        return inf if self._executor.suspended else 0
 
     def release(self) -> None:
-        """Let the calls go on that were held back, if they now may."""
+        """Let each held call go on, if there is now room."""
         held, self._held = self._held, []
         for call, gate in held:
-            if gate.called:  # It was cancelled.
+            if gate.called:  # The call was cancelled.
                 continue
-            if self._must_wait(call):
+            if self.must_hold(call):
                 self._held.append((call, gate))
             else:
                 gate.callback(None)
@@ -106,23 +122,20 @@ class Calls:
             else:  # A task that is cancelled before its first step would never tell us of its end.
                 call.handle.get_loop().call_soon(call.handle.cancel)
 
-    async def _run(
-        self, call: Call, body: Callable[..., Awaitable[None]], arguments: tuple[object, ...]
-    ) -> None:
+    async def _run(self, call: Call, body: Body, arguments: tuple[object, ...]) -> None:
         try:
             with suppress(WorkerStopped):
                 if not call.cancelled:
                     await body(call, *arguments)
         except BaseException as error:  # Such as SystemExit.
             if isinstance(error, GeneratorExit) and call.cancelled:
-                raise  # It outlived its worker, and is being collected.
+                raise  # The call outlived its worker, and is being collected.
             self._executor.report(call.task, call.method, error, vital=True)
         del self.running[call]
         self._counts[call.task, call.method] -= 1
         self._executor.queue.waker.wake()
 
     async def finish(self, call: Call, result: object) -> None:
-        """Wait for what one of the user's methods returned, if it is awaitable."""
         if not inspect.isawaitable(result):
             return
         call.awaited = result
@@ -152,7 +165,7 @@ class Calls:
             except StopIteration:
                 return
             has_emitted, error = call.task.emitted() != emitted, None
-            if overdue and overdue.cancelling():  # It is still inside the timeout that passed.
+            if overdue and overdue.cancelling():  # The call is still inside the expired timeout.
                 overdue.uncancel()
                 overdue.cancel()
             overdue = None
@@ -167,12 +180,12 @@ class Calls:
                 error = thrown
 
     def _hold(self, call: Call) -> Generator[Any, Any, asyncio.Task[Any] | None]:
-        """Wait until `call` may go on. Return its task if a cancellation had to be put off.
+        """Wait until `call` may go on. Return its asyncio task if a cancellation was put off.
 
-        What it awaited has arrived, and a timeout of its own must not throw that away.
+        The call's result has arrived, so a timeout that the component set must not discard it.
         """
         overdue = None
-        while self._must_wait(call):
+        while self.must_hold(call):
             gate: Deferred[None] = Deferred()
             self._held.append((call, gate))
             self._executor.queue.waker.wake()
@@ -187,7 +200,7 @@ class Calls:
 
 
 def _wait_for(awaited: Deferred[Any]) -> _Steps:
-    """Raise its failure, or leave its result where the `await` that yielded it will look."""
+    """Wait for `awaited`. Raise a failure, but leave a result in it for the component's `await`."""
     loop = running_loop()
     fired: Deferred[None] = Deferred(lambda _: awaited.cancel())
 

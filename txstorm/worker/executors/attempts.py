@@ -1,0 +1,131 @@
+"""A bolt's attempts at its input: the first, any retries, and then a dead letter or a failure.
+
+Each retry has one tuple, so a bad record does not take the rest of its batch along. The steps are
+coroutines, which either invoker can run. On a thread a retry holds up all later input, which keeps
+the tuples in order. On the reactor a retry keeps its call's place, and holds up no other call.
+"""
+
+from traceback import format_exception_only
+
+from txstorm.errors import CycleOverflow, EmitError
+from txstorm.topology.specs import DEAD_LETTERS
+from txstorm.topology.tuples import Tuple
+from txstorm.tracebacks import format_user_error
+from txstorm.worker.acking.failed_tuples import backoff
+from txstorm.worker.executors.executor import Executor
+from txstorm.worker.executors.invoker import Call
+from txstorm.worker.tasks.bolt import BoltTask
+
+MAX_TEXT = 16_000  # Characters of a dead letter's error, and of its traceback.
+
+_Failing = list[tuple[Tuple, Exception]]
+
+
+class Attempts:
+    """Attempts at `process`. For another method, override `_call_bolt` and `_succeed`."""
+
+    method = "process"
+
+    def __init__(self, executor: Executor, task: BoltTask) -> None:
+        self._executor = executor
+        self._task = task
+
+    def _call_bolt(self, tups: list[Tuple]) -> object:
+        return self._task.process(tups[0])
+
+    def _succeed(self, tups: list[Tuple]) -> None:
+        self._task.end(tups[0])
+
+    async def run(self, call: Call, tups: list[Tuple]) -> None:
+        """Make the first attempt at `tups`, and all that must follow."""
+        if (error := await self._attempt(call, tups)) is None:
+            return
+        if self.may_retry(error):
+            await self.retry(call, tups, error)
+        else:
+            self.give_up(tups, error)
+
+    async def _attempt(self, call: Call, tups: list[Tuple]) -> Exception | None:
+        try:
+            with self._task.calling_with(tups):
+                await self._executor.invoker.finish(call, self._call_bolt(tups))
+            self._succeed(tups)
+        except Exception as error:
+            return error
+        return None
+
+    def may_retry(self, error: Exception) -> bool:
+        return self._task.may_retry and not isinstance(error, CycleOverflow)
+
+    def give_up(self, tups: list[Tuple], error: Exception) -> None:
+        """Report what the last attempt at `tups` raised, and fail them."""
+        task = self._task
+        culprit = next((tup for tup in tups if not tup.settled), tups[0])
+        self._executor.report(task, self.method, error, tup=culprit)
+        for tup in tups:
+            if not task.instance.auto_fail:
+                task.keep(tup)
+            elif not self._executor.stopping:
+                task.fail(tup)
+
+    async def retry(self, call: Call, tups: list[Tuple], error: Exception) -> None:
+        """Retry `tups`, whose first attempt raised `error`."""
+        task = self._task
+        failing = [(tup, error) for tup in tups if not tup.settled]
+        if not failing:  # The bolt settled them before it raised, so there is nothing to retry.
+            self.give_up(tups, error)
+            return
+        if len(tups) > 1 and not task.component.retries:
+            self._note(failing[0][0], error)
+            failing = await self._try_each(call, failing)  # To find the ones at fault.
+        for doublings in range(task.component.retries):
+            if failing:
+                self._note(*failing[0])
+                seconds = backoff(type(task.instance).backoff_secs, doublings)
+                await self._executor.invoker.sleep(call, seconds)
+                failing = await self._try_each(call, failing)
+        for tup, last_error in failing:
+            self._conclude(tup, last_error)
+
+    async def _try_each(self, call: Call, failing: _Failing) -> _Failing:
+        still_failing = []
+        for tup, _ in failing:
+            if tup.settled or self._executor.stopping:
+                continue
+            self._task.retried += 1
+            self._task.restore(tup)
+            if (error := await self._attempt(call, [tup])) is None:
+                continue
+            if tup.settled or not self.may_retry(error):
+                self.give_up([tup], error)
+            else:
+                still_failing.append((tup, error))
+        return still_failing
+
+    def _conclude(self, tup: Tuple, error: Exception) -> None:
+        task = self._task
+        if not task.component.has_dead_letters:
+            self.give_up([tup], error)
+            return
+        summary = "".join(format_exception_only(error)).strip()[:MAX_TEXT]
+        letter = [
+            tup.component,
+            tup.stream,
+            tup.original,
+            summary,
+            format_user_error(error)[-MAX_TEXT:],
+        ]
+        try:
+            task.emit(letter, DEAD_LETTERS, [tup], None, False)
+        except EmitError as refusal:
+            error.add_note(f"It cannot be a dead letter: {refusal}")
+            self.give_up([tup], error)
+        else:
+            self._note(tup, error)
+            task.dead_lettered += 1
+            task.ack(tup)
+
+    def _note(self, tup: Tuple, error: Exception) -> None:
+        """Report an exception that is no reason to end the worker, or to doubt the result."""
+        task, errors = self._task, self._executor.runtime.errors
+        errors.report(task.component.name, task.task_id, self.method, error, tup, False)

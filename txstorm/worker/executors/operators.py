@@ -1,0 +1,128 @@
+"""Operators: how a bolt's input is turned into calls of the bolt.
+
+The executor's gate offers its operator a channel, and the operator takes one turn's tuples from
+that channel. So choosing an operator costs one call for each turn, and nothing for each tuple.
+"""
+
+from collections.abc import Hashable
+from math import inf
+
+from txstorm.topology.tuples import Tuple
+from txstorm.worker.channels.channel import Channel
+from txstorm.worker.executors.attempts import Attempts
+from txstorm.worker.executors.executor import Executor
+from txstorm.worker.executors.invoker import Call
+from txstorm.worker.tasks.batching import Batch, BatchingTask
+from txstorm.worker.tasks.bolt import BoltTask
+
+
+class TupleOperator:
+    """Calls `process` for each tuple."""
+
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+        self._invoker = executor.invoker
+        self._attempts = {task: Attempts(executor, task) for task in executor.tasks.values()}
+        self._behind_since: dict[Channel, float] = {}
+
+    def take(self, channel: Channel, limit: int) -> bool:
+        """Take at most `limit` tuples from `channel`, and say whether any were taken."""
+        if not self._executor.is_async:
+            return self._executor.drain(channel, limit)
+        task, started = self._executor.tasks[channel.task], 0
+        # A call that ends at once frees its place, but must not prolong the turn.
+        limit = min(limit, task.component.concurrency - self._invoker.count(task, "process"))
+        while started < limit and channel.waiting() and self._invoker.may_start(task, "process"):
+            self._invoker.start(task, "process", self._process, task, channel, channel.take())
+            started += 1
+        self._pace(channel, started)
+        if started:
+            channel.release()
+        return started > 0
+
+    async def _process(self, call: Call, task: BoltTask, channel: Channel, tup: Tuple) -> None:
+        task.begin(tup)
+        await self._attempts[task].run(call, [tup])
+        channel.processed += 1
+
+    def _pace(self, channel: Channel, taken: int) -> None:
+        """Async calls overlap, so the channel is paced by the time for which tuples must wait."""
+        now = self._executor.runtime.now()
+        channel.note_work(taken, now - self._behind_since.pop(channel, now))
+        if channel.waiting():
+            self._behind_since[channel] = now
+
+    def recover(self, task: BoltTask, tup: Tuple, error: Exception) -> None:
+        """`process` has raised inside `Executor.drain`, which makes a first attempt by itself."""
+        attempts = self._attempts[task]
+        if attempts.may_retry(error):
+            self._executor.suspended = True
+            self._invoker.start(task, "process", attempts.retry, [tup], error)
+        else:
+            attempts.give_up([tup], error)
+
+    def start_waiting(self) -> None:
+        """Start the calls that had to wait for room. This comes before each step's input."""
+
+    def has_waiting(self) -> bool:
+        return False
+
+    def run_timers(self) -> float:
+        """Do what is due, after each step's input. Return the seconds until more will be."""
+        return inf
+
+
+class BatchingOperator(TupleOperator):
+    """`process` only sorts tuples into batches. Calls `process_batch` for each closed batch."""
+
+    def __init__(self, executor: Executor) -> None:
+        super().__init__(executor)
+        self._tasks: list[BatchingTask] = list(executor.tasks.values())
+        for task in self._tasks:
+            task.on_close = self._start_batches
+
+    def take(self, channel: Channel, limit: int) -> bool:
+        executor = self._executor
+        if not executor.is_async:
+            return executor.drain(channel, limit)
+        worked = not executor.tasks[channel.task].is_behind() and executor.drain(channel, limit)
+        self._pace(channel, 0)
+        return worked
+
+    def start_waiting(self) -> None:
+        for task in self._tasks:
+            self._start_batches(task)
+
+    def has_waiting(self) -> bool:
+        return any(task.waiting for task in self._tasks)
+
+    def run_timers(self) -> float:
+        now = self._executor.runtime.now
+        for task in self._tasks:
+            if now() >= task.due_at and not self._executor.stopping:
+                task.close_batches()
+        return max(0, min([task.due_at for task in self._tasks]) - now())
+
+    def _start_batches(self, task: BatchingTask) -> None:
+        while task.waiting and self._invoker.may_start(task, "process_batch"):
+            batch = task.waiting.popleft()
+            self._invoker.start(task, "process_batch", self._process_batch, task, batch)
+
+    async def _process_batch(self, call: Call, task: BatchingTask, batch: Batch) -> None:
+        await _BatchAttempts(self._executor, task, batch.key).run(call, batch.tups)
+        task.note_processed(batch)
+
+
+class _BatchAttempts(Attempts):
+    method = "process_batch"
+    _task: BatchingTask
+
+    def __init__(self, executor: Executor, task: BatchingTask, key: Hashable) -> None:
+        super().__init__(executor, task)
+        self._key = key
+
+    def _call_bolt(self, tups: list[Tuple]) -> object:
+        return self._task.instance.process_batch(self._key, list(tups))
+
+    def _succeed(self, tups: list[Tuple]) -> None:
+        self._task.ack_batch(tups)
