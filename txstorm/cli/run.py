@@ -29,7 +29,6 @@ from txstorm.config import KEYS
 from txstorm.errors import ConfigError, TopologyError, TxStormError
 from txstorm.service.options import TopologyOptions, port_number, warn, whole_number
 from txstorm.terminal.console import StandardStreams
-from txstorm.terminal.summary import progress_line, summarise
 from txstorm.topology.layout import Layout
 from txstorm.transport import TransportFactory
 from txstorm.worker import Address, Assignment, Stats
@@ -138,6 +137,13 @@ def _is_echo(number: int, seconds_later: float) -> bool:
     return number == signal.SIGHUP or (number == signal.SIGTERM and seconds_later <= _ECHO_SECONDS)
 
 
+def _summary() -> Any:
+    """Importing rich takes 30 ms, so that waits until the workers are starting."""
+    from txstorm.terminal import summary
+
+    return summary
+
+
 class _Run:
     """The launcher with a terminal round it: output, progress, signals and the summary."""
 
@@ -162,7 +168,7 @@ class _Run:
         self._reactor.callWhenRunning(lambda: Deferred.fromCoroutine(self._launch()))
         self._reactor.run()
         stats = self._stats()
-        summary = f"{summarise(stats)}\n" if stats.components else ""
+        summary = f"{_summary().summarise(stats)}\n" if stats.components else ""
         elapsed = time.monotonic() - self._started
         self._pass_on(2, f"{summary}txstorm: {self._outcome.text} ({elapsed:.1f} s)\n".encode())
         signal.alarm(0)
@@ -171,8 +177,7 @@ class _Run:
     async def _launch(self) -> None:
         on_stop_signal(self._heeded, self._on_signal)
         signal.signal(signal.SIGALRM, self._on_signal)
-        if self._streams.is_live:
-            LoopingCall(self._show_progress).start(REPORT_INTERVAL)
+        self._reactor.callLater(0, self._start_drawing)
         try:
             self._outcome = await self._launcher.run()
         except Exception as error:
@@ -207,12 +212,18 @@ class _Run:
         stats.components = {name: stats.components[name] for name in order}
         return stats
 
+    def _start_drawing(self) -> None:
+        with suppress(OSError):  # With no descriptor to spare, even an import fails.
+            _summary()
+            if self._streams.is_live:
+                LoopingCall(self._show_progress).start(REPORT_INTERVAL)
+
     def _show_progress(self) -> None:
         elapsed = time.monotonic() - self._started
         if self._launcher.is_debugging():
             self._streams.erase_progress()
         else:
-            self._streams.show_progress(progress_line(self._stats(), elapsed))
+            self._streams.show_progress(_summary().progress_line(self._stats(), elapsed))
 
     def _pass_on(self, descriptor: int, data: bytes) -> None:
         try:

@@ -6,19 +6,19 @@ streams, whereas the workers' output must pass through byte for byte, pdb's prom
 
 import os
 import sys
+from contextlib import suppress
 
-from rich.console import Console
-from rich.text import Text
+from rich.cells import set_cell_size
 
 from txstorm.wording import printable
 
 _ERASE_LINE = b"\r\x1b[K"
+_USUAL_WIDTH = 80  # For a terminal that does not give its own.
 
 
 class StandardStreams:
     def __init__(self) -> None:
-        self._console = Console(stderr=True)
-        self.is_live = sys.stderr.isatty() and not self._console.is_dumb_terminal
+        self.is_live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
         self._showing_progress = False
         self._terminals = {descriptor for descriptor in (1, 2) if os.isatty(descriptor)}
         self._in_a_line = False  # Such as a prompt, which the progress line would wipe out.
@@ -26,9 +26,11 @@ class StandardStreams:
 
     def show_progress(self, line: str) -> None:
         if self.is_live and not self._in_a_line:
-            text = Text(printable(line))
-            text.truncate(self._console.width - 1)  # A line that wrapped could not be erased.
-            self._send(2, _ERASE_LINE + text.plain.encode(sys.stderr.encoding, "replace"))
+            width = _USUAL_WIDTH
+            with suppress(OSError):  # The terminal has closed.
+                width = os.get_terminal_size(2).columns or width
+            text = set_cell_size(printable(line), width - 1)  # A wrapped line could not be erased.
+            self._send(2, _ERASE_LINE + text.rstrip().encode(sys.stderr.encoding, "replace"))
             self._showing_progress = True
 
     def write(self, descriptor: int, data: bytes) -> None:
