@@ -7,7 +7,7 @@ from twisted.python.usage import UsageError
 
 from support.processes import free_ports
 from txstorm.cli import run
-from txstorm.cli.cluster.options import Submit
+from txstorm.cli.cluster.submit import Options as Submit
 from txstorm.cluster.files import load_layout
 from txstorm.errors import ConfigError
 
