@@ -136,7 +136,7 @@ def test_an_ack_of_the_wrong_types_is_dropped(rig, values):
     assert (rig.stats.dropped, rig.workers[0].failure) == (1, None)
 
 
-def test_a_list_of_nulls_weighs_what_it_takes_in_memory(rig):
+def test_the_size_of_a_list_of_nulls_is_what_it_takes_in_memory(rig):
     client = idle_pair(rig, [])
     rig.paused = {"z"}
     value = {"nested": [None] * 4000}
@@ -146,7 +146,7 @@ def test_a_list_of_nulls_weighs_what_it_takes_in_memory(rig):
     assert min(channel.nbytes, JavaValueRules(rig.layout).size_of(value, 10**6)) > 32_000
 
 
-def test_a_value_weighs_no_less_than_it_takes_in_a_payload(rig):
+def test_the_size_of_a_value_is_no_less_than_it_takes_in_a_payload(rig):
     idle_pair(rig, [])
     rules, kryo = JavaValueRules(rig.layout), Kryo()
     texts = [each * count for each in "aé\U0001f600" for count in (0, 1, 64, 65, 10_000)]
