@@ -2,6 +2,8 @@
 
 import re
 import shutil
+import subprocess
+import sys
 
 import msgspec
 import pytest
@@ -73,6 +75,27 @@ def test_every_setting_is_listed_with_its_default():
     assert {key: yaml.safe_load(default) for key, default in rows} == msgspec.to_builtins(
         Settings()
     )
+
+
+def test_the_api_reference_is_up_to_date():
+    made = subprocess.check_output([sys.executable, "-X", "utf8", ROOT / "docs/tools/api.py"])
+    assert made == (ROOT / "docs/reference/api.md").read_bytes(), "run `make docs`"
+
+
+def test_every_source_path_in_the_manual_exists():
+    """A path starts at the checkout or, on the pages about internals, perhaps inside txstorm/."""
+    in_checkout = r"(?:\.ci|benchmarks|docs|examples|fuzz|tests|twisted|txstorm)/[\w./-]*"
+    in_package = r"(?<=`)(?!build/)\w[\w/]*/(?:\w+\.(?:py|pyx|pxd|js))?(?=`)"
+    missing = []
+    for page in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]:
+        text = page.read_text(encoding="utf-8")
+        paths = re.findall(rf"(?<![\w/-]){in_checkout}", text)
+        if page.parent.name == "internals":
+            paths += [
+                f"txstorm/{path}" for path in re.findall(in_package, text) if path not in paths
+            ]
+        missing += [(page.name, path) for path in paths if not (ROOT / path.rstrip(".")).exists()]
+    assert not missing
 
 
 @pytest.mark.parametrize("page", ["README.md", "CHANGELOG.md"])
