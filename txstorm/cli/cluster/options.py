@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 from pathlib import Path
+from typing import Any
 
 from txstorm.cluster.files import read_conf
 from txstorm.cluster.storm.client.nimbus import Nimbus, seeds_of
@@ -48,10 +49,14 @@ class NimbusCommand(ClusterCommand):
         """HOST[:PORT]; by default $TXSTORM_NIMBUS, or nimbus.seeds. May be repeated."""
         self["nimbus"].append(seeds)
 
-    def find_nimbus(self) -> Nimbus:
+    def client_conf(self) -> dict[str, Any]:
+        """The settings that say how to reach Nimbus."""
         file = Path.home() / ".storm" / "storm.yaml"
         conf = (read_conf(file) if file.exists() else {}) | self.read_files() | self.overrides
         if seeds := ",".join(self["nimbus"]) or os.environ.get("TXSTORM_NIMBUS"):
             conf["nimbus.seeds"] = seeds.split(",")
-        check_client_conf(conf)
+        return conf
+
+    def find_nimbus(self) -> Nimbus:
+        check_client_conf(conf := self.client_conf())
         return Nimbus.find(seeds_of(conf))

@@ -98,7 +98,7 @@ class Stats(msgspec.Struct):
         return ComponentStats.total(self.components.values())
 
 
-class Throttle:
+class LogThrottle:
     """Lets each kind of warning through at most once in ten seconds."""
 
     INTERVAL = 10
@@ -125,7 +125,7 @@ class Drops:
         """Of other workers, that this one has seen."""
         self.restarts_heard = 0
         """The most that another worker knows of."""
-        self._throttle = Throttle(now)
+        self._throttle = LogThrottle(now)
 
     def record(self, count: int, cause: str, detail: object = "") -> None:
         """`cause` is fixed text. A `count` of 0 stands for a message whose tuples are unknown."""

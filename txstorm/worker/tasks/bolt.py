@@ -13,7 +13,7 @@ from txstorm.topology.tuples import Tuple
 from txstorm.worker.acking._xor import XorLog, random_id, thread_id
 from txstorm.worker.channels.registry import ChannelRegistry
 from txstorm.worker.monitoring.errors import refuse_awaitable
-from txstorm.worker.monitoring.stats import ComponentStats, Throttle, describe, log
+from txstorm.worker.monitoring.stats import ComponentStats, LogThrottle, describe, log
 from txstorm.worker.monitoring.stream_stats import StreamStats
 from txstorm.worker.routing.route import Route
 from txstorm.worker.runtime import Runtime
@@ -47,7 +47,7 @@ class BoltTask(Task):
         self._let_go: deque[Tuple] | None = None
         if all(part.settings.tuple_timeout == inf for part in runtime.layout.spouts):
             self._let_go = deque()
-        self._throttle = Throttle(runtime.now)
+        self._throttle = LogThrottle(runtime.now)
         self.may_retry = bool(self.component.retries or self.component.has_dead_letters)
         self.retried = self.dead_lettered = self.replayed = 0
         self.unheld_emits = 0  # Emits by other threads, which belong to no known attempt.
