@@ -18,10 +18,6 @@ class Outcome(NamedTuple):
     text: str
 
 
-def failed_for_good(tuples: int) -> Outcome:
-    return Outcome(FAILURE, f"failed: {count(tuples, 'tuple')} failed for good")
-
-
 def judge(worker: "Worker", restarts: int = 0) -> Outcome:
     """The outcome of one worker that has ended, by what it saw itself."""
     if worker.failure:
@@ -35,7 +31,7 @@ def judge_finished(stats: Stats, restarts: int = 0) -> Outcome:
     """The outcome of a run that came to the end of its input."""
     overall = stats.overall
     if lost := overall.lost + overall.unreplayed:
-        return failed_for_good(lost)
+        return Outcome(FAILURE, f"failed: {count(lost, 'tuple')} failed for good")
     handled = _list(
         {"dead letter": overall.dead_lettered, "dismissed tuple": overall.dismissed}, ", with "
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 
 import msgspec
 
@@ -32,10 +33,15 @@ class Describer:
         if isinstance(frame, SaslToken):
             return {"frame": "sasl_token", "text": frame.payload.decode(errors="backslashreplace")}
         if isinstance(frame, Backpressure):
-            return self._read({"frame": "backpressure"}, frame.payload, _status, _status_releases)
+            return self._read(
+                {"frame": "backpressure"},
+                frame.payload,
+                _status,
+                partial(likely_releases, load_backpressure),
+            )
         head = {"frame": "message", "task": frame.task}
         if frame.task == LOAD_TASK:
-            return self._read(head, frame.message, _loads, _load_releases)
+            return self._read(head, frame.message, _loads, partial(likely_releases, load_load))
         if not self._raw and (own := _between_python_workers(frame)):
             return head | own | {"hex": frame.message.hex()}
         return self._read(head, frame.message, _tuple, likely_versions)
@@ -77,14 +83,6 @@ def _status(payload: bytes, kryo: Kryo) -> Record:
 def _loads(payload: bytes, kryo: Kryo) -> Record:
     loads = load_load(payload, kryo.storm)
     return {"frame": "load", "loads": {task: to_json(load) for task, load in loads.items()}}
-
-
-def _status_releases(payload: bytes) -> list[str]:
-    return likely_releases(load_backpressure, payload)
-
-
-def _load_releases(payload: bytes) -> list[str]:
-    return likely_releases(load_load, payload)
 
 
 def _between_python_workers(message: TaskMessage) -> Record | None:

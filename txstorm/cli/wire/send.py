@@ -3,18 +3,17 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from math import isfinite
-from threading import Thread
 from typing import Any, cast
 
 from twisted.internet.defer import Deferred, TimeoutError
 from twisted.internet.task import deferLater
 from twisted.python import usage
-from twisted.python.failure import Failure
 
 from txstorm.cli.wire.messages import read_json_lines, read_whole
 from txstorm.cli.wire.options import InputError, WireOptions, open_input, task_id
 from txstorm.cli.wire.output import say, show
 from txstorm.cli.wire.running import run, unless_faulted
+from txstorm.cluster.daemon_thread import make_in_thread
 from txstorm.config import KEYS
 from txstorm.errors import ConnectionClosed, TransportError
 from txstorm.interfaces import ConnectionStatus
@@ -85,8 +84,9 @@ class _Sender:
         Deferred.fromCoroutine(self._show_reports())
         await self._client.when_ready()
         await self._check_server()
+        in_thread = make_in_thread(self._reactor)
         try:
-            while (batch := await _next_on_thread(batches, self._reactor)) is not None:
+            while (batch := await in_thread(next, batches, None)) is not None:
                 await self._client.when_writable()
                 self._client.send_batch(batch)
                 self._sent += len(batch)
@@ -125,19 +125,3 @@ class _Sender:
                 f"{link.cause}: {unsent} of {self._sent} messages are unsent, and more may be lost"
             )
         say(f"sent {self._sent} message{'' if self._sent == 1 else 's'}")
-
-
-def _next_on_thread(
-    batches: Iterator[list[TaskMessage]], reactor: Any
-) -> Deferred[list[TaskMessage] | None]:
-    """The thread is a daemon, unlike the pool's, so a read that waits cannot hold up the exit."""
-    result: Deferred[list[TaskMessage] | None] = Deferred()
-
-    def read() -> None:
-        try:
-            reactor.callFromThread(result.callback, next(batches, None))
-        except Exception:
-            reactor.callFromThread(result.errback, Failure())
-
-    Thread(target=read, daemon=True).start()
-    return result

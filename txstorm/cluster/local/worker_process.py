@@ -93,8 +93,7 @@ class WorkerProcess(ProcessProtocol):
         exit: Any = reason.value
         self.fatal_signal = exit.signal
         if exit.signal:
-            self.ended.callback(
-                f"was killed by signal {exit.signal} ({signal.strsignal(exit.signal)})"
-            )
+            how = f"was killed by signal {exit.signal} ({signal.strsignal(exit.signal)})"
         else:
-            self.ended.callback(f"exited with status {exit.exitCode}")
+            how = f"exited with status {exit.exitCode}"
+        self.ended.callback(how)

@@ -12,7 +12,7 @@ from support.rig import bolt, sink, source, topology
 from support.slots import Znodes, make_slot
 from txstorm import JavaBolt
 from txstorm.cluster.files import load_layout
-from txstorm.cluster.storm.manifest import SECRET_CREDENTIAL, SURVIVED, Manifest
+from txstorm.cluster.storm.manifest import SECRET_CREDENTIAL, SURVIVED
 from txstorm.cluster.storm.supervised import slot_deployment
 from txstorm.cluster.storm.supervised.heartbeat import Heartbeat
 from txstorm.cluster.storm.supervised.preparation import check_placement
@@ -46,8 +46,7 @@ class Node:
         rig.assignment = placement.assignment
         self.worker = rig.add_worker(1)
         self.deployment = SlotDeployment(
-            *(rig.clock, self.slot, Manifest.read(self.slot), self.worker, placement, self.state),
-            *(lambda *call: self.in_thread(*call), self.heart),
+            self.worker, placement, self.state, lambda *call: self.in_thread(*call), self.heart
         )
         self.deployment.start()
         self.exit = rig.runs[self.worker].addCallback(

@@ -12,6 +12,7 @@ from twisted.internet.defer import Deferred
 from twisted.internet.task import LoopingCall, deferLater
 from twisted.logger import globalLogPublisher
 
+from txstorm.cluster.daemon_thread import InThread, make_in_thread
 from txstorm.cluster.deployment import Deployment
 from txstorm.cluster.outcome import SUCCESS, judge
 from txstorm.cluster.storm.manifest import Manifest
@@ -20,13 +21,7 @@ from txstorm.cluster.storm.supervised.heartbeat import Heartbeat
 from txstorm.cluster.storm.supervised.logfile import rotate_if_full
 from txstorm.cluster.storm.supervised.preparation import check_placement, prepare_layout
 from txstorm.cluster.storm.supervised.ui_reports import UiReports
-from txstorm.cluster.storm.supervised.zookeeper import (
-    ZOOKEEPER_ERRORS,
-    ClusterState,
-    InThread,
-    Placement,
-    make_in_thread,
-)
+from txstorm.cluster.storm.supervised.zookeeper import ZOOKEEPER_ERRORS, ClusterState, Placement
 from txstorm.cluster.storm.supervised.zookeeper_assignment import ZooKeeperAssignment
 from txstorm.errors import TxStormError
 from txstorm.worker import Phase, Worker
@@ -57,10 +52,7 @@ def open_deployment(reactor: Any, description: Path) -> Deployment:
         layout = prepare_layout(slot, manifest, conf, state.read_credentials())
         check_placement(placement, layout)
         worker = Worker(reactor, layout, placement.address, placement.assignment)
-        in_thread = make_in_thread(reactor)
-        return SlotDeployment(
-            reactor, slot, manifest, worker, placement, state, in_thread, heartbeat
-        )
+        return SlotDeployment(worker, placement, state, make_in_thread(reactor), heartbeat)
     except Exception as error:
         text = str(error) if isinstance(error, TxStormError) else traceback.format_exc()
         report_error(slot, manifest.error_component(heartbeat.executors), text, host)
@@ -74,9 +66,6 @@ class SlotDeployment(Deployment):
 
     def __init__(
         self,
-        reactor: Any,
-        slot: Slot,
-        manifest: Manifest,
         worker: Worker,
         placement: Placement,
         state: ClusterState,
@@ -84,16 +73,13 @@ class SlotDeployment(Deployment):
         heartbeat: Heartbeat,
     ) -> None:
         self.worker = worker
-        self._reactor = reactor
-        self._slot = slot
+        self._reactor = reactor = worker.reactor
         self._state = state
         self._in_thread = in_thread
         self._heartbeat = heartbeat
         self._assignment = ZooKeeperAssignment(reactor, state, in_thread, worker.layout, placement)
-        error_component = manifest.error_component(placement.executors)
-        self._reports = UiReports(
-            reactor, state, in_thread, worker, slot.topology_id, error_component
-        )
+        error_component = Manifest.read(state.slot).error_component(placement.executors)
+        self._reports = UiReports(worker, state, in_thread, error_component)
         # Reports have their own timer, because an outage of ZooKeeper holds them up.
         self._ticking = LoopingCall(self._tick)
         self._reporting = LoopingCall(lambda: Deferred.fromCoroutine(self._report()))
@@ -134,7 +120,7 @@ class SlotDeployment(Deployment):
         self._heartbeat.renew(REACTOR_PATIENCE)
         self._reports.slide_windows()
         with suppress(OSError):  # The failure could only be reported in that same log.
-            rotate_if_full(self._slot)
+            rotate_if_full(self._state.slot)
 
     async def _report(self) -> None:
         with suppress(*ZOOKEEPER_ERRORS):

@@ -4,12 +4,12 @@ import time
 from collections import deque
 from math import inf
 
-from twisted.internet.interfaces import IReactorTime
 from twisted.logger import LogEvent, LogLevel, eventAsText
 
+from txstorm.cluster.daemon_thread import InThread
 from txstorm.cluster.storm.manifest import SURVIVED
 from txstorm.cluster.storm.supervised.statistics import Windows
-from txstorm.cluster.storm.supervised.zookeeper import ZOOKEEPER_ERRORS, ClusterState, InThread
+from txstorm.cluster.storm.supervised.zookeeper import ZOOKEEPER_ERRORS, ClusterState
 from txstorm.cluster.storm.thrift import storm
 from txstorm.worker import Worker
 
@@ -22,19 +22,12 @@ class UiReports:
     """Storm's UI shows errors by component. Those of the whole worker go to `error_component`."""
 
     def __init__(
-        self,
-        clock: IReactorTime,
-        state: ClusterState,
-        in_thread: InThread,
-        worker: Worker,
-        topology_id: str,
-        error_component: str,
+        self, worker: Worker, state: ClusterState, in_thread: InThread, error_component: str
     ) -> None:
-        self._now = clock.seconds
+        self._now = worker.reactor.seconds
         self._state = state
         self._in_thread = in_thread
         self._worker = worker
-        self._topology_id = topology_id
         self._error_component = error_component
         self._started = self._now()
         self._windows = Windows(worker.layout, worker.stream_stats, self._started)
@@ -83,7 +76,7 @@ class UiReports:
         if last or (now >= self._statistics_due and self._worker.is_up):
             uptime = int(now - self._started)
             heartbeat = storm.ClusterWorkerHeartbeat(
-                self._topology_id, self._windows.render(), int(time.time()), uptime
+                self._state.slot.topology_id, self._windows.render(), int(time.time()), uptime
             )
             await self._in_thread(self._state.write_statistics, heartbeat)
             self._statistics_due = now + self._worker.layout.settings.statistics_interval

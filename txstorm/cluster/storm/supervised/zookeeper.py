@@ -3,18 +3,13 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
-from threading import Thread
 from typing import Any, NamedTuple, Self
 
 from kazoo.client import KazooClient, KazooState
 from kazoo.exceptions import KazooException, NodeExistsError, NoNodeError
 from kazoo.handlers.threading import KazooTimeoutError
 from kazoo.retry import KazooRetry
-from twisted.internet.defer import Deferred
-from twisted.internet.threads import deferToThreadPool
 from twisted.logger import Logger
-from twisted.python.threadpool import ThreadPool
 
 from txstorm.cluster.storm.slot import Slot
 from txstorm.cluster.storm.thrift import ThriftError, pack, storm, unpack
@@ -24,9 +19,6 @@ from txstorm.worker import Address, Assignment
 KEPT_ERRORS = 10
 MAX_RETRY_DELAY = 2.0
 ZOOKEEPER_ERRORS = (KazooException, ThriftError)
-
-InThread = Callable[..., Deferred[Any]]
-"""Calls a function that may block, and gives its result on the reactor."""
 
 _log = Logger()
 
@@ -45,7 +37,7 @@ class ClusterState:
 
     def __init__(self, client: Any, slot: Slot) -> None:
         self._client = client
-        self._slot = slot
+        self.slot = slot
         self._on_change: Callable[[], object] = lambda: None
         # Nimbus deletes this folder with the topology, and reads only its workers' znodes in it.
         self._beats = f"/workerbeats/{slot.topology_id}"
@@ -81,7 +73,7 @@ class ClusterState:
 
     def read_placement(self) -> Placement | None:
         """None if the topology has nothing in this slot."""
-        slot = self._slot
+        slot = self.slot
         base = self._read(f"/storms/{slot.topology_id}", storm.StormBase, self._notice_change)
         try:
             data, status = self._client.get(f"/assignments/{slot.topology_id}", self._notice_change)
@@ -102,7 +94,7 @@ class ClusterState:
         return ours and Placement(Assignment(status.version + 1, executors, active), ours)
 
     def read_credentials(self) -> dict[str, str]:
-        credentials = self._read(f"/credentials/{self._slot.topology_id}", storm.Credentials)
+        credentials = self._read(f"/credentials/{self.slot.topology_id}", storm.Credentials)
         return (credentials and credentials.creds) or {}
 
     def read_statistics(self) -> Any:
@@ -116,8 +108,8 @@ class ClusterState:
             self._client.delete(self._statistics)
 
     def report_errors(self, component: str, texts: Sequence[str], host: str) -> None:
-        folder = self._slot.errors_znode(component)
-        errors = [self._slot.pack_error(text, host) for text in texts]
+        folder = self.slot.errors_znode(component)
+        errors = [self.slot.pack_error(text, host) for text in texts]
         with suppress(NodeExistsError):
             self._client.create(folder)
         for error in errors:
@@ -178,11 +170,3 @@ class ClusterState:
             self._on_change()
         elif state == KazooState.SUSPENDED:
             _log.warn("ZooKeeper is out of reach: carrying on with the last assignment")
-
-
-def make_in_thread(reactor: Any) -> InThread:
-    """Calls run in order on one daemon thread, so an outage of ZooKeeper delays no exit."""
-    pool = ThreadPool(1, 1, "zookeeper")
-    pool.threadFactory = partial(Thread, daemon=True)  # type: ignore[assignment]
-    pool.start()
-    return partial(deferToThreadPool, reactor, pool)
