@@ -53,8 +53,7 @@ def draw_mermaid(layout: Layout) -> str:
 
 
 def _components(layout: Layout) -> list[ComponentLayout]:
-    users = [part for part in layout.components.values() if part.component_class is not None]
-    return sorted(users, key=lambda part: (part.is_bolt, part.stage))
+    return sorted(layout.user_components, key=lambda part: (part.is_bolt, part.stage))
 
 
 def _edges(layout: Layout, source: ComponentLayout) -> list[_Edge]:

@@ -9,12 +9,13 @@ import os
 from collections.abc import Iterator
 from types import FunctionType
 
-from txstorm.check.source import Code, parse, written_class
+from txstorm.check.source import Code, attributes, parse, written_class
 from txstorm.errors import TopologyError
 from txstorm.mistakes import closest, suggest
 from txstorm.topology.batching import LIMITS, BatchingBolt, check_limit
 from txstorm.topology.java import JavaComponent
 from txstorm.topology.specs import DEFAULT_STREAM, ComponentSpec
+from txstorm.wording import count
 
 _MAIN_METHODS = "process_batch", "next_tuple", "process"
 _FLAGS = "auto_ack", "auto_anchor", "auto_fail", "exit_on_exception"
@@ -102,8 +103,7 @@ def _is_bound_by_outputs(code: Code, method: str) -> bool:
 def _emits(method: FunctionType) -> Iterator[tuple[int, ast.Call]]:
     tree = None if hasattr(method, "__wrapped__") else parse(method)
     nodes = list(ast.walk(tree)) if tree else []
-    adapts = any(isinstance(node, ast.Attribute) and node.attr == "outputs" for node in nodes)
-    if not adapts and not any(isinstance(node, ast.ClassDef) for node in nodes):
+    if "outputs" not in attributes(nodes) and ast.ClassDef not in map(type, nodes):
         for node in nodes:
             if isinstance(node, ast.Call) and ast.unparse(node.func) == "self.emit":
                 yield method.__code__.co_firstlineno + node.lineno - 1, node
@@ -129,8 +129,6 @@ def _judge(call: ast.Call, spec: ComponentSpec, stream_position: int) -> str | N
             return f"something that is no list: put its values for {fields} in a list"
         case ast.List(elts=values) | ast.Tuple(elts=values) if len(values) != len(fields):
             if not any(isinstance(value, ast.Starred) for value in values):
-                return (
-                    f"{len(values)} value{'s' * (len(values) != 1)} on stream {name!r}, "
-                    f"but its fields are {fields}: give one for each"
-                )
+                size = count(len(values), "value")
+                return f"{size} on stream {name!r}, but its fields are {fields}: give one for each"
     return None

@@ -3,6 +3,7 @@
 import ast
 import inspect
 import textwrap
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -18,20 +19,15 @@ class Code:
         self.cls = cls
         written = [base for base in cls.__mro__ if not _is_library(base)]
         self.owners = {name: base for base in reversed(written) for name in vars(base)}
-        self.inherited = {
-            name
-            for base in cls.__mro__
-            if _is_library(base)
-            for name in vars(base)
-            if not name.startswith("_")
-        }
+        library = filter(_is_library, cls.__mro__)
+        self.inherited = {name for base in library for name in vars(base) if name[:1] != "_"}
         trees = [parse(base) for base in written]
         self.is_readable = all(trees)
         self.nodes = nodes = [node for tree in trees if tree for node in ast.walk(tree)]
-        uses = [node for node in nodes if isinstance(node, ast.Attribute)]
-        self.assigned = {use.attr for use in uses if type(use.ctx) is ast.Store}
+        self._stores = _uses(nodes, ast.Store)
+        self.assigned = attributes(self._stores)
         self.defined = {*self.owners, *self.assigned}
-        self.mentioned = {use.attr for use in uses}
+        self.mentioned = attributes(nodes)
         self.mentioned |= {str(node.value) for node in nodes if isinstance(node, ast.Constant)}
         self.mentioned |= {
             node.id for node in nodes if isinstance(node, ast.Name) and type(node.ctx) is ast.Load
@@ -39,13 +35,8 @@ class Code:
         self.may_assign_any = not self.mentioned.isdisjoint({"setattr", "vars", "__dict__"})
         # Other code in its file may use a name of the class's.
         for module in filter(None, (parse(inspect.getmodule(base)) for base in written)):
-            self.mentioned |= {
-                node.attr
-                for node in ast.walk(module)
-                if isinstance(node, ast.Attribute)
-                and type(node.ctx) is ast.Load
-                and ast.unparse(node.value) != "self"
-            }
+            loads = _uses(ast.walk(module), ast.Load)
+            self.mentioned |= {use.attr for use in loads if ast.unparse(use.value) != "self"}
 
     def reached_from(self, *methods: str) -> list[ast.AST]:
         """The nodes of those methods, and of every method whose name they lead to."""
@@ -53,7 +44,7 @@ class Code:
         while names:
             unread = [node for node in self._definitions(names) if node not in found]
             nodes = [node for definition in unread for node in ast.walk(definition)]
-            names = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+            names = attributes(nodes)
             found += nodes
         return found
 
@@ -63,11 +54,7 @@ class Code:
 
     def final_value(self, name: str) -> object:
         """An attribute's value once `initialize` has run, or None if the source cannot tell."""
-        stores = [
-            node
-            for node in self.nodes
-            if isinstance(node, ast.Attribute) and node.attr == name and type(node.ctx) is ast.Store
-        ]
+        stores = [use for use in self._stores if use.attr == name]
         if self.may_assign_any:
             return None
         if not stores:
@@ -83,6 +70,14 @@ class Code:
 def written_class(component_class: type[Any]) -> type[Any]:
     """The class itself, or the streamparse one that it adapts."""
     return getattr(component_class, "__wrapped__", component_class)
+
+
+def attributes(nodes: Iterable[ast.AST]) -> set[str]:
+    return {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+
+
+def _uses(nodes: Iterable[ast.AST], how: type[ast.expr_context]) -> list[ast.Attribute]:
+    return [node for node in nodes if isinstance(node, ast.Attribute) and type(node.ctx) is how]
 
 
 def _is_library(cls: type[Any]) -> bool:

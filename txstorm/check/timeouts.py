@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from math import floor, inf
 from typing import NamedTuple
 
-from txstorm.check.source import Code, Function, written_class
+from txstorm.check.source import Code, Function, attributes, written_class
 from txstorm.config import KEYS
 from txstorm.topology import TicklessBatchingBolt
 from txstorm.topology.layout import ComponentLayout, Layout
@@ -26,11 +26,8 @@ class _Hold(NamedTuple):
 def find_timeouts(layout: Layout) -> Iterator[str]:
     if not layout.components[ACKER].tasks:
         return
-    codes = {
-        part: Code(written_class(part.component_class))
-        for part in layout.components.values()
-        if part.component_class and not part.is_java
-    }
+    classes = {part: part.component_class for part in layout.user_components if not part.is_java}
+    codes = {part: Code(written_class(cls)) for part, cls in classes.items() if cls}
     codes = {part: code for part, code in codes.items() if code.is_readable}
     for bolt, code in codes.items():
         if not bolt.is_bolt or "reset_timeout" in code.mentioned:
@@ -50,7 +47,7 @@ def find_timeouts(layout: Layout) -> Iterator[str]:
 
 
 def _batch_hold(bolt: ComponentLayout, code: Code) -> _Hold | None:
-    on_arrival = _attributes(code.reached_from("process", "group_key"))
+    on_arrival = attributes(code.reached_from("process", "group_key"))
     if "ack" in on_arrival or ("process" in code.defined and "process" not in on_arrival):
         return None  # It acks a tuple at once, or never hands one to a batch.
     is_native = code.cls is bolt.component_class
@@ -58,13 +55,13 @@ def _batch_hold(bolt: ComponentLayout, code: Code) -> _Hold | None:
         if name in code.defined and (_number(code, name) or 0) <= 1:
             return None  # Each tuple may fill a batch.
     on_tick = code.reached_from("process_tick")
-    if "process_batches" in _attributes([node for node in code.nodes if node not in on_tick]):
+    if "process_batches" in attributes([node for node in code.nodes if node not in on_tick]):
         return None  # It processes batches at times of its own.
     tick, until = bolt.settings.tick_interval, "its batch is processed"
     assert bolt.component_class is not None
     if issubclass(bolt.component_class, TicklessBatchingBolt):
         seconds = _number(code, "secs_between_batches")
-        if seconds and "process_batches" in _attributes(on_tick):
+        if seconds and "process_batches" in attributes(on_tick):
             seconds = min(seconds, tick or inf)
         return _Hold(seconds, until, "lower secs_between_batches") if seconds else None
     ticks = _number(code, "ticks_between_batches")
@@ -109,8 +106,8 @@ def _parameters(method: Function) -> set[str]:
 def _may_ack_in_the_background(code: Code) -> bool:
     """Whether `initialize` starts something that acks, or such a method is given to a timer."""
     called = {node.func for node in code.nodes if isinstance(node, ast.Call)}
-    passed = _attributes([node for node in code.nodes if node not in called])
-    return "ack" in passed | _attributes(code.reached_from("__init__", "initialize", *passed))
+    passed = attributes([node for node in code.nodes if node not in called])
+    return "ack" in passed | attributes(code.reached_from("__init__", "initialize", *passed))
 
 
 def _tracking_spouts(
@@ -150,13 +147,8 @@ def _may_pass(call: ast.Call, keyword: str, position: int) -> bool:
 
 def _calls(nodes: list[ast.AST], method: str) -> list[ast.Call]:
     names = f"self.{method}", f"super().{method}"
-    return [
-        node for node in nodes if isinstance(node, ast.Call) and ast.unparse(node.func) in names
-    ]
-
-
-def _attributes(nodes: list[ast.AST]) -> set[str]:
-    return {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    calls = [node for node in nodes if isinstance(node, ast.Call)]
+    return [call for call in calls if ast.unparse(call.func) in names]
 
 
 def _number(code: Code, name: str) -> float | None:

@@ -14,9 +14,8 @@ from twisted.logger import Logger, LogLevel
 
 from txstorm.config import MIB
 from txstorm.errors import EmitError
-from txstorm.streamparse.handshake import storm_conf
 from txstorm.streamparse.modules import Originals
-from txstorm.streamparse.pipe import Message, Pipe, through_json
+from txstorm.streamparse.pipe import Message, Pipe, storm_conf, through_json
 from txstorm.streamparse.tenancy import Tenant
 from txstorm.topology import BatchingBolt, Bolt, Spout, TicklessBatchingBolt, TopologyContext, Tuple
 from txstorm.topology.components import Component

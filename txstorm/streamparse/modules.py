@@ -80,20 +80,14 @@ class Originals:
 
     def cancel_exit_handlers(self) -> None:
         """An original's handler would save its empty state over what a task has just saved."""
+
+        class AnyOfTheirs:
+            """`atexit` cannot list its handlers, but unregisters all that equal its argument."""
+
+            __eq__: Any = staticmethod(self.define)
+
         if not self._claimed.locked():
-            atexit.unregister(_AnyFunctionOf(self))  # type: ignore[arg-type]
-
-
-class _AnyFunctionOf:
-    """`atexit` cannot list its handlers, but unregisters all that equal its argument."""
-
-    __hash__ = None  # type: ignore[assignment]
-
-    def __init__(self, originals: Originals) -> None:
-        self._originals = originals
-
-    def __eq__(self, handler: object) -> bool:
-        return self._originals.define(handler)
+            atexit.unregister(AnyOfTheirs())  # type: ignore[arg-type]
 
 
 class ModuleCopies:

@@ -17,8 +17,8 @@ from txstorm.config import COMPONENT_KEYS, KEYS
 from txstorm.errors import TopologyError
 from txstorm.mistakes import ErrorCollector
 from txstorm.streamparse import adapters
-from txstorm.streamparse.handshake import describe_streams, kind_of
 from txstorm.streamparse.modules import Originals
+from txstorm.streamparse.pipe import describe_streams, kind_of
 from txstorm.streamparse.project import INSTALL, StreamparseProject
 from txstorm.topology import GlobalStreamId, Grouping, JavaBolt, JavaSpout, Stream, Topology
 from txstorm.topology.specs import ComponentSpec
@@ -120,19 +120,19 @@ def _adapt(spec: Any, outputs: list[Stream], at: adapters.Surroundings) -> type[
 
 def _python_class(spec: Any) -> Any:
     shell, cls = spec.component_object.shell, spec.component_cls
-    *_, name = f"{shell.execution_command} {shell.script}".split()
+    command = f"{shell.execution_command} {shell.script}"
+    *_, name = command.split()
     if not issubclass(cls, streamparse.Bolt | streamparse.Spout):
         cls = None
-        if Path(shell.execution_command).name == "streamparse_run" or (
-            "streamparse.run" in shell.script.split()
-        ):
+        program = Path(shell.execution_command).name
+        if program == "streamparse_run" or "streamparse.run" in shell.script.split():
             try:
                 cls = pkgutil.resolve_name(name)
             except Exception as error:
                 raise TopologyError(f"{spec.name!r} cannot load {name}: {error!r}") from None
     if not (isinstance(cls, type) and issubclass(cls, tuple(_ADAPTERS))):
         raise TopologyError(
-            f"{spec.name!r} runs the command {f'{shell.execution_command} {shell.script}'!r}, but "
+            f"{spec.name!r} runs the command {command!r}, but "
             "txstorm runs no multilang processes: write it as a Python class, or in Java"
         )
     if getattr(sys.modules.get(cls.__module__), cls.__name__, None) is not cls:

@@ -71,4 +71,4 @@ class TicklessBatchingBolt(BatchingBolt):
     """How long the oldest tuple waits before all batches are processed."""
 
     def process_tick(self, tup: Tuple) -> MaybeAsync:
-        pass
+        """Ticks do not count."""

@@ -10,11 +10,8 @@ from txstorm.topology.components import Bolt, ReliableSpout, Spout
 
 def check_class(cls: type[Any]) -> None:
     _check_methods(cls)
-    if issubclass(cls, Bolt):
-        _check_retries(cls)
-
-
-def _check_retries(cls: type[Bolt]) -> None:
+    if not issubclass(cls, Bolt):
+        return
     if type(cls.retries) is not int or cls.retries < 0:
         raise TopologyError(
             f"{cls.__name__}.retries must be a whole number from 0, not {cls.retries!r}"
@@ -38,11 +35,11 @@ def _main_method(cls: type[Any]) -> str:
 
 def _check_methods(cls: type[Any]) -> None:
     """Merely calling a coroutine or a generator would run none of it, and lose its work unseen."""
-    batches = issubclass(cls, BatchingBolt)
+    never_async = ("process", "group_key") if issubclass(cls, BatchingBolt) else ()
     bases = ReliableSpout, Spout, BatchingBolt, Bolt
     for name in dir(next((base for base in bases if issubclass(cls, base)), object)):
         method = getattr(cls, name, None)
-        if batches and name in ("process", "group_key") and inspect.iscoroutinefunction(method):
+        if name in never_async and inspect.iscoroutinefunction(method):
             raise TopologyError(f"{cls.__name__}.{name} cannot be async: await in process_batch")
         if inspect.isgeneratorfunction(method) or inspect.isasyncgenfunction(method):
             raise TopologyError(f"{cls.__name__}.{name} uses `yield`: call self.emit instead")

@@ -35,9 +35,8 @@ class Description(NamedTuple):
 
 def describe(layout: Layout, read_source: SourceReader) -> Description:
     found = [*_settings(layout), *_codecs(layout, read_source)]
-    for component in layout.components.values():
-        if component.component_class is not None:
-            found += _component(component, read_source)
+    for component in layout.user_components:
+        found += _component(component, read_source)
     facts = {_shorten(subject): _shorten(value) for subject, value in found}
     return Description(facts, _hash(ascii(sorted(facts.items()))))
 
@@ -94,10 +93,8 @@ def _component(component: ComponentLayout, read_source: SourceReader) -> _Facts:
     name, cls = _quote(component.name), component.component_class
     assert cls is not None
     kind = "spout" if component.is_spout else "bolt"
-    if component.is_java:
-        yield f"{name} is", f"a Java {kind} of class {cls.full_class_name}"
-    else:
-        yield f"{name} is", f"a {kind} of class {cls.__name__}"
+    class_name = cls.full_class_name if component.is_java else cls.__name__
+    yield f"{name} is", f"a {'Java ' * component.is_java}{kind} of class {class_name}"
     yield f"{name} has", _count(len(component.tasks), "task")
     if component.is_spout:
         yield f"the message timeout of {name} is", _timeout(component)

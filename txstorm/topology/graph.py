@@ -1,14 +1,16 @@
 """The order of a topology's components, where cycles are allowed."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from graphlib import TopologicalSorter
+from typing import TypeVar
 
+T = TypeVar("T")
 Group = tuple[str, ...]
 
 
 def find_cycles(sources: Mapping[str, Collection[str]]) -> dict[str, Group]:
     """For each component that can reach itself, all the members of its cycle."""
-    upstream = {name: _upstream_of(name, sources) for name in sources}
+    upstream = {name: reachable(name, sources.__getitem__) for name in sources}
     return {
         name: tuple(sorted(other for other in upstream[name] if name in upstream[other]))
         for name in sources
@@ -16,11 +18,12 @@ def find_cycles(sources: Mapping[str, Collection[str]]) -> dict[str, Group]:
     }
 
 
-def _upstream_of(name: str, sources: Mapping[str, Collection[str]]) -> set[str]:
-    found: set[str] = set()
-    frontier = {name}
+def reachable(start: T, next_to: Callable[[T], Iterable[T]]) -> set[T]:
+    """All that is one step or more from `start`, and so `start` itself only in a cycle."""
+    found: set[T] = set()
+    frontier = {start}
     while frontier:
-        frontier = {source for member in frontier for source in sources[member]} - found
+        frontier = {other for member in frontier for other in next_to(member)} - found
         found |= frontier
     return found
 

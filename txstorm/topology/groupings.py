@@ -91,9 +91,8 @@ def spell_grouping(meant: object) -> str:
 
 
 def _flatten(fields: Iterable[str | Sequence[str]]) -> tuple[str, ...]:
-    return tuple(
-        name for field in fields for name in ([field] if isinstance(field, str) else field)
-    )
+    groups = ([field] if isinstance(field, str) else field for field in fields)
+    return tuple(name for group in groups for name in group)
 
 
 Grouping.SHUFFLE = Grouping.NONE = Grouping("shuffle")

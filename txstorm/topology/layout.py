@@ -13,17 +13,10 @@ from txstorm.topology import system
 from txstorm.topology.batching import BatchingBolt
 from txstorm.topology.class_checks import check_class, is_async
 from txstorm.topology.components import Spout
-from txstorm.topology.graph import find_cycles, find_stages
+from txstorm.topology.graph import find_cycles, find_stages, reachable
 from txstorm.topology.groupings import Grouping, needs_python
 from txstorm.topology.java import JavaComponent, JavaSpout
-from txstorm.topology.specs import (
-    DEAD_LETTERS,
-    ComponentSpec,
-    GlobalStreamId,
-    Topology,
-    has_dead_letters,
-    specs_of,
-)
+from txstorm.topology.specs import DEAD_LETTERS, ComponentSpec, GlobalStreamId, Topology, specs_of
 from txstorm.topology.streams import OutputStream
 
 MAX_TASK = 32767  # A task id is a signed 16-bit number on the wire.
@@ -42,6 +35,7 @@ class ComponentLayout:
     inputs: dict[OutputStream, Grouping] = field(default_factory=dict)
     cycle: tuple[str, ...] = ()
     stage: int = 0
+    has_dead_letters: bool = False
 
     @property
     def is_spout(self) -> bool:
@@ -67,10 +61,6 @@ class ComponentLayout:
     @property
     def retries(self) -> int:
         return getattr(self.component_class, "retries", 0) if self.is_bolt else 0
-
-    @property
-    def has_dead_letters(self) -> bool:
-        return has_dead_letters(self.component_class)
 
     @property
     def is_java(self) -> bool:
@@ -114,6 +104,10 @@ class Layout:
         return [tasks for component in self.components.values() for tasks in component.executors]
 
     @property
+    def user_components(self) -> list[ComponentLayout]:
+        return [part for part in self.components.values() if part.component_class is not None]
+
+    @property
     def spouts(self) -> list[ComponentLayout]:
         return [component for component in self.components.values() if component.is_spout]
 
@@ -123,8 +117,7 @@ class Layout:
 
     @property
     def python_components(self) -> list[str]:
-        ours = [part for part in self.components.values() if part.component_class is not None]
-        return [component.name for component in ours if not component.is_java]
+        return [component.name for component in self.user_components if not component.is_java]
 
     @property
     def has_jvms(self) -> bool:
@@ -143,14 +136,10 @@ class Layout:
     @property
     def fingerprint(self) -> int:
         """Differs between workers that would misread each other's task and stream numbers."""
-        shape = [
-            (
-                part.name,
-                part.tasks,
-                [(name, stream.fields) for name, stream in part.streams.items()],
-            )
-            for part in self.components.values()
-        ]
+        shape = []
+        for part in self.components.values():
+            streams = [(name, stream.fields) for name, stream in part.streams.items()]
+            shape.append((part.name, part.tasks, streams))
         return zlib.crc32(ascii(shape).encode())
 
     def subscribers(self, stream: OutputStream) -> list[ComponentLayout]:
@@ -158,14 +147,11 @@ class Layout:
 
     def downstream_of(self, source: ComponentLayout) -> set[ComponentLayout]:
         """The bolts that the tuples of `source` can lead to."""
-        found: set[ComponentLayout] = set()
-        frontier = {source}
-        while frontier:
-            streams = [stream for part in frontier for stream in part.streams.values()]
-            frontier = {part for s in streams for part in self.subscribers(s) if part.is_bolt}
-            frontier -= found
-            found |= frontier
-        return found
+        return reachable(source, self._bolts_reading)
+
+    def _bolts_reading(self, source: ComponentLayout) -> list[ComponentLayout]:
+        streams = source.streams.values()
+        return [part for stream in streams for part in self.subscribers(stream) if part.is_bolt]
 
     def _note(self, mistake: str) -> None:
         self._errors.add(TopologyError(mistake))
@@ -211,6 +197,7 @@ class Layout:
         streams = _number_streams(name, fields | self._event_log_streams(), direct)
         executors = _split(tasks, min(spec.par, len(tasks)))
         self._add(ComponentLayout(name, cls, conf, settings, tasks, executors, streams))
+        self.components[name].has_dead_letters = spec.has_dead_letters
 
     def _next_tasks(self, count: int) -> range:
         first = len(self.component_of) + 1
@@ -307,14 +294,11 @@ class Layout:
 
     def _subscribe_to_acks(self) -> None:
         acker = self.components[system.ACKER]
-        for component in self.components.values():
-            if component.is_spout:
-                acker.inputs[component.streams[system.ACK_INIT]] = Grouping.fields("id")
-                for name in self._acker_streams:
-                    component.inputs[acker.streams[name]] = Grouping.DIRECT
-            elif component.is_bolt:
-                for name in self._bolt_streams:
-                    acker.inputs[component.streams[name]] = Grouping.fields("id")
+        for component in self.user_components:
+            for name in system.SPOUT_STREAMS if component.is_spout else self._bolt_streams:
+                acker.inputs[component.streams[name]] = Grouping.fields("id")
+        for spout in self.spouts:
+            spout.inputs |= {acker.streams[name]: Grouping.DIRECT for name in self._acker_streams}
 
 
 def _needs_deadline(specs: Mapping[str, ComponentSpec], conf: Mapping[str, Any]) -> bool:

@@ -15,12 +15,6 @@ DEAD_LETTERS = "dead_letters"
 DEAD_LETTER_FIELDS = "component", "stream", "values", "error", "traceback"
 
 
-def has_dead_letters(component_class: object) -> bool:
-    """Whether it is a bolt that asks for the stream. Only a bolt can have `auto_fail`."""
-    is_bolt = hasattr(component_class, "auto_fail")
-    return is_bolt and getattr(component_class, "dead_letters", False) is True
-
-
 def _check_name(name: object, what: str) -> None:
     if not isinstance(name, str) or not name or name.startswith("__"):
         raise TopologyError(f"{what} is named {name!r}: use text that does not start with '__'")
@@ -79,6 +73,8 @@ class ComponentSpec:
         check_config(component_class.config, component_class.__name__)
         check_config(config or {}, self)
         self.config: dict[str, Any] = {**component_class.config, **(config or {})}
+        is_bolt = hasattr(component_class, "auto_fail")  # Only a bolt can have it.
+        self.has_dead_letters = is_bolt and getattr(component_class, "dead_letters", False) is True
         self.streams = self._read_outputs(component_class.outputs)
         self.inputs = self._read_inputs(inputs)
         if type(self.par) is not int or self.par < 1:
@@ -101,7 +97,7 @@ class ComponentSpec:
         streams = [output for output in outputs if isinstance(output, Stream)]
         if fields := [output for output in outputs if not isinstance(output, Stream)]:
             streams.append(Stream(fields))
-        if has_dead_letters(self.component_class):
+        if self.has_dead_letters:
             streams.append(Stream(DEAD_LETTER_FIELDS, DEAD_LETTERS))
         by_name = {stream.name: stream for stream in streams}
         if len(by_name) < len(streams):

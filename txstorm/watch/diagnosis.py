@@ -55,10 +55,8 @@ def post_mortem(scene: Scene) -> list[Finding]:
     for address, worker in scene.workers.items():
         if address not in final and worker.state != "unwatched":
             title = f"Worker {address} gave no final totals"
-            detail = "Its part is missing."
-            if address in scene.known:
-                detail = "Its part is counted up to its last answer."
-            findings.append(Finding("note", "worker", address, title, detail))
+            part = "counted up to its last answer" if address in scene.known else "missing"
+            findings.append(Finding("note", "worker", address, title, f"Its part is {part}."))
     return _gravest_first(findings)
 
 
@@ -73,15 +71,12 @@ def throttled_share(load: Load) -> float:
 def _workers(scene: Scene) -> Iterator[Finding]:
     for address, worker in scene.workers.items():
         holds = f" It runs {wording.listed(worker.components)}." if worker.components else ""
-        status = scene.statuses.get(address)
-        if worker.state == "down":
-            detail = f"{wording.sentence(worker.detail)}{holds}"
-            yield Finding("error", "worker", address, f"Worker {address} is down", detail)
-        elif worker.state == "frozen":
-            detail = (
-                f"{wording.sentence(worker.detail)} It is stopped or cut off, or a call blocks it."
-            )
-            yield Finding("error", "worker", address, f"Worker {address} is frozen", detail + holds)
+        status, title = scene.statuses.get(address), f"Worker {address} is {worker.state}"
+        if worker.state in ("down", "frozen"):
+            detail = wording.sentence(worker.detail)
+            if worker.state == "frozen":
+                detail += " It is stopped or cut off, or a call blocks it."
+            yield Finding("error", "worker", address, title, detail + holds)
         elif status and status.failure:
             yield _failure_of(status)
         elif status and (stuck := status.stuck_reactor) and not _has_culprit(status):
@@ -156,12 +151,8 @@ def _explain_uneven_tasks(loads: list[Load], slow: list[Load]) -> str | None:
     if not cold or fmean(busy[task] for task in cold) * UNEVEN > most:
         return None
     who = f"Most of that time goes to {wording.tasks(hot)}"
-    latency = {
-        task: counts.latency
-        for load in loads
-        for task, counts in load.now.by_task.items()
-        if counts.latency is not None
-    }
+    counts = {task: its for load in loads for task, its in load.now.by_task.items()}
+    latency = {task: its.latency for task, its in counts.items() if its.latency is not None}
     theirs, others = ([latency[task] for task in each if task in latency] for each in (hot, cold))
     if theirs and others and fmean(theirs) >= max(UNEVEN * fmean(others), _NOTICEABLE):
         return (
@@ -187,10 +178,9 @@ def _slow_spouts(scene: Scene) -> Iterator[Finding]:
 
 def _throttles(scene: Scene, bottlenecks: dict[str, list[Load]]) -> Iterator[Finding]:
     for name in scene.components:
-        loads = scene.loads_of(name)
-        if not loads or max(map(throttled_share, loads)) < THROTTLED:
+        load = max(scene.loads_of(name), key=throttled_share, default=None)
+        if load is None or throttled_share(load) < THROTTLED:
             continue
-        load = max(loads, key=throttled_share)
         if load.window_full >= sum(load.blocked.values()):
             cause = _cause_of_full_limit(scene, load, bottlenecks)
             wait = f"for acks, at its pending limit with {load.now.pending:,} in flight"

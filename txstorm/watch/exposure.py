@@ -39,10 +39,8 @@ def expose(reactor: Any, worker: Worker, socket_path: str | None) -> None:
         _log.info("Metrics are at http://{address}/metrics", address=server.address)
     if socket_path is not None:  # Last, so that whoever sees this worker can use its port.
         serve_locally(socket_path, status)
-        last_status = partial(status, is_last=True)
-        reactor.addSystemEventTrigger(
-            "after", "shutdown", leave_last_status, socket_path, last_status
-        )
+        leave = partial(leave_last_status, socket_path, partial(status, is_last=True))
+        reactor.addSystemEventTrigger("after", "shutdown", leave)
 
 
 def _for_watchers(status: "Status", worker: Worker, is_public: bool) -> "Status":

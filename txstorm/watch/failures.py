@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from math import inf
 
 from txstorm import wording
+from txstorm.watch.history import Totals, merge_raised
 from txstorm.watch.scene import Scene
-from txstorm.watch.totals import Totals, merge_raised
 from txstorm.watch.view import Finding
 from txstorm.worker import ComponentStats, Raised
 
@@ -19,7 +19,7 @@ _TAKE_TUPLES = ("process", "process_batch")
 
 def failures(scene: Scene) -> Iterator[Finding]:
     for name, totals in scene.totals.items():
-        by_method = sorted(merge_raised(totals.raised, lambda one: one.method), key=_method)
+        by_method = sorted(merge_raised(totals.raised, _method), key=_method)
         yield from (_exceptions(scene, name, totals, last) for last in by_method)
         if scene.components[name].kind == "spout":
             yield from _spout_failures(scene, name, totals.counts)
@@ -84,16 +84,12 @@ def _fates(counts: ComponentStats) -> str:
 
 
 def _spout_failures(scene: Scene, name: str, counts: ComponentStats) -> Iterator[Finding]:
-    def goes_on(total: str) -> bool:
-        return any(
-            scene.up[load.worker].since_growth(total, load.now.tasks[0]) < RECENT
-            for load in scene.loads_of(name)
-        )
-
+    executors = [(scene.up[load.worker], load.now.tasks[0]) for load in scene.loads_of(name)]
     for total, present, past in (
         ("lost", "are failing for good", "have failed for good"),
         ("timed_out", "are timing out", "have timed out"),
     ):
         if number := getattr(counts, total):
             titles = f"Tuples of {name!r} {present}", f"Tuples of {name!r} {past}"
-            yield _finding(name, goes_on(total), titles, f"{number:,} in all.")
+            goes_on = any(history.since_growth(total, task) < RECENT for history, task in executors)
+            yield _finding(name, goes_on, titles, f"{number:,} in all.")

@@ -5,7 +5,6 @@ from typing import Any
 
 import msgspec
 from twisted.internet.defer import Deferred
-from twisted.internet.defer import TimeoutError as TimedOut
 from twisted.internet.endpoints import UNIXClientEndpoint
 from twisted.internet.error import ConnectError, ConnectionRefusedError, DNSLookupError
 from twisted.internet.protocol import Factory, Protocol, connectionDone
@@ -27,8 +26,6 @@ async def fetch_status(reactor: Any, source: str) -> Status:
     try:
         await reading.addTimeout(TIMEOUT, reactor, _raise_timeout)
         return msgspec.json.decode(body.data, type=Status)
-    except TimedOut:
-        raise NoStatus("frozen", f"no answer in {TIMEOUT:g} s") from None
     except msgspec.DecodeError:
         raise NoStatus("down", "its answer is no worker's status") from None
     except (DNSLookupError, ValueError):
@@ -41,7 +38,7 @@ async def fetch_status(reactor: Any, source: str) -> Status:
 
 def _raise_timeout(result: object, timeout: float) -> None:
     """A cancelled request fails in many ways."""
-    raise TimedOut
+    raise NoStatus("frozen", f"no answer in {timeout:g} s")
 
 
 async def _read_socket(reactor: Any, path: str, body: "_Body") -> None:

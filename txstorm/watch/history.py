@@ -1,12 +1,15 @@
-"""One worker's recent statuses, and the rates between them."""
+"""One worker's recent statuses, the rates between them, and totals that outlast a restart."""
 
 from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from math import inf
-from typing import Literal
+from typing import Literal, NamedTuple, Self
 
-from txstorm.watch.totals import carry_over
-from txstorm.worker import ExecutorStatus, Status
+from msgspec.structs import replace
+
+from txstorm.worker import ComponentStats, ExecutorStatus, Raised, Status
 
 RATE_SECONDS = 5.0  # Seconds that a rate covers.
 _TIMED = ("acked", "failed", "timed_out", "lost")  # The counts for `since_growth`.
@@ -75,7 +78,7 @@ class History:
             statuses.clear()
         if statuses:
             self._note_growth(statuses[-1], status)
-        self.total = carry_over(self._earlier, status) if self._earlier else status
+        self.total = _carry_over(self._earlier, status) if self._earlier else status
         statuses.append(status)
         while len(statuses) > 2 and status.uptime - statuses[1].uptime >= RATE_SECONDS:
             statuses.popleft()
@@ -154,3 +157,44 @@ def _load(worker: str, old: ExecutorStatus, new: ExecutorStatus, seconds: float)
 
 def _ratio(amount: float, whole: float) -> float:
     return amount / whole if whole > 0 else 0
+
+
+class Totals(NamedTuple):
+    """For a whole run: across a component's executors, or across a worker's restarts."""
+
+    counts: ComponentStats
+    received: list[int]  # For each of the component's inputs.
+    raised: list[Raised]  # For each task and method.
+
+    @classmethod
+    def of(cls, executors: Sequence[ExecutorStatus]) -> Self:
+        received = zip_longest(*(each.received for each in executors), fillvalue=0)
+        raised = (one for each in executors for one in each.raised)
+        return cls(
+            ComponentStats.total(each.counts for each in executors),
+            list(map(sum, received)),
+            merge_raised(raised, lambda one: (one.task, one.method)),
+        )
+
+
+def merge_raised(raised: Iterable[Raised], key: Callable[[Raised], Hashable]) -> list[Raised]:
+    """For each key, the last exception, with the count of them all."""
+    merged: dict[Hashable, Raised] = {}
+    for one in sorted(raised, key=lambda one: one.time):
+        earlier = merged.get(key(one))
+        merged[key(one)] = replace(one, count=one.count + earlier.count) if earlier else one
+    return list(merged.values())
+
+
+def _carry_over(earlier: Status, later: Status) -> Status:
+    """`later`, with the totals of the process that it replaced added to its own."""
+    executors = {each.tasks[0]: replace(each, stuck=[]) for each in earlier.executors}
+    for each in later.executors:
+        totals = Totals.of([old, each] if (old := executors.get(each.tasks[0])) else [each])
+        executors[each.tasks[0]] = replace(each, **totals._asdict())
+    return replace(
+        later,
+        executors=list(executors.values()),
+        dropped=earlier.dropped + later.dropped,
+        errors=earlier.errors + later.errors,
+    )

@@ -1,10 +1,9 @@
 """A worker's status as Prometheus metrics."""
 
 from collections.abc import Iterator
-from typing import get_type_hints
+from typing import NamedTuple, get_type_hints
 
 from prometheus_client.metrics_core import Metric
-from prometheus_client.registry import Collector
 
 from txstorm.worker import ComponentStats, ExecutorStatus, Phase, Status
 
@@ -43,23 +42,22 @@ _FAMILIES = {
 _Sample = tuple[str, float, dict[str, str]]
 
 
-class StatusCollector(Collector):
-    def __init__(self, status: Status) -> None:
-        self._status = status
+class StatusCollector(NamedTuple):
+    status: Status
 
     def collect(self) -> Iterator[Metric]:
         families = {
             name: Metric(f"txstorm_{name}", meaning, kind)
             for name, (kind, meaning) in _FAMILIES.items()
         }
-        common = {"topology": self._status.topology, "worker": self._status.address}
+        common = {"topology": self.status.topology, "worker": self.status.address}
         for name, value, labels in self._samples():
             family = name if name in families else name.rpartition("_")[0]
             families[family].add_sample(f"txstorm_{name}", common | labels, value)
         yield from families.values()
 
     def _samples(self) -> Iterator[_Sample]:
-        status = self._status
+        status = self.status
         names = {task: part.name for part in status.components for task in part.tasks}
         for executor in status.executors:
             own = {"component": executor.component, "task": str(executor.tasks[0])}

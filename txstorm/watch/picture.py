@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from txstorm.watch.diagnosis import THROTTLED, diagnose, post_mortem, throttled_share
-from txstorm.watch.history import History, Load
+from txstorm.watch.history import History, Load, Totals
 from txstorm.watch.scene import Scene, guide_among
-from txstorm.watch.totals import Totals
 from txstorm.watch.view import ComponentView, Edge, Ending, Finding, View, ViewLevel, WorkerView
 from txstorm.worker import ComponentInfo, Status
 
@@ -32,12 +31,11 @@ def _picture(guide: Status, histories: Sequence[History], ending: Ending | None)
     findings = post_mortem(scene) if has_ended else diagnose(scene)
     parts = [_component(scene, part, findings, has_ended) for part in guide.components]
     rare = [name for name in _RARE_TOTALS if any(part.totals.get(name) for part in parts)]
+    total_names = [*_USUAL_TOTALS, *rare]
     level: ViewLevel
     level, headline = ("ended", "The run has ended") if has_ended else _headline(scene, findings)
     edges = [edge for part in guide.components for edge in _edges(scene, part)]
-    return View(
-        guide.topology, level, headline, findings, parts, edges, workers, [*_USUAL_TOTALS, *rare]
-    )
+    return View(guide.topology, level, headline, findings, parts, edges, workers, total_names)
 
 
 def _headline(scene: Scene, findings: list[Finding]) -> tuple[ViewLevel, str]:

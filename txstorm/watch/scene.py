@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from txstorm.watch.history import History, Load, is_alike
-from txstorm.watch.totals import Totals
+from txstorm.topology.graph import reachable
+from txstorm.watch.history import History, Load, Totals, is_alike
 from txstorm.watch.view import WorkerState, WorkerView
 from txstorm.worker import ExecutorStatus, LinkStatus, Status
 
@@ -62,12 +62,7 @@ class Scene:
         return {self.worker_of[task] for task in self.components[component].tasks}
 
     def downstream_of(self, source: str) -> set[str]:
-        found: set[str] = set()
-        frontier = {source}
-        while frontier:
-            frontier = {reader for name in frontier for reader in self._readers[name]} - found
-            found |= frontier
-        return found
+        return reachable(source, self._readers.__getitem__)
 
     def broken_links(self) -> list[tuple[str, LinkStatus]]:
         """Those that the state of the worker at the far end does not account for."""
@@ -76,7 +71,7 @@ class Scene:
             for address, status in self.statuses.items()
             for link in status.links
             if self.up[address].was_broken(link.peer) and self._should_answer(link.peer)
-            if status.phase not in _ENDING and not status.stuck_reactor
+            if self._should_answer(address)
         ]
 
     def _should_answer(self, address: str) -> bool:
@@ -86,10 +81,8 @@ class Scene:
 
     def _worker(self, history: History) -> WorkerView:
         address = history.address
-        names = {
-            self.component_of.get(task) for task, at in self.worker_of.items() if at == address
-        }
-        held = [name for name in self.components if name in names]
+        tasks = {task for task, at in self.worker_of.items() if at == address}
+        held = [name for name, part in self.components.items() if tasks.intersection(part.tasks)]
         view = WorkerView(address, *self._state_of(history), held, restarts=history.restarts)
         if status := self.statuses.get(address):
             view.pid, view.uptime, view.links = status.pid, status.uptime, status.links
@@ -108,10 +101,10 @@ class Scene:
             return "unwatched", f"{history.source}: {history.trouble}"
         if last is None or history.trouble.state == "frozen":
             return history.trouble.state, str(history.trouble)
-        if last and last.failure:
+        if last.failure:
             return "down", last.failure
         has_finished = any(status.phase == "finished" for status in self.statuses.values())
-        if has_finished or (last and last.phase in _ENDING):
+        if has_finished or last.phase in _ENDING:
             return "ended", "it has stopped"
         return "down", str(history.trouble)
 

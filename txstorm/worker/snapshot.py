@@ -56,7 +56,8 @@ class Inspector:
             self._sampler.sample_for(SAMPLE_AFTER_SNAPSHOT)
         worker, layout = self._worker, self._worker.layout
         stats, stuck_reactor = worker.stats(), self._stuck_reactor()
-        parts = [part for part in layout.components.values() if part.component_class is not None]
+        parts = sorted(layout.user_components, key=lambda part: part.stage)
+        links = [_link(peer, worker.reactor.seconds()) for peer in worker.destinations()]
         return Status(
             topology=encodable(layout.settings.topology_name),
             address=str(worker.address),
@@ -71,11 +72,8 @@ class Inspector:
             errors=stats.errors,
             stuck_reactor=stuck_reactor,
             executors=[self._executor(watch, stuck_reactor) for watch in worker.group.watches],
-            links=sorted(
-                (_link(peer, worker.reactor.seconds()) for peer in worker.destinations()),
-                key=lambda link: link.peer,
-            ),
-            components=[_component(part) for part in sorted(parts, key=lambda part: part.stage)],
+            links=sorted(links, key=lambda link: link.peer),
+            components=list(map(_component, parts)),
             assignment_version=worker.assignment.version,
             workers=[
                 Place(str(address), [task for tasks in executors for task in tasks])
@@ -110,10 +108,8 @@ class Inspector:
             status.pending = sum(task.pending for task in tasks)
             status.window = sum(map(executor.max_pending, tasks))
         else:
-            stream_stats = [task.stream_stats() for task in tasks]
-            status.received = [
-                sum(t[each].executed for t in stream_stats) for each in component.inputs
-            ]
+            stats = [task.stream_stats() for task in tasks]
+            status.received = [sum(t[each].executed for t in stats) for each in component.inputs]
             status.pending = max(0, counts.executed - counts.acked - counts.failed)
             status.queued = sum(channel.waiting() for channel in channels)
             status.fill = max(map(self._fill, channels), default=0)
@@ -122,9 +118,8 @@ class Inspector:
     def _fill(self, channel: Channel) -> float:
         # A paced channel holds less than its share. Under Storm's protocol one may hold more.
         size, nbytes = self._worker.group.queues.share(channel.task)
-        return min(
-            1, max(channel.waiting() / max(1, min(size, channel.capacity)), channel.nbytes / nbytes)
-        )
+        room = max(1, min(size, channel.capacity))
+        return min(1, max(channel.waiting() / room, channel.nbytes / nbytes))
 
     def _raised(self, executor: Executor) -> list[Raised]:
         errors = executor.runtime.errors
