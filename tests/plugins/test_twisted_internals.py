@@ -12,7 +12,7 @@ from twisted.internet.task import deferLater
 from twisted.trial.unittest import TestCase
 
 from txstorm.plugins.netty import twisted_internals as internals
-from txstorm.transport.links import quiet_factory
+from txstorm.transport.stream import quiet_factory
 
 
 class Recorder(Protocol):

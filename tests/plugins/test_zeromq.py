@@ -13,7 +13,7 @@ from support import transports
 from support.transports import HOST, NETTY, SMALL, RawPeer, numbered, receive, secret, until
 from txstorm.config import Settings
 from txstorm.errors import ConfigError, ConnectionClosed
-from txstorm.plugins.zeromq.security import secure_client
+from txstorm.plugins.zeromq.library import secure_client
 from txstorm.transport import TaskMessage
 
 LIMIT = "txstorm.messaging.max.frame.bytes"

@@ -1,10 +1,10 @@
 """Runs one bolt or spout inside a test function."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
-from txstorm.testing.harness import LIMIT, BaseHarness
-from txstorm.testing.stand_ins import HoldingSink, Sink, feeder_spec
+from txstorm.testing.harness import LIMIT, BaseHarness, check_class
+from txstorm.testing.record import feeder_spec
 from txstorm.topology import Bolt, Spout, Stream, Topology, Tuple
 from txstorm.topology.specs import DEFAULT_STREAM, ComponentSpec
 
@@ -15,6 +15,36 @@ _Bolt = TypeVar("_Bolt", bound=Bolt)
 _Spout = TypeVar("_Spout", bound=Spout)
 _Fields = Sequence[str | Stream]
 _SOURCE, _SINK = "source", "sink"
+
+
+class Sink(Bolt):
+    """Acks what it gets."""
+
+    def process(self, tup: Tuple) -> None:
+        pass
+
+
+class HoldingSink(Bolt):
+    """Keeps what it gets, for the test to ack or fail."""
+
+    auto_ack = False
+
+    def __init__(self) -> None:
+        self.held: list[Tuple] = []
+
+    def process(self, tup: Tuple) -> None:
+        self.held.append(tup)
+
+    def take(self, rows: Sequence[Sequence[Any]]) -> list[Tuple]:
+        """The oldest tuple with each of `rows` as its values, or with no rows, all."""
+        left, taken = list(self.held), []
+        for row in rows:
+            values = [tup.values for tup in left]
+            if tuple(row) not in values:
+                raise ValueError(f"{row!r} is not among the tuples that are held: {values}")
+            taken.append(left.pop(values.index(tuple(row))))
+        taken, self.held = (taken, left) if rows else (left, [])
+        return taken
 
 
 class _ComponentHarness(BaseHarness, Generic[_Component]):
@@ -38,7 +68,7 @@ class _ComponentHarness(BaseHarness, Generic[_Component]):
             specs.append(sink.spec(_SINK, [spec[stream] for stream in spec.streams]))
         topology = type("Test", (Topology,), {f"part{n}": each for n, each in enumerate(specs)})
         super().__init__(topology, conf, 1, limit, blocking)
-        self.instance: _Component = self._instances(self._name)[0]
+        self.instance: _Component = min(self._record.instances[self._name].items())[1]
         """The component, initialized."""
 
     def emitted(self, stream: str = DEFAULT_STREAM) -> list[Any]:
@@ -55,23 +85,20 @@ class _ComponentHarness(BaseHarness, Generic[_Component]):
 
     def ack(self, *rows: Sequence[Any]) -> None:
         """Ack, as the next bolt would, the emitted tuples with these values. With none, all."""
-        sink, tups = self._take(rows)
-        with self._running():
-            for tup in tups:
-                sink.ack(tup)
+        self._settle(rows, "ack")
 
     def fail(self, *rows: Sequence[Any]) -> None:
         """Fail them instead."""
-        sink, tups = self._take(rows)
+        self._settle(rows, "fail")
+
+    def _settle(self, rows: Sequence[Sequence[Any]], verdict: Literal["ack", "fail"]) -> None:
+        sink = next(iter(self._record.instances[_SINK].values()), None)
+        if not isinstance(sink, HoldingSink):
+            raise ValueError("no emitted tuples are held: that needs outputs, and hold=True")
+        tups = sink.take(rows)
         with self._running():
             for tup in tups:
-                sink.fail(tup)
-
-    def _take(self, rows: Sequence[Sequence[Any]]) -> tuple[HoldingSink, list[Tuple]]:
-        for sink in self._record.instances[_SINK].values():
-            if isinstance(sink, HoldingSink):
-                return sink, sink.take(rows)
-        raise ValueError("no emitted tuples are held: that needs outputs, and hold=True")
+                getattr(sink, verdict)(tup)
 
 
 class BoltHarness(_ComponentHarness[_Bolt]):
@@ -90,7 +117,7 @@ class BoltHarness(_ComponentHarness[_Bolt]):
         limit: int = LIMIT,
         blocking: bool = False,
     ) -> None:
-        _check_class(bolt, Bolt)
+        check_class(bolt, Bolt)
         by_source = fields if isinstance(fields, Mapping) else {_SOURCE: fields}
         sources = [feeder_spec(name, outputs) for name, outputs in by_source.items()]
         inputs = [source[stream] for source in sources for stream in source.streams]
@@ -117,14 +144,9 @@ class SpoutHarness(_ComponentHarness[_Spout]):
         limit: int = LIMIT,
         blocking: bool = False,
     ) -> None:
-        _check_class(spout, Spout)
+        check_class(spout, Spout)
         super().__init__(spout.spec(spout.__name__, par=1), [], conf, hold, limit, blocking)
 
     def pull(self, calls: int = 1) -> None:
         """Let `next_tuple` be called so many more times."""
         self._pull(self._name, calls)
-
-
-def _check_class(component: object, base: type) -> None:
-    if not (isinstance(component, type) and issubclass(component, base)):
-        raise TypeError(f"expected a subclass of {base.__name__}, not {component!r}")

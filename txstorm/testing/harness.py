@@ -4,15 +4,13 @@ import asyncio
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from math import inf
-from secrets import token_hex
 from typing import Any, Self
 
 from txstorm.config import KEYS
 from txstorm.interfaces import IContext
 from txstorm.plugins import local
 from txstorm.testing.clock import FakeLoop, FakeReactor
-from txstorm.testing.record import Record
-from txstorm.testing.stand_ins import Feeder, feeder_spec
+from txstorm.testing.record import Feeder, Record, feeder_spec
 from txstorm.topology import Topology
 from txstorm.topology.layout import ComponentLayout, Layout
 from txstorm.topology.specs import DEFAULT_STREAM, ComponentSpec, specs_of
@@ -33,17 +31,13 @@ _CLOSED = "the harness was closed"
 
 
 class _PrivateContext(local.Context):
-    """The local transport, for the workers of one simulation alone."""
-
-    def __init__(self, reactor: FakeReactor, network: str) -> None:
-        super().__init__(reactor)
-        self._network = network
+    """The local transport, with a simulation's clock as the id, which no other workers have."""
 
     def make_server(self, topology_id: str, port: int) -> BaseServer:
-        return super().make_server(self._network, port)
+        return super().make_server(self.reactor, port)
 
     def make_client(self, topology_id: str, host: str, port: int) -> BaseClient:
-        return super().make_client(self._network, host, port)
+        return super().make_client(self.reactor, host, port)
 
 
 class _Watched(Simulation):
@@ -51,12 +45,11 @@ class _Watched(Simulation):
 
     def __init__(self, record: Record, blocking: bool) -> None:
         super().__init__(FakeReactor(), blocking)
-        self._network = token_hex()
         self.observer = self._record = record
         self.closing = False
 
     def make_context(self, conf: Mapping[str, Any]) -> IContext:
-        context = _PrivateContext(self.clock, self._network)
+        context = _PrivateContext(self.clock)
         context.prepare(conf)
         return context
 
@@ -70,7 +63,7 @@ class _Watched(Simulation):
 
     def activity(self) -> object:
         leashes = self._record.leashes
-        return super().activity(), [leash.calls for leash in leashes if leash.is_short]
+        return super().activity(), [leash.calls for leash in leashes if leash.allowed < inf]
 
     def raise_failure(self) -> None:
         if self._record.fatal is not None:
@@ -237,9 +230,6 @@ class BaseHarness:
             raise ValueError(f"there is no {name!r}, only {self._layout.python_components}")
         return self._layout.components[name]
 
-    def _instances(self, name: str) -> list[Any]:
-        return [self._record.instances[name][task] for task in self._component(name).tasks]
-
     def _emitted(self, name: str, stream: str) -> list[Any]:
         streams = [each for each in self._component(name).streams if not each.startswith("__")]
         if stream not in streams:
@@ -247,7 +237,7 @@ class BaseHarness:
         return list(self._record.emitted[name, stream])
 
     def _feed(self, name: str, rows: Sequence[Any], stream: str | None) -> None:
-        feeder = self._instances(name)[0]
+        feeder = self._record.instances[name][self._component(name).tasks[0]]
         if not isinstance(feeder, Feeder):
             raise ValueError(f"only a spout that is listed in `fed` can be fed, not {name!r}")
         with self._running():
@@ -306,12 +296,16 @@ class TopologyHarness(BaseHarness):
 
     def instances(self, component: str) -> list[Any]:
         """The component's instance in each of its tasks."""
-        return self._instances(component)
+        return [self._record.instances[component][n] for n in self._component(component).tasks]
+
+
+def check_class(given: object, base: type) -> None:
+    if not (isinstance(given, type) and issubclass(given, base)):
+        raise TypeError(f"expected a subclass of {base.__name__}, not {given!r}")
 
 
 def _with_feeders(topology: type[Topology], fed: Collection[str]) -> type[Topology]:
-    if not (isinstance(topology, type) and issubclass(topology, Topology)):
-        raise TypeError(f"expected a subclass of Topology, not {topology!r}")
+    check_class(topology, Topology)
     spouts = {name: spec for name, spec in specs_of(topology).items() if not spec.inputs}
     if isinstance(fed, str) or not spouts.keys() >= set(fed):
         raise ValueError(f"`fed` must be a list of names from {list(spouts)}, not {fed!r}")

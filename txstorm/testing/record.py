@@ -1,16 +1,15 @@
-"""What a harness sees of its components, and the leash on which it keeps its spouts."""
+"""What a harness sees of its components, and how it leashes or replaces its spouts."""
 
 import time
-from collections import defaultdict
-from collections.abc import Callable
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
 from copy import deepcopy
-from math import inf
 from typing import Any
 
-from twisted.internet.defer import Deferred
-
-from txstorm.testing.stand_ins import Feeder
+from txstorm.topology import ReliableSpout, Stream
+from txstorm.topology.specs import ComponentSpec
 from txstorm.tracebacks import users_part
+from txstorm.transport.waiters import Waiters
 from txstorm.worker import WorkerStopped
 from txstorm.worker.simulation import Event
 
@@ -79,24 +78,18 @@ class Leash:
     def __init__(self, task: Any, instance: Any, note_call: Callable[[str, float], None]) -> None:
         self.task = task
         self.calls = 0
-        self._allowed = 0.0
+        self.allowed = 0.0
         self._note_call = note_call
-        self._waiting: list[Deferred[None]] = []
+        self._waiting: Waiters[None] = Waiters()
         self._next_tuple = instance.next_tuple
         instance.next_tuple = self._await if task.component.is_async else self._call
 
-    @property
-    def is_short(self) -> bool:
-        return self._allowed < inf
-
     def allow(self, calls: float) -> None:
-        self._allowed += calls
-        waiting, self._waiting = self._waiting, []
-        for gate in waiting:
-            gate.callback(None)
+        self.allowed += calls
+        self._waiting.fire_all(None)
 
     def _call(self) -> object:
-        if self.calls >= self._allowed:
+        if self.calls >= self.allowed:
             return None
         self.calls += 1
         began = time.monotonic()
@@ -105,9 +98,38 @@ class Leash:
         return result
 
     async def _await(self) -> None:
-        while self.calls >= self._allowed:
-            self._waiting.append(Deferred())
-            await self._waiting[-1]
+        while self.calls >= self.allowed:
+            await self._waiting.wait()
         if not self.task.finished:
             self.calls += 1
             await self._next_tuple()
+
+
+class Feeder(ReliableSpout):
+    """Emits what the test feeds it, with the values as the id."""
+
+    def __init__(self) -> None:
+        self.backlog: deque[tuple[Any, str | None]] = deque()
+        """The rows of a blocking harness, with their streams. They are emitted as room allows."""
+        self._is_closed = False
+
+    def next_tuple(self) -> None:
+        if self.backlog:
+            self.feed(*self.backlog.popleft())
+        if self._is_closed:
+            self.close()
+
+    def close(self) -> None:
+        """Finish, once the backlog is emitted."""
+        self._is_closed = True
+        if not self.backlog:
+            self.finish()
+
+    def feed(self, values: Any, stream: str | None) -> None:
+        is_row = isinstance(values, list | tuple)  # If not, `emit` says what is wrong.
+        self.emit(values, tuple(values) if is_row else values, stream)
+
+
+def feeder_spec(name: str, outputs: Sequence[str | Stream], max_fails: int = 0) -> ComponentSpec:
+    feeder: type[Feeder] = type("Feeder", (Feeder,), {"outputs": outputs, "max_fails": max_fails})
+    return feeder.spec(name)

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 
 from twisted.internet.defer import Deferred, fail, succeed
 from twisted.internet.interfaces import IDelayedCall, IReactorTime
-from twisted.logger import Logger
 from zope.interface import implementer
 
 from txstorm.config import Settings
@@ -29,8 +28,6 @@ class BaseClient(BaseConnection):
     A subclass provides `flush`, `disconnect` and `abort`, and reports on its link with `link_up`,
     `link_down`, `note_failure` and `give_up`.
     """
-
-    _log = Logger()
 
     def __init__(self, settings: Settings, reactor: IReactorTime, host: str, port: int) -> None:
         super().__init__(port, ConnectionStatus.CONNECTING)

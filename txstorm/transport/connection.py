@@ -59,8 +59,7 @@ class BaseConnection(ABC):
                 connection=str(self),
                 count=self._discarded,
             )
-        while self._awaiting_end:
-            self._awaiting_end.fire_next(self._discarded)
+        self._awaiting_end.fire_all(self._discarded)
 
     def _closed_error(self) -> ConnectionClosed:
         return ConnectionClosed(self._reason, self._unsent)

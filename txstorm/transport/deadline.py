@@ -25,16 +25,15 @@ class Deadline:
         self._step_seconds = seconds / STEPS
         self._expire = expire
         self._excused = excused
-        self._steps_left = STEPS
-        self._call = clock.callLater(self._step_seconds, self._step)
+        self._call = clock.callLater(self._step_seconds, self._step, STEPS)
 
     def cancel(self) -> None:
         if self._call.active():
             self._call.cancel()
 
-    def _step(self) -> None:
-        self._steps_left = STEPS if self._excused and self._excused() else self._steps_left - 1
-        if self._steps_left:
-            self._call = self._clock.callLater(self._step_seconds, self._step)
+    def _step(self, steps_left: int) -> None:
+        steps_left = STEPS if self._excused and self._excused() else steps_left - 1
+        if steps_left:
+            self._call = self._clock.callLater(self._step_seconds, self._step, steps_left)
         else:
             self._expire()

@@ -1,5 +1,6 @@
-"""When a client tries again, and when its failures are worth a warning."""
+"""When a client tries again, and when failures are worth a warning."""
 
+from collections import Counter
 from collections.abc import Callable
 from functools import lru_cache
 from random import uniform
@@ -8,8 +9,8 @@ from twisted.internet.interfaces import IReactorTime
 from twisted.logger import Logger
 
 from txstorm.config import Settings
-from txstorm.transport.throttle import REPEAT_SECONDS, Throttle
 
+REPEAT_SECONDS = 30.0
 # Peers start and stop a few seconds apart when all is well.
 GRACE_SECONDS = 5.0
 # Enough for a peer to be late, and then to restart.
@@ -39,6 +40,33 @@ def backoff(
     if least >= most:  # Storm stops jittering here, which would let clients retry in step.
         least = max(settings.min_wait_ms, most * 9 // 10)
     return draw(least, most) / 1000
+
+
+class Throttle:
+    """Keeps a fault that recurs at every attempt from filling the log."""
+
+    def __init__(self, clock: IReactorTime, burst: int = 1) -> None:
+        self.suppressed: Counter[object] = Counter()
+        """How often each kind was not allowed, since `repeats` last told of it."""
+        self._clock = clock
+        self._burst = burst
+        self._periods: dict[object, tuple[float, int]] = {}
+
+    def allows(self, kind: object) -> bool:
+        """Whether it is time to report `kind` again. There must be few kinds."""
+        now = self._clock.seconds()
+        end, used = self._periods.get(kind, (now, 0))
+        if now >= end:
+            end, used = now + REPEAT_SECONDS, 0
+        self._periods[kind] = end, used + 1
+        if used >= self._burst:
+            self.suppressed[kind] += 1
+        return used < self._burst
+
+    def repeats(self, kind: object) -> str:
+        """The end of a line about `kind`, which counts the lines left out before it."""
+        count = self.suppressed.pop(kind, 0)
+        return f" ({count} more like it went unlogged)" if count else ""
 
 
 class PeerLog:

@@ -1,8 +1,8 @@
 """The receiving end of any transport."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NoReturn
 
 from twisted.internet.defer import Deferred, fail, succeed
 from zope.interface import implementer
@@ -11,7 +11,7 @@ from txstorm.config import KEYS, Settings
 from txstorm.errors import WrongDirection
 from txstorm.interfaces import ConnectionStatus, IConnection, ITaskMessage
 from txstorm.transport.connection import BaseConnection
-from txstorm.transport.throttle import Throttle
+from txstorm.transport.retry import Throttle
 from txstorm.transport.waiters import Waiters
 from txstorm.wire.frames import MessageBatch, MessageBuffer, TaskMessage
 
@@ -82,17 +82,10 @@ class BaseServer(BaseConnection):
             return succeed(self._take(inbox))
         return self._receivers[client_id].wait()
 
-    def send(self, task: int, message: bytes) -> None:
-        raise self._wrong_direction()
+    def _refuse_to_send(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise WrongDirection(f"{self} only receives: send on a client from connect()")
 
-    def send_batch(self, messages: Iterable[ITaskMessage]) -> None:
-        raise self._wrong_direction()
-
-    def when_writable(self) -> Deferred[None]:
-        raise self._wrong_direction()
-
-    def _wrong_direction(self) -> WrongDirection:
-        return WrongDirection(f"{self} only receives: send on a client from connect()")
+    send = send_batch = when_writable = _refuse_to_send
 
     def _split(self, batch: MessageBatch) -> list[MessageBatch]:
         if len(self._inboxes) == 1:

@@ -1,7 +1,11 @@
-"""Both ends of a transport over any of Twisted's byte streams. They authenticate nobody."""
+"""Both ends of a transport over any of Twisted's byte streams. They authenticate nobody.
+
+The netty transport keeps its links to the same limits.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
+from resource import RLIMIT_NOFILE, getrlimit
 from typing import Any
 
 from twisted.internet.defer import Deferred, gatherResults, maybeDeferred
@@ -15,18 +19,31 @@ from twisted.internet.protocol import Factory, Protocol, connectionDone
 from twisted.python.failure import Failure
 from zope.interface import implementer
 
-from txstorm.config import Settings
+from txstorm.config import KEYS, KIB, Settings
 from txstorm.transport.deadline import Deadline
-from txstorm.transport.links import (
-    PROGRESS_BYTES,
-    TOO_MANY_LINKS,
-    explain_stall,
-    most_links,
-    quiet_factory,
-)
 from txstorm.transport.reconnecting import ReconnectingClient
 from txstorm.transport.server import BaseServer
 from txstorm.wire.frames import FrameError, MessageBatch, MessageDecoder
+
+PROGRESS_BYTES = 4 * KIB
+"""This much more of a frame, like a whole message, starts a link's deadline afresh."""
+
+TOO_MANY_LINKS = "links hold half of our descriptors: raise `ulimit -n`"
+
+
+def most_links() -> int:
+    """Half of the process's descriptors. The rest are for its clients and its components."""
+    return getrlimit(RLIMIT_NOFILE)[0] // 2
+
+
+def explain_stall(*, in_frame: bool) -> str:
+    return f"it {'left a frame unfinished' if in_frame else 'was idle'} for {KEYS['stall_timeout']}"
+
+
+def quiet_factory(make_link: Callable[[], Protocol]) -> Factory[Any]:
+    factory: Factory[Any] = Factory.forProtocol(make_link)
+    factory.noisy = False
+    return factory
 
 
 class StreamClient(ReconnectingClient):
@@ -89,20 +106,12 @@ class StreamServer(BaseServer):
         return gatherResults(ending)
 
 
-class _StreamProtocol(Protocol):
+@implementer(IPushProducer)
+class _Writer(Protocol):
     transport: Any
 
-    def __init__(self) -> None:
-        self.ended: Deferred[str] = Deferred()
-
-    def connectionLost(self, reason: Failure = connectionDone) -> None:
-        self.ended.callback(reason.getErrorMessage())
-
-
-@implementer(IPushProducer)
-class _Writer(_StreamProtocol):
     def __init__(self, client: StreamClient) -> None:
-        super().__init__()
+        self.ended: Deferred[str] = Deferred()
         self.stuck = 0
         """The messages of a batch that the stream has yet to take."""
         self._client = client
@@ -129,13 +138,17 @@ class _Writer(_StreamProtocol):
     def pauseProducing(self) -> None:
         self._writable = False
 
-    def stopProducing(self) -> None:
-        self._writable = False
+    stopProducing = pauseProducing
+
+    def connectionLost(self, reason: Failure = connectionDone) -> None:
+        self.ended.callback(reason.getErrorMessage())
 
 
-class _Reader(_StreamProtocol):
+class _Reader(Protocol):
+    transport: Any
+
     def __init__(self, server: StreamServer) -> None:
-        super().__init__()
+        self.ended: Deferred[None] = Deferred()
         self._server = server
         self._decoder = MessageDecoder(server.settings.max_frame_bytes)
         self._progress = 0
@@ -174,7 +187,7 @@ class _Reader(_StreamProtocol):
     def connectionLost(self, reason: Failure = connectionDone) -> None:
         self._deadline.cancel()
         self._server.links.remove(self)
-        super().connectionLost(reason)
+        self.ended.callback(None)
 
     def _keeps_up(self) -> bool:
         may_rest = not (self._decoder.buffered or self._server.settings.close_idle)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from txstorm.config import KEYS, MIB, Settings
+from txstorm.config import KEYS, MIB
 from txstorm.errors import ConfigError
 from txstorm.plugins.netty.client import Client
 from txstorm.plugins.netty.server import Server
@@ -27,8 +27,15 @@ class Context(BaseContext):
         # each read's and batch's memory back to the kernel, and fault it in again for the next.
         bytes(4 * MIB)
         if self.settings.tls:
-            self.server_tls = _load_tls(self.settings, is_client=False)
-            self.client_tls = _load_tls(self.settings, is_client=True)
+            try:
+                from txstorm.plugins.netty.tls import TlsSide
+            except ImportError as error:
+                raise ConfigError(
+                    f"{KEYS['tls']} is on, which needs the tls extra ({error}): "
+                    "pip install 'txstorm[tls]'"
+                ) from None
+            self.server_tls = TlsSide(self.settings, is_client=False)
+            self.client_tls = TlsSide(self.settings, is_client=True)
 
     def make_server(self, topology_id: str, port: int) -> BaseServer:
         settings = self.settings
@@ -37,13 +44,3 @@ class Context(BaseContext):
 
     def make_client(self, topology_id: str, host: str, port: int) -> BaseClient:
         return Client(self.settings, self.reactor, host, port, self.client_tls)
-
-
-def _load_tls(settings: Settings, *, is_client: bool) -> "TlsSide":
-    try:
-        from txstorm.plugins.netty.tls import TlsSide
-    except ImportError as error:
-        raise ConfigError(
-            f"{KEYS['tls']} is on, which needs the tls extra ({error}): pip install 'txstorm[tls]'"
-        ) from None
-    return TlsSide(settings, is_client=is_client)

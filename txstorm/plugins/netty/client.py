@@ -1,12 +1,12 @@
 """Keeps a link to one server, and writes batches as fast as it takes them."""
 
 from collections.abc import Mapping, Set
-from socket import SO_SNDBUF
 from typing import TYPE_CHECKING, Any, cast
 
 from twisted.internet.abstract import isIPAddress
 from twisted.internet.defer import Deferred, fail
 from twisted.internet.endpoints import HostnameEndpoint, TCP4ClientEndpoint
+from twisted.internet.error import ConnectionRefusedError
 from twisted.internet.interfaces import IHalfCloseableProtocol, IPullProducer
 from twisted.internet.protocol import connectionDone
 from twisted.python.failure import Failure
@@ -22,7 +22,7 @@ from txstorm.plugins.netty.protocol import NettyProtocol
 from txstorm.plugins.netty.report_frames import LOAD_TASK, UnreadableReport, flags_after, read_loads
 from txstorm.plugins.netty.twisted_internals import set_write_size, write_to_socket
 from txstorm.transport import ReconnectingClient
-from txstorm.transport.links import quiet_factory
+from txstorm.transport.stream import quiet_factory
 from txstorm.transport.waiters import Waiters
 from txstorm.wire.frames import Backpressure, Frame, MessageBatch
 from txstorm.wire.sasl import AuthenticationError, SaslClient
@@ -61,8 +61,8 @@ class Client(ReconnectingClient):
         try:
             connecting = self.endpoint.connect(quiet_factory(lambda: ClientProtocol(self)))
             link = cast(ClientProtocol, await connecting)
-        except Exception as error:
-            return diagnosis.explain_connect_error(error)
+        except ConnectionRefusedError:
+            return diagnosis.REFUSED
         await link.ended
         if link.fault is not None:
             raise link.fault
@@ -119,8 +119,6 @@ class Client(ReconnectingClient):
 class ClientProtocol(NettyProtocol):
     """A client's end of one link. While Twisted's buffer is empty, it writes to the socket."""
 
-    socket_buffer = SO_SNDBUF
-
     def __init__(self, client: Client) -> None:
         settings = client.settings
         self._sasl = None
@@ -132,7 +130,6 @@ class ClientProtocol(NettyProtocol):
         """Whether the server closed its half only after we had written everything, if anything."""
         self._client = client
         self._established_at: float | None = None
-        self._writable = False
         self._stuck = 0
         self._burst_ends = 0.0
         self._messages_written = 0
@@ -157,9 +154,6 @@ class ClientProtocol(NettyProtocol):
 
     def frame_received(self, frame: Frame) -> None:
         self._client.hear(frame)
-
-    def peer_finished(self) -> None:
-        self.readConnectionLost()
 
     def flush(self) -> None:
         while self._writable and self._client.pending:
@@ -193,17 +187,10 @@ class ClientProtocol(NettyProtocol):
         error = TlsError if self.securing else AuthenticationError
         self.refuse(error(f"no answer in {KEYS['handshake_timeout']}: {self._suspect()}"))
 
-    def refuse(self, fault: TransportError) -> None:
-        self._writable = False
-        super().refuse(fault)
-
     def resumeProducing(self) -> None:
         self._writable = True
         self._stuck = 0
         self.flush()
-
-    def stopProducing(self) -> None:
-        self._writable = False
 
     def writeConnectionLost(self) -> None:
         self._all_written = True
@@ -213,6 +200,8 @@ class ClientProtocol(NettyProtocol):
         self.cause = "the server closed the link"
         self.closed_in_order = self._all_written
         self.abort()
+
+    peer_finished = readConnectionLost
 
     def connectionLost(self, reason: Failure = connectionDone) -> None:
         self.cause = self.cause or "the link broke"

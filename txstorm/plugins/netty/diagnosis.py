@@ -6,8 +6,6 @@ bytes that a peer sends, or from how far a handshake got. "Here" is this end, "t
 
 import re
 
-from twisted.internet.error import ConnectionRefusedError
-
 from txstorm.config import KEYS
 from txstorm.errors import TransportError
 from txstorm.wire.frames import Control
@@ -49,10 +47,6 @@ def opens_tls(first_bytes: bytes) -> bool:
 
 def may_be_tls(first_bytes: bytes) -> bool:
     return _TLS_RECORD.match(first_bytes) is not None
-
-
-def explain_connect_error(error: Exception) -> str:
-    return REFUSED if isinstance(error, ConnectionRefusedError) else str(error)
 
 
 def explain_dialect(what: str, storm: str, likely: list[str]) -> str:

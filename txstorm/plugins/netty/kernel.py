@@ -12,32 +12,23 @@ _LONGEST_PROBE_WAIT = 32767
 
 
 class TcpState(NamedTuple):
-    """Part of `struct tcp_info`. The last three count bytes."""
+    """What `struct tcp_info` says. `acknowledged` and `received` count bytes."""
 
-    state: int = 0
+    is_reset: bool = False
+    peer_has_closed: bool = False
+    has_undelivered: bool = False
     segments_in_flight: int = 0
     acknowledged: int = 0
     received: int = 0
-    unsent: int = 0
-
-    @property
-    def is_reset(self) -> bool:
-        return self.state == _CLOSE
-
-    @property
-    def peer_has_closed(self) -> bool:
-        return self.state in (_CLOSE, _CLOSE_WAIT)
-
-    @property
-    def has_undelivered(self) -> bool:
-        return bool(self.unsent or self.segments_in_flight)
 
 
 def tcp_state(handle: socket.socket) -> TcpState:
     if sys.platform != "linux":
         return TcpState()
     info = handle.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_INFO.size)
-    return TcpState(*_TCP_INFO.unpack(info.ljust(_TCP_INFO.size, b"\0")))
+    state, in_flight, acked, received, unsent = _TCP_INFO.unpack(info.ljust(_TCP_INFO.size, b"\0"))
+    closed = state in (_CLOSE, _CLOSE_WAIT)
+    return TcpState(state == _CLOSE, closed, bool(unsent or in_flight), in_flight, acked, received)
 
 
 def watch_for_vanishing(handle: socket.socket, seconds: float, *, while_writing: bool) -> None:

@@ -4,8 +4,6 @@ A server that does drops a plain client's messages and tells it nothing. The que
 connection of its own, since an older Storm closes the one that it comes on.
 """
 
-from socket import SO_SNDBUF
-
 from twisted.internet.defer import CancelledError
 from twisted.internet.protocol import connectionDone
 from twisted.python.failure import Failure
@@ -15,7 +13,7 @@ from txstorm.errors import TransportError
 from txstorm.plugins.netty import diagnosis
 from txstorm.plugins.netty.client import Client
 from txstorm.plugins.netty.protocol import NettyProtocol
-from txstorm.transport.links import quiet_factory
+from txstorm.transport.stream import quiet_factory
 from txstorm.wire.frames import Frame, SaslToken
 from txstorm.wire.sasl import AuthenticationError
 
@@ -39,7 +37,6 @@ async def probe(client: Client) -> TransportError | None:
 
 
 class _ProbeProtocol(NettyProtocol):
-    socket_buffer = SO_SNDBUF
     _outlasted = False
 
     def established(self) -> None:

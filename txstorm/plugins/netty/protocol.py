@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from socket import SOL_SOCKET
+from socket import SO_RCVBUF, SO_SNDBUF, SOL_SOCKET
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from twisted.internet.defer import Deferred
@@ -31,8 +31,6 @@ _SMALL_READ, _LARGE_READ = 64 * KIB, 512 * KIB
 
 class NettyProtocol(Protocol, ABC):
     transport: Any
-    socket_buffer: ClassVar[int]
-    """The socket option that sizes the buffer in the direction of the messages."""
     is_server: ClassVar[bool] = False
 
     def __init__(
@@ -51,6 +49,7 @@ class NettyProtocol(Protocol, ABC):
         self._reactor = reactor
         self._handshake = handshake
         self._tls = tls.start() if tls else None
+        self._writable = False
         self._bytes_written = 0
         self._deadline: Deadline | None = None
 
@@ -89,6 +88,7 @@ class NettyProtocol(Protocol, ABC):
 
     def refuse(self, fault: TransportError) -> None:
         self.fault = fault
+        self._writable = False
         self._set_deadline(None)
         if self._tls is not None and isinstance(fault, TlsError) and not self.is_established:
             # The alert is all that tells the peer why, and an abort would discard it.
@@ -103,7 +103,8 @@ class NettyProtocol(Protocol, ABC):
             self.transport.setTcpNoDelay(True)
             self.transport.setTcpKeepAlive(True)
             handle = self.transport.getHandle()
-            handle.setsockopt(SOL_SOCKET, self.socket_buffer, self._settings.socket_buffer_bytes)
+            buffer = SO_RCVBUF if self.is_server else SO_SNDBUF
+            handle.setsockopt(SOL_SOCKET, buffer, self._settings.socket_buffer_bytes)
             # A server may rightly leave a client's messages unread for any length of time.
             watch_for_vanishing(handle, self._settings.stall_timeout, while_writing=self.is_server)
         if self._tls or self._handshake:
@@ -136,6 +137,9 @@ class NettyProtocol(Protocol, ABC):
             if self._handshake.complete:
                 self.decoder.authenticated = True
                 self._establish()
+
+    def stopProducing(self) -> None:
+        self._writable = False
 
     def connectionLost(self, reason: Failure = connectionDone) -> None:
         self._set_deadline(None)

@@ -4,7 +4,9 @@ They are written in Kryo, which is imported only on use: an all-Python worker is
 """
 
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from itertools import count
+from typing import TypeVar
 from uuid import uuid4
 
 from txstorm.config import Settings
@@ -12,6 +14,8 @@ from txstorm.errors import TransportError
 from txstorm.plugins.netty.diagnosis import explain_dialect
 from txstorm.wire.frames import Backpressure, MessageBatch, TaskMessage
 from txstorm.wire.message import MAX_TASK
+
+_Report = TypeVar("_Report")
 
 LOAD_TASK = -1
 _TASKS = range(MAX_TASK + 1)  # Leaves out the system task, which each worker has for itself.
@@ -26,48 +30,43 @@ class ReportWriter:
     """Frames a server's reports. One that the Storm version does not know is empty."""
 
     def __init__(self, settings: Settings) -> None:
-        self._storm = settings.storm_version
-        self._release = settings.storm_release
+        self._settings = settings
         self._worker_id = str(uuid4())
         self._ids = count(1)
 
     def backpressure(self, full: Collection[int], free: Collection[int]) -> bytes:
         from txstorm.wire import reports
 
-        if self._release < (2, 0):
+        if self._settings.storm_release < (2, 0):
             return b""
         full, free = ([task for task in sorted(tasks) if task >= 0] for tasks in (full, free))
         status = reports.BackpressureStatus(self._worker_id, next(self._ids), full, free)
-        return Backpressure(reports.dump_backpressure(status, self._storm)).serialize()
+        return Backpressure(
+            reports.dump_backpressure(status, self._settings.storm_version)
+        ).serialize()
 
     def load(self, loads: Mapping[int, float]) -> bytes:
         from txstorm.wire import reports
 
-        if self._release < (1, 0):
+        if self._settings.storm_release < (1, 0):
             return b""
-        payload = reports.dump_load(loads, self._storm)
+        payload = reports.dump_load(loads, self._settings.storm_version)
         return MessageBatch.pack([TaskMessage(LOAD_TASK, payload)]).serialize()
 
 
 def flags_after(flags: Collection[int], payload: bytes, storm: str) -> frozenset[int]:
     """Apply a status as Storm does: set, then clear, and leave a task that it does not list."""
-    from txstorm.wire import kryo, reports
+    from txstorm.wire import reports
 
-    try:
-        status = reports.load_backpressure(payload, storm)
-    except kryo.KryoError as error:
-        raise _unreadable("backpressure", reports.load_backpressure, payload, storm) from error
+    status = _read("backpressure", reports.load_backpressure, payload, storm)
     full = frozenset(task for task in status.full if task in _TASKS)
     return full.union(flags).difference(status.free)
 
 
 def read_loads(payload: bytes, storm: str) -> dict[int, float]:
-    from txstorm.wire import kryo, reports
+    from txstorm.wire import reports
 
-    try:
-        loads = reports.load_load(payload, storm)
-    except kryo.KryoError as error:
-        raise _unreadable("load", reports.load_load, payload, storm) from error
+    loads = _read("load", reports.load_load, payload, storm)
     return {task: min(1.0, max(0.0, load)) for task, load in loads.items() if task in _TASKS}
 
 
@@ -76,16 +75,17 @@ def likely_releases(read: Callable[[bytes, str], object], payload: bytes) -> lis
 
     likely = []
     for release in _RELEASES:
-        try:
+        with suppress(kryo.KryoError):
             read(payload, release)
-        except kryo.KryoError:
-            continue
-        likely.append(release)
+            likely.append(release)
     return likely
 
 
-def _unreadable(
-    kind: str, read: Callable[[bytes, str], object], payload: bytes, storm: str
-) -> UnreadableReport:
-    what = f"a {kind} report does not decode"
-    return UnreadableReport(explain_dialect(what, storm, likely_releases(read, payload)))
+def _read(kind: str, read: Callable[[bytes, str], _Report], payload: bytes, storm: str) -> _Report:
+    from txstorm.wire import kryo
+
+    try:
+        return read(payload, storm)
+    except kryo.KryoError as error:
+        what, likely = f"a {kind} report does not decode", likely_releases(read, payload)
+        raise UnreadableReport(explain_dialect(what, storm, likely)) from error

@@ -8,7 +8,6 @@ first whole message. A proven link is closed only if it stalls.
 from collections.abc import Collection, Mapping
 from functools import partial
 from itertools import takewhile
-from socket import SO_RCVBUF
 from typing import TYPE_CHECKING, Any
 
 from twisted.internet.defer import Deferred, gatherResults, maybeDeferred
@@ -31,7 +30,7 @@ from txstorm.plugins.netty.report_frames import ReportWriter
 from txstorm.plugins.netty.twisted_internals import accept_few_at_once
 from txstorm.transport import BaseServer
 from txstorm.transport.deadline import STEPS, Deadline
-from txstorm.transport.links import (
+from txstorm.transport.stream import (
     PROGRESS_BYTES,
     TOO_MANY_LINKS,
     explain_stall,
@@ -141,7 +140,6 @@ class ServerProtocol(NettyProtocol):
     By default an idle link stays open, because a JVM drops the batch that finds its link closed.
     """
 
-    socket_buffer = SO_RCVBUF
     is_server = True
 
     def __init__(self, server: Server, reactor: Any) -> None:
@@ -151,7 +149,6 @@ class ServerProtocol(NettyProtocol):
         self._server = server
         self._decoded_any = False
         self._finishing = False
-        self._writable = False
         self._status = self._load = b""
         self._proven = False
         self._may_idle = False
@@ -209,6 +206,8 @@ class ServerProtocol(NettyProtocol):
             self.finish_tls()
             self.transport.loseConnection()
 
+    peer_finished = finish
+
     def decode(self, data: bytes) -> None:
         is_first, self._decoded_any = not self._decoded_any, True
         if is_first and data == diagnosis.PROBE:
@@ -241,9 +240,6 @@ class ServerProtocol(NettyProtocol):
         elif frame is Control.SASL_START or isinstance(frame, SaslToken):
             raise AuthenticationError("a SASL frame came outside the exchange")
 
-    def peer_finished(self) -> None:
-        self.finish()
-
     def handshake_timed_out(self) -> None:
         limit = KEYS["handshake_timeout"]
         if self.securing:
@@ -252,7 +248,6 @@ class ServerProtocol(NettyProtocol):
             self.refuse(AuthenticationError(f"it did not authenticate in {limit}"))
 
     def refuse(self, fault: TransportError) -> None:
-        self._writable = False
         super().refuse(fault)
         self._server.unproven.leave(self)
         self._server.complain(self.peer, "closed the link from", fault)
@@ -263,9 +258,6 @@ class ServerProtocol(NettyProtocol):
     def resumeProducing(self) -> None:
         self._writable = True
         self.tell()
-
-    def stopProducing(self) -> None:
-        self._writable = False
 
     def connectionLost(self, reason: Failure = connectionDone) -> None:
         del self._server.links[self]

@@ -50,8 +50,6 @@ class TlsSide:
             raise ConfigError(
                 f"{KEYS['tls_protocols']} is {protocols}: use TLSv1.3, TLSv1.2 or both"
             )
-        self.context.set_min_proto_version(_VERSIONS[min(protocols)])
-        self.context.set_max_proto_version(_VERSIONS[max(protocols)])
         newer = [name for name in ciphers if name.startswith("TLS_") and "_WITH_" not in name]
         older = [name for name in ciphers if name not in newer]
         if ciphers and not (
@@ -59,9 +57,9 @@ class TlsSide:
         ):
             raise ConfigError(f"{KEYS['tls_ciphers']} has no suite for {protocols}: add one")
         if ciphers and not (newer and older):
-            only = _VERSIONS["TLSv1.3" if newer else "TLSv1.2"]
-            self.context.set_min_proto_version(only)
-            self.context.set_max_proto_version(only)
+            protocols = ["TLSv1.3" if newer else "TLSv1.2"]
+        self.context.set_min_proto_version(_VERSIONS[min(protocols)])
+        self.context.set_max_proto_version(_VERSIONS[max(protocols)])
         for names, use in (
             (newer or _SUITES_1_3, self.context.set_tls13_ciphersuites),
             (older or _SUITES_1_2, self.context.set_cipher_list),

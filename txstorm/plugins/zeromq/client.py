@@ -10,8 +10,7 @@ from twisted.internet.interfaces import IDelayedCall
 
 from txstorm.config import KEYS, KIB
 from txstorm.plugins.zeromq.descriptor import Descriptor, Monitor
-from txstorm.plugins.zeromq.library import Library, endpoint
-from txstorm.plugins.zeromq.security import secure_client
+from txstorm.plugins.zeromq.library import Library, endpoint, secure_client
 from txstorm.transport import ReconnectingClient
 
 _EVENTS = (

@@ -11,8 +11,7 @@ from twisted.internet.interfaces import IDelayedCall
 from txstorm.config import KEYS
 from txstorm.errors import BindError
 from txstorm.plugins.zeromq.descriptor import Descriptor, Monitor
-from txstorm.plugins.zeromq.library import Library, endpoint
-from txstorm.plugins.zeromq.security import CURVE_OVERHEAD, secure_server
+from txstorm.plugins.zeromq.library import CURVE_OVERHEAD, Library, endpoint, secure_server
 from txstorm.transport import BaseServer, MessageBatch, TaskMessage
 
 _HANDSHAKE_FAILED = (

@@ -6,7 +6,7 @@ import socket
 from collections.abc import Callable, Coroutine, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import cycle, islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from twisted.internet.defer import Deferred, FirstError, ensureDeferred, gatherResults
 from twisted.internet.task import deferLater
@@ -40,13 +40,12 @@ _STEP_SECONDS = 0.002
 
 
 class Case(NamedTuple):
-    name: str
     rule: Rule
     run: Callable[["Bench"], Coroutine[Any, Any, None]]
 
 
 def case(rule: Rule) -> Callable[[Callable[["Bench"], Coroutine[Any, Any, None]]], Case]:
-    return lambda run: Case(run.__name__, rule, run)
+    return lambda run: Case(rule, run)
 
 
 def _claim_ports() -> Iterator[int]:
@@ -98,10 +97,8 @@ class Bench:
     async def bind_quietly(self, context: IContext) -> IConnection:
         """Listen on a port that will still be free after this server has closed."""
         for port in islice(_own_ports, 20):
-            try:
+            with suppress(BindError):
                 return await self.bind(context, port)
-            except BindError:
-                continue
         return await self.bind(context, next(_own_ports))
 
     async def free_port(self) -> int:
@@ -170,7 +167,7 @@ class Bench:
         return bool(condition())
 
     async def fails(
-        self, event: Deferred[Any], error: type[Exception], what: str, rule: Rule | None = None
+        self, error: type[Exception], event: Deferred[Any], what: str, rule: Rule | None = None
     ) -> None:
         outcome = Outcome(event)
         await self.until(lambda: outcome.fired, f"{what} to fail", rule)
@@ -217,8 +214,7 @@ class Outcome:
 def at_once(event: Deferred[T], what: str, rule: Rule | None = None) -> T:
     outcome = Outcome(event)
     require(outcome.fired, f"{what} did not fire at once", rule)
-    value: T = outcome.value()
-    return value
+    return cast(T, outcome.value())
 
 
 @contextmanager

@@ -15,28 +15,38 @@ from twisted.python.reflect import namedAny
 
 from txstorm.cluster.monotonic import use_monotonic_clock
 from txstorm.errors import ConfigError
-from txstorm.testing.conformance.bench import Bench, Case
+from txstorm.testing.conformance.bench import Bench
 from txstorm.testing.conformance.cases import CASES
 from txstorm.testing.conformance.resources import Resources
-from txstorm.testing.conformance.rules import NotApplicable, Rule, Violation
-from txstorm.testing.conformance.verdict import Verdict
+from txstorm.testing.conformance.rules import NotApplicable, Rule, Verdict, Violation
 
 _TICK_SECONDS = 0.05
 # The reactor also stands still when the machine is busy, so that gets longer than a wait does.
 _MIN_BLOCKED_SECONDS = 2.0
 
 
-class Trial:
-    """One case, with a watch on it for waits that never end and calls that never return."""
+class Child:
+    """Watches each case for waits that never end and calls that never return."""
 
-    def __init__(self, parent: "Child", case: Case, bench: Bench, patience: float) -> None:
-        self._parent = parent
-        self._case = case
-        self._bench = bench
-        self._patience = patience
-        self._blocked_after = max(patience, _MIN_BLOCKED_SECONDS)
+    def __init__(self, pipe: Connection) -> None:
+        self._pipe = pipe
+        self._logged = ""
+        """The first error that the present case logged."""
 
-    async def run(self) -> Verdict:
+    async def serve(self, reactor: Any, transport: str, conf: Mapping[str, Any]) -> None:
+        readers = len(reactor.getReaders())
+        while True:
+            name, self._patience = self._pipe.recv()
+            self._blocked_after = max(self._patience, _MIN_BLOCKED_SECONDS)
+            self._case, self._logged = CASES[name], ""
+            self._bench = Bench(reactor, transport, conf)
+            verdict = await self._run_case()
+            await self._bench.turn()
+            if Resources.now(reactor).timers or len(reactor.getReaders()) > readers:
+                self._leave(verdict)
+            self._pipe.send((verdict, True))
+
+    async def _run_case(self) -> Verdict:
         signal.signal(signal.SIGALRM, self._blocked)
         self._tick(-1, 0)
         verdict = Verdict("ok")
@@ -79,39 +89,20 @@ class Trial:
     def _fail(
         self, seen: str, rule: Rule | None, hopeless: bool = False, stack: str = ""
     ) -> NoReturn:
-        if self._parent.logged:
-            seen += f" (it logged: {self._parent.logged})"
-        self._parent.leave(Verdict.failure(seen, rule or self._case.rule, hopeless, stack))
+        if self._logged:
+            seen += f" (it logged: {self._logged})"
+        self._leave(Verdict.failure(seen, rule or self._case.rule, hopeless, stack))
 
-
-class Child:
-    def __init__(self, pipe: Connection) -> None:
-        self.logged = ""
-        """The first error that the present case logged."""
-        self._pipe = pipe
-
-    async def serve(self, reactor: Any, transport: str, conf: Mapping[str, Any]) -> None:
-        readers = len(reactor.getReaders())
-        while True:
-            name, patience = self._pipe.recv()
-            self.logged = ""
-            bench = Bench(reactor, transport, conf)
-            verdict = await Trial(self, CASES[name], bench, patience).run()
-            await bench.turn()
-            if Resources.now(reactor).timers or len(reactor.getReaders()) > readers:
-                self.leave(verdict)
-            self._pipe.send((verdict, True))
-
-    def leave(self, verdict: Verdict) -> NoReturn:
+    def _leave(self, verdict: Verdict) -> NoReturn:
         try:
             self._pipe.send((verdict, False))
         finally:
             os._exit(0)
 
     def observe(self, event: LogEvent) -> None:
-        if not self.logged and event["log_level"] >= LogLevel.error:
+        if not self._logged and event["log_level"] >= LogLevel.error:
             failure = event.get("log_failure")
-            self.logged = repr(failure.value) if failure else formatEvent(event)
+            self._logged = repr(failure.value) if failure else formatEvent(event)
 
 
 def _innermost(stack: traceback.StackSummary) -> str:

@@ -48,11 +48,8 @@ def addresses_on(port: int) -> set[str]:
 
 def _descriptors() -> Iterator[tuple[int, os.stat_result]]:
     for number in map(int, os.listdir("/dev/fd")):
-        try:
-            status = os.fstat(number)
-        except OSError:  # It was the listing's own.
-            continue
-        yield number, status
+        with suppress(OSError):  # It was the listing's own.
+            yield number, os.fstat(number)
 
 
 def _kind(number: int, status: os.stat_result) -> str:

@@ -1,6 +1,7 @@
 """The rules that cases check, each in the words of its docstring in `txstorm.interfaces`."""
 
 from enum import Enum
+from typing import Literal, NamedTuple
 
 
 class Rule(Enum):
@@ -159,3 +160,16 @@ class NotApplicable(Exception):
 def require(condition: object, seen: str, rule: Rule | None = None) -> None:
     if not condition:
         raise Violation(seen, rule)
+
+
+class Verdict(NamedTuple):
+    status: Literal["ok", "skip", "FAIL"]
+    reason: str = ""
+    hopeless: bool = False
+    """Whether it hung or would not load, as every other case might."""
+    detail: str = ""
+
+    @classmethod
+    def failure(cls, seen: str, rule: Rule, hopeless: bool = False, detail: str = "") -> "Verdict":
+        line = "".join(each if each.isprintable() else " " for each in seen)
+        return cls("FAIL", f"{line}. That breaks {rule}", hopeless, detail)

@@ -72,25 +72,21 @@ async def stall(
 ) -> list[TaskMessage]:
     """Send, while nothing is received, until the client is full for `seconds`. Return all sent."""
     sent: list[TaskMessage] = []
+
+    def offer(_: None) -> None:
+        batch = numbered(_FILLER_BATCH * 4, _FILLER_BYTES, len(sent), task)
+        client.send_batch(batch)
+        sent.extend(batch)
+
     while True:
         _require_bounded(sent, "with nothing received, the link")
-        batch = numbered(_FILLER_BATCH * 4, _FILLER_BYTES, len(sent), task)
-        if not await _offer(bench, client, batch, seconds):
+        writable = client.when_writable()
+        taken = Outcome(writable.addCallback(offer))
+        await bench.turn()
+        if not await bench.soon(lambda: taken.fired, seconds):  # noqa: B023
+            writable.cancel()
             return sent + await fill(bench, client, len(sent), task)
-        sent += batch
-
-
-async def _offer(
-    bench: Bench, client: IConnection, batch: Sequence[TaskMessage], seconds: float
-) -> bool:
-    writable = client.when_writable()
-    taken = Outcome(writable.addCallback(lambda _: client.send_batch(batch)))
-    await bench.turn()
-    if not await bench.soon(lambda: taken.fired, seconds):
-        writable.cancel()
-        return False
-    taken.value()
-    return True
+        taken.value()
 
 
 def _require_bounded(sent: Sequence[TaskMessage], who: str) -> None:

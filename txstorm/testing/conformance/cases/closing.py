@@ -1,15 +1,23 @@
-"""Closing delivers what it can, counts the rest, and leaves nobody waiting."""
+"""Closing delivers what it can, counts the rest, and leaves nobody waiting and nothing behind.
 
-from typing import Any
+A library may keep something for the life of a context, or of the process. So a case that looks for
+leaks does its work once before it starts to count.
+"""
 
-from twisted.internet.defer import Deferred
+import gc
+from functools import partial
 
 from txstorm.config import KIB
 from txstorm.errors import BindError, ConnectionClosed
-from txstorm.interfaces import ConnectionStatus, IConnection
+from txstorm.interfaces import ConnectionStatus, IConnection, IContext
 from txstorm.testing.conformance.bench import AMPLE_MS, Bench, Outcome, case, raises
+from txstorm.testing.conformance.resources import Resources, describe
 from txstorm.testing.conformance.rules import Rule, Violation, require
 from txstorm.testing.conformance.traffic import carry, fill, numbered, receive, stall
+
+# A library's own threads may still be closing things. A timer has no such excuse.
+_TIMER_SECONDS, _THREAD_SECONDS = 0.02, 1.0
+_RETRY_MS = 2000
 
 
 @case(Rule.FLUSH)
@@ -92,18 +100,15 @@ async def close_fails_those_who_wait(bench: Bench) -> None:
     ready, writable, receiving = client.when_ready(), client.when_writable(), server.recv(0)
     await bench.close(client)
     await bench.close(server)
-    waits: list[tuple[Deferred[Any], str, Rule | None]] = [
-        (ready, "when_ready() of a client that then closed", None),
-        (writable, "when_writable() of a full client that then closed", None),
-        (receiving, "recv(0) of a server that then closed", Rule.RECV_FAILS),
-        (client.when_ready(), "when_ready() of a closed client", None),
-        (client.when_writable(), "when_writable() of a closed client", None),
-        (server.when_ready(), "when_ready() of a closed server", None),
-        (server.recv(0), "recv(0) of a closed server", Rule.RECV_FAILS),
-        (server.recv(1), "recv(1) of a closed server", Rule.RECV_FAILS),
-    ]
-    for event, what, rule in waits:
-        await bench.fails(event, ConnectionClosed, what, rule)
+    fails = partial(bench.fails, ConnectionClosed)
+    await fails(ready, "when_ready() of a client that then closed")
+    await fails(writable, "when_writable() of a full client that then closed")
+    await fails(receiving, "recv(0) of a server that then closed", Rule.RECV_FAILS)
+    await fails(client.when_ready(), "when_ready() of a closed client")
+    await fails(client.when_writable(), "when_writable() of a closed client")
+    await fails(server.when_ready(), "when_ready() of a closed server")
+    await fails(server.recv(0), "recv(0) of a closed server", Rule.RECV_FAILS)
+    await fails(server.recv(1), "recv(1) of a closed server", Rule.RECV_FAILS)
 
 
 @case(Rule.CLOSED)
@@ -146,3 +151,66 @@ async def term_closes_everything(bench: Bench) -> None:
 
 def _require_closed(end: IConnection, when: str) -> None:
     require(end.status is ConnectionStatus.CLOSED, f"{when}, the status is {end.status}")
+
+
+@case(Rule.NOTHING_LEFT)
+async def close_leaves_nothing(bench: Bench) -> None:
+    contexts = _contexts(bench)
+
+    async def use_and_close() -> None:
+        for end in await _use(bench, *contexts):
+            await bench.close(end)
+
+    await use_and_close()
+    await bench.pause(_TIMER_SECONDS)
+    before = Resources.now(bench.reactor)
+    await use_and_close()
+    await _require_no_more(bench, before, "after close()")
+
+
+@case(Rule.NOTHING_LEFT)
+async def term_leaves_nothing(bench: Bench) -> None:
+    timers = Resources.now(bench.reactor).timers
+    await _use(bench, *_contexts(bench))
+    await bench.term()
+    await bench.pause(_TIMER_SECONDS)
+    before = Resources.now(bench.reactor)._replace(timers=timers)
+    await _use(bench, *_contexts(bench))
+    await bench.term()
+    await _require_no_more(bench, before, "after term()")
+
+
+def _contexts(bench: Bench) -> tuple[IContext, IContext]:
+    """One whose timers are too long to run out unseen, and one that soon gives up a flush."""
+    slow = bench.context(flush_timeout_ms=AMPLE_MS, min_wait_ms=_RETRY_MS, max_wait_ms=_RETRY_MS)
+    return slow, bench.context()
+
+
+async def _use(bench: Bench, slow: IContext, hasty: IContext) -> list[IConnection]:
+    """Return open connections in every state, with others closed along the way."""
+    gone = await bench.bind_quietly(slow)
+    bereft = await bench.link(slow, gone.port)
+    await bench.close(gone)
+    server = await bench.bind(slow)
+    refused = Outcome(slow.bind(bench.topology, server.port))
+    await bench.until(lambda: refused.fired, "a second bind() of one port", Rule.BIND_ERROR)
+    idle, busy = await bench.link(hasty, server.port), await bench.link(hasty, server.port)
+    await carry(bench, idle, server, numbered(10))
+    await bench.close(await bench.link(slow, server.port))
+    for port in server.port, gone.port:
+        await bench.close(bench.connect(slow, port))
+    retrying, holding = bench.connect(slow, gone.port), bench.connect(hasty, gone.port)
+    holding.send_batch(numbered(10))
+    await bench.pause(0.01)
+    await fill(bench, busy)
+    return [busy, holding, retrying, bereft, bench.connect(hasty, server.port), server, idle]
+
+
+async def _require_no_more(bench: Bench, before: Resources, when: str) -> None:
+    now = partial(Resources.now, bench.reactor)
+    if not await bench.soon(lambda: len(now().timers) <= len(before.timers), _TIMER_SECONDS):
+        raise Violation(f"{when}, it left {describe(now().timers)}")
+    gc.collect()  # Twisted leaves the socket of a listen that failed to the collector.
+    if not await bench.soon(lambda: now().held.keys() <= before.held.keys(), _THREAD_SECONDS):
+        left = [name for key, name in now().held.items() if key not in before.held]
+        require(not left, f"{when}, it left {describe(left)}")

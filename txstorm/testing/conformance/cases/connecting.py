@@ -69,7 +69,7 @@ async def connections_are_independent(bench: Bench) -> None:
 async def port_in_use(bench: Bench) -> None:
     server = await bench.bind(bench.context())
     second = bench.context().bind(bench.topology, server.port)
-    await bench.fails(second, BindError, "a second bind() of one port")
+    await bench.fails(BindError, second, "a second bind() of one port")
     await carry(bench, await bench.link(bench.context(), server.port), server, numbered(1))
 
 

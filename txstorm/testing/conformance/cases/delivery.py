@@ -1,6 +1,5 @@
 """What is sent arrives, and what cannot be sent is refused."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import Any
@@ -150,15 +149,12 @@ async def recv_flag_0_waits(bench: Bench) -> None:
 async def recv_flag_1_does_not_wait(bench: Bench) -> None:
     client, server = await bench.pair()
 
-    def poll() -> Sequence[ITaskMessage]:
-        return at_once(server.recv(1), "recv(1)")
-
     def all_polled() -> bool:
-        while batch := poll():
+        while batch := at_once(server.recv(1), "recv(1)"):
             ledger.enter(batch)
         return not ledger.missing
 
-    nothing = poll()
+    nothing = at_once(server.recv(1), "recv(1)")
     require(hasattr(nothing, "__len__") and not nothing, f"an idle recv(1) gave {nothing!r}")
     ledger = Ledger(sent := numbered(50))
     client.send_batch(sent)
