@@ -252,6 +252,13 @@ class LongCallsTest(WorkersTestCase):
             await self.finish()
         self.assertEqual(result, [0, 1, 2])
 
+    async def test_a_timer_from_before_the_start_is_not_the_bolts(self):
+        relays = []
+        self.addCleanup(reactor.callLater(PATIENCE, relays.clear).cancel)
+        self.start_relay(bolt(lambda self, tup: relays.append(self)), {"txstorm.stall.secs": 0.1})
+        await self.finish()
+        self.assertEqual(len(relays), 3)
+
     async def test_a_thread_that_never_ends_counts_as_a_loss_unless_initialize_started_it(self):
         def poll(bolt):
             while not over:

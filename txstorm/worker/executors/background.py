@@ -12,7 +12,7 @@ import queue
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from itertools import islice
 from logging import Logger
 from traceback import walk_stack
@@ -41,9 +41,12 @@ class Work(NamedTuple):
     is_at_a_queue: bool = False
     is_idle: bool = False  # The work waits at a queue or for an event.
     is_in_a_pool: bool = False
+    timer: object = None
 
 
-def find_work(reactor: Any, is_wanted: Callable[[object], bool]) -> Iterator[Work]:
+def find_work(
+    reactor: Any, is_wanted: Callable[[object], bool], ignored: Container[object] = ()
+) -> Iterator[Work]:
     """Call this on the reactor's thread."""
     for runner, frames in _stacks():
         modules = {frame.f_globals.get("__name__") for frame in frames}
@@ -55,9 +58,10 @@ def find_work(reactor: Any, is_wanted: Callable[[object], bool]) -> Iterator[Wor
             gets = not codes.isdisjoint(_GETS) or (bool(frames) and _is_in_c_get(frames[-1]))
             waits = not codes.isdisjoint(_WAITS) and not isinstance(runner, threading.Timer)
             yield Work(runner, gets, gets or waits, "concurrent.futures.thread" in modules)
-    for timer in _timers(reactor):
-        if (code := _search(gc.get_referents(timer), is_wanted, reactor)) is not None:
-            yield Work(code)
+    for timer in timers(reactor):
+        code = None if timer in ignored else _search(gc.get_referents(timer), is_wanted, reactor)
+        if code is not None:
+            yield Work(code, timer=timer)
 
 
 def is_working_on_a_tuple(reactor: Any) -> bool:
@@ -117,6 +121,6 @@ def _stacks() -> Iterator[tuple[object, list[FrameType]]]:
         yield task, frames
 
 
-def _timers(reactor: Any) -> list[object]:
+def timers(reactor: Any) -> list[object]:
     scheduled = getattr(asyncio._get_running_loop(), "_scheduled", ())  # There is no public list.
     return [*reactor.getDelayedCalls(), *(timer for timer in scheduled if not timer.cancelled())]

@@ -14,7 +14,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from txstorm.topology.layout import ComponentLayout
-from txstorm.worker.executors.background import Work, find_work
+from txstorm.worker.executors.background import Work, find_work, timers
 from txstorm.worker.runtime import Runtime
 
 QUIET_SECONDS = 2.0
@@ -29,6 +29,7 @@ class OutlivingWork:
         self._tasks = tasks
         self._standing: set[object] = set()
         self._consumers: set[object] = set()
+        self._others_timers: set[object] = set()
         self._awaited: object = None
         self._emitted = -1
         self._awaited_since = self._emitted_at = 0.0
@@ -36,8 +37,11 @@ class OutlivingWork:
 
     def note_started(self) -> None:
         """The bolts are initialized, and have yet to get any input."""
-        for work in self._find():
+        found = list(self._find())
+        for work in found:
             (self._consumers if work.is_at_a_queue else self._standing).add(work.identity)
+        # The program that hosts the worker has timers too, which may come to refer to a bolt.
+        self._others_timers = {*timers(self._runtime.reactor)} - {work.timer for work in found}
 
     def is_awaited(self) -> bool:
         if self._abandoned:
@@ -83,4 +87,6 @@ class OutlivingWork:
 
     def _find(self) -> Iterator[Work]:
         ours = {id(part) for task in self._tasks for part in (task, task.instance)} - {id(None)}
-        return find_work(self._runtime.reactor, lambda value: id(value) in ours)
+        return find_work(
+            self._runtime.reactor, lambda value: id(value) in ours, self._others_timers
+        )
