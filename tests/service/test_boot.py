@@ -21,7 +21,7 @@ from support.slots import TOPOLOGY_ID, Znodes, beats, make_slot
 from txstorm.cluster.storm import slot as slot_module
 from txstorm.cluster.storm.client.submission import _launch_options
 from txstorm.cluster.storm.slot import Slot
-from txstorm.cluster.storm.supervised import logfile
+from txstorm.cluster.storm.supervised import slot_deployment
 from txstorm.cluster.storm.supervised.zookeeper import ClusterState
 from txstorm.cluster.storm.thrift import storm, unpack
 from txstorm.service import boot, launch
@@ -288,14 +288,14 @@ def test_a_full_log_is_rotated_and_only_the_newest_are_kept(tmp_path):
     slot = make_slot(tmp_path)
     script = f"""if True:
         from txstorm.cluster.storm.slot import Slot
-        from txstorm.cluster.storm.supervised import logfile
-        slot, logfile.MAX_BYTES = {slot!r}, 6
+        from txstorm.cluster.storm.supervised import slot_deployment
+        slot, slot_deployment.MAX_LOG_BYTES = {slot!r}, 6
         slot.capture_output()
         for number in range(10, 41):
             print(number, flush=True)
-            logfile.rotate_if_full(slot)
+            slot_deployment.rotate_log_if_full(slot)
     """
     subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path)
     logs = [path.read_text().split() for path in sorted(slot.path("artifacts").iterdir())]
     assert logs[:3] == [["40"], ["38", "39"], ["36", "37"]]
-    assert len(logs) == 1 + logfile.KEPT_FILES
+    assert len(logs) == 1 + slot_deployment.KEPT_LOGS

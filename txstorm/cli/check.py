@@ -6,8 +6,7 @@ from contextlib import redirect_stdout
 from txstorm.check.drawing import draw_mermaid, draw_tree
 from txstorm.check.lint import lint
 from txstorm.check.timeouts import find_timeouts
-from txstorm.cluster.files import lay_out, load_topology, merge_conf
-from txstorm.cluster.unused import unused_settings
+from txstorm.cluster.files import lay_out, load_topology, merge_conf, unused_settings
 from txstorm.config import KEYS
 from txstorm.errors import TopologyError
 from txstorm.mistakes import ErrorCollector
@@ -42,9 +41,8 @@ class Options(TopologyOptions):
         errors.raise_any()
 
         encoding = sys.stdout.encoding
-        drawing = (
-            draw_mermaid(layout) if self["mermaid"] else draw_tree(layout, encoding != "utf-8")
-        )
+        is_ascii = encoding != "utf-8"
+        drawing = draw_mermaid(layout) if self["mermaid"] else draw_tree(layout, is_ascii)
         print(drawing.encode(encoding, "backslashreplace").decode(encoding), flush=True)
         print(f"txstorm: found no mistakes in {path}", file=sys.stderr)
         return 0

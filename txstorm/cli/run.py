@@ -15,16 +15,14 @@ import yaml
 from twisted.internet.defer import Deferred
 from twisted.internet.task import LoopingCall
 
-from txstorm.cluster.files import lay_out, load_topology, merge_conf
+from txstorm.cluster.files import lay_out, load_topology, merge_conf, quick_redial, unused_settings
 from txstorm.cluster.local.assignment_file import format_assignment
 from txstorm.cluster.local.launcher import KILL_GRACE, Launcher, explain_start_failure
 from txstorm.cluster.local.report_pipe import REPORT_INTERVAL
 from txstorm.cluster.local.run_watch import RunWatch
 from txstorm.cluster.local.worker_process import REPORT_DESCRIPTOR
 from txstorm.cluster.outcome import FAILURE, Outcome
-from txstorm.cluster.redial import quick_redial
 from txstorm.cluster.stop_signals import heeded_stop_signals, on_stop_signal, worker_preamble
-from txstorm.cluster.unused import unused_settings
 from txstorm.config import KEYS
 from txstorm.errors import ConfigError, TopologyError, TxStormError
 from txstorm.service.options import TopologyOptions, port_number, warn, whole_number

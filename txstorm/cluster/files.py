@@ -1,4 +1,4 @@
-"""Reads what users write: topology files and YAML."""
+"""Reads what users write, topology files and settings, and judges those settings."""
 
 import os
 import re
@@ -21,6 +21,8 @@ from txstorm.tracebacks import format_user_error, is_ours
 
 # How shells and templates name a value that they will fill in.
 _PLACEHOLDER = re.compile(r"\$\{.+\}|\$\(.+\)|\{\{.+\}\}|^\$[A-Z_][A-Z0-9_]*$|^%[A-Z_][A-Z0-9_]*%$")
+_STORES = "keystore", "truststore", "client_keystore", "client_truststore"
+_FIRST_RETRY_MS = 5  # Among workers that start together, a peer that refuses is about to listen.
 
 
 def read_yaml(path: Path) -> Any:
@@ -66,6 +68,32 @@ def _refuse_nesting(conf: Mapping[str, Any], where: str) -> None:
 def _hides_a_setting(key: str, nested: Mapping[object, object]) -> bool:
     starts = tuple(f"{key}.{inner}." for inner in nested)
     return any(f"{setting}.".startswith(starts) for setting in KEYS.values())
+
+
+def unused_settings(conf: Mapping[str, Any], worker_host: str | None = None) -> list[str]:
+    """A warning for each that will have no effect. `worker_host` is the assigned one, if known."""
+    warnings = []
+    if conf.get(KEYS["secret"]) and not conf.get(KEYS["authentication"]):
+        warnings.append(
+            f"{KEYS['secret']} is set, but no peer is asked for it: "
+            f"set {KEYS['authentication']} to true"
+        )
+    stores = [KEYS[name] for name in _STORES if conf.get(KEYS[name])]
+    if stores and not conf.get(KEYS["tls"]):
+        warnings.append(
+            f"{stores[0]} is set, but links are not encrypted: set {KEYS['tls']} to true"
+        )
+    if worker_host and conf.get(KEYS["bind_host"]) not in (None, worker_host):
+        warnings.append(
+            f"{KEYS['bind_host']} is not used: a worker listens on its assigned host, {worker_host}"
+        )
+    return warnings
+
+
+def quick_redial(chosen: Mapping[str, Any]) -> dict[str, int]:
+    """The setting to add, unless someone has `chosen` how links are retried."""
+    is_chosen = any(chosen.get(KEYS[name]) is not None for name in ("min_wait_ms", "max_retries"))
+    return {} if is_chosen else {KEYS["min_wait_ms"]: _FIRST_RETRY_MS}
 
 
 def load_layout(

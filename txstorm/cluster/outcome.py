@@ -32,9 +32,8 @@ def judge_finished(stats: Stats, restarts: int = 0) -> Outcome:
     overall = stats.overall
     if lost := overall.lost + overall.unreplayed:
         return Outcome(FAILURE, f"failed: {count(lost, 'tuple')} failed for good")
-    handled = _list(
-        {"dead letter": overall.dead_lettered, "dismissed tuple": overall.dismissed}, ", with "
-    )
+    set_aside = {"dead letter": overall.dead_lettered, "dismissed tuple": overall.dismissed}
+    handled = _list(set_aside, ", with ")
     doubts = {
         "timeout": overall.timed_out,
         "replay": overall.replayed,

@@ -34,9 +34,6 @@ class Debugger:
         self._quit = False
         self._passed_over: set[str] = set()
 
-    def install(self) -> None:
-        pdb.set_trace = self.set_trace
-
     def set_trace(self, *, header: str | None = None, **options: object) -> None:
         frame = sys._getframe(1)
         if self._quit:

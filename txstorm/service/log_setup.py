@@ -3,6 +3,7 @@
 import logging
 import re
 import sys
+from bisect import bisect
 
 from twisted.logger import (
     FileLogObserver,
@@ -15,19 +16,14 @@ from twisted.logger import (
     eventAsText,
 )
 
-_LEVELS = [
-    (logging.CRITICAL, LogLevel.critical),
-    (logging.ERROR, LogLevel.error),
-    (logging.WARNING, LogLevel.warn),
-    (logging.INFO, LogLevel.info),
-    (logging.NOTSET, LogLevel.debug),
-]
+_LEVELS = LogLevel.debug, LogLevel.info, LogLevel.warn, LogLevel.error, LogLevel.critical
+_THRESHOLDS = logging.INFO, logging.WARNING, logging.ERROR, logging.CRITICAL  # Between those.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # A terminal would act on these.
 
 
 class _Bridge(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        level = next(level for number, level in _LEVELS if record.levelno >= number)
+        level = _LEVELS[bisect(_THRESHOLDS, record.levelno)]
         try:
             Logger(record.name).emit(level, "{text}", text=self.format(record))
         except Exception:

@@ -9,24 +9,25 @@ from typing import Any
 
 from twisted.python import usage
 
-from txstorm.cluster.files import merge_conf, read_conf
-from txstorm.cluster.unused import unused_settings
+from txstorm.cluster.files import merge_conf, read_conf, unused_settings
 
 
 def warn(text: str) -> None:
     print(f"txstorm: warning: {text}", file=sys.stderr, flush=True)
 
 
-def whole_number(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise ValueError(f"{text!r} is not a whole number from 1")
+def number_within(text: str, least: int, most: float, meaning: str) -> int:
+    if not text.isdecimal() or not least <= int(text) <= most:
+        raise ValueError(f"{text!r} is not {meaning}")
     return int(text)
+
+
+def whole_number(text: str) -> int:
+    return number_within(text, 1, float("inf"), "a whole number from 1")
 
 
 def port_number(text: str) -> int:
-    if not text.isdecimal() or int(text) >= 2**16:
-        raise ValueError(f"{text!r} is not a port from 0 to 65535")
-    return int(text)
+    return number_within(text, 0, 65535, "a port from 0 to 65535")
 
 
 class FlexibleOptions(usage.Options):

@@ -10,11 +10,10 @@ from twisted.logger import Logger
 from twisted.python import usage
 
 from txstorm.cluster.deployment import Deployment
-from txstorm.cluster.files import load_layout, read_conf
+from txstorm.cluster.files import load_layout, read_conf, unused_settings
 from txstorm.cluster.local.file_deployment import FileDeployment
 from txstorm.cluster.local.report_pipe import Reporter
 from txstorm.cluster.outcome import judge
-from txstorm.cluster.unused import unused_settings
 from txstorm.errors import TxStormError
 from txstorm.service.options import ConfOptions, whole_number
 from txstorm.service.process.owner import ProcessOwner
@@ -57,10 +56,8 @@ def makeService(options: Options) -> Service:
 
 
 def _make_deployment(reactor: Any, options: Options) -> Deployment:
-    if options["slot"]:
-        from txstorm.cluster.storm.supervised.slot_deployment import (
-            open_deployment,  # It needs the `cluster` extra.
-        )
+    if options["slot"]:  # Only this needs the `cluster` extra.
+        from txstorm.cluster.storm.supervised.slot_deployment import open_deployment
 
         return open_deployment(reactor, Path(options["slot"]))
     reporter = Reporter(options["report-fd"]) if options["report-fd"] else None

@@ -7,7 +7,7 @@ from typing import Any
 from twisted.python import usage
 
 from txstorm.cli.cluster.options import NimbusCommand, say, seconds
-from txstorm.cluster.storm.client import slots, support
+from txstorm.cluster.storm.client import slots
 from txstorm.cluster.storm.client.nimbus import Nimbus
 from txstorm.cluster.storm.client.structure import has_both_languages
 from txstorm.cluster.storm.client.watch import wait_until_gone
@@ -123,5 +123,4 @@ def _check_workers(nimbus: Nimbus, topology: Any, workers: int) -> None:
         raise ClusterError(
             f"{topology.name} needs {topology.num_executors} workers, to keep Python and Java apart"
         )
-    free = support.free_slots(nimbus.call("getClusterInfo"))
-    slots.check_free(workers - topology.num_workers, free, " more")
+    slots.check_free(workers - topology.num_workers, nimbus.call("getClusterInfo"), " more")

@@ -10,14 +10,12 @@ from txstorm.cluster.files import read_conf
 from txstorm.cluster.storm.client.nimbus import Nimbus, seeds_of
 from txstorm.cluster.storm.client.support import check_client_conf
 from txstorm.errors import ClusterError
-from txstorm.service.options import ConfOptions
+from txstorm.service.options import ConfOptions, number_within
 from txstorm.wording import printable
 
 
 def seconds(text: str) -> int:
-    if not text.isdecimal() or int(text) > 86400:
-        raise ValueError(f"{text!r} is not a whole number of seconds, up to a day")
-    return int(text)
+    return number_within(text, 0, 86400, "a whole number of seconds, up to a day")
 
 
 def say(text: str) -> None:

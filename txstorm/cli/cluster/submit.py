@@ -108,7 +108,7 @@ class Options(NimbusCommand, TopologyOptions):
 
         try:
             with TemporaryDirectory(prefix="txstorm-") as folder:
-                packed = _pack(self, path, legacy, submission, Path(folder))
+                packed = self._pack(path, legacy, submission, Path(folder))
                 location = _upload(nimbus, packed, streams)
             arguments = json.dumps(submission.conf), submission.structure, submission.options()
             nimbus.call("submitTopologyWithOpts", submission.name, location, *arguments)
@@ -117,74 +117,63 @@ class Options(NimbusCommand, TopologyOptions):
                 return
             java = submission.layout.java_components
             if java:  # JVM workers follow the cluster's setting, not the topology's.
-                say(
-                    f"its JVM workers first report {nimbus_conf[STATS_INTERVAL]} s after they start"
-                )
+                interval = nimbus_conf[STATS_INTERVAL]
+                say(f"its JVM workers first report {interval} s after they start")
             show = streams.show_progress
             workers = wait_until_up(nimbus, submission.name, java, self["timeout"], show, warn)
         finally:
             streams.erase_progress()
         say(f"{submission.name} is up, on {count(workers, 'worker')}")
 
+    def _pack(
+        self, path: Path, legacy: StreamparseProject | None, submission: Submission, folder: Path
+    ) -> Path:
+        from packaging.requirements import Requirement  # Only now: --help needs no extra.
 
-def _pack(
-    options: Options,
-    path: Path,
-    legacy: StreamparseProject | None,
-    submission: Submission,
-    folder: Path,
-) -> Path:
-    from packaging.requirements import Requirement  # Only now, so that --help needs no extra.
+        from txstorm.cluster.storm.client import packages
 
-    from txstorm.cluster.storm.client import packages
+        layout = submission.layout
+        private = [*self.config_files, *filter(None, [self["jar"]])]
+        project = Project(path, self["include"], self["exclude"], private, legacy)
+        if legacy:
+            project.files[CONFIG] = folder / CONFIG
+            project.files[CONFIG].write_text(legacy.config_for_nodes())
+        for name, reason in list(project.left_out.items())[:_MOST_NAMED]:
+            say(f"left out {name}, as {reason}; --include sends it")
+        if len(project.left_out) > _MOST_NAMED:
+            say(f"left out {len(project.left_out) - _MOST_NAMED} more")
 
-    layout = submission.layout
-    private = [*options.config_files, *filter(None, [options["jar"]])]
-    project = Project(path, options["include"], options["exclude"], private, legacy)
-    if legacy:
-        project.files[CONFIG] = folder / CONFIG
-        project.files[CONFIG].write_text(legacy.config_for_nodes())
-    _report_left_out(project.left_out)
+        extras = "cluster,tls" if layout.settings.tls else "cluster"
+        requirements = [Requirement(f"txstorm[{extras}]")]
+        if "streamparse" in sys.modules:
+            requirements.append(Requirement("streamparse"))
+        beside = path.with_name("requirements.txt")
+        if legacy and legacy.requirements.exists():
+            beside = legacy.requirements
+        for file in self["requirements"] or filter(Path.exists, [beside]):
+            listed = packages.read_requirements(file)
+            # txstorm decides which releases of these it needs.
+            requirements += [one for one in listed if one.name not in ("pystorm", "streamparse")]
+        distributions = packages.resolve(requirements)
 
-    extras = "cluster,tls" if layout.settings.tls else "cluster"
-    requirements = [Requirement(f"txstorm[{extras}]")]
-    if "streamparse" in sys.modules:
-        requirements.append(Requirement("streamparse"))
-    beside = path.with_name("requirements.txt")
-    if legacy and legacy.requirements.exists():
-        beside = legacy.requirements
-    for file in options["requirements"] or filter(Path.exists, [beside]):
-        listed = packages.read_requirements(file)
-        # txstorm decides which releases of these it needs.
-        requirements += [one for one in listed if one.name not in ("pystorm", "streamparse")]
-    distributions = packages.resolve(requirements)
+        python = self["python-version"] or _THIS_PYTHON
+        platforms = [f"--platform={tag}" for tag in self["platform"]]
+        is_like_ours = python == _THIS_PYTHON and not platforms
+        files = packages.own_files(compiled=is_like_ours)
+        if is_like_ours:
+            for distribution in distributions:
+                files |= packages.installed_files(distribution)
+        else:
+            target = [f"--python-version={python}", *platforms]
+            files |= packages.fetch_files(distributions, target, folder / "wheels")
 
-    python = options["python-version"] or _THIS_PYTHON
-    platforms = [f"--platform={tag}" for tag in options["platform"]]
-    is_like_ours = python == _THIS_PYTHON and not platforms
-    files = packages.own_files(compiled=is_like_ours)
-    if is_like_ours:
-        for distribution in distributions:
-            files |= packages.installed_files(distribution)
-    else:
-        target = [f"--python-version={python}", *platforms]
-        files |= packages.fetch_files(distributions, target, folder / "wheels")
-
-    class_name = options["topology"].partition(".py:")[2]
-    manifest = archive.make_manifest(
-        f"{project.topology_name}:{class_name}".rstrip(":"), layout, python, submission.chosen
-    )
-    packed = folder / "topology.jar"
-    archive.write_archive(packed, options["jar"], manifest, project.files, files)
-    say(f"packed {count(len(project.files), 'file')} and {len(distributions) + 1} packages")
-    return packed
-
-
-def _report_left_out(reasons: dict[str, str]) -> None:
-    for name, reason in list(reasons.items())[:_MOST_NAMED]:
-        say(f"left out {name}, as {reason}; --include sends it")
-    if len(reasons) > _MOST_NAMED:
-        say(f"left out {len(reasons) - _MOST_NAMED} more")
+        class_name = self["topology"].partition(".py:")[2]
+        name = f"{project.topology_name}:{class_name}".rstrip(":")
+        manifest = archive.make_manifest(name, layout, python, submission.chosen)
+        packed = folder / "topology.jar"
+        archive.write_archive(packed, self["jar"], manifest, project.files, files)
+        say(f"packed {count(len(project.files), 'file')} and {len(distributions) + 1} packages")
+        return packed
 
 
 def _upload(nimbus: Nimbus, packed: Path, streams: StandardStreams) -> str:

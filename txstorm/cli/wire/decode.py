@@ -8,8 +8,7 @@ from io import BufferedReader, StringIO, TextIOWrapper
 from typing import Any, TextIO
 
 from txstorm.cli.wire.options import READ_BYTES, InputError, WireOptions, open_input
-from txstorm.cli.wire.output import Record, show
-from txstorm.cli.wire.records import Describer
+from txstorm.cli.wire.records import Describer, show
 from txstorm.config import Settings
 from txstorm.errors import TransportError
 from txstorm.plugins.netty.diagnosis import opens_tls
@@ -49,13 +48,9 @@ class Options(WireOptions):
         settings = Settings.from_conf(self.read_conf())
         describer = Describer(settings.storm_version, raw=self["raw"])
         stream = _Stream(settings.max_frame_bytes)
-
-        def records(chunk: bytes) -> Iterator[Record]:
-            for offset, frame in stream.feed(chunk):
-                yield {"offset": offset} | describer.describe(frame)
-
         for chunk in self._chunks():
-            show(records(chunk), as_json=self["json"])
+            records = ({"offset": at} | describer.describe(one) for at, one in stream.feed(chunk))
+            show(records, as_json=self["json"])
         stream.finish()
         if describer.wrong_dialect:
             raise TransportError(describer.wrong_dialect)

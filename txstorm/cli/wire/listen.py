@@ -9,8 +9,7 @@ from twisted.internet.task import LoopingCall, deferLater
 from twisted.python import usage
 
 from txstorm.cli.wire.options import WireOptions, task_id
-from txstorm.cli.wire.output import say, show
-from txstorm.cli.wire.records import Describer
+from txstorm.cli.wire.records import Describer, say, show
 from txstorm.cli.wire.running import run, unless_faulted
 from txstorm.errors import TransportError
 from txstorm.plugins.netty import Context

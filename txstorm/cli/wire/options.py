@@ -5,10 +5,10 @@ from typing import Any
 
 from twisted.python import usage
 
-from txstorm.cli.wire.output import say
+from txstorm.cli.wire.records import say
 from txstorm.config import KEYS, is_secret
 from txstorm.errors import TxStormError
-from txstorm.service.options import ConfOptions
+from txstorm.service.options import ConfOptions, number_within
 from txstorm.wire.message import MAX_TASK
 
 READ_BYTES = 65536
@@ -19,9 +19,7 @@ class InputError(TxStormError):
 
 
 def task_id(text: str) -> int:
-    if not text.isdecimal() or int(text) > MAX_TASK:
-        raise ValueError(f"{text!r} is not a task, from 0 to {MAX_TASK}")
-    return int(text)
+    return number_within(text, 0, MAX_TASK, f"a task, from 0 to {MAX_TASK}")
 
 
 class WireOptions(ConfOptions):

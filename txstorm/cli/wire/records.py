@@ -1,12 +1,17 @@
-"""Describes frames as records: the JSON objects that the wire commands print."""
+"""Describes frames as records, and prints those, for people or as JSON lines.
 
-from collections.abc import Callable, Iterator
+Nothing that a peer wrote can drive a terminal.
+"""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import msgspec
 
-from txstorm.cli.wire.output import Record
 from txstorm.cli.wire.values import to_json
 from txstorm.plugins.netty.diagnosis import explain_dialect
 from txstorm.plugins.netty.report_frames import LOAD_TASK, likely_releases
@@ -16,6 +21,10 @@ from txstorm.wire.native import control, greeting
 from txstorm.wire.native import segments as runs
 from txstorm.wire.native.segments import RECORD, Segment
 from txstorm.wire.reports import load_backpressure, load_load
+
+Record = dict[str, Any]
+
+_HEX_SHOWN = 128
 
 
 class Describer:
@@ -33,12 +42,8 @@ class Describer:
         if isinstance(frame, SaslToken):
             return {"frame": "sasl_token", "text": frame.payload.decode(errors="backslashreplace")}
         if isinstance(frame, Backpressure):
-            return self._read(
-                {"frame": "backpressure"},
-                frame.payload,
-                _status,
-                partial(likely_releases, load_backpressure),
-            )
+            guess = partial(likely_releases, load_backpressure)
+            return self._read({"frame": "backpressure"}, frame.payload, _status, guess)
         head = {"frame": "message", "task": frame.task}
         if frame.task == LOAD_TASK:
             return self._read(head, frame.message, _loads, partial(likely_releases, load_load))
@@ -137,3 +142,42 @@ def _named(value: object) -> object:
     if isinstance(value, list):
         return list(map(_named, value))
     return value.name.lower() if isinstance(value, control.Phase) else value
+
+
+def show(records: Iterable[Record], *, as_json: bool) -> None:
+    try:
+        for record in records:
+            line = json.dumps(record) if as_json else _printable(_for_people(record))
+            sys.stdout.buffer.write(line.encode(sys.stdout.encoding, "backslashreplace") + b"\n")
+    finally:
+        sys.stdout.buffer.flush()
+
+
+def say(text: str) -> None:
+    print(f"txstorm: {_printable(text)}", file=sys.stderr, flush=True)
+
+
+def _for_people(record: Record) -> str:
+    fields = dict(record)
+    words = [f"{fields.pop('offset'):>6} "] if "offset" in fields else []
+    words.append(fields.pop("frame"))
+    tuples = fields.pop("tuples", ())
+    digits = fields.pop("hex", None)
+    words += _pairs(fields)
+    if digits is not None and "sender" not in fields:
+        more = f"... ({len(digits) // 2} bytes)" if len(digits) > _HEX_SHOWN else ""
+        words.append(f"hex={digits[:_HEX_SHOWN]}{more}")
+    # json.dumps has escaped every line break in the fields, so these are the only ones.
+    return "\n          ".join([" ".join(words), *(" ".join(_pairs(each)) for each in tuples)])
+
+
+def _pairs(fields: Record) -> list[str]:
+    return [f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in fields.items()]
+
+
+def _printable(text: str) -> str:
+    if text.isprintable():
+        return text
+    return "".join(
+        each if each.isprintable() or each == "\n" else json.dumps(each)[1:-1] for each in text
+    )

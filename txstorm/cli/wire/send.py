@@ -11,7 +11,7 @@ from twisted.python import usage
 
 from txstorm.cli.wire.messages import read_json_lines, read_whole
 from txstorm.cli.wire.options import InputError, WireOptions, open_input, task_id
-from txstorm.cli.wire.output import say, show
+from txstorm.cli.wire.records import say, show
 from txstorm.cli.wire.running import run, unless_faulted
 from txstorm.cluster.daemon_thread import make_in_thread
 from txstorm.config import KEYS
@@ -65,36 +65,28 @@ class Options(WireOptions):
             batches = read_json_lines(file, context.settings)
         else:
             batches = read_whole(file, self["task"], context.settings)
-        client = cast(Client, context.connect("wire", address.host, address.port))
-        sender = _Sender(client, self["json"])
+        self._client = cast(Client, context.connect("wire", address.host, address.port))
         try:
-            await unless_faulted(sender.send(batches, self["linger"]), client.when_faulted())
+            await unless_faulted(self._send_all(batches), self._client.when_faulted())
         except TransportError as error:
             raise TransportError(f"the link to {address} failed: {error}") from None
 
-
-class _Sender:
-    def __init__(self, client: Client, as_json: bool) -> None:
-        self._client = client
-        self._reactor = client.reactor
-        self._as_json = as_json
-        self._sent = 0
-
-    async def send(self, batches: Iterator[list[TaskMessage]], linger: float) -> None:
+    async def _send_all(self, batches: Iterator[list[TaskMessage]]) -> None:
         Deferred.fromCoroutine(self._show_reports())
         await self._client.when_ready()
         await self._check_server()
-        in_thread = make_in_thread(self._reactor)
+        sent = 0
+        in_thread = make_in_thread(self._client.reactor)
         try:
             while (batch := await in_thread(next, batches, None)) is not None:
                 await self._client.when_writable()
                 self._client.send_batch(batch)
-                self._sent += len(batch)
+                sent += len(batch)
         except InputError:
-            await self._close()
+            await self._close(sent)
             raise
-        await deferLater(self._reactor, linger)
-        await self._close()
+        await deferLater(self._client.reactor, self["linger"])
+        await self._close(sent)
 
     async def _check_server(self) -> None:
         """Give the server time to show a mismatch before it is sent anything.
@@ -102,7 +94,7 @@ class _Sender:
         Storm 2 greets a client that it accepts with a status, whose form tells its dialect.
         """
         with suppress(TimeoutError):
-            await self._client.when_reported().addTimeout(_GREETING_SECONDS, self._reactor)
+            await self._client.when_reported().addTimeout(_GREETING_SECONDS, self._client.reactor)
             return
         if not self._client.settings.authentication and (fault := await probe(self._client)):
             raise fault
@@ -114,14 +106,14 @@ class _Sender:
                 await client.when_reported()
                 if client.status is ConnectionStatus.READY:
                     state = {"full": sorted(client.backpressured), "loads": client.loads}
-                    show([{"frame": "report"} | state], as_json=self._as_json)
+                    show([{"frame": "report"} | state], as_json=self["json"])
 
-    async def _close(self) -> None:
+    async def _close(self, sent: int) -> None:
         link = self._client.link
         assert link is not None, "its loss would have been a fault"
         unsent = await self._client.close()
         if unsent or not link.closed_in_order:
             raise TransportError(
-                f"{link.cause}: {unsent} of {self._sent} messages are unsent, and more may be lost"
+                f"{link.cause}: {unsent} of {sent} messages are unsent, and more may be lost"
             )
-        say(f"sent {self._sent} message{'' if self._sent == 1 else 's'}")
+        say(f"sent {sent} message{'' if sent == 1 else 's'}")

@@ -1,6 +1,7 @@
 """An assignment kept in a YAML file."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -59,15 +60,13 @@ class AssignmentFile(AssignmentSource):
         super().__init__(read_assignment(path, layout), layout)
         self._path = path
         self._stamp: object = None
-        self._timers = {
-            LoopingCall(self._watch): WATCH_INTERVAL,
-            LoopingCall(self._refresh): layout.settings.refresh_interval,
-        }
+        self._timers = LoopingCall(self._watch), LoopingCall(lambda: self._apply(self._read()))
         self._clock = clock
 
     def follow(self, on_assignment: Callable[[Assignment], object]) -> None:
         self._on_assignment = on_assignment
-        for timer, interval in self._timers.items():
+        intervals = WATCH_INTERVAL, self._layout.settings.refresh_interval
+        for timer, interval in zip(self._timers, intervals, strict=True):
             timer.clock = self._clock
             timer.start(interval, now=False)
 
@@ -77,28 +76,21 @@ class AssignmentFile(AssignmentSource):
                 timer.stop()
 
     def _watch(self) -> None:
-        stamp = self._stat()
+        stamp = None
+        with suppress(OSError):
+            status = self._path.stat()
+            stamp = status.st_ino, status.st_size, status.st_mtime_ns
         if stamp != self._stamp:
             self._stamp = stamp
             assignment = self._read()
             if assignment.version != self.current.version:
                 self._apply(assignment)
 
-    def _refresh(self) -> None:
-        self._apply(self._read())
-
     def _apply(self, assignment: Assignment) -> None:
         if assignment != self.current:
             _log.info("Following version {version} of the assignment", version=assignment.version)
         self.current = assignment
         self._on_assignment(assignment)
-
-    def _stat(self) -> object:
-        try:
-            status = self._path.stat()
-        except OSError:
-            return None
-        return status.st_ino, status.st_size, status.st_mtime_ns
 
     def _read(self) -> Assignment:
         try:

@@ -26,11 +26,9 @@ DEATH_PERIOD = 60.0
 
 def explain_start_failure(error: OSError) -> str:
     # `posix_spawn` says EBADF when a descriptor that it should move is over the limit.
-    if error.errno in (errno.EMFILE, errno.EBADF):
-        cause = f"{os.strerror(errno.EMFILE)}: raise `ulimit -n`, or use fewer --workers"
-    else:
-        cause = str(error)
-    return f"cannot run the workers: {cause}"
+    is_at_limit = error.errno in (errno.EMFILE, errno.EBADF)
+    advice = f"{os.strerror(errno.EMFILE)}: raise `ulimit -n`, or use fewer --workers"
+    return f"cannot run the workers: {advice if is_at_limit else error}"
 
 
 class Launcher:

@@ -28,9 +28,8 @@ class RunWatch:
     ) -> None:
         settings, workers = layout.settings, list(assignment.executors)
         self._host = settings.watch_host
-        self._run = LocalRun(
-            settings.topology_name, os.getpid(), str(folder), list(map(str, workers))
-        )
+        names = list(map(str, workers))
+        self._run = LocalRun(settings.topology_name, os.getpid(), str(folder), names)
         ports = launched_watch_ports(settings, len(workers))
         self._ports = {at: port or free_port() for at, port in zip(workers, ports, strict=False)}
         self._live: tuple[Poller, Page] | None = None

@@ -1,6 +1,11 @@
 """Puts the parts of this package together, for a worker that is the whole of its process."""
 
+import asyncio
 import faulthandler
+import gc
+import os
+import pdb
+import sys
 import threading
 from contextlib import suppress
 from typing import Any
@@ -14,12 +19,11 @@ from txstorm.cluster.monotonic import use_monotonic_clock
 from txstorm.cluster.outcome import SUCCESS
 from txstorm.service.debugger import Debugger
 from txstorm.service.log_setup import bridge_standard_logging
-from txstorm.service.process import prints, tuning
-from txstorm.service.process.event_loops import make_loops_on_demand
+from txstorm.service.process import prints
 from txstorm.service.process.exit import Exit
 from txstorm.service.process.signals import StopSignals
 from txstorm.tracebacks import format_user_error
-from txstorm.worker import Phase
+from txstorm.worker import ComponentThread, Phase
 
 MIN_EXIT_PATIENCE = 1.0
 
@@ -35,7 +39,8 @@ class ProcessOwner:
         self.in_foreground = in_foreground
         self._reactor = reactor
         use_monotonic_clock()
-        tuning.freeze_our_imports()
+        gc.freeze()  # Full scans then pass over our own imports, but not over the topology's.
+        gc.enable()  # Whoever started twistd may have held it off for the imports.
         self._signals = StopSignals(reactor)
         self._exit = Exit(self._signals.received, self._fail_late)
 
@@ -46,12 +51,12 @@ class ProcessOwner:
         if self.in_foreground:  # Otherwise twistd logs what is printed.
             prints.keep_lines_whole()
         self._signals.install()
-        make_loops_on_demand()
+        _make_loops_on_demand()
         has_terminal = self.in_foreground and not deployment.is_supervised
-        Debugger(deployment.worker, has_terminal, self._signals.received).install()
+        pdb.set_trace = Debugger(deployment.worker, has_terminal, self._signals.received).set_trace
         threading.excepthook = self._on_thread_exception
         LoopingCall(self._watch_reactor).start(settings.hang_timeout / 4)
-        tuning.use_batch_scheduling()
+        _use_batch_scheduling()
 
     def end(self, status: int) -> None:
         """The worker has ended and has reported how."""
@@ -86,3 +91,28 @@ class ProcessOwner:
             cause = f"thread {hook.thread and hook.thread.name!r} raised {hook.exc_type.__name__}"
             _log.error("{cause}\n{error}", cause=cause, error=format_user_error(hook.exc_value))
             self._deployment.worker.fail(cause)
+
+
+def _make_loops_on_demand() -> None:
+    """Give a threaded component the asyncio loop that a program's main thread gets on demand."""
+    if sys.version_info >= (3, 14):  # From then on, not even a main thread is given one.
+        return
+    policy: Any = asyncio.get_event_loop_policy()
+
+    def get_event_loop() -> Any:
+        try:
+            return type(policy).get_event_loop(policy)
+        except RuntimeError:
+            if not isinstance(threading.current_thread(), ComponentThread):
+                raise
+        policy.set_event_loop(loop := policy.new_event_loop())
+        return loop
+
+    policy.get_event_loop = get_event_loop
+
+
+def _use_batch_scheduling() -> None:
+    """A woken thread needs the GIL, so it gains nothing by preempting the one that holds it."""
+    if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))

@@ -10,7 +10,6 @@ from twisted.logger import capturedLogs, formatEvent
 
 from support.slots import beats, make_slot
 from txstorm.cluster.storm.supervised import heartbeat
-from txstorm.cluster.storm.supervised.children import record_children
 from txstorm.cluster.storm.supervised.heartbeat import Heartbeat
 
 SUPERVISOR, SEED, LEADER = ("127.0.0.1", 1), ("seed", 2), ("leader", 3)
@@ -74,7 +73,7 @@ def test_a_folder_that_cannot_be_written_does_not_end_the_beats(node):
 @pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
 def test_descendants_are_listed_for_as_long_as_they_live(tmp_path):
     def listed():
-        record_children(slot)
+        heartbeat.record_children(slot)
         return set(map(int, os.listdir(slot.path("pids"))))
 
     slot = make_slot(tmp_path)

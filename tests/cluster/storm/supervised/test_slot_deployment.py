@@ -15,8 +15,11 @@ from txstorm.cluster.files import load_layout
 from txstorm.cluster.storm.manifest import SECRET_CREDENTIAL, SURVIVED
 from txstorm.cluster.storm.supervised import slot_deployment
 from txstorm.cluster.storm.supervised.heartbeat import Heartbeat
-from txstorm.cluster.storm.supervised.preparation import check_placement
-from txstorm.cluster.storm.supervised.slot_deployment import SlotDeployment, open_deployment
+from txstorm.cluster.storm.supervised.slot_deployment import (
+    SlotDeployment,
+    check_placement,
+    open_deployment,
+)
 from txstorm.cluster.storm.supervised.zookeeper import ClusterState, Placement
 from txstorm.cluster.storm.thrift import storm
 from txstorm.errors import AssignmentError, TxStormError

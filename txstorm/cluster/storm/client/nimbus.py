@@ -63,8 +63,7 @@ class Nimbus:
         )
 
     def conf(self) -> dict[str, Any]:
-        conf: dict[str, Any] = json.loads(self.call("getNimbusConf"))
-        return conf
+        return dict(json.loads(self.call("getNimbusConf")))
 
     def call(self, method: str, *arguments: object) -> Any:
         with self._connection() as call:

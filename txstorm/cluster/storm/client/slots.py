@@ -64,6 +64,9 @@ def _spread(layout: Layout, own_conf: Mapping[str, Any], workers: int) -> dict[s
     }
 
 
-def check_free(needed: int, free: int, why: str = "") -> None:
+def check_free(needed: int, cluster: Any, why: str) -> None:
+    """`cluster` is a `ClusterSummary`."""
+    usable = [supervisor for supervisor in cluster.supervisors if not supervisor.blacklisted]
+    free = sum(supervisor.num_workers - supervisor.num_used_workers for supervisor in usable)
     if needed > free:
         raise ClusterError(f"the topology needs {needed} slots{why}, and {free} are free")

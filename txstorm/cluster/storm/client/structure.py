@@ -33,10 +33,8 @@ def to_thrift(layout: Layout, confs: dict[str, dict[str, Any]]) -> Any:
 def has_both_languages(topology: Any) -> bool:
     components = topology.spouts | topology.bolts
     codes = [component.code for name, component in components.items() if not name.startswith("__")]
-    is_ours = [
-        code.shell is not None and code.shell.execution_command == "txstorm" for code in codes
-    ]
-    return any(is_ours) and not all(is_ours)
+    languages = {bool(code.shell and code.shell.execution_command == "txstorm") for code in codes}
+    return len(languages) == 2
 
 
 def _code(component: ComponentLayout) -> Any:

@@ -6,14 +6,13 @@ import secrets
 from collections.abc import Mapping
 from typing import Any
 
-from txstorm.cluster.redial import quick_redial
+from txstorm.cluster.files import quick_redial, unused_settings
 from txstorm.cluster.storm.client import slots, support
 from txstorm.cluster.storm.client.nimbus import PORT, SEEDS
 from txstorm.cluster.storm.client.structure import to_thrift
 from txstorm.cluster.storm.inherited import chosen_keys, without_inherited
 from txstorm.cluster.storm.manifest import PASSWORDS_CREDENTIAL, SECRET_CREDENTIAL
 from txstorm.cluster.storm.thrift import storm
-from txstorm.cluster.unused import unused_settings
 from txstorm.config import KEYS, is_secret
 from txstorm.errors import ClusterError, ConfigError
 from txstorm.topology import Topology
@@ -69,25 +68,25 @@ class Submission:
             own.pop(_TIMEOUT, None)
         conf = without_inherited({**nimbus_conf, **own}, self.chosen, topology)
         self.layout = Layout(topology, conf | ours | unauthenticated)
-        self._check_links(nimbus_conf)
+        has_jvms = bool(self.layout.java_components)
+        if has_jvms:
+            self._check_jvm_links(nimbus_conf)
 
-        ours[_LAUNCH] = _launch_options(node_python, bool(self.layout.java_components))
+        ours[_LAUNCH] = _launch_options(node_python, has_jvms)
         ours[KEYS["ackers"]] = len(self.layout.components["__acker"].tasks)
         ours |= slots.place(self.layout, own, nimbus_conf)
         ours |= {key: self.layout.conf[key] for key in _ZOOKEEPER & nimbus_conf.keys()}
         if STATS_INTERVAL not in own:  # Storm's minute is long to look at an empty UI.
             ours[STATS_INTERVAL] = min(nimbus_conf.get(STATS_INTERVAL, 60), 10)
-        if not self.layout.java_components:
+        if not has_jvms:
             ours |= quick_redial(conf)
-        if self.layout.java_components and self.layout.settings.tls:
-            ours[_JVM_OPTIONS] = [
-                f"{_NO_HOST_CHECK}=NONE",
-                *_words(self.layout.conf.get(_JVM_OPTIONS)),
-            ]
-        self.is_mixed = bool(self.layout.java_components and self.layout.python_components)
+        elif self.layout.settings.tls:
+            jvm_options = _words(self.layout.conf.get(_JVM_OPTIONS))
+            ours[_JVM_OPTIONS] = [f"{_NO_HOST_CHECK}=NONE", *jvm_options]
+        self.is_mixed = has_jvms and bool(self.layout.python_components)
         one_each = self.is_mixed and not slots.is_resource_aware(nimbus_conf)
         why = ", one for each executor, to keep Python and Java apart" if one_each else ""
-        slots.check_free(ours[KEYS["workers"]], support.free_slots(cluster), why)
+        slots.check_free(ours[KEYS["workers"]], cluster, why)
         self.warnings = self._explain_unused(own, ours)
 
         in_file = {key for key, value in topology.config.items() if own.get(key) is value}
@@ -95,7 +94,7 @@ class Submission:
         sent |= _portable({key: own[key] for key in own if key not in in_file}, needed=True) | ours
         self.conf = {key: value for key, value in sent.items() if key not in _NEVER_SENT}
         # A JVM worker can find a password only among the settings.
-        hidden = [] if self.layout.java_components else list(filter(is_secret, self.conf))
+        hidden = [] if has_jvms else list(filter(is_secret, self.conf))
         self._passwords = {key: self.conf.pop(key) for key in hidden}
         confs = {
             name: _component_conf(spec.config, self.layout.components[name].is_java)
@@ -105,13 +104,12 @@ class Submission:
 
     def options(self) -> Any:
         """Anyone may read a topology's settings, so secrets go as credentials."""
-        secret, passwords = secrets.token_hex(), json.dumps(self._passwords)
-        credentials = storm.Credentials(
-            {SECRET_CREDENTIAL: secret, PASSWORDS_CREDENTIAL: passwords}
-        )
-        return storm.SubmitOptions(
-            storm.TopologyStatus.ACTIVE, None if self.layout.java_components else credentials
-        )
+        ours = {
+            SECRET_CREDENTIAL: secrets.token_hex(),
+            PASSWORDS_CREDENTIAL: json.dumps(self._passwords),
+        }
+        credentials = None if self.layout.java_components else storm.Credentials(ours)
+        return storm.SubmitOptions(storm.TopologyStatus.ACTIVE, credentials)
 
     def _explain_unused(self, own: Mapping[str, Any], ours: Mapping[str, Any]) -> list[str]:
         """Which of the user's settings will have no effect."""
@@ -127,9 +125,7 @@ class Submission:
             )
         return warnings
 
-    def _check_links(self, nimbus_conf: Mapping[str, Any]) -> None:
-        if not self.layout.java_components:
-            return
+    def _check_jvm_links(self, nimbus_conf: Mapping[str, Any]) -> None:
         why = f"JVM workers read their secret only from {KEYS['secret']}, which this Nimbus strips"
         if nimbus_conf.get(KEYS["authentication"]):
             raise ClusterError(f"the cluster sets {KEYS['authentication']}, but {why}")

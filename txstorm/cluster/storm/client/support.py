@@ -52,11 +52,6 @@ def storm_version(cluster: Any) -> str:
     return str(_leader(cluster).version).partition("-")[0]
 
 
-def free_slots(cluster: Any) -> int:
-    usable = [supervisor for supervisor in cluster.supervisors if not supervisor.blacklisted]
-    return sum(supervisor.num_workers - supervisor.num_used_workers for supervisor in usable)
-
-
 def _leader(cluster: Any) -> Any:
     for nimbus in cluster.nimbuses:
         if nimbus.is_leader:

@@ -1,18 +1,19 @@
-"""Tells Storm each second that a slot is alive."""
+"""Tells Storm each second that a slot is alive, and which processes it has."""
 
+import os
 import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from math import inf
+from pathlib import Path
 from typing import Any
 
 from twisted.logger import Logger
 
 from txstorm.cluster.storm.slot import Slot
-from txstorm.cluster.storm.supervised.children import record_children
 from txstorm.cluster.storm.thrift import CallError, ThriftError, connect, storm
 
 INTERVAL = 1.0
@@ -86,3 +87,25 @@ class Heartbeat:
 def _send(beat: Any, host: str, port: int) -> None:
     with connect(host, port, CALL_TIMEOUT) as call:
         call("sendSupervisorWorkerHeartbeat", beat)
+
+
+def record_children(slot: Slot) -> None:
+    """List the processes that components start, so that the Supervisor ends them with the worker.
+
+    Those that have ended are taken off the list, since their pids will be reused.
+    """
+    listed = {path.name for path in slot.path("pids").iterdir()}
+    running = set(_family(str(os.getpid())))
+    for pid in running - listed:
+        slot.path("pids", pid).touch()
+    for pid in listed - running:
+        slot.path("pids", pid).unlink()
+
+
+def _family(pid: str) -> Iterator[str]:
+    yield pid
+    with suppress(OSError):  # It has just ended, or this is not Linux.
+        for thread in list(Path("/proc", pid, "task").iterdir()):
+            with suppress(OSError):
+                for child in (thread / "children").read_text().split():
+                    yield from _family(child)

@@ -1,8 +1,14 @@
 """A worker's life under a Storm Supervisor."""
 
+import json
+import os
+import socket
 import sys
 import traceback
+from collections.abc import Mapping
 from contextlib import suppress
+from ipaddress import ip_address
+from itertools import pairwise
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -14,16 +20,18 @@ from twisted.logger import globalLogPublisher
 
 from txstorm.cluster.daemon_thread import InThread, make_in_thread
 from txstorm.cluster.deployment import Deployment
+from txstorm.cluster.files import load_topology
 from txstorm.cluster.outcome import SUCCESS, judge
-from txstorm.cluster.storm.manifest import Manifest
+from txstorm.cluster.storm.inherited import without_inherited
+from txstorm.cluster.storm.manifest import PASSWORDS_CREDENTIAL, SECRET_CREDENTIAL, Manifest
 from txstorm.cluster.storm.slot import Slot, report_error
 from txstorm.cluster.storm.supervised.heartbeat import Heartbeat
-from txstorm.cluster.storm.supervised.logfile import rotate_if_full
-from txstorm.cluster.storm.supervised.preparation import check_placement, prepare_layout
 from txstorm.cluster.storm.supervised.ui_reports import UiReports
 from txstorm.cluster.storm.supervised.zookeeper import ZOOKEEPER_ERRORS, ClusterState, Placement
 from txstorm.cluster.storm.supervised.zookeeper_assignment import ZooKeeperAssignment
-from txstorm.errors import TxStormError
+from txstorm.config import KEYS, MIB
+from txstorm.errors import AssignmentError, ConfigError, TopologyError, TxStormError
+from txstorm.topology.layout import Layout
 from txstorm.worker import Phase, Worker
 
 TICK = 0.5
@@ -32,6 +40,8 @@ REACTOR_PATIENCE = 10.0  # A reactor that is silent for longer has its heartbeat
 LAST_REPORTS_TIMEOUT = 5.0
 # The parts of the Supervisor's grace by which the worker, then its last reports, must be over.
 STOPPED_BY, REPORTED_BY = 0.65, 0.8
+MAX_LOG_BYTES = 100 * MIB  # As in Storm's own logging.
+KEPT_LOGS = 9
 
 
 def open_deployment(reactor: Any, description: Path) -> Deployment:
@@ -49,7 +59,7 @@ def open_deployment(reactor: Any, description: Path) -> Deployment:
         if placement is None:
             sys.exit(f"storm-worker: {slot.topology_id} no longer has port {slot.port} here")
         heartbeat.executors, host = placement.executors, placement.address.host
-        layout = prepare_layout(slot, manifest, conf, state.read_credentials())
+        layout = _prepare_layout(slot, manifest, conf, state.read_credentials())
         check_placement(placement, layout)
         worker = Worker(reactor, layout, placement.address, placement.assignment)
         return SlotDeployment(worker, placement, state, make_in_thread(reactor), heartbeat)
@@ -57,6 +67,46 @@ def open_deployment(reactor: Any, description: Path) -> Deployment:
         text = str(error) if isinstance(error, TxStormError) else traceback.format_exc()
         report_error(slot, manifest.error_component(heartbeat.executors), text, host)
         raise
+
+
+def _prepare_layout(
+    slot: Slot, manifest: Manifest, conf: Mapping[str, Any], credentials: Mapping[str, str]
+) -> Layout:
+    conf = {**conf, **json.loads(credentials.get(PASSWORDS_CREDENTIAL, "{}"))}
+    if secret := credentials.get(SECRET_CREDENTIAL):
+        conf |= {KEYS["authentication"]: True, KEYS["secret"]: secret}
+    _, topology = load_topology(str(slot.path("resources", "app", manifest.topology)), conf)
+    layout = Layout(topology, without_inherited(conf, manifest.chosen, topology))
+    settings = layout.settings
+    if not (settings.authentication or settings.tls or settings.insecure):
+        raise ConfigError(
+            f"the topology has no credential {SECRET_CREDENTIAL}, so anyone could send it tuples: "
+            "submit it again, and keep that credential in any that are uploaded later"
+        )
+    if layout.fingerprint != manifest.fingerprint:
+        raise TopologyError(
+            f"{manifest.topology} declares other components, tasks or streams on this node than "
+            "where it was submitted: do not let them depend on the machine or its environment"
+        )
+    return layout
+
+
+def check_placement(placement: Placement, layout: Layout) -> None:
+    placement.assignment.check(layout)
+    host = placement.address.host
+    peers = {address.host for address in placement.assignment.executors}
+    if _is_loopback(host) and not all(map(_is_loopback, peers)):
+        raise AssignmentError(
+            f"{host} means loopback on its own node, where no other node could reach the worker: "
+            "correct its line in /etc/hosts, or set storm.local.hostname for its Supervisor"
+        )
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(socket.gethostbyname(host)).is_loopback
+    except OSError:
+        return False
 
 
 class SlotDeployment(Deployment):
@@ -120,7 +170,7 @@ class SlotDeployment(Deployment):
         self._heartbeat.renew(REACTOR_PATIENCE)
         self._reports.slide_windows()
         with suppress(OSError):  # The failure could only be reported in that same log.
-            rotate_if_full(self._state.slot)
+            rotate_log_if_full(self._state.slot)
 
     async def _report(self) -> None:
         with suppress(*ZOOKEEPER_ERRORS):
@@ -147,3 +197,14 @@ class SlotDeployment(Deployment):
 def _stop(timer: LoopingCall) -> None:
     if timer.running:
         timer.stop()
+
+
+def rotate_log_if_full(slot: Slot) -> None:
+    """The log is the standard streams, so it also has what C code and child processes write."""
+    if os.fstat(1).st_size < MAX_LOG_BYTES:
+        return
+    names = ["worker.log", *(f"worker.log.{number}" for number in range(1, KEPT_LOGS + 1))]
+    for newer, older in reversed(list(pairwise(names))):
+        with suppress(FileNotFoundError):
+            slot.path("artifacts", newer).replace(slot.path("artifacts", older))
+    slot.capture_output()

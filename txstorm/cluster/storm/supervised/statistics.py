@@ -60,12 +60,7 @@ class Windows:
             if stream in component.inputs
         }
         overall = StreamStats.total(totals.values())
-        stream_stats = {
-            window: {
-                stream: totals[stream].since(start.get(stream, StreamStats())) for stream in totals
-            }
-            for window, start in starts.items()
-        }
+        stream_stats = {window: _since(totals, start) for window, start in starts.items()}
 
         def count(name: str, keys: Mapping[OutputStream, Any]) -> dict[str, dict[Any, int]]:
             return {
@@ -96,6 +91,10 @@ class Windows:
             specific = storm.ExecutorSpecificStats(bolt=bolt)
         sent = count("emitted", outputs), count("transferred", outputs)
         return storm.ExecutorStats(*sent, specific, rate=1.0)
+
+
+def _since(totals: ByStream, start: ByStream) -> ByStream:
+    return {stream: totals[stream].since(start.get(stream, StreamStats())) for stream in totals}
 
 
 def _mean_ms(name: str, *choices: StreamStats) -> float:
