@@ -47,7 +47,7 @@ def status(sources, address, seconds, **changes):
             ComponentStats({part.name: count}, {part.name: count}, count, count),
             [count] * len(part.inputs),
             Times(seconds, seconds / 10),
-            window=None if part.inputs else 10,
+            pending_limit=None if part.inputs else 10,
         )
         for part in hands[address]
     ]

@@ -19,7 +19,7 @@ def test_a_java_component_is_numbered_like_any_other():
     java = Kafka.spec(par=2)
     plain = layout_of(source=python, sink=Bolt.spec(inputs=[python]))
     mixed = layout_of(source=java, sink=JavaBolt.spec(full_class_name="Sink", inputs=[java]))
-    assert mixed.fingerprint == plain.fingerprint
+    assert mixed.numbering == plain.numbering
     assert mixed.components["source"].is_spout
     assert mixed.components["sink"].is_bolt
 

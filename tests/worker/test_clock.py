@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from txstorm.worker import clock as pause
+from txstorm.worker import clock
 
 
 def test_no_time_passes_in_a_pause(monkeypatch):
@@ -11,9 +11,9 @@ def test_no_time_passes_in_a_pause(monkeypatch):
     monkeypatch.setattr(pause, "_state", pause._state)
     readings, seconds = [], 100
     for _ in range(2):
-        with pause.paused():
+        with clock.paused():
             seconds += 50
-            readings.append((pause.now(), pause.is_paused()))
+            readings.append((clock.now(), clock.is_paused()))
         seconds += 1
-        readings.append((pause.now(), pause.is_paused()))
+        readings.append((clock.now(), clock.is_paused()))
     assert readings == [(100, True), (101, False), (101, True), (102, False)]

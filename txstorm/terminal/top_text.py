@@ -125,7 +125,7 @@ def _component_row(view: View, part: ComponentView) -> list[str]:
         _share(part.busy),
         "" if part.latency is None else duration(part.latency),
         _count(part.queued),
-        pending if part.window is None else f"{pending}/{part.window:,}",
+        pending if part.pending_limit is None else f"{pending}/{part.pending_limit:,}",
         _rate(part.failed),
         printable(", ".join(sources)),
     ]

@@ -134,7 +134,7 @@ class Layout:
         return 1 + max(component.stage for component in self.components.values())
 
     @property
-    def fingerprint(self) -> int:
+    def numbering(self) -> int:
         """Differs between workers that would misread each other's task and stream numbers."""
         shape = []
         for part in self.components.values():

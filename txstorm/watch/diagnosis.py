@@ -65,7 +65,7 @@ def _gravest_first(findings: list[Finding]) -> list[Finding]:
 
 
 def throttled_share(load: Load) -> float:
-    return min(1, load.window_full + sum(load.blocked.values()))
+    return min(1, load.at_limit + sum(load.blocked.values()))
 
 
 def _workers(scene: Scene) -> Iterator[Finding]:
@@ -106,7 +106,7 @@ def _links(scene: Scene) -> Iterator[Finding]:
 
 def _slow_bolts(scene: Scene) -> dict[str, list[Load]]:
     """The executors that cannot keep up, by component."""
-    waiting_spouts = {load.component for load in scene.loads if load.window_full >= THROTTLED}
+    waiting_spouts = {load.component for load in scene.loads if load.at_limit >= THROTTLED}
     awaited = {name for spout in waiting_spouts for name in scene.downstream_of(spout)}
     slow: dict[str, list[Load]] = {}
     for name, part in scene.components.items():
@@ -181,7 +181,7 @@ def _throttles(scene: Scene, bottlenecks: dict[str, list[Load]]) -> Iterator[Fin
         load = max(scene.loads_of(name), key=throttled_share, default=None)
         if load is None or throttled_share(load) < THROTTLED:
             continue
-        if load.window_full >= sum(load.blocked.values()):
+        if load.at_limit >= sum(load.blocked.values()):
             cause = _cause_of_full_limit(scene, load, bottlenecks)
             wait = f"for acks, at its pending limit with {load.now.pending:,} in flight"
         else:

@@ -31,7 +31,7 @@ class Load:
     busy_by_task: dict[int, float]
     executed_by_task: dict[int, int]  # Tuples, and not a rate.
     backlogged: float
-    window_full: float
+    at_limit: float
     blocked: dict[int, float]
 
     @property
@@ -147,7 +147,7 @@ def _load(worker: str, old: ExecutorStatus, new: ExecutorStatus, seconds: float)
             for task, counts in new.by_task.items()
         },
         backlogged=share(old.times.backlogged, new.times.backlogged),
-        window_full=share(old.times.window_full, new.times.window_full),
+        at_limit=share(old.times.at_limit, new.times.at_limit),
         blocked={
             task: share(old.times.blocked.get(task, 0), time)
             for task, time in new.times.blocked.items()

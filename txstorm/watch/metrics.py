@@ -83,7 +83,7 @@ def _executor_samples(executor: ExecutorStatus, names: dict[int, str]) -> Iterat
     for stream, emitted in counts.emitted.items():
         yield "emitted_total", emitted, {"stream": stream}
         yield "transferred_total", counts.transferred[stream], {"stream": stream}
-    kind = "bolt" if executor.window is None else "spout"
+    kind = "bolt" if executor.pending_limit is None else "spout"
     for name, exposed in _COUNTS.items():
         if exposed.only_for in (None, kind):
             yield f"{name}_total", getattr(counts, name), {}
@@ -99,9 +99,9 @@ def _executor_samples(executor: ExecutorStatus, names: dict[int, str]) -> Iterat
     for blocker in sorted({names[task] for task in times.blocked}):
         seconds = sum(time for task, time in times.blocked.items() if names[task] == blocker)
         yield "blocked_seconds_total", seconds, {"by": blocker}
-    if executor.window is None:
+    if executor.pending_limit is None:
         yield "queued_tuples", executor.queued, {}
         yield "queue_fill_ratio", executor.fill, {}
     else:
-        yield "window_tuples", executor.window, {}
-        yield "window_full_seconds_total", times.window_full, {}
+        yield "window_tuples", executor.pending_limit, {}
+        yield "window_full_seconds_total", times.at_limit, {}

@@ -90,7 +90,7 @@ def _component(
     view.throttled = max(map(throttled_share, loads))
     view.pending = sum(load.now.pending for load in loads)
     if part.kind == "spout":
-        view.window = sum(load.now.window or 0 for load in loads)
+        view.pending_limit = sum(load.now.pending_limit or 0 for load in loads)
     else:
         view.received = sum(sum(load.received) for load in loads)
         view.queued = sum(load.now.queued for load in loads)

@@ -48,6 +48,6 @@ def _explain(cases: list[_Case], has_ended: bool) -> Finding:
         finding.detail += "" if has_ended else " Its worker waits for that call before it ends."
     elif executor.state == "initializing":
         finding.level, finding.title = "warning", f"{who} is still initializing"
-    elif executor.window is not None and not stuck.is_hung:
+    elif executor.pending_limit is not None and not stuck.is_hung:
         finding.level, finding.title = "warning", f"{who} waits for its source, or is stuck"
     return finding

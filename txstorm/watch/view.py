@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from txstorm.worker import LinkStatus
 
@@ -40,7 +40,7 @@ class ComponentView(Struct):
     queued: int | None = None
     fill: float | None = None
     pending: int | None = None
-    window: int | None = None
+    pending_limit: int | None = field(default=None, name="window")
     totals: dict[str, int] = {}  # Since the run began.
 
 

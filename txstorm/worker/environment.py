@@ -6,7 +6,7 @@ from typing import Any
 from txstorm.interfaces import IContext
 from txstorm.topology.layout import ComponentLayout
 from txstorm.transport import TransportFactory
-from txstorm.worker import clock as pause
+from txstorm.worker import clock
 from txstorm.worker.executors.driver import Driver
 from txstorm.worker.executors.threads import ExecutorThread
 from txstorm.worker.monitoring.observer import Observer
@@ -17,7 +17,7 @@ class Environment:
 
     def __init__(self, reactor: Any) -> None:
         self.reactor = reactor
-        self.now = pause.now
+        self.now = clock.now
         self.observer: Observer | None = None
 
     def make_context(self, conf: Mapping[str, Any]) -> IContext:

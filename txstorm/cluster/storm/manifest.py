@@ -19,7 +19,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     topology: str  # FILE.py or FILE.py:Class, within resources/app.
     python: str  # The release that resources/site-packages is for, such as 3.11.
     reactor_options: list[str] = []  # For twistd.
-    fingerprint: int  # Of the layout that was submitted.
+    fingerprint: int  # `Layout.numbering`, as it was submitted.
     chosen: list[str] = []  # The keys that the user set, of those that `inherited` judges.
     python_tasks: dict[str, tuple[int, int]]  # Each component's first and last task.
     java_tasks: dict[str, tuple[int, int]]  # Likewise. Ackers are in neither.

@@ -138,7 +138,7 @@ class Bench:
         with self._waiting(what, rule):
             return await event
 
-    async def result(self, outcome: "Outcome", what: str, rule: Rule | None = None) -> Any:
+    async def result(self, outcome: "Awaited", what: str, rule: Rule | None = None) -> Any:
         await self.until(lambda: outcome.fired, what, rule)
         return outcome.value()
 
@@ -169,7 +169,7 @@ class Bench:
     async def fails(
         self, error: type[Exception], event: Deferred[Any], what: str, rule: Rule | None = None
     ) -> None:
-        outcome = Outcome(event)
+        outcome = Awaited(event)
         await self.until(lambda: outcome.fired, f"{what} to fail", rule)
         require(
             isinstance(outcome.result, Failure) and outcome.result.check(error),
@@ -194,7 +194,7 @@ class Bench:
             self.progress += 1
 
 
-class Outcome:
+class Awaited:
     """Takes a Deferred's result, if and when it has one. `called` is true too soon in a chain."""
 
     def __init__(self, event: Deferred[Any]) -> None:
@@ -212,7 +212,7 @@ class Outcome:
 
 
 def at_once(event: Deferred[T], what: str, rule: Rule | None = None) -> T:
-    outcome = Outcome(event)
+    outcome = Awaited(event)
     require(outcome.fired, f"{what} did not fire at once", rule)
     return cast(T, outcome.value())
 

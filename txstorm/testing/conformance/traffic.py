@@ -8,7 +8,7 @@ from random import Random
 from txstorm.config import KIB, MIB
 from txstorm.errors import BufferFull
 from txstorm.interfaces import IConnection, ITaskMessage
-from txstorm.testing.conformance.bench import Bench, Outcome, at_once
+from txstorm.testing.conformance.bench import Awaited, Bench, at_once
 from txstorm.testing.conformance.rules import Rule, Violation, require
 from txstorm.transport import TaskMessage
 
@@ -81,7 +81,7 @@ async def stall(
     while True:
         _require_bounded(sent, "with nothing received, the link")
         writable = client.when_writable()
-        taken = Outcome(writable.addCallback(offer))
+        taken = Awaited(writable.addCallback(offer))
         await bench.turn()
         if not await bench.soon(lambda: taken.fired, seconds):  # noqa: B023
             writable.cancel()

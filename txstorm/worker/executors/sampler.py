@@ -50,7 +50,7 @@ class Sampler:
             for task, share in busy.items():
                 times.busy_by_task[task] = times.busy_by_task.get(task, 0) + seconds * share
             if at_limit:
-                times.window_full += seconds
+                times.at_limit += seconds
             if any(channel.waiting() for channel in driver.executor.queue.channels):
                 times.backlogged += seconds
             if blocked_by is not None:

@@ -11,7 +11,7 @@ from types import FrameType
 
 from txstorm.config import WAIT_STRATEGIES, Settings
 from txstorm.tracebacks import is_ours
-from txstorm.worker import clock as pause
+from txstorm.worker import clock
 from txstorm.worker.channels.channel import WorkerStopped, threads_awaiting_room
 from txstorm.worker.executors.executor import Executor
 from txstorm.worker.waker import Waker
@@ -111,7 +111,7 @@ class ExecutorThread:
             self._waiter.arm()
             if self.executor.stopping:
                 return
-            delay = pause.POLL_INTERVAL if pause.is_paused() else self.executor.step()
+            delay = clock.POLL_INTERVAL if clock.is_paused() else self.executor.step()
             self._steps += 1
             if delay > 0:
                 self._rest(delay)

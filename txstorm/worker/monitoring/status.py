@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from txstorm.worker.monitoring.error_history import Raised
 from txstorm.worker.monitoring.stats import ComponentStats
@@ -36,7 +36,7 @@ class Times(Struct):
     sampled: float = 0
     busy: float = 0
     busy_by_task: dict[int, float] = {}
-    window_full: float = 0
+    at_limit: float = field(default=0, name="window_full")
     blocked: dict[int, float] = {}  # By the task whose channel was full.
     backlogged: float = 0  # With tuples waiting for it. This overlaps the others.
 
@@ -65,7 +65,7 @@ class ExecutorStatus(Struct):
     queued: int = 0
     fill: float = 0  # How full its fullest channel is, from 0 to 1.
     pending: int = 0  # A spout's tracked tuples in flight, or what a bolt has taken and not acked.
-    window: int | None = None  # A spout's pending limit.
+    pending_limit: int | None = field(default=None, name="window")
     by_task: dict[int, TaskCounts] = {}
     stuck: list[Stuck] = []
     raised: list[Raised] = []

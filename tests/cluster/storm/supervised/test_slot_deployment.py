@@ -298,7 +298,7 @@ def opening(rig, tmp_path, monkeypatch):
 
     def open_with(job=JOB, secret="s3cret", conf=None, chosen=()):
         (tmp_path / "submitted.py").write_text(JOB)
-        fingerprint = load_layout(str(tmp_path / "submitted.py"), {}).fingerprint
+        fingerprint = load_layout(str(tmp_path / "submitted.py"), {}).numbering
         slot, znodes = make_slot(tmp_path, conf, fingerprint=fingerprint, chosen=chosen), Znodes()
         slot.path("resources", "app", "job.py").write_text(job)
         slot.path("slot.json").write_bytes(msgspec.json.encode(slot))

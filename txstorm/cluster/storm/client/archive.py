@@ -34,7 +34,7 @@ def make_manifest(
         topology=topology,
         python=python,
         reactor_options=layout.reactor_options,
-        fingerprint=layout.fingerprint,
+        fingerprint=layout.numbering,
         chosen=sorted(chosen),
         python_tasks=tasks_of(layout.python_components),
         java_tasks=tasks_of(layout.java_components),

@@ -83,7 +83,7 @@ def _prepare_layout(
             f"the topology has no credential {SECRET_CREDENTIAL}, so anyone could send it tuples: "
             "submit it again, and keep that credential in any that are uploaded later"
         )
-    if layout.fingerprint != manifest.fingerprint:
+    if layout.numbering != manifest.fingerprint:
         raise TopologyError(
             f"{manifest.topology} declares other components, tasks or streams on this node than "
             "where it was submitted: do not let them depend on the machine or its environment"

@@ -10,7 +10,7 @@ from functools import partial
 from txstorm.config import KIB
 from txstorm.errors import BindError, ConnectionClosed
 from txstorm.interfaces import ConnectionStatus, IConnection, IContext
-from txstorm.testing.conformance.bench import AMPLE_MS, Bench, Outcome, case, raises
+from txstorm.testing.conformance.bench import AMPLE_MS, Awaited, Bench, case, raises
 from txstorm.testing.conformance.resources import Resources, describe
 from txstorm.testing.conformance.rules import Rule, Violation, require
 from txstorm.testing.conformance.traffic import carry, fill, numbered, receive, stall
@@ -25,7 +25,7 @@ async def close_with_data_pending(bench: Bench) -> None:
     for sent in numbered(3), numbered(8000, KIB):
         client, server = await bench.pair(flush_timeout_ms=AMPLE_MS)
         client.send_batch(sent)
-        closing = Outcome(client.close())
+        closing = Awaited(client.close())
         await bench.pause(0.03)  # A receiver that is late has still not run out of time.
         if closing.fired:
             require(closing.value() == 0, f"close() discarded {closing.result} with time left")
@@ -192,7 +192,7 @@ async def _use(bench: Bench, slow: IContext, hasty: IContext) -> list[IConnectio
     bereft = await bench.link(slow, gone.port)
     await bench.close(gone)
     server = await bench.bind(slow)
-    refused = Outcome(slow.bind(bench.topology, server.port))
+    refused = Awaited(slow.bind(bench.topology, server.port))
     await bench.until(lambda: refused.fired, "a second bind() of one port", Rule.BIND_ERROR)
     idle, busy = await bench.link(hasty, server.port), await bench.link(hasty, server.port)
     await carry(bench, idle, server, numbered(10))

@@ -3,7 +3,7 @@
 from txstorm.config import KEYS
 from txstorm.errors import BindError, ConfigError
 from txstorm.interfaces import ConnectionStatus, IConnection
-from txstorm.testing.conformance.bench import HOST, Bench, Outcome, case
+from txstorm.testing.conformance.bench import HOST, Awaited, Bench, case
 from txstorm.testing.conformance.resources import addresses_on
 from txstorm.testing.conformance.rules import NotApplicable, Rule, require
 from txstorm.testing.conformance.traffic import carry, numbered, receive
@@ -16,7 +16,7 @@ _NOT_LOOPBACK = "192.0.2.1"
 async def connect_before_bind(bench: Bench) -> None:
     port = await bench.free_port()
     client = bench.connect(bench.context(), port)
-    ready = Outcome(client.when_ready())
+    ready = Awaited(client.when_ready())
     client.send_batch(sent := numbered(100))
     await bench.pause(0.06)
     status = client.status
@@ -40,7 +40,7 @@ async def restarted_server(bench: Bench) -> None:
             lambda: client.status is ConnectionStatus.CONNECTING,
             "the client to be CONNECTING after its server closed",
         )
-        ready = Outcome(client.when_ready())
+        ready = Awaited(client.when_ready())
         require(not ready.fired, "when_ready() fired with the server gone", Rule.READY)
         client.send_batch(waiting)
         server = await bench.bind(bench.context(), server.port)
@@ -94,7 +94,7 @@ async def strangers_are_kept_out(bench: Bench) -> None:
         server = await bench.bind(bench.plain_context(secret("right")))
         for conf in secret("wrong"), {}:
             bench.connect(bench.plain_context(conf), server.port).send(1, b"forged")
-        arrival = Outcome(server.recv(0))
+        arrival = Awaited(server.recv(0))
         await bench.link(bench.plain_context(secret("right")), server.port)
         require(
             not await bench.soon(lambda: arrival.fired, 0.05),

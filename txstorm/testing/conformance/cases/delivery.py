@@ -10,7 +10,7 @@ from zope.interface.verify import verifyObject
 from txstorm.config import KIB, MIB, Settings
 from txstorm.errors import MessageTooLarge, WrongDirection
 from txstorm.interfaces import ConnectionStatus, IConnection, ITaskMessage
-from txstorm.testing.conformance.bench import HOST, Bench, Outcome, at_once, case, raises
+from txstorm.testing.conformance.bench import HOST, Awaited, Bench, at_once, case, raises
 from txstorm.testing.conformance.rules import Rule, Violation, require
 from txstorm.testing.conformance.traffic import Ledger, carry, numbered, receive, send
 from txstorm.transport import TaskMessage
@@ -125,7 +125,7 @@ async def lone_messages_arrive_after_the_send(bench: Bench) -> None:
     client, server = await bench.pair()
     for message in numbered(30):
         await bench.wait(client.when_writable(), "when_writable()", Rule.WRITABLE)
-        waiting = Outcome(server.recv(0))
+        waiting = Awaited(server.recv(0))
         require(not waiting.fired, "recv(0) fired with nothing on its way", Rule.FLAGS)
         client.send(message.task, message.message)
         require(not waiting.fired, "a waiting recv(0) fired inside send()")
@@ -135,7 +135,7 @@ async def lone_messages_arrive_after_the_send(bench: Bench) -> None:
 @case(Rule.FLAGS)
 async def recv_flag_0_waits(bench: Bench) -> None:
     client, server = await bench.pair()
-    waiting = Outcome(server.recv(0))
+    waiting = Awaited(server.recv(0))
     await bench.pause(0.05)
     require(not waiting.fired, f"with nothing sent, recv(0) gave {waiting.result!r}")
     client.send(1, b"one")
@@ -183,7 +183,7 @@ async def several_receivers(bench: Bench) -> None:
     sent = [TaskMessage(number % 11 - 1, b"%d" % number) for number in range(1100)]
     ledger = Ledger(sent * 2)
     owners: dict[int, int] = {}
-    waits = [Outcome(server.recv(0, receiver)) for receiver in range(3)]
+    waits = [Awaited(server.recv(0, receiver)) for receiver in range(3)]
 
     async def receive_until(missing: int) -> None:
         while ledger.missing > missing:
@@ -196,7 +196,7 @@ async def several_receivers(bench: Bench) -> None:
                         owner = owners.setdefault(each.task, receiver)
                         require(owner == receiver, f"task {each.task} went to two receivers")
                     ledger.enter(batch)
-                    waits[receiver] = Outcome(server.recv(0, receiver))
+                    waits[receiver] = Awaited(server.recv(0, receiver))
 
     await bench.together(receive_until(len(sent)), send(bench, first, sent))
     await bench.together(receive_until(0), send(bench, second, sent))

@@ -12,7 +12,7 @@ from twisted.internet.defer import CancelledError
 from txstorm.config import KIB, MIB, Settings
 from txstorm.errors import BufferFull, ConnectionClosed
 from txstorm.interfaces import IReportedClient, IReportingServer
-from txstorm.testing.conformance.bench import Bench, Outcome, at_once, case
+from txstorm.testing.conformance.bench import Awaited, Bench, at_once, case
 from txstorm.testing.conformance.rules import NotApplicable, Rule, Violation, require
 from txstorm.testing.conformance.traffic import (
     UNBOUNDED_BYTES,
@@ -115,10 +115,10 @@ async def cancelling_affects_one_call(bench: Bench) -> None:
     sent = await fill(bench, client)
     kept = {}
     for wait in client.when_ready, client.when_writable:
-        kept[wait] = Outcome(wait())
+        kept[wait] = Awaited(wait())
         cancelled = wait()
         cancelled.cancel()
-        Outcome(cancelled)
+        Awaited(cancelled)
     await receive(bench, await bench.bind(bench.context(), port), sent, Rule.WAITS)
     for outcome in kept.values():
         await bench.result(outcome, "a wait beside one that was cancelled")
@@ -138,7 +138,7 @@ async def cancelling_recv_loses_nothing(bench: Bench) -> None:
 @case(Rule.BACKPRESSURE)
 async def backpressure_reports(bench: Bench) -> None:
     client, server = await _reporting_pair(bench)
-    heard = Outcome(client.when_reported())
+    heard = Awaited(client.when_reported())
     server.report_backpressure([1, 2], [3])
     await bench.until(lambda: client.backpressured == {1, 2}, "tasks 1 and 2 to be flagged")
     await bench.result(heard, "when_reported(), after a report", Rule.REPORTED)
@@ -162,7 +162,7 @@ async def reports_end_with_their_link(bench: Bench) -> None:
     server.report_backpressure([1], [])
     server.report_load({1: 1.0})
     await bench.until(lambda: client.backpressured and client.loads, "both reports", Rule.LOAD)
-    heard = Outcome(client.when_reported())
+    heard = Awaited(client.when_reported())
     await bench.close(server)
     await bench.result(heard, "when_reported(), after the link ended", Rule.REPORTED)
     require(not (client.backpressured or client.loads), "a report was kept after its link ended")

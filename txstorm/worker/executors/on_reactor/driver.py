@@ -3,7 +3,7 @@
 from math import inf
 from typing import Any, cast
 
-from txstorm.worker import clock as pause
+from txstorm.worker import clock
 from txstorm.worker.executors.executor import Executor
 from txstorm.worker.executors.invoker import Call
 from txstorm.worker.executors.on_reactor.invoker import ReactorInvoker
@@ -63,8 +63,8 @@ class ReactorDriver:
         try:
             if executor.stopping:
                 self._is_alive = not executor.clean_up()
-            elif pause.is_paused():
-                delay = pause.POLL_INTERVAL
+            elif clock.is_paused():
+                delay = clock.POLL_INTERVAL
             else:
                 self._invoker.release()
                 delay = executor.step()

@@ -49,7 +49,7 @@ class ControlSession:
         self.is_due = True
 
     def beat(self) -> None:
-        # A receipt vouches for the segments before its envelope too. So it is renewed only at a
+        # A receipt stands for the segments before its envelope too. So it is renewed only at a
         # beat, by when every receiver has passed those segments on.
         incarnation, getting_segments = self.receipt.incarnation, self._beats_since_segment < RECENT
         self.receipt = Receipt(incarnation, self._heard_number, self._heard_link, getting_segments)
