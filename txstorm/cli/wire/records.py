@@ -17,8 +17,7 @@ from txstorm.plugins.netty.diagnosis import explain_dialect
 from txstorm.plugins.netty.report_frames import LOAD_TASK, likely_releases
 from txstorm.wire.frames import Backpressure, Control, SaslToken, TaskMessage
 from txstorm.wire.kryo import Kryo, KryoError, likely_versions
-from txstorm.wire.native import control, greeting
-from txstorm.wire.native import segments as runs
+from txstorm.wire.native import control, greeting, segments
 from txstorm.wire.native.segments import RECORD, Segment
 from txstorm.wire.reports import load_backpressure, load_load
 
@@ -104,7 +103,7 @@ def _between_python_workers(message: TaskMessage) -> Record | None:
                 "receipt": envelope.receipt.number,
                 "messages": said,
             }
-        run = runs.decode(message.message)
+        run = segments.decode(message.message)
         return {
             "frame": "run",
             "sender": _named(run.sender),
@@ -129,7 +128,7 @@ def _tuples_in(run: Segment) -> Iterator[Record]:
     for source, stream, count, root, edge in RECORD.iter_unpack(run.records):
         start, end = end, end + count
         anchors = [(root, edge)] if root else []
-        if runs.BROKEN in every_value[start:end]:
+        if segments.BROKEN in every_value[start:end]:
             raise ValueError("a value will not unpack")
         values = to_json(every_value[start:end])
         yield {"source": source, "stream": stream, "anchors": anchors, "values": values}
