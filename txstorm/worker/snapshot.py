@@ -106,7 +106,7 @@ class Inspector:
         )
         if isinstance(executor, SpoutExecutor):
             status.pending = sum(task.pending for task in tasks)
-            status.pending_limit = sum(map(executor.max_pending, tasks))
+            status.pending_limit = sum(task.tracked.limit for task in tasks)
         else:
             stats = [task.stream_stats() for task in tasks]
             status.received = [sum(t[each].executed for t in stats) for each in component.inputs]

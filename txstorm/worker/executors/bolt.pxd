@@ -16,8 +16,6 @@ cdef class InputGate:
     )
     cdef bint feed(self, operator) except -1
 
-    cdef _admitted(self, Channel channel)
-
 cdef class BoltExecutor(Executor):
     cdef public bint draining, flushing, input_ended
     cdef readonly object outliving

@@ -19,8 +19,7 @@ from txstorm.worker.channels.channel import Channel, ReceiveQueue
 from txstorm.worker.channels.cycles import Cycle
 from txstorm.worker.executors.background import is_working_on_a_tuple
 from txstorm.worker.executors.executor import TURN_TUPLES, Executor
-from txstorm.worker.executors.invoker import Invoker
-from txstorm.worker.executors.operators import TupleOperator
+from txstorm.worker.executors.operators import BatchingOperator, TupleOperator
 from txstorm.worker.executors.outliving import OutlivingWork
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.tasks.bolt import BoltTask
@@ -49,7 +48,9 @@ class InputGate:
                 continue
             if self.has_ended and not channel.in_cycle:
                 self._count_late(channel)
-            limit = self._admitted(channel)
+            limit = TURN_TUPLES
+            if self._cycle is not None and not channel.in_cycle:
+                limit = 1 if self._cycle.admits() else 0  # Any one tuple may congest the cycle.
             if limit and operator.take(channel, limit):
                 worked = True
                 # Async calls have few places. Rotate, so the first channel cannot starve the rest.
@@ -58,12 +59,6 @@ class InputGate:
         if worked and self._cycle is not None:
             self._executor.runtime.reactor_waker.wake()  # The reactor judges a cycle's congestion.
         return worked
-
-    def _admitted(self, channel: Channel) -> int:
-        """New work enters a cycle one tuple at a time, since any tuple may congest the cycle."""
-        if self._cycle is None or channel.in_cycle:
-            return TURN_TUPLES
-        return 1 if self._cycle.admits() else 0
 
     def _count_late(self, channel: Channel) -> None:
         """Late tuples are processed, but count as dropped: `end_of_input`'s result lacks them."""
@@ -80,13 +75,15 @@ class BoltExecutor(Executor):
         runtime: Runtime,
         queue: ReceiveQueue,
         tasks: Mapping[int, BoltTask],
-        invoker_type: type[Invoker],
-        operator_type: type[TupleOperator],
         cycle: Cycle | None,
     ) -> None:
-        super().__init__(runtime, queue, tasks, invoker_type)
+        super().__init__(runtime, queue, tasks)
+        if self.is_async:
+            from txstorm.worker.executors.on_reactor.invoker import ReactorInvoker
+
+            self.invoker = ReactorInvoker(self)
         self._gate = InputGate(self, cycle)
-        self._operator = operator_type(self)
+        self._operator = (BatchingOperator if self.component.is_batching else TupleOperator)(self)
         self.flushing = False
         """Set while no spout is running."""
         self.draining = False
@@ -140,7 +137,7 @@ class BoltExecutor(Executor):
         super().note_initialized()
 
     def on_execute_error(self, task: BoltTask, tup: Tuple, error: Exception) -> None:
-        self._operator.recover(task, tup, error)
+        self._operator.on_execute_error(task, tup, error)
 
     def is_in_a_call(self) -> bool:
         return super().is_in_a_call() or self._operator.has_waiting()

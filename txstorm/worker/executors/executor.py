@@ -14,7 +14,7 @@ from typing import Any
 from txstorm.errors import CycleOverflow
 from txstorm.topology.tuples import Tuple
 from txstorm.worker.channels.channel import Channel, ReceiveQueue
-from txstorm.worker.executors.invoker import DirectInvoker, Invoker
+from txstorm.worker.executors.invoker import Invoker
 from txstorm.worker.monitoring.errors import refuse_awaitable
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.tasks.task import Task
@@ -24,20 +24,14 @@ _TURN_SECONDS = 0.01
 
 
 class Executor:
-    def __init__(
-        self,
-        runtime: Runtime,
-        queue: ReceiveQueue,
-        tasks: Mapping[int, Any],
-        invoker_type: type[Invoker] = DirectInvoker,
-    ) -> None:
+    def __init__(self, runtime: Runtime, queue: ReceiveQueue, tasks: Mapping[int, Any]) -> None:
         self.runtime = runtime
         self.queue = queue
         self.tasks = tasks
         self.component = runtime.layout.component_of[min(tasks)]
         self.name = f"{self.component.name!r} (task {min(tasks)})"
         self.is_async = self.component.is_async
-        self.invoker = invoker_type(self)
+        self.invoker = Invoker(self)
         self.initialized = False
         self.stopping = False
         self.suspended = False

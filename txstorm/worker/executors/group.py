@@ -13,8 +13,6 @@ from txstorm.worker.executors.bolt import BoltExecutor
 from txstorm.worker.executors.driver import Driver
 from txstorm.worker.executors.executor import Executor
 from txstorm.worker.executors.hangs import HangWatch
-from txstorm.worker.executors.invoker import DirectInvoker, Invoker
-from txstorm.worker.executors.operators import BatchingOperator, TupleOperator
 from txstorm.worker.executors.spout import SpoutExecutor
 from txstorm.worker.monitoring.stats import ComponentStats, Stats
 from txstorm.worker.monitoring.stream_stats import StreamStats
@@ -31,12 +29,12 @@ class ExecutorGroup:
     """Starts, directs and stops the executors. Only the reactor calls it."""
 
     def __init__(
-        self, runtime: Runtime, host: Environment, executors: Sequence[range], workers: int
+        self, runtime: Runtime, environment: Environment, executors: Sequence[range], workers: int
     ) -> None:
         self._runtime = runtime
         components = {tasks: runtime.layout.component_of[tasks[0]] for tasks in executors}
         drivers: dict[range, Any] = {
-            tasks: host.make_driver(part)
+            tasks: environment.make_driver(part)
             for tasks, part in components.items()
             if part.component_class is not None
         }
@@ -68,27 +66,18 @@ class ExecutorGroup:
 
     def _make_spouts(self, tasks: range, queue: ReceiveQueue) -> SpoutExecutor:
         spouts = {task: SpoutTask(self._runtime, task, self.queues) for task in tasks}
-        if not spouts[tasks[0]].component.is_async:
-            return SpoutExecutor(self._runtime, queue, spouts)
-        from txstorm.worker.executors.on_reactor.spout import AsyncSpoutExecutor
-
-        return AsyncSpoutExecutor(self._runtime, queue, spouts)
+        return SpoutExecutor(self._runtime, queue, spouts)
 
     def _make_bolts(self, tasks: range, queue: ReceiveQueue) -> BoltExecutor:
         component = self._runtime.layout.component_of[tasks[0]]
         cycle = self.queues.cycles.get(component.cycle)
         if cycle is not None:
             cycle.join(queue.waker)
-        task_type, operator_type = BoltTask, TupleOperator
-        invoker_type: type[Invoker] = DirectInvoker
-        if component.is_async:
-            from txstorm.worker.executors.on_reactor.invoker import ReactorInvoker
-
-            task_type, invoker_type = ContextAnchoredTask, ReactorInvoker
+        task_type = ContextAnchoredTask if component.is_async else BoltTask
         if component.is_batching:
-            task_type, operator_type = BatchingTask, BatchingOperator
+            task_type = BatchingTask
         bolts = {task: task_type(self._runtime, task, self.queues) for task in tasks}
-        return BoltExecutor(self._runtime, queue, bolts, invoker_type, operator_type, cycle)
+        return BoltExecutor(self._runtime, queue, bolts, cycle)
 
     def start(self) -> None:
         for driver in self._drivers:

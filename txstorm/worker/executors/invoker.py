@@ -5,11 +5,12 @@ are started on the reactor, and overlap. So that initializing, retrying and clea
 once for both kinds, each is a coroutine (a "body") that is given to `Invoker.start`, and that
 passes whatever the component returns to `Invoker.finish`.
 
-`DirectInvoker` steps a body by hand, and the body runs straight through unless it sleeps.
-`ReactorInvoker`, in `on_reactor`, gives the body to the event loop.
+`Invoker` steps a body by hand, so the body runs straight through unless it sleeps. While a body
+sleeps, the whole executor is suspended. `ReactorInvoker`, in `on_reactor`, gives the body to the
+event loop instead.
 """
 
-from collections.abc import Awaitable, Callable, Coroutine, Generator
+from collections.abc import Callable, Coroutine, Generator
 from traceback import StackSummary
 from types import coroutine
 from typing import Any
@@ -47,33 +48,53 @@ class Call:
 
 
 class Invoker:
+    """Calls the component at once, on the executor's thread."""
+
     def __init__(self, executor: Any) -> None:
         self.running: dict[Call, None] = {}
         """The calls that have outlasted their `start`, oldest first."""
         self._executor = executor
         self._is_initializing = False
-
-    def start(self, task: Task, method: str, body: Body, *arguments: object) -> None:
-        """Run `body(call, *arguments)`, which must handle the component's exceptions."""
-        raise NotImplementedError
-
-    async def finish(self, call: Call, result: object) -> None:
-        """Wait for `result`, which the component's method returned, if it is awaitable."""
-        raise NotImplementedError
-
-    def sleep(self, call: Call, seconds: float) -> Awaitable[None]:
-        raise NotImplementedError
-
-    def resume(self) -> float:
-        """Step a suspended executor, and return how many seconds may pass until the next step."""
-        raise NotImplementedError
-
-    def cancel(self) -> None:
-        raise NotImplementedError
+        self._resume_at = 0.0
 
     def may_start(self, task: Task, method: str) -> bool:
         """Whether there is room for another call that takes input."""
-        raise NotImplementedError
+        return not (self._executor.stopping or self._executor.suspended)
+
+    def start(self, task: Task, method: str, body: Body, *arguments: object) -> None:
+        """Run `body(call, *arguments)`, which must handle the component's exceptions."""
+        call = Call(task, method)
+        call.handle = body(call, *arguments)
+        self._advance(call)
+
+    async def finish(self, call: Call, result: object) -> None:
+        """Deal with what the component's method returned. Only the reactor can wait for it."""
+        refuse_awaitable(result, call.method)
+
+    async def sleep(self, call: Call, seconds: float) -> None:
+        await _suspend(seconds)
+
+    def resume(self) -> float:
+        """Step a suspended executor, and return how many seconds may pass until the next step."""
+        now = self._executor.runtime.now
+        if self.running and now() >= self._resume_at:
+            self._advance(next(iter(self.running)))
+        self._executor.suspended = bool(self.running)
+        return max(0.0, float(self._resume_at - now()))
+
+    def _advance(self, call: Call) -> None:
+        self._executor.current_task = call.task
+        try:
+            self._resume_at = call.handle.send(None) + self._executor.runtime.now()
+        except StopIteration:
+            self.running.pop(call, None)
+        else:
+            self.running[call] = None
+            self._executor.suspended = True
+
+    def cancel(self) -> None:
+        while self.running:
+            self.running.popitem()[0].handle.close()
 
     def count(self, task: Task, method: str) -> int:
         return sum(call.task is task and call.method == method for call in self.running)
@@ -139,44 +160,6 @@ class Invoker:
         call.task.discard_instance()
 
 
-class DirectInvoker(Invoker):
-    """Calls the component at once. While a body sleeps, the whole executor is suspended."""
-
-    _resume_at = 0.0
-
-    def start(self, task: Task, method: str, body: Body, *arguments: object) -> None:
-        call = Call(task, method)
-        call.handle = body(call, *arguments)
-        self._advance(call)
-
-    async def finish(self, call: Call, result: object) -> None:
-        refuse_awaitable(result, call.method)
-
-    @coroutine
-    def sleep(self, call: Call, seconds: float) -> Generator[float, None, None]:
-        yield seconds
-
-    def resume(self) -> float:
-        now = self._executor.runtime.now
-        if self.running and now() >= self._resume_at:
-            self._advance(next(iter(self.running)))
-        self._executor.suspended = bool(self.running)
-        return max(0.0, float(self._resume_at - now()))
-
-    def _advance(self, call: Call) -> None:
-        self._executor.current_task = call.task
-        try:
-            self._resume_at = call.handle.send(None) + self._executor.runtime.now()
-        except StopIteration:
-            self.running.pop(call, None)
-            call.handle = None
-        else:
-            self.running[call] = None
-            self._executor.suspended = True
-
-    def cancel(self) -> None:
-        while self.running:
-            self.running.popitem()[0].handle.close()
-
-    def may_start(self, task: Task, method: str) -> bool:
-        return not (self._executor.stopping or self._executor.suspended)
+@coroutine
+def _suspend(seconds: float) -> Generator[float, None, None]:
+    yield seconds

@@ -9,9 +9,9 @@ from math import inf
 
 from txstorm.topology.tuples import Tuple
 from txstorm.worker.channels.channel import Channel
-from txstorm.worker.executors.attempts import Attempts
 from txstorm.worker.executors.executor import Executor
 from txstorm.worker.executors.invoker import Call
+from txstorm.worker.executors.retries import Attempts
 from txstorm.worker.tasks.batching import Batch, BatchingTask
 from txstorm.worker.tasks.bolt import BoltTask
 
@@ -42,7 +42,9 @@ class TupleOperator:
 
     async def _process(self, call: Call, task: BoltTask, channel: Channel, tup: Tuple) -> None:
         task.begin(tup)
-        await self._attempts[task].run(call, [tup])
+        attempts = self._attempts[task]
+        if (error := await attempts.attempt(call, [tup])) is not None:
+            await attempts.recover(call, [tup], error)
         channel.processed += 1
 
     def _pace(self, channel: Channel, taken: int) -> None:
@@ -52,12 +54,12 @@ class TupleOperator:
         if channel.waiting():
             self._behind_since[channel] = now
 
-    def recover(self, task: BoltTask, tup: Tuple, error: Exception) -> None:
+    def on_execute_error(self, task: BoltTask, tup: Tuple, error: Exception) -> None:
         """`process` has raised inside `Executor.drain`, which makes a first attempt by itself."""
         attempts = self._attempts[task]
         if attempts.may_retry(error):
             self._executor.suspended = True
-            self._invoker.start(task, "process", attempts.retry, [tup], error)
+            self._invoker.start(task, "process", attempts.recover, [tup], error)
         else:
             attempts.give_up([tup], error)
 
@@ -83,10 +85,10 @@ class BatchingOperator(TupleOperator):
 
     def take(self, channel: Channel, limit: int) -> bool:
         executor = self._executor
-        if not executor.is_async:
-            return executor.drain(channel, limit)
-        worked = not executor.tasks[channel.task].is_behind() and executor.drain(channel, limit)
-        self._pace(channel, 0)
+        is_behind = executor.is_async and executor.tasks[channel.task].is_behind()
+        worked = not is_behind and executor.drain(channel, limit)
+        if executor.is_async:
+            self._pace(channel, 0)
         return worked
 
     def start_waiting(self) -> None:
@@ -109,7 +111,9 @@ class BatchingOperator(TupleOperator):
             self._invoker.start(task, "process_batch", self._process_batch, task, batch)
 
     async def _process_batch(self, call: Call, task: BatchingTask, batch: Batch) -> None:
-        await _BatchAttempts(self._executor, task, batch.key).run(call, batch.tups)
+        attempts = _BatchAttempts(self._executor, task, batch.key)
+        if (error := await attempts.attempt(call, batch.tups)) is not None:
+            await attempts.recover(call, batch.tups, error)
         task.note_processed(batch)
 
 

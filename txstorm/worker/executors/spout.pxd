@@ -13,6 +13,7 @@ cdef class SpoutExecutor(Executor):
     cdef readonly SpoutTask calling
     cdef LongCall _long_call
     cdef dict _limits
+    cdef object _feed
     cdef double _pause, _emitted_at
 
     @cython.locals(task=SpoutTask, delay=cython.double, finished=cython.bint)
@@ -31,13 +32,9 @@ cdef class SpoutExecutor(Executor):
 
     cpdef _tell(self, SpoutTask task, str method, entry)
     cdef _tell_now(self, SpoutTask task, str method, entry)
-    cpdef bint has_finished(self, SpoutTask task) except -1
-
-    @cython.locals(emits=cython.longlong, pause=cython.double, dry=cython.bint)
-    cpdef double feed(self, SpoutTask task)
 
     @cython.locals(done=Py_ssize_t, began=cython.double, emits=cython.longlong, dry=cython.bint)
-    cdef bint _pump(self, SpoutTask task) except -1
+    cpdef double _feed_directly(self, SpoutTask task)
 
     @cython.locals(now=cython.double, longest=cython.double)
     cpdef double next_pause(self, bint emitted)

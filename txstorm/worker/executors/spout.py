@@ -7,24 +7,20 @@ pending limit and its channels have room. A spout with nothing to emit is called
 
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from math import inf
 from threading import get_ident
-from typing import Any
 
 from txstorm.topology.components import ReliableSpout, Spout
 from txstorm.topology.system import ACKER
-from txstorm.topology.tuples import Tuple
 from txstorm.worker.acking.pending import Expiry, Pending
 from txstorm.worker.acking.pending_limit import MAX_PENDING, DeadlineLimit
 from txstorm.worker.channels.channel import ReceiveQueue, WorkerStopped
 from txstorm.worker.executors.executor import TURN_TUPLES, Executor
-from txstorm.worker.executors.invoker import DirectInvoker, Invoker
 from txstorm.worker.monitoring.errors import refuse_awaitable
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.tasks.spout import SpoutTask
-from txstorm.worker.tasks.task import Task
 
 # How long a spout with nothing to emit is left alone. That doubles up to the usual pause, or up to
 # a share of the time since it last emitted, so that an idle worker is seldom woken.
@@ -40,13 +36,15 @@ _OWN_METHODS = Spout.ack, Spout.fail, ReliableSpout.fail, ReliableSpout.give_up
 
 class SpoutExecutor(Executor):
     def __init__(
-        self,
-        runtime: Runtime,
-        queue: ReceiveQueue,
-        tasks: Mapping[int, SpoutTask],
-        invoker_type: type[Invoker] = DirectInvoker,
+        self, runtime: Runtime, queue: ReceiveQueue, tasks: Mapping[int, SpoutTask]
     ) -> None:
-        super().__init__(runtime, queue, tasks, invoker_type)
+        super().__init__(runtime, queue, tasks)
+        self._feed: Callable[[SpoutTask], float] = self._feed_directly
+        if self.is_async:
+            from txstorm.worker.executors.on_reactor.spout import SpoutInvoker
+
+            self.invoker = invoker = SpoutInvoker(self)
+            self._feed = invoker.feed
         self.wanted = False
         """Set while the spouts should run. They are initialized when it is first set."""
         self.active = False
@@ -86,8 +84,8 @@ class SpoutExecutor(Executor):
         for task in self.tasks.values():
             has_room = not (task.tracked.is_full() or task.is_backed_up())
             if self.active and not self.stopping and task.wants_input() and has_room:
-                delay = min(delay, self.feed(task))
-            finished &= self.has_finished(task)
+                delay = min(delay, self._feed(task))
+            finished &= task.finished and not self.invoker.count(task, "next_tuple")
         if finished and not self.exhausted:
             self.exhausted = True
             self.runtime.reactor_waker.wake()
@@ -160,17 +158,10 @@ class SpoutExecutor(Executor):
             task.failures.add(entry)
         self.invoker.start(task, method, self.invoker.invoke_for_failure, task, entry)
 
-    def has_finished(self, task: SpoutTask) -> bool:
-        return task.finished
-
-    def max_pending(self, task: SpoutTask) -> int:
-        return task.tracked.limit
-
     def is_at_limit(self) -> bool:
         """Whether the pending limit keeps any task from emitting."""
-        return self.active and any(
-            t.tracked.is_full() and not t.finished for t in self.tasks.values()
-        )
+        tasks = self.tasks.values()
+        return self.active and any(task.tracked.is_full() and not task.finished for task in tasks)
 
     def blocked_by(self) -> int | None:
         """The task whose full channel the spout is waiting for."""
@@ -188,17 +179,10 @@ class SpoutExecutor(Executor):
                 return False
         return self.active and self.wanted and not self.is_in_a_call()
 
-    def feed(self, task: SpoutTask) -> float:
-        """Call `next_tuple`, and return how many seconds may pass before the next time."""
-        emits = task.emits
+    def _feed_directly(self, task: SpoutTask) -> float:
+        """Call `next_tuple` for one turn. Return how many seconds may pass before the next turn."""
         self.current_task = task
-        dry = self._pump(task)
-        pause = self.next_pause(task.emits != emits)
-        return pause if dry and task.wants_input() else 0
-
-    def _pump(self, task: SpoutTask) -> bool:
-        """Call `next_tuple` for one turn, and say whether the last call emitted nothing."""
-        began = self.runtime.now()
+        began, emits_before_turn = self.runtime.now(), task.emits
         self._long_call.begin_turn(began)
         for done in range(1, TURN_TUPLES + 1):
             emits = task.emits_before_call = task.emits
@@ -208,15 +192,16 @@ class SpoutExecutor(Executor):
                 if task.emits == emits:
                     refuse_awaitable(result, "next_tuple")
             except Exception as error:
-                self.report(task, "next_tuple", error)
+                self.on_next_tuple_error(task, error)
             self.calling = None
             dry = task.emits == emits
             if self._long_call.deferred:
                 self._long_call.tell_deferred()
             is_full = task.tracked.is_full() or task.is_backed_up()
             if dry or task.finished or is_full or self._turn_is_over(done, began):
-                return dry
-        return False
+                break
+        pause = self.next_pause(task.emits != emits_before_turn)
+        return pause if dry and task.wants_input() else 0
 
     def next_pause(self, emitted: bool) -> float:
         now = self.runtime.now()
@@ -236,20 +221,12 @@ class SpoutExecutor(Executor):
                 return False
         return (self.exhausted or paused) and super().is_idle()
 
-    def report(
-        self,
-        task: Task,
-        method: str,
-        error: BaseException,
-        vital: bool = False,
-        tup: Tuple | None = None,
-    ) -> None:
-        spout: Any = task
-        if method == "next_tuple" and not vital and spout.grace.deadline < inf:
-            spout.finished_dry = False  # The spout did not expect a call after `finish`.
-            self.runtime.errors.report(self.component.name, task.task_id, method, error, tup, False)
-        else:
-            super().report(task, method, error, vital, tup)
+    def on_next_tuple_error(self, task: SpoutTask, error: Exception) -> None:
+        if task.grace.deadline == inf:
+            self.report(task, "next_tuple", error)
+        else:  # The spout did not expect a call after `finish`, so the error is never fatal.
+            task.finished_dry, name = False, self.component.name
+            self.runtime.errors.report(name, task.task_id, "next_tuple", error, None, False)
 
     def clean_up(self) -> bool:
         """A call that was stopped in `emit` leaves acks, which its source may be waiting for."""

@@ -72,7 +72,7 @@ class ExecutorThread:
         # A daemon, so that a component that never returns cannot keep the process alive.
         self._thread = ComponentThread(target=self._run, daemon=True)
         self._steps = 0
-        self._resting = False
+        self.is_resting = False
 
     def start(self) -> None:
         self._thread.name = self.executor.name
@@ -83,16 +83,12 @@ class ExecutorThread:
         return self._thread.is_alive()
 
     @property
-    def is_resting(self) -> bool:
-        return self._resting
-
-    @property
     def awaited_task(self) -> int | None:
         """The task whose full channel holds the thread up."""
         return threads_awaiting_room.get(self._thread.ident or 0)
 
     def progress(self) -> object:
-        if self._resting or self._thread.ident in threads_awaiting_room:
+        if self.is_resting or self._thread.ident in threads_awaiting_room:
             return None
         return self._steps + self.executor.progress()
 
@@ -117,9 +113,9 @@ class ExecutorThread:
                 self._rest(delay)
 
     def _rest(self, seconds: float) -> None:
-        self._resting = True
+        self.is_resting = True
         self._waiter.wait(seconds)
-        self._resting = False
+        self.is_resting = False
 
     def _rest_in_call(self, seconds: float) -> None:
         self._rest(seconds)

@@ -60,19 +60,16 @@ class BatchingTask(ContextAnchoredTask):
         self._open_count += 1
         self._open_bytes += tup.nbytes
         if self._outlasts_timeout and tup.root:
-            self._warn_of_timeouts()
+            self._outlasts_timeout = False  # Warn only once.
+            log.warn(
+                "{name!r} holds tuples until they may time out: batch more often, or raise {key}",
+                name=self.component.name,
+                key=KEYS["message_timeout"],
+            )
         if self._is_too_much(self._open_count, self._open_bytes):
             self.close_batches()
         elif len(tups) >= self.instance.max_batch_size:
             self._close([key])
-
-    def _warn_of_timeouts(self) -> None:
-        self._outlasts_timeout = False
-        log.warn(
-            "{name!r} holds tuples until they may time out: batch more often, or raise {key}",
-            name=self.component.name,
-            key=KEYS["message_timeout"],
-        )
 
     def end(self, tup: Tuple) -> None:
         """A tuple that an overriding `process` did not pass on is acked as usual."""

@@ -7,7 +7,6 @@ from math import inf
 from typing import Any
 
 from txstorm.errors import EmitError
-from txstorm.topology.components import Bolt
 from txstorm.topology.system import ACK, FAIL, RESET_TIMEOUT
 from txstorm.topology.tuples import Tuple
 from txstorm.worker.acking._xor import XorLog, random_id, thread_id
@@ -67,11 +66,6 @@ class BoltTask(Task):
     def discard_instance(self) -> None:
         super().discard_instance()
         self._process = None
-
-    def _attach(self, instance: Any) -> None:
-        instance._output = self
-        if type(instance).emit is Bolt.emit:
-            instance.emit = self.emit  # Saves a Python call for each tuple.
 
     def execute(self, tup: Tuple) -> None:
         self.begin(tup)
@@ -221,8 +215,8 @@ class BoltTask(Task):
     def send_held(self, emit: HeldEmit) -> None:
         route, values, tasks, children, _ = emit
         self._note_emit(route, values, tasks)
-        for index in range(len(tasks)):
-            route.deliver(tasks[index], children[index])
+        for task, child in zip(tasks, children, strict=True):
+            route.deliver(task, child)
 
     def discard_held(self, emit: HeldEmit) -> None:
         for child in emit.children:

@@ -14,7 +14,7 @@ from typing import Any
 
 from txstorm.errors import EmitError
 from txstorm.topology.batching import check_limit
-from txstorm.topology.components import ReliableSpout, Spout
+from txstorm.topology.components import ReliableSpout
 from txstorm.topology.system import ACK, ACK_INIT, ACKER, FAIL
 from txstorm.topology.tuples import Tuple
 from txstorm.worker.acking._xor import random_id, thread_id
@@ -64,7 +64,7 @@ class SpoutTask(Task):
             own_channel = {task_id: queues.channel_to(acker, task_id)}
             self._self_ack_route = AckRoute(acker.streams[ACK], task_id, own_channel)
         self._executor_waker = queues.queue_of(task_id).waker
-        self._reliable = False
+        self._reliable = issubclass(self.component.component_class or object, ReliableSpout)
         self._rules = runtime.value_rules
         self._replays: list[tuple[float, int, Pending]] = []  # A heap, by when each is due.
         self._replayed = self._dismissed = 0
@@ -72,12 +72,6 @@ class SpoutTask(Task):
     @property
     def pending(self) -> int:
         return self.tracked.count
-
-    def _attach(self, instance: Any) -> None:
-        instance._output = self
-        self._reliable = isinstance(instance, ReliableSpout)
-        if type(instance).emit is Spout.emit:
-            instance.emit = self.emit  # Saves a Python call for each tuple.
 
     def emit(
         self,

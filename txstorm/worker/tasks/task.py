@@ -1,11 +1,12 @@
 """What all tasks share: a component's instance, its routes and its counts."""
 
 import logging
-from typing import Any
+from typing import Any, cast
 
 from twisted.logger import Logger
 
 from txstorm.errors import EmitError
+from txstorm.topology.components import Bolt, Spout
 from txstorm.topology.context import TopologyContext
 from txstorm.topology.specs import DEFAULT_STREAM
 from txstorm.topology.streams import OutputStream
@@ -20,7 +21,7 @@ from txstorm.worker.monitoring.stream_stats import StreamStats
 from txstorm.worker.routing.route import Route
 from txstorm.worker.runtime import Runtime
 
-_log = Logger("topology")  # With what components log, which `txstorm run` shows.
+_log = Logger("topology")  # The namespace that components log in, which `txstorm run` shows.
 
 
 class _TaskLogger(logging.Logger):
@@ -71,7 +72,9 @@ class Task:
         instance.logger = logging.getLogger(f"topology.{self.component.name}.{self.task_id}")
         if type(instance.logger) is logging.Logger:
             instance.logger.__class__ = _TaskLogger
-        self._attach(instance)
+        instance._output = task = cast(Any, self)
+        if type(instance).emit in (Bolt.emit, Spout.emit):
+            instance.emit = task.emit  # Saves a Python call for each tuple.
         if self._runtime.observer is not None:
             self._runtime.observer.note_instance(self, instance)
         return instance
@@ -84,9 +87,6 @@ class Task:
     def use_instance(self, instance: Any) -> None:
         """Adopt the component, once `initialize` has returned."""
         self.instance = instance
-
-    def _attach(self, instance: Any) -> None:
-        raise NotImplementedError
 
     def execute(self, tup: Tuple) -> None:
         raise NotImplementedError

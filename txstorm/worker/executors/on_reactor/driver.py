@@ -1,27 +1,21 @@
 """Drives an async executor on the reactor, as `ExecutorThread` drives any other."""
 
 from math import inf
-from typing import Any, cast
+from typing import Any
 
 from txstorm.worker import clock
-from txstorm.worker.executors.executor import Executor
 from txstorm.worker.executors.invoker import Call
-from txstorm.worker.executors.on_reactor.invoker import ReactorInvoker
 from txstorm.worker.waker import Waker
 
 
 class ReactorDriver:
-    executor: Executor
+    executor: Any  # An executor whose invoker is a `ReactorInvoker`.
 
     def __init__(self, reactor: Any) -> None:
         self.waker = Waker(lambda: reactor.callFromThread(self._step))
         self._reactor = reactor
         self._timer: Any = None
         self._is_alive = False
-
-    @property
-    def _invoker(self) -> ReactorInvoker:
-        return cast(ReactorInvoker, self.executor.invoker)
 
     def start(self) -> None:
         self._is_alive = True
@@ -40,7 +34,7 @@ class ReactorDriver:
     def oldest_calls(self) -> dict[int, Call]:
         """Each task's oldest call. There are none while a full channel holds any call back."""
         oldest: dict[int, Call] = {}
-        if not self._invoker.holds_any:
+        if not self.executor.invoker.held:
             for call in self._awaited_calls():
                 oldest.setdefault(call.task_id, call)
         return oldest
@@ -50,7 +44,7 @@ class ReactorDriver:
         tasks, stopping = self.executor.tasks, self.executor.stopping
         return [
             call
-            for call in list(self._invoker.running)  # A copy: another thread may be asking.
+            for call in list(self.executor.invoker.running)  # A copy: another thread may be asking.
             if call.method != "next_tuple" or tasks[call.task_id].finished or stopping
         ]
 
@@ -66,8 +60,9 @@ class ReactorDriver:
             elif clock.is_paused():
                 delay = clock.POLL_INTERVAL
             else:
-                self._invoker.release()
+                executor.invoker.release()  # Held calls go before new ones.
                 delay = executor.step()
+                executor.invoker.release()  # The acks that a spout has taken may have made room.
         except Exception as error:
             executor.report(executor.tasks[min(executor.tasks)], "its executor", error, vital=True)
         if self._timer.active():

@@ -10,7 +10,7 @@ has emitted at its next `await`, until there is room again.
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Generator
+from collections.abc import Generator
 from contextlib import suppress
 from contextvars import Context
 from math import inf
@@ -46,7 +46,7 @@ class ReactorInvoker(Invoker):
     def __init__(self, executor: Executor) -> None:
         super().__init__(executor)
         self._counts: dict[tuple[Task, str], int] = {}
-        self._held: list[tuple[Call, Deferred[None]]] = []
+        self.held: list[tuple[Call, Deferred[None]]] = []
 
     def count(self, task: Task, method: str) -> int:
         return self._counts.get((task, method), 0)
@@ -91,8 +91,8 @@ class ReactorInvoker(Invoker):
         else:
             call.handle = context.run(Deferred.fromCoroutine, run)
 
-    def sleep(self, call: Call, seconds: float) -> Awaitable[None]:
-        return self.finish(call, deferLater(self._executor.runtime.reactor, seconds))
+    async def sleep(self, call: Call, seconds: float) -> None:
+        await self.finish(call, deferLater(self._executor.runtime.reactor, seconds))
 
     def resume(self) -> float:
         """Only the retry of a batching bolt's `process` suspends an async executor."""
@@ -101,18 +101,14 @@ class ReactorInvoker(Invoker):
 
     def release(self) -> None:
         """Let each held call go on, if there is now room."""
-        held, self._held = self._held, []
+        held, self.held = self.held, []
         for call, gate in held:
             if gate.called:  # The call was cancelled.
                 continue
             if self.must_hold(call):
-                self._held.append((call, gate))
+                self.held.append((call, gate))
             else:
                 gate.callback(None)
-
-    @property
-    def holds_any(self) -> bool:
-        return bool(self._held)
 
     def cancel(self) -> None:
         for call in [call for call in self.running if not call.cancelled]:
@@ -136,6 +132,7 @@ class ReactorInvoker(Invoker):
         self._executor.queue.waker.wake()
 
     async def finish(self, call: Call, result: object) -> None:
+        """Wait for what the component's method returned, if it is awaitable."""
         if not inspect.isawaitable(result):
             return
         call.awaited = result
@@ -187,7 +184,7 @@ class ReactorInvoker(Invoker):
         overdue = None
         while self.must_hold(call):
             gate: Deferred[None] = Deferred()
-            self._held.append((call, gate))
+            self.held.append((call, gate))
             self._executor.queue.waker.wake()
             try:
                 yield from _wait_for(gate)

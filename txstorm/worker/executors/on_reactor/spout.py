@@ -1,22 +1,46 @@
-"""A spout whose `next_tuple` is `async def`. Its calls overlap, and verdicts arrive meanwhile."""
+"""Calls a `next_tuple` that is `async def`. The calls overlap, and verdicts arrive meanwhile."""
 
-from collections.abc import Mapping
 from math import inf
 from typing import Any
 
-from txstorm.worker.channels.channel import ReceiveQueue
 from txstorm.worker.executors.invoker import Call
 from txstorm.worker.executors.on_reactor.invoker import ReactorInvoker
-from txstorm.worker.executors.spout import SpoutExecutor
-from txstorm.worker.runtime import Runtime
 from txstorm.worker.tasks.spout import SpoutTask
 
 _CALLS_IN_A_ROW = 256  # A `next_tuple` that never really waits must still let the reactor turn.
 _MAX_SETTLING = 10_000  # So many calls of `ack` and `fail` hold up even a running `next_tuple`.
 
 
-class _SpoutInvoker(ReactorInvoker):
-    def may_call(self, task: SpoutTask) -> bool:
+class SpoutInvoker(ReactorInvoker):
+    def __init__(self, executor: Any) -> None:
+        super().__init__(executor)
+        self._rests_until = dict.fromkeys(executor.tasks.values(), 0.0)
+
+    def feed(self, task: SpoutTask) -> float:
+        """Start calls of `next_tuple`, and return how many seconds may pass until the next time."""
+        if (rest := self._rests_until[task] - self._executor.runtime.now()) > 0:
+            return float(rest)
+        if self._may_call(task):
+            places = task.component.concurrency - self.count(task, "next_tuple")
+            for _ in range(min(places, task.tracked.limit - task.pending)):
+                self.start(task, "next_tuple", self._next_tuples, task)
+        return inf
+
+    async def _next_tuples(self, call: Call, task: SpoutTask) -> None:
+        for _ in range(_CALLS_IN_A_ROW):
+            if not task.wants_input() or not self._may_call(task):
+                return
+            emits = task.emits_before_call = task.emits
+            try:
+                await self.finish(call, task.instance.next_tuple())
+            except Exception as error:
+                self._executor.on_next_tuple_error(task, error)
+            pause = self._executor.next_pause(emitted=task.emits != emits)
+            if task.emits == emits:
+                self._rests_until[task] = self._executor.runtime.now() + pause
+                return
+
+    def _may_call(self, task: SpoutTask) -> bool:
         """Whether `next_tuple` may be called. A tuple counts until its `ack` or `fail` is over."""
         unsettled = task.pending + self._settling(task)
         return not self._must_wait(task) and unsettled < task.tracked.limit
@@ -35,41 +59,3 @@ class _SpoutInvoker(ReactorInvoker):
         if self._executor.stopping or not self._executor.active or is_switching:
             return True
         return task.tracked.is_full() or self.is_backed_up(task)
-
-
-class AsyncSpoutExecutor(SpoutExecutor):
-    invoker: _SpoutInvoker
-
-    def __init__(
-        self, runtime: Runtime, queue: ReceiveQueue, tasks: Mapping[int, SpoutTask]
-    ) -> None:
-        super().__init__(runtime, queue, tasks, _SpoutInvoker)
-        self._rests_until = dict.fromkeys(tasks.values(), 0.0)
-
-    def has_finished(self, task: SpoutTask) -> bool:
-        return task.finished and not self.invoker.count(task, "next_tuple")
-
-    def step(self) -> float:
-        delay = super().step()
-        self.invoker.release()  # The acks that this step took may have made room.
-        return delay
-
-    def feed(self, task: SpoutTask) -> float:
-        if (rest := self._rests_until[task] - self.runtime.now()) > 0:
-            return rest
-        if self.invoker.may_call(task):
-            places = self.component.concurrency - self.invoker.count(task, "next_tuple")
-            for _ in range(min(places, task.tracked.limit - task.pending)):
-                self.invoker.start(task, "next_tuple", self._next_tuples, task)
-        return inf
-
-    async def _next_tuples(self, call: Call, task: SpoutTask) -> None:
-        for _ in range(_CALLS_IN_A_ROW):
-            if not task.wants_input() or not self.invoker.may_call(task):
-                return
-            emits = task.emits_before_call = task.emits
-            await self.invoker.invoke(call, ())
-            pause = self.next_pause(emitted=task.emits != emits)
-            if task.emits == emits:
-                self._rests_until[task] = self.runtime.now() + pause
-                return

@@ -36,16 +36,8 @@ class Attempts:
     def _succeed(self, tups: list[Tuple]) -> None:
         self._task.end(tups[0])
 
-    async def run(self, call: Call, tups: list[Tuple]) -> None:
-        """Make the first attempt at `tups`, and all that must follow."""
-        if (error := await self._attempt(call, tups)) is None:
-            return
-        if self.may_retry(error):
-            await self.retry(call, tups, error)
-        else:
-            self.give_up(tups, error)
-
-    async def _attempt(self, call: Call, tups: list[Tuple]) -> Exception | None:
+    async def attempt(self, call: Call, tups: list[Tuple]) -> Exception | None:
+        """Make one attempt at `tups`. After a first attempt, pass any exception to `recover`."""
         try:
             with self._task.calling_with(tups):
                 await self._executor.invoker.finish(call, self._call_bolt(tups))
@@ -68,11 +60,12 @@ class Attempts:
             elif not self._executor.stopping:
                 task.fail(tup)
 
-    async def retry(self, call: Call, tups: list[Tuple], error: Exception) -> None:
-        """Retry `tups`, whose first attempt raised `error`."""
+    async def recover(self, call: Call, tups: list[Tuple], error: Exception) -> None:
+        """Retry or give up `tups`, whose first attempt raised `error`."""
         task = self._task
         failing = [(tup, error) for tup in tups if not tup.settled]
-        if not failing:  # The bolt settled them before it raised, so there is nothing to retry.
+        # A bolt that settled its tuples before it raised has left nothing to retry.
+        if not failing or not self.may_retry(error):
             self.give_up(tups, error)
             return
         if len(tups) > 1 and not task.component.retries:
@@ -94,7 +87,7 @@ class Attempts:
                 continue
             self._task.retried += 1
             self._task.restore(tup)
-            if (error := await self._attempt(call, [tup])) is None:
+            if (error := await self.attempt(call, [tup])) is None:
                 continue
             if tup.settled or not self.may_retry(error):
                 self.give_up([tup], error)
