@@ -274,6 +274,11 @@ def test_a_threaded_component_has_an_event_loop_and_keeps_its_logger(start):
     assert (run.status, run.err.count("awaited")) == (0, 1)
 
 
+def test_a_worker_with_no_async_component_does_not_import_their_invoker(start):
+    run = start("import sys; print('txstorm.worker.executors.on_reactor' in sys.modules)").wait()
+    assert run.out.startswith("False")
+
+
 def test_an_all_python_worker_does_not_import_kryo(start):
     run = start("import sys; print('txstorm.wire.kryo' in sys.modules)", options=["-w2"]).wait()
     assert run.out.startswith("False")

@@ -89,7 +89,10 @@ class Worker:
             environment.observer,
         )
         self._group = ExecutorGroup(
-            runtime, environment, assignment.executors[address], len(assignment.executors)
+            runtime,
+            environment.make_driver,
+            assignment.executors[address],
+            len(assignment.executors),
         )
         self._coordinator = make_coordinator(runtime, self._group, self._context, address)
         self._transfer = self._coordinator.transfer

@@ -1,13 +1,13 @@
 """A worker's executors, built from its part of the assignment."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from txstorm.topology.layout import ComponentLayout
 from txstorm.topology.streams import OutputStream
 from txstorm.topology.system import ACKER
 from txstorm.worker.channels.channel import ReceiveQueue
 from txstorm.worker.channels.registry import ChannelRegistry
-from txstorm.worker.environment import Environment
 from txstorm.worker.executors.acker import AckerExecutor
 from txstorm.worker.executors.bolt import BoltExecutor
 from txstorm.worker.executors.driver import Driver
@@ -29,12 +29,16 @@ class ExecutorGroup:
     """Starts, directs and stops the executors. Only the reactor calls it."""
 
     def __init__(
-        self, runtime: Runtime, environment: Environment, executors: Sequence[range], workers: int
+        self,
+        runtime: Runtime,
+        make_driver: Callable[[ComponentLayout], Driver],
+        executors: Sequence[range],
+        workers: int,
     ) -> None:
         self._runtime = runtime
         components = {tasks: runtime.layout.component_of[tasks[0]] for tasks in executors}
         drivers: dict[range, Any] = {
-            tasks: environment.make_driver(part)
+            tasks: make_driver(part)
             for tasks, part in components.items()
             if part.component_class is not None
         }
