@@ -1,20 +1,25 @@
 """Bounds on what all of a server's links hold together: descriptors, and unfinished frames."""
 
-from __future__ import annotations
-
 from collections import Counter
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from txstorm.config import KIB, Settings
 from txstorm.errors import TransportError
 from txstorm.transport.stream import most_links
 
-if TYPE_CHECKING:
-    from txstorm.plugins.netty.server import ServerProtocol
-
 FREE_FRAME_BYTES = 256 * KIB
 """What any link may hold of an unfinished frame, outside every budget."""
+
+
+class LimitedLink(Protocol):
+    """What the limits need of the server's end of a link."""
+
+    host: str
+    heard: bool
+
+    def read_if_allowed(self) -> None: ...
+    def refuse(self, error: TransportError) -> None: ...
 
 
 class PendingConnections:
@@ -22,10 +27,10 @@ class PendingConnections:
 
     def __init__(self, settings: Settings) -> None:
         self._places = min(settings.max_unproven + settings.workers, most_links() // 4)
-        self._newcomers: dict[ServerProtocol, None] = {}
-        self._seated: set[ServerProtocol] = set()
+        self._newcomers: dict[LimitedLink, None] = {}
+        self._seated: set[LimitedLink] = set()
 
-    def enter(self, link: ServerProtocol) -> ServerProtocol | None:
+    def enter(self, link: LimitedLink) -> LimitedLink | None:
         """Admit `link`, and return any that must make way for it."""
         self._newcomers[link] = None
         if len(self._newcomers) <= self._places:
@@ -38,7 +43,7 @@ class PendingConnections:
         self.leave(loser)
         return loser
 
-    def seat(self, link: ServerProtocol) -> bool:
+    def seat(self, link: LimitedLink) -> bool:
         """Let a silent link stay, where no newcomer can displace it, if a seat is free."""
         if len(self._seated) >= self._places:
             return False
@@ -46,7 +51,7 @@ class PendingConnections:
         self._seated.add(link)
         return True
 
-    def leave(self, link: ServerProtocol) -> None:
+    def leave(self, link: LimitedLink) -> None:
         self._newcomers.pop(link, None)
         self._seated.discard(link)
 
@@ -59,22 +64,22 @@ class FrameBudget:
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._held: dict[ServerProtocol, int] = {}
-        self._abandoned: set[ServerProtocol] = set()
+        self._held: dict[LimitedLink, int] = {}
+        self._abandoned: set[LimitedLink] = set()
 
-    def hold(self, link: ServerProtocol, size: int) -> None:
+    def hold(self, link: LimitedLink, size: int) -> None:
         self._held[link] = size
         self._abandoned.discard(link)
         self._make_room()
 
-    def abandoned(self, link: ServerProtocol) -> None:
+    def abandoned(self, link: LimitedLink) -> None:
         self._abandoned.add(link)
         self._make_room()
 
-    def allows(self, link: ServerProtocol) -> bool:
+    def allows(self, link: LimitedLink) -> bool:
         return link is next(iter(self._held)) or sum(self._held.values()) <= self._limit
 
-    def release(self, link: ServerProtocol) -> None:
+    def release(self, link: LimitedLink) -> None:
         del self._held[link]
         self._abandoned.discard(link)
         for other in self._held:
