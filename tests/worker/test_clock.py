@@ -8,7 +8,7 @@ from txstorm.worker import clock
 def test_no_time_passes_in_a_pause(monkeypatch):
     real = SimpleNamespace(monotonic=lambda: seconds)
     monkeypatch.setattr(clock, "time", real)
-    monkeypatch.setattr(clock, "_state", clock._state)
+    monkeypatch.setattr(clock, "_pauses", clock._pauses)
     readings, seconds = [], 100
     for _ in range(2):
         with clock.paused():
