@@ -9,12 +9,18 @@ from typing import Any
 from twisted.python import usage
 
 from txstorm.cli.cluster.options import ClusterCommand, say
+from txstorm.cluster.files import read_conf
 from txstorm.cluster.outcome import SUCCESS
 from txstorm.cluster.sandbox import release
+from txstorm.cluster.sandbox.hosts import MAX_HOSTS, make_hosts
 from txstorm.cluster.sandbox.outside import run_sandbox
 from txstorm.cluster.sandbox.plan import RESOURCE_AWARE
 from txstorm.errors import ClusterError
-from txstorm.service.options import whole_number
+from txstorm.service.options import number_within, whole_number
+
+
+def _host_count(text: str) -> int:
+    return number_within(text, 1, MAX_HOSTS, f"a whole number from 1 to {MAX_HOSTS}")
 
 
 class Options(ClusterCommand):
@@ -24,6 +30,8 @@ class Options(ClusterCommand):
         "COMMAND ends. --config and -o give the cluster's settings."
     )
     optParameters: Any = [
+        ["nodes", None, 1, "How many Supervisors, each on a host of its own.", _host_count],
+        ["nimbuses", None, 1, "How many Nimbuses, likewise.", _host_count],
         ["storm", None, None, "An unpacked Storm release; by default, jars from Maven.", Path],
         ["ui", None, None, "Show that release's UI on this port of 127.0.0.1.", whole_number],
         ["logs", None, None, "A folder to copy the cluster's logs to at the end.", Path],
@@ -32,6 +40,17 @@ class Options(ClusterCommand):
         ["resource-aware", None, "Use Storm's resource-aware scheduler."],
         ["fetch", None, "Only fetch Storm's jars, if they are not here yet."],
     ]
+
+    def __init__(self) -> None:
+        ClusterCommand.__init__(self)
+        self._host_files: list[tuple[str, Path]] = []
+
+    def opt_host_config(self, value: str) -> None:
+        """HOST=FILE: settings for one host alone, such as node2. May be repeated."""
+        name, _, file = value.partition("=")
+        if not file:
+            raise usage.UsageError(f"--host-config takes HOST=FILE, not {value!r}")
+        self._host_files.append((name, Path(file)))
 
     def parseOptions(self, options: Sequence[str] | None = None) -> None:
         """The options after the command are its own."""
@@ -43,7 +62,8 @@ class Options(ClusterCommand):
             raise usage.UsageError("--ui takes a port below 65535")
 
     def act(self) -> int:
-        settings = (RESOURCE_AWARE if self["resource-aware"] else {}) | self.read_conf()
+        hosts = make_hosts(self["nodes"], self["nimbuses"])
+        settings = self._read_settings([host.name for host in hosts])
         if not shutil.which(self["command"][0]):
             raise ClusterError(f"there is no command {self['command'][0]!r}")
         home = self["storm"].absolute() if self["storm"] else release.cached_release()
@@ -60,4 +80,13 @@ class Options(ClusterCommand):
         release.check_release(home)
         if self["fetch"]:
             return SUCCESS
-        return run_sandbox(self["command"], home, settings, self["ui"], self["logs"])
+        return run_sandbox(self["command"], home, hosts, settings, self["ui"], self["logs"])
+
+    def _read_settings(self, names: list[str]) -> dict[str, dict[str, Any]]:
+        common = (RESOURCE_AWARE if self["resource-aware"] else {}) | self.read_conf()
+        settings = {name: dict(common) for name in names}
+        for name, file in self._host_files:
+            if name not in settings:
+                raise ClusterError(f"there is no host {name!r}; the sandbox has {', '.join(names)}")
+            settings[name] |= read_conf(file)
+        return settings

@@ -15,7 +15,9 @@ from typing import Any
 import msgspec
 
 from txstorm.cluster.outcome import FAILURE
-from txstorm.cluster.sandbox.plan import NIMBUS_PORT, ZOOKEEPER_PORT, Plan
+from txstorm.cluster.sandbox.hosts import connect_hosts
+from txstorm.cluster.sandbox.plan import NIMBUS_PORT, ZOOKEEPER_PORT, Daemon, Plan
+from txstorm.cluster.sandbox.release import has_ui
 from txstorm.cluster.storm.client.nimbus import Nimbus
 from txstorm.errors import ClusterError
 
@@ -36,23 +38,17 @@ def check_isolation() -> None:
 class Daemons:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._commands = plan.daemons()
-        self._running: dict[int, tuple[str, subprocess.Popen[bytes]]] = {}
-        self._environment = os.environ | {
-            "STORM_CONF_DIR": str(plan.path("conf")),
-            "PYTHONDONTWRITEBYTECODE": "",  # Or every worker would compile Twisted afresh.
-            # As on a real node, `python3` is a plain interpreter, with none of our packages.
-            "PATH": os.pathsep.join([str(Path(sys.base_prefix, "bin")), *os.get_exec_path()]),
-        }
+        self._running: dict[int, tuple[Daemon, subprocess.Popen[bytes]]] = {}
 
     def start_all(self) -> None:
-        self._start("zookeeper")
+        plan = self._plan
+        self._start(plan.zookeeper())
         self._await("ZooKeeper", lambda: _is_listening(ZOOKEEPER_PORT))
-        for name in self._commands.keys() - {"zookeeper"}:
-            self._start(name)
-        self._await("Nimbus and the Supervisor", _cluster_is_ready)
-        if "ui" in self._commands:
-            self._await("the UI", lambda: _is_listening(self._plan.ui_port))
+        for daemon in plan.storm_daemons():
+            self._start(daemon)
+        self._await("Storm's daemons", lambda: _cluster_is_ready(plan))
+        if has_ui(Path(plan.storm_home)):
+            self._await("the UI", lambda: _is_listening(plan.ui_port))
 
     def restart(self, pid: int) -> None:
         """If `pid` was a daemon's. Storm's exit at any fault, and expect to be started again."""
@@ -60,28 +56,29 @@ class Daemons:
             time.sleep(RESTART_DELAY)
             self._start(self._running.pop(pid)[0])
 
-    def _start(self, name: str) -> None:
-        with self._plan.path("logs", f"{name}.log").open("ab") as log:
+    def _start(self, daemon: Daemon) -> None:
+        with daemon.log.open("ab") as log:
             process = subprocess.Popen(
-                self._commands[name],
+                daemon.command,
                 cwd=self._plan.folder,
-                env=self._environment,
+                env=os.environ | daemon.variables,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
             )
-        self._running[process.pid] = name, process
-        self._plan.path(f"{name}.pid").write_text(f"{process.pid}\n")
+        self._running[process.pid] = daemon, process
+        daemon.pid_file.write_text(f"{process.pid}\n")
 
     def _await(self, what: str, is_ready: Callable[[], bool]) -> None:
         deadline = time.monotonic() + START_TIMEOUT
         while not is_ready():
-            for name, process in self._running.values():
+            for daemon, process in self._running.values():
                 if process.poll() is not None:
-                    log = self._plan.path("logs", f"{name}.log").read_text(errors="replace")
-                    ending = "\n".join(log.splitlines()[-30:])
-                    raise ClusterError(f"{name} exited as it started. Its log ends:\n{ending}")
+                    ending = "\n".join(daemon.log.read_text(errors="replace").splitlines()[-30:])
+                    raise ClusterError(
+                        f"{daemon.title} exited as it started. Its log ends:\n{ending}"
+                    )
             if time.monotonic() > deadline:
                 raise ClusterError(f"{what} did not start in {START_TIMEOUT} s: see --logs")
             time.sleep(0.2)
@@ -92,12 +89,16 @@ def _is_listening(port: int) -> bool:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def _cluster_is_ready() -> bool:
+def _cluster_is_ready(plan: Plan) -> bool:
     try:
         cluster = Nimbus("127.0.0.1", NIMBUS_PORT).call("getClusterInfo")
     except ClusterError:
         return False
-    return bool(cluster.supervisors) and any(nimbus.is_leader for nimbus in cluster.nimbuses)
+    return (
+        len(cluster.supervisors) == len(plan.names_of("supervisor"))
+        and len(cluster.nimbuses) == len(plan.names_of("nimbus"))
+        and any(nimbus.is_leader for nimbus in cluster.nimbuses)
+    )
 
 
 def _forward(forwarded: dict[int, int]) -> None:
@@ -116,7 +117,7 @@ def _run_command(plan: Plan, daemons: Daemons) -> int:
     variables = {
         "STORM_HOME": plan.storm_home,
         "TXSTORM_SANDBOX": plan.folder,
-        "TXSTORM_NIMBUS": f"127.0.0.1:{NIMBUS_PORT}",
+        "TXSTORM_NIMBUS": ",".join(f"{name}:{NIMBUS_PORT}" for name in plan.names_of("nimbus")),
     }
     command = subprocess.Popen(plan.command, env=os.environ | variables)
     while True:
@@ -130,8 +131,8 @@ def _run_command(plan: Plan, daemons: Daemons) -> int:
 def main(folder: str) -> int:
     try:
         check_isolation()
-        subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
         plan = msgspec.json.decode(Path(folder, "plan.json").read_bytes(), type=Plan)
+        connect_hosts(plan.hosts, plan.path())
         daemons = Daemons(plan)
         daemons.start_all()
         print(f"txstorm: the cluster is up, with its logs in {plan.path('logs')}", file=sys.stderr)

@@ -13,6 +13,7 @@ from typing import Any
 
 import msgspec
 
+from txstorm.cluster.sandbox.hosts import Host
 from txstorm.cluster.sandbox.plan import Plan
 from txstorm.cluster.sandbox.release import search_path
 from txstorm.cluster.stop_signals import heeded_stop_signals
@@ -22,14 +23,19 @@ from txstorm.errors import ClusterError
 # unshare, and unshare with us, so no daemon or worker outlives even a SIGKILL.
 _ISOLATE = [
     *("setpriv", "--pdeathsig", "KILL"),
-    *("unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"),
+    *("unshare", "--map-root-user", "--net", "--uts", "--pid", "--mount-proc", "--kill-child"),
 ]
 
 
 def run_sandbox(
-    command: list[str], home: Path, settings: dict[str, Any], ui_port: int | None, logs: Path | None
+    command: list[str],
+    home: Path,
+    hosts: list[Host],
+    settings: dict[str, dict[str, Any]],
+    ui_port: int | None,
+    logs: Path | None,
 ) -> int:
-    """Run `command` beside a new cluster, and return its exit status."""
+    """Run `command` beside a new cluster, and return its exit status. `settings` is by host."""
     _check_namespaces()
     with ExitStack() as stack:
         folder = stack.enter_context(
@@ -37,7 +43,7 @@ def run_sandbox(
         )
         ports = [ui_port, ui_port + 1] if ui_port else []
         forwarded = {stack.enter_context(_listen(port)).fileno(): port for port in ports}
-        plan = Plan(command, str(home), folder, ui_port or 8080, forwarded)
+        plan = Plan(command, str(home), folder, hosts, ui_port or 8080, forwarded)
         plan.write_files(settings)
         plan.path("plan.json").write_bytes(msgspec.json.encode(plan))
         if logs:

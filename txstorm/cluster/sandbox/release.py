@@ -17,6 +17,9 @@ _TOOLS = {
     "ip": "iproute2",
     "unshare": "util-linux",
     "setpriv": "util-linux",
+    "nsenter": "util-linux",
+    "mount": "mount",
+    "hostname": "hostname",
     "ps": "procps",
 }
 
