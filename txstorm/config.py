@@ -46,6 +46,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     transport: str = _key("storm.messaging.transport", "txstorm.plugins.netty.Context")
     bind_host: Annotated[str, Meta(min_length=1)] = _key("txstorm.messaging.bind.host", "127.0.0.1")
+    bind_port: Annotated[int, Meta(ge=1, lt=2**16)] | None = _key(
+        "txstorm.messaging.bind.port", None
+    )
     insecure: bool = _key("txstorm.messaging.insecure", False)
     max_frame_bytes: Annotated[int, Meta(ge=64 * KIB, lt=2**31)] = _key(
         "txstorm.messaging.max.frame.bytes", 64 * MIB
@@ -63,7 +66,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     low_watermark: Count = _key("storm.messaging.netty.buffer.low.watermark", 8 * MIB)
     high_watermark: Size = _key("storm.messaging.netty.buffer.high.watermark", 16 * MIB)
     backlog: Size = _key("storm.messaging.netty.socket.backlog", 500)
-    min_wait_ms: Size = _key("storm.messaging.netty.min_wait_ms", 100)
+    min_wait_ms: Count = _key("storm.messaging.netty.min_wait_ms", 100)
     max_wait_ms: Size = _key("storm.messaging.netty.max_wait_ms", 1000)
     max_retries: Count | None = _key("storm.messaging.netty.max_retries", None)
     flush_timeout_ms: Count = _key("storm.messaging.netty.flush_timeout_ms", 5000)
@@ -73,12 +76,14 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     tls_ciphers: str | list[str] | None = _key("storm.messaging.netty.tls.ciphers", None)
     keystore: str | None = _key("storm.messaging.netty.tls.keystore.path", None)
     keystore_password: str | None = _key("storm.messaging.netty.tls.keystore.password", None)
+    keystore_key: str | None = _key("txstorm.messaging.tls.key.path", None)
     truststore: str | None = _key("storm.messaging.netty.tls.truststore.path", None)
     truststore_password: str | None = _key("storm.messaging.netty.tls.truststore.password", None)
     client_keystore: str | None = _key("storm.messaging.netty.tls.client.keystore.path", None)
     client_keystore_password: str | None = _key(
         "storm.messaging.netty.tls.client.keystore.password", None
     )
+    client_keystore_key: str | None = _key("txstorm.messaging.tls.client.key.path", None)
     client_truststore: str | None = _key("storm.messaging.netty.tls.client.truststore.path", None)
     client_truststore_password: str | None = _key(
         "storm.messaging.netty.tls.client.truststore.password", None
@@ -131,7 +136,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         errors = ErrorCollector()
         for key in sorted(conf.keys() - KEYS.values() - _STORM_LOOKALIKES, key=str):
             with errors.noting():
-                _refuse_near_miss(key)
+                if key in SECRET_SOURCES:
+                    _check_source(key, conf)
+                else:
+                    _refuse_near_miss(key)
         given = {key: conf[key] for key in KEYS.values() if conf.get(key) is not None}
         for key, value in given.items():
             try:
@@ -141,6 +149,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         errors.raise_any()
         settings = msgspec.convert(given, cls)
         settings._check_together()
+        if settings.authentication and not has_secret(conf):
+            raise ConfigError(
+                f"{KEYS['authentication']} is on, so set {KEYS['secret']} to the shared secret, "
+                "or that key with .file or .env added to where the secret is"
+            )
         return settings
 
     @property
@@ -170,10 +183,6 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
                 f"{KEYS['storm_version']} is {self.storm_version!r}: "
                 "name a release from 0.9 to 2.x, such as 2.8.8"
             )
-        if self.authentication and not self.secret:
-            raise ConfigError(
-                f"{KEYS['authentication']} is on, so set {KEYS['secret']} to the shared secret"
-            )
         if self.wait_strategy not in WAIT_STRATEGIES:
             near = closest(self.wait_strategy, WAIT_STRATEGIES)
             advice = f"did you mean {near}?" if near else f"use one of {', '.join(WAIT_STRATEGIES)}"
@@ -200,6 +209,24 @@ COMPONENT_KEYS = {
 
 def is_secret(key: str) -> bool:
     return key == KEYS["secret"] or key.endswith(".password")
+
+
+SECRET_SOURCES = {
+    f"{key}.{kind}": key for key in filter(is_secret, KEYS.values()) for kind in ("file", "env")
+}
+"""The keys that say where a secret is, and that secret's own key. Only a transport reads them."""
+
+
+def has_secret(conf: Mapping[str, Any]) -> bool:
+    return any(conf.get(KEYS["secret"] + ending) for ending in ("", ".file", ".env"))
+
+
+def _check_source(source: str, conf: Mapping[str, Any]) -> None:
+    name, rival = conf[source], f"{SECRET_SOURCES[source]}.env"
+    if name is not None and not (name and isinstance(name, str)):
+        raise ConfigError(f"{source} must be the name of a file or variable, as text")
+    if name and source != rival and conf.get(rival):
+        raise ConfigError(f"{source} and {rival} are both set: set one of them to null")
 
 
 def _explain_value(key: str, value: object) -> str:
@@ -236,7 +263,7 @@ def _words(key: str) -> str:
     return re.sub(r"[-_]", ".", key.lower()).replace("sleep.ms", "wait.ms")
 
 
-_KEY_BY_WORDS = {_words(key): key for key in KEYS.values()}
+_KEY_BY_WORDS = {_words(key): key for key in (*KEYS.values(), *SECRET_SOURCES)}
 _NEAR_MISS = 0.925  # A slip of a letter or two.
 _STORM_LOOKALIKES = {"topology.disruptor.batch.timeout.millis"}
 

@@ -59,7 +59,7 @@ def test_a_null_in_a_file_does_not_unset_the_topologys_value(load):
     "text", ["${STORM_SECRET}", "a-${KEY:-b}", "$STORM_SECRET", "$(cat key)", "{{ key }}", "%KEY%"]
 )
 def test_a_variable_is_never_taken_as_a_secret(load, key, text):
-    with pytest.raises(ConfigError, match=f"{key} looks like a variable.*write the secret itself"):
+    with pytest.raises(ConfigError, match=f"{key} looks like a variable.*set {key}.env"):
         load(f"{key}: '{text}'")
 
 

@@ -7,7 +7,7 @@ from txstorm.check.drawing import draw_mermaid, draw_tree
 from txstorm.check.lint import lint
 from txstorm.check.timeouts import find_timeouts
 from txstorm.cluster.files import lay_out, load_topology, merge_conf, unused_settings
-from txstorm.config import KEYS
+from txstorm.config import KEYS, SECRET_SOURCES
 from txstorm.errors import TopologyError
 from txstorm.mistakes import ErrorCollector
 from txstorm.service.options import TopologyOptions, warn
@@ -33,8 +33,9 @@ class Options(TopologyOptions):
             layout = lay_out(path, topology, self.overrides | {KEYS["secret"]: secret}, files)
             for mistake in find_timeouts(layout):
                 errors.add(TopologyError(mistake))
-            # The key stores may be only on the machines that will run it.
-            TransportFactory.make_context(layout.conf | {KEYS["tls"]: False})
+            # The key stores and secrets may be only on the machines that will run it.
+            elsewhere = dict.fromkeys([KEYS["tls"], *SECRET_SOURCES])
+            TransportFactory.make_context(layout.conf | elsewhere)
         for spec in specs_of(topology).values():
             for finding in lint(spec):
                 errors.add(TopologyError(finding))

@@ -71,8 +71,12 @@ class Options(TopologyOptions):
             KEYS["authentication"]: True,
             KEYS["secret"]: given.get(KEYS["secret"]) or secrets.token_hex(),
         }
+        for key in KEYS["bind_host"], KEYS["bind_port"]:
+            if given.get(key) not in (None, _LOOPBACK):
+                warn(f"{key} is not used: these workers listen on free ports of {_LOOPBACK}")
+                overrides[key] = None
         layout = lay_out(path, topology, overrides, files)
-        for warning in unused_settings(layout.conf, _LOOPBACK):
+        for warning in unused_settings(given | {KEYS["authentication"]: True}):
             warn(warning)
         if layout.java_components:
             raise TopologyError(

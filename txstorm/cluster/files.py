@@ -10,7 +10,7 @@ from traceback import walk_tb
 from types import ModuleType
 from typing import Any
 
-from txstorm.config import KEYS, is_secret
+from txstorm.config import KEYS, SECRET_SOURCES, has_secret, is_secret
 from txstorm.errors import ConfigError, TopologyError
 from txstorm.mistakes import closest
 from txstorm.streamparse.project import INSTALL, StreamparseProject
@@ -51,9 +51,8 @@ def merge_conf(*layers: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in conf.items():
         if isinstance(value, str) and is_secret(str(key)) and _PLACEHOLDER.search(value):
             raise ConfigError(
-                f"{key} looks like a variable, and txstorm expands none: write the secret itself "
-                "in a --config file that only you can read, or set it from os.environ in "
-                "Topology.config"
+                f"{key} looks like a variable, and txstorm expands none: set {key}.env to the "
+                f"variable's name, or {key}.file to a file that holds the secret"
             )
     return conf
 
@@ -71,9 +70,9 @@ def _hides_a_setting(key: str, nested: Mapping[object, object]) -> bool:
 
 
 def unused_settings(conf: Mapping[str, Any], worker_host: str | None = None) -> list[str]:
-    """A warning for each that will have no effect. `worker_host` is the assigned one, if known."""
+    """A warning for each that will have no effect."""
     warnings = []
-    if conf.get(KEYS["secret"]) and not conf.get(KEYS["authentication"]):
+    if has_secret(conf) and not conf.get(KEYS["authentication"]):
         warnings.append(
             f"{KEYS['secret']} is set, but no peer is asked for it: "
             f"set {KEYS['authentication']} to true"
@@ -83,10 +82,9 @@ def unused_settings(conf: Mapping[str, Any], worker_host: str | None = None) -> 
         warnings.append(
             f"{stores[0]} is set, but links are not encrypted: set {KEYS['tls']} to true"
         )
-    if worker_host and conf.get(KEYS["bind_host"]) not in (None, worker_host):
-        warnings.append(
-            f"{KEYS['bind_host']} is not used: a worker listens on its assigned host, {worker_host}"
-        )
+    for source, key in SECRET_SOURCES.items():
+        if conf.get(source) and conf.get(key):
+            warnings.append(f"{key} is not used, because {source} is set")
     return warnings
 
 

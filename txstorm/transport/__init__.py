@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 from zope.interface import implementer
 
 from txstorm.interfaces import ITaskMessage
+from txstorm.transport.addresses import is_loopback
 from txstorm.transport.client import BaseClient
-from txstorm.transport.context import BaseContext, check_bind_address, is_loopback
+from txstorm.transport.context import BaseContext, check_bind_address
 from txstorm.transport.factory import TransportFactory
 from txstorm.transport.reconnecting import ReconnectingClient
 from txstorm.transport.server import BaseServer

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from ipaddress import ip_address
 from typing import Any, TypeVar
 
 from twisted.internet.defer import Deferred, execute, gatherResults
@@ -11,8 +10,10 @@ from zope.interface import implementer
 from txstorm.config import KEYS, Settings
 from txstorm.errors import BindError, ConfigError
 from txstorm.interfaces import IConnection, IContext
+from txstorm.transport.addresses import is_loopback
 from txstorm.transport.client import BaseClient
 from txstorm.transport.connection import BaseConnection
+from txstorm.transport.secret_sources import with_secrets
 from txstorm.transport.server import BaseServer
 
 _Connection = TypeVar("_Connection", bound=BaseConnection)
@@ -40,7 +41,7 @@ class BaseContext(ABC):
         """Return a client that has started to connect."""
 
     def prepare(self, conf: Mapping[str, Any]) -> None:
-        self.settings = Settings.from_conf(conf)
+        self.settings = Settings.from_conf(with_secrets(conf))
 
     def bind(self, topology_id: str, port: int) -> Deferred[IConnection]:
         def listen() -> IConnection:
@@ -73,11 +74,3 @@ def check_bind_address(settings: Settings, *, authenticated: bool) -> None:
             f"reaches it could send tuples: turn on {KEYS['authentication']} and set "
             f"{KEYS['secret']}, or turn on {KEYS['tls']}, or set {KEYS['insecure']} to true"
         )
-
-
-def is_loopback(host: str) -> bool:
-    """Whether `host` is this machine and no other can reach it. No name is looked up."""
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

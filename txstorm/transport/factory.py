@@ -10,6 +10,7 @@ from zope.interface.verify import verifyObject
 from txstorm.config import KEYS, Settings
 from txstorm.errors import ConfigError
 from txstorm.interfaces import IContext
+from txstorm.transport.secret_sources import with_secrets
 
 _STORM_NAMES = {
     f"{package}.messaging.{plugin}.Context": f"txstorm.plugins.{plugin}.Context"
@@ -27,6 +28,7 @@ class TransportFactory:
         module whose `make_context(conf)` returns a prepared one. Raises `ConfigError` otherwise.
         """
         name = Settings.from_conf(conf).transport
+        conf = with_secrets(conf)  # Even a transport with no base class gets the secret itself.
         subject = f"{KEYS['transport']} is {name!r}"
         try:
             plugin = namedAny(_STORM_NAMES.get(name, name))

@@ -39,7 +39,7 @@ def backoff(
     most = min(most, (settings.min_wait_ms + 3 * settings.max_wait_ms) // 4)
     if least >= most:  # Storm stops jittering here, which would let clients retry in step.
         least = max(settings.min_wait_ms, most * 9 // 10)
-    return draw(least, most) / 1000
+    return max(1, draw(least, most)) / 1000
 
 
 class Throttle:

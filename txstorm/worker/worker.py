@@ -13,6 +13,7 @@ from txstorm.config import KEYS
 from txstorm.errors import AssignmentError
 from txstorm.topology.layout import Layout
 from txstorm.topology.streams import OutputStream
+from txstorm.transport.addresses import interface_for, is_loopback
 from txstorm.wire.native.control import Phase
 from txstorm.worker.assignment import Address, Assignment
 from txstorm.worker.coordination.coordinator import Coordinator
@@ -44,6 +45,20 @@ def _choose_protocol(layout: Layout) -> tuple[Callable[..., Coordinator], ValueR
     return StormCoordinator, JavaValueRules(layout)
 
 
+def _bind_host(layout: Layout, address: Address) -> str:
+    settings = layout.settings
+    if layout.conf.get(KEYS["bind_host"]) is not None:
+        return settings.bind_host
+    # A topology's JVMs listen on every address already, so there we expose nothing new.
+    may_widen = settings.authentication or settings.tls or (settings.insecure and layout.has_jvms)
+    if is_loopback(address.host) or not may_widen:
+        return address.host
+    host = interface_for(address.host)
+    if host != address.host:
+        log.info("Worker {address} listens on {host}", address=address, host=host)
+    return host
+
+
 class Worker:
     """Runs the executors that `assignment` places at `address`. Call it on the reactor's thread."""
 
@@ -66,7 +81,7 @@ class Worker:
         environment = environment or Environment(reactor)
         self._now = now = environment.now
         self._assignment = assignment
-        conf = layout.conf | {KEYS["bind_host"]: address.host}
+        conf = layout.conf | {KEYS["bind_host"]: _bind_host(layout, address)}
         if not layout.has_jvms:
             conf[KEYS["close_idle"]] = True  # Our own peers send heartbeats.
         self._context = environment.make_context(conf)
@@ -145,7 +160,8 @@ class Worker:
         """Work until the input ends, or until `stop` or a failure. Raises if it cannot listen."""
         settings = self.layout.settings
         try:
-            server = await self._context.bind(settings.topology_name, self.address.port)
+            port = settings.bind_port or self.address.port
+            server = await self._context.bind(settings.topology_name, port)
             self._transfer.start(server)
             self._heartbeat.start(self._transfer.beat_interval, now=False)
             self._next_beat = self._now() + self._transfer.beat_interval

@@ -17,11 +17,13 @@ from txstorm.topology.specs import specs_of
 _STORMS_DEFAULTS = {KEYS["flush_timeout_ms"]: 600_000, KEYS["min_wait_ms"]: 100}
 # A cluster must have some timeout, so no value of the cluster's shows that one is wanted.
 _TIMEOUT = KEYS["message_timeout"]
+# Storm's own client has long retried for ever, so a limit in a cluster's settings is a leftover.
+_RETRIES = KEYS["max_retries"]
 
 
 def chosen_keys(own: Mapping[str, Any]) -> list[str]:
     """`own` is what the user gave, in the topology and to the command."""
-    return [key for key in (*_STORMS_DEFAULTS, _TIMEOUT) if own.get(key) is not None]
+    return [key for key in (*_STORMS_DEFAULTS, _TIMEOUT, _RETRIES) if own.get(key) is not None]
 
 
 def without_inherited(
@@ -29,6 +31,7 @@ def without_inherited(
 ) -> dict[str, Any]:
     """`conf` holds the cluster's settings, overlaid with the user's."""
     inherited = {key for key, default in _STORMS_DEFAULTS.items() if conf.get(key) == default}
+    inherited.add(_RETRIES)
     if not (_expects_timeouts(topology) or conf.get(KEYS["storm_protocol"])):
         inherited.add(_TIMEOUT)
     dropped = {key for key in inherited if key not in chosen}

@@ -3,9 +3,7 @@
 from collections.abc import Mapping, Set
 from typing import TYPE_CHECKING, Any, cast
 
-from twisted.internet.abstract import isIPAddress
 from twisted.internet.defer import Deferred, fail
-from twisted.internet.endpoints import HostnameEndpoint, TCP4ClientEndpoint
 from twisted.internet.error import ConnectionRefusedError
 from twisted.internet.interfaces import IHalfCloseableProtocol, IPullProducer
 from twisted.internet.protocol import connectionDone
@@ -17,6 +15,7 @@ from txstorm.errors import TransportError
 from txstorm.interfaces import ConnectionStatus, IReportedClient
 from txstorm.plugins.netty import diagnosis
 from txstorm.plugins.netty.diagnosis import TlsError
+from txstorm.plugins.netty.endpoint import HostEndpoint
 from txstorm.plugins.netty.kernel import TcpState, tcp_state
 from txstorm.plugins.netty.protocol import NettyProtocol
 from txstorm.plugins.netty.report_frames import LOAD_TASK, UnreadableReport, flags_after, read_loads
@@ -51,9 +50,7 @@ class Client(ReconnectingClient):
         self._awaiting_report: Waiters[None] = Waiters()
         self._secret_was_unanswered = False
         self.link: ClientProtocol | None = None
-        # A name is looked up at each attempt, on a thread that a plain address can do without.
-        endpoint = TCP4ClientEndpoint if isIPAddress(host) else HostnameEndpoint
-        self.endpoint = endpoint(reactor, host, port, settings.handshake_timeout)
+        self.endpoint = HostEndpoint(reactor, host, port, settings.handshake_timeout)
         super().__init__(settings, reactor, host, port)
 
     async def attempt(self) -> str:

@@ -6,8 +6,10 @@ first whole message. A proven link is closed only if it stalls.
 """
 
 from collections.abc import Collection, Mapping
+from errno import EADDRNOTAVAIL
 from functools import partial
 from itertools import takewhile
+from socket import gaierror
 from typing import TYPE_CHECKING, Any
 
 from twisted.internet.defer import Deferred, gatherResults, maybeDeferred
@@ -29,6 +31,7 @@ from txstorm.plugins.netty.protocol import NettyProtocol
 from txstorm.plugins.netty.report_frames import ReportWriter
 from txstorm.plugins.netty.twisted_internals import accept_few_at_once
 from txstorm.transport import BaseServer
+from txstorm.transport.addresses import is_loopback, look_up
 from txstorm.transport.deadline import STEPS, Deadline
 from txstorm.transport.stream import (
     PROGRESS_BYTES,
@@ -68,12 +71,16 @@ class Server(BaseServer):
         self.skipped = 0
         """The task messages that came before their sender had authenticated."""
         factory = quiet_factory(lambda: ServerProtocol(self, reactor))
+        host = settings.bind_host
+        # Twisted takes any name for an IPv4 one.
+        interface = host if is_loopback(host) else next(iter(look_up(host)), host)
         try:
-            self._listener = reactor.listenTCP(port, factory, settings.backlog, settings.bind_host)
+            self._listener = reactor.listenTCP(port, factory, settings.backlog, interface)
         except CannotListenError as error:
-            raise BindError(
-                f"cannot listen on {settings.bind_host}:{port}: {error.socketError}"
-            ) from error
+            cause = error.socketError
+            is_foreign = isinstance(cause, gaierror) or cause.errno == EADDRNOTAVAIL
+            fix = f": set {KEYS['bind_host']} to an address of this machine" if is_foreign else ""
+            raise BindError(f"cannot listen on {host}:{port}: {cause}{fix}") from error
         accept_few_at_once(self._listener)
         super().__init__(settings, self._listener.getHost().port, reactor)
 

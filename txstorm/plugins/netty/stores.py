@@ -1,6 +1,6 @@
 """Reads key stores and trust stores, in PEM or PKCS#12."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from shlex import quote
 
@@ -23,6 +23,8 @@ class Store:
     """The attribute of `Settings` that named the file."""
     path: str
     password: bytes | None = field(repr=False)
+    key_file: "Store | None" = None
+    """Where a key store's private key is, if that is apart."""
 
     @classmethod
     def find(cls, settings: Settings, kind: str, *, for_client: bool) -> "Store":
@@ -31,18 +33,28 @@ class Store:
         for name in reversed(names) if for_client else names:
             if path := getattr(settings, name):
                 password = getattr(settings, f"{name}_password")
-                return cls(name, path, password.encode() if password else None)
+                store = cls(name, path, password.encode() if password else None)
+                if key_path := getattr(settings, f"{name}_key", None):
+                    return replace(
+                        store, key_file=replace(store, setting=f"{name}_key", path=key_path)
+                    )
+                return store
         raise ConfigError(f"{KEYS['tls']} is on, so set {KEYS[kind]} to a PEM or PKCS#12 file")
 
     def read_identity(self) -> tuple[PrivateKeyTypes, list[Certificate]]:
         """Return the private key, and the chain from its certificate up."""
-        data = self._read()
-        key, rest = (self._pem_key(data), self._pem(data)) if _is_pem(data) else self._pkcs12(data)
-        if key is None:
-            raise self.error("has no private key: put the key and its certificate in this one file")
+        key, rest = self._contents()
+        if self.key_file:
+            key, _ = self.key_file._contents()
+            if key is None:
+                raise self.key_file.error("has no private key: name the file that has")
+        elif key is None:
+            key_setting = KEYS[f"{self.setting}_key"]
+            raise self.error(f"has no private key: add it, or name its file in {key_setting}")
         chain = [each for each in rest if each.public_key() == key.public_key()][:1]
         if not chain:
-            raise self.error("has no certificate for its private key: add it to this file")
+            whose = f"the key in {self.key_file.path!r}" if self.key_file else "its private key"
+            raise self.error(f"has no certificate for {whose}: add it to this file")
         # A store's order is free, and it may hold strangers. A JVM wants just the chain, in order.
         by_subject = {each.subject: each for each in rest if each.subject != chain[0].subject}
         while issuer := by_subject.pop(chain[-1].issuer, None):
@@ -58,6 +70,10 @@ class Store:
 
     def error(self, problem: str) -> ConfigError:
         return ConfigError(f"{KEYS[self.setting]} is {self.path!r}, which {problem}")
+
+    def _contents(self) -> tuple[PrivateKeyTypes | None, list[Certificate]]:
+        data = self._read()
+        return (self._pem_key(data), self._pem(data)) if _is_pem(data) else self._pkcs12(data)
 
     def _read(self) -> bytes:
         try:
@@ -104,7 +120,7 @@ class Store:
         return key, [own, *others] if own else others
 
     def _locked(self, form: str) -> ConfigError:
-        key = KEYS[f"{self.setting}_password"]
+        key = KEYS[f"{self.setting.removesuffix('_key')}_password"]
         state = "wrong" if self.password else "missing"
         return self.error(f"does not open as {form}: the password in {key} is likely {state}")
 

@@ -172,7 +172,7 @@ def test_ackers_are_fixed_so_that_a_rebalance_keeps_the_numbering():
         (Python, {}, {MIN_WAIT: 100}, 5),
         (Python, {MIN_WAIT: 100}, {MIN_WAIT: 100}, 100),
         (Python, {}, {MIN_WAIT: 200}, None),
-        (Python, {}, {MIN_WAIT: 100, "storm.messaging.netty.max_retries": 9}, None),
+        (Python, {}, {MIN_WAIT: 100, "storm.messaging.netty.max_retries": 9}, 5),
         (Mixed, INSECURE, {MIN_WAIT: 100}, None),
     ],
 )

@@ -357,9 +357,10 @@ def test_a_bad_start_is_told_to_the_ui(opening, change, complaint):
 def test_a_host_that_only_its_own_node_could_reach_is_refused():
     layout = Layout(topology(s=source([]).spec()), {})
     here, there = Address("localhost", 1), Address("192.0.2.1", 1)
-    check_placement(Placement(Assignment.deal(layout, [here, there]), there), layout)
-    with pytest.raises(AssignmentError, match="localhost means loopback"):
-        check_placement(Placement(Assignment.deal(layout, [here, there]), here), layout)
+    for address in here, there:
+        check_placement(Placement(Assignment.deal(layout, [address]), address), layout)
+        with pytest.raises(AssignmentError, match="localhost means loopback"):
+            check_placement(Placement(Assignment.deal(layout, [here, there]), address), layout)
 
 
 def test_a_python_worker_refuses_a_java_executor(rig):

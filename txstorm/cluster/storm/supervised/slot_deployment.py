@@ -2,12 +2,10 @@
 
 import json
 import os
-import socket
 import sys
 import traceback
 from collections.abc import Mapping
 from contextlib import suppress
-from ipaddress import ip_address
 from itertools import pairwise
 from math import inf
 from pathlib import Path
@@ -32,6 +30,7 @@ from txstorm.cluster.storm.supervised.zookeeper_assignment import ZooKeeperAssig
 from txstorm.config import KEYS, MIB
 from txstorm.errors import AssignmentError, ConfigError, TopologyError, TxStormError
 from txstorm.topology.layout import Layout
+from txstorm.transport import is_loopback
 from txstorm.worker import Phase, Worker
 
 TICK = 0.5
@@ -93,20 +92,14 @@ def _prepare_layout(
 
 def check_placement(placement: Placement, layout: Layout) -> None:
     placement.assignment.check(layout)
-    host = placement.address.host
-    peers = {address.host for address in placement.assignment.executors}
-    if _is_loopback(host) and not all(map(_is_loopback, peers)):
+    # Every worker judges every host, so that the one that has just been moved can tell.
+    hosts = {address.host for address in placement.assignment.executors}
+    local = sorted(filter(is_loopback, hosts))
+    if 0 < len(local) < len(hosts):
         raise AssignmentError(
-            f"{host} means loopback on its own node, where no other node could reach the worker: "
-            "correct its line in /etc/hosts, or set storm.local.hostname for its Supervisor"
+            f"{local[0]} means loopback on every node, so no other node could reach the workers "
+            "there: set storm.local.hostname for the Supervisor that goes by that name"
         )
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(socket.gethostbyname(host)).is_loopback
-    except OSError:
-        return False
 
 
 class SlotDeployment(Deployment):
