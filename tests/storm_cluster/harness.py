@@ -9,7 +9,8 @@ from pathlib import Path
 
 from support import processes
 from support.processes import ROOT, Shell
-from txstorm.cluster.storm.client.nimbus import Nimbus
+from txstorm.cluster.storm.client.leader import Leader
+from txstorm.cluster.storm.client.nimbus import SEEDS, Nimbus, seeds_of
 
 HERE = Path(__file__).parent
 
@@ -21,6 +22,7 @@ class Cluster(Shell):
         super().__init__(folder)
         self.sandbox = Path(os.environ["TXSTORM_SANDBOX"])
         self.nimbus = Nimbus("127.0.0.1", 6627)
+        self.leader = Leader(seeds_of({SEEDS: os.environ["TXSTORM_NIMBUS"].split(",")}), print)
 
     def attempt(self, *arguments):
         return self.start("txstorm", *arguments).wait(200)

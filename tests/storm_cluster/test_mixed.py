@@ -64,7 +64,7 @@ def test_tasks_and_streams_are_numbered_as_nimbus_does(cluster, finished):
 
 def test_submit_waits_through_an_error_that_a_jvm_survives(cluster, finished):
     warnings = []
-    assert wait_until_up(cluster.nimbus, "mixed", ["record"], 60, print, warnings.append)
+    assert wait_until_up(cluster.leader, "mixed", ["record"], 60, print, warnings.append)
     assert "a passing trouble" in warnings[0]
 
 

@@ -8,9 +8,9 @@ from twisted.python import usage
 
 from txstorm.cli.cluster.options import NimbusCommand, say, seconds
 from txstorm.cluster.storm.client import slots
-from txstorm.cluster.storm.client.nimbus import Nimbus
+from txstorm.cluster.storm.client.leader import Leader
 from txstorm.cluster.storm.client.structure import has_both_languages
-from txstorm.cluster.storm.client.watch import wait_until_gone
+from txstorm.cluster.storm.client.watch import is_gone, wait_until_gone
 from txstorm.cluster.storm.thrift import storm
 from txstorm.config import KEYS
 from txstorm.errors import ClusterError
@@ -42,7 +42,7 @@ class _Named(NimbusCommand):
             raise usage.UsageError("name one topology")
         self["name"] = names[0]
 
-    def find_settled(self) -> tuple[Nimbus, Any]:
+    def find_settled(self) -> tuple[Leader, Any]:
         """Nimbus and the topology's summary, unless it is being rebalanced or killed."""
         nimbus = self.find_nimbus()
         topology = nimbus.summary_of(self["name"])
@@ -76,7 +76,7 @@ class _Pausing(_Named):
         ["wait", None, None, "Seconds to pause first; by default the message timeout.", seconds]
     ]
 
-    def seconds_to_wait(self, nimbus: Nimbus, topology: Any) -> int:
+    def seconds_to_wait(self, nimbus: Leader, topology: Any) -> int:
         if self["wait"] is not None:
             return int(self["wait"])
         return int(json.loads(nimbus.call("getTopologyConf", topology.id))[KEYS["message_timeout"]])
@@ -92,7 +92,11 @@ class Rebalance(_Pausing):
         if workers := self["workers"]:
             _check_workers(nimbus, topology, workers)
         wait = self.seconds_to_wait(nimbus, topology)
-        nimbus.call("rebalance", topology.name, storm.RebalanceOptions(wait, workers))
+        options = storm.RebalanceOptions(wait, workers)
+        nimbus.change(
+            lambda leader: leader.call("rebalance", topology.name, options),
+            is_done=lambda leader: leader.summary_of(topology.name).status == "REBALANCING",
+        )
         say(f"{topology.name} will be rebalanced in {wait} s")
 
 
@@ -104,14 +108,19 @@ class Kill(_Pausing):
         nimbus = self.find_nimbus()
         topology = nimbus.summary_of(self["name"])
         wait = self.seconds_to_wait(nimbus, topology)
-        nimbus.call("killTopologyWithOpts", topology.name, storm.KillOptions(wait))
+        nimbus.change(
+            lambda leader: leader.call(
+                "killTopologyWithOpts", topology.name, storm.KillOptions(wait)
+            ),
+            is_done=lambda leader: is_gone(leader.call("getClusterInfo"), topology.id),
+        )
         if wait:
             say(f"{topology.name} has {wait} s to finish what is in flight")
         wait_until_gone(nimbus, topology.id, wait + _REMOVAL_TIMEOUT)
         say(f"{topology.name} is removed")
 
 
-def _check_workers(nimbus: Nimbus, topology: Any, workers: int) -> None:
+def _check_workers(nimbus: Leader, topology: Any, workers: int) -> None:
     if slots.is_resource_aware(nimbus.conf()):
         raise ClusterError("the resource-aware scheduler would ignore --workers: submit it again")
     if workers > topology.num_executors:

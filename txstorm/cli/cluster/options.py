@@ -3,11 +3,13 @@
 import os
 import signal
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from txstorm.cluster.files import read_conf
-from txstorm.cluster.storm.client.nimbus import Nimbus, seeds_of
+from txstorm.cluster.storm.client.leader import Leader
+from txstorm.cluster.storm.client.nimbus import seeds_of
 from txstorm.cluster.storm.client.support import check_client_conf
 from txstorm.errors import ClusterError
 from txstorm.service.options import ConfOptions, number_within
@@ -55,6 +57,6 @@ class NimbusCommand(ClusterCommand):
             conf["nimbus.seeds"] = seeds.split(",")
         return conf
 
-    def find_nimbus(self) -> Nimbus:
+    def find_nimbus(self, warn: Callable[[str], None] = say) -> Leader:
         check_client_conf(conf := self.client_conf())
-        return Nimbus.find(seeds_of(conf))
+        return Leader(seeds_of(conf), warn)

@@ -1,6 +1,5 @@
 """`txstorm submit`."""
 
-import json
 import re
 import sys
 from importlib.util import find_spec
@@ -89,7 +88,13 @@ class Options(NimbusCommand, TopologyOptions):
             defaults[KEYS["workers"]] = legacy.node_count
         conf = merge_conf(defaults, files, topology.config, overrides)
 
-        nimbus = self.find_nimbus()
+        streams = StandardStreams()
+
+        def warn(text: str) -> None:
+            streams.erase_progress()
+            say(text)
+
+        nimbus = self.find_nimbus(warn)
         cluster, nimbus_conf = nimbus.call("getClusterInfo"), nimbus.conf()
         submission = Submission(topology, conf, cluster, nimbus_conf, self["python"])
         if submission.is_mixed and self["workers"]:
@@ -100,18 +105,16 @@ class Options(NimbusCommand, TopologyOptions):
             say(f"warning: {warning}")
         archive.check_jar(self["jar"], submission.layout)
 
-        streams = StandardStreams()
-
-        def warn(text: str) -> None:
-            streams.erase_progress()
-            say(text)
-
         try:
             with TemporaryDirectory(prefix="txstorm-") as folder:
                 packed = self._pack(path, legacy, submission, Path(folder))
-                location = _upload(nimbus, packed, streams)
-            arguments = json.dumps(submission.conf), submission.structure, submission.options()
-            nimbus.call("submitTopologyWithOpts", submission.name, location, *arguments)
+                nimbus.submit(
+                    submission.name,
+                    lambda leader: _upload(leader, packed, streams),
+                    submission.conf,
+                    submission.structure,
+                    submission.options(),
+                )
             say(f"submitted {submission.name}; {_describe_links(submission.layout)}")
             if not self["timeout"]:
                 return

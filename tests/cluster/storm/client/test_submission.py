@@ -47,10 +47,10 @@ class Mixed(Topology):
 def submit(topology=Python, given=(), nimbus=(), version="2.8.3", nodes="2.8.3", used=1):
     cluster = storm.ClusterSummary(
         supervisors=[
-            storm.SupervisorSummary("node", 5, used, version=nodes),
+            storm.SupervisorSummary("node", 5, 5, version=nodes),
             storm.SupervisorSummary("sick", 5, 0, version=nodes, blacklisted=True),
         ],
-        topologies=[storm.TopologySummary(name="taken")],
+        topologies=[storm.TopologySummary(name="taken", num_workers=used)],
         nimbuses=[storm.NimbusSummary("master", 6627, version is not None, version)],
     )
     given = {"topology.name": "job", **dict(given)}

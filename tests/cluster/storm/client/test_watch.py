@@ -19,7 +19,7 @@ def info(is_up, *texts):
 def wait(monkeypatch, *answers, java=()):
     monkeypatch.setattr(watch, "POLL_INTERVAL", 0)
     left, warnings = iter(answers), []
-    nimbus = SimpleNamespace(call=lambda *_: next(left))
+    nimbus = SimpleNamespace(call=lambda *_, timeout: next(left))
     workers = watch.wait_until_up(nimbus, "job", java, 60, lambda line: None, warnings.append)
     return workers, warnings
 

@@ -13,10 +13,19 @@ from txstorm.errors import ClusterError, ConfigError
 SEEDS = "nimbus.seeds"
 PORT = "nimbus.thrift.port"
 LEADER_TIMEOUT = 10
-CALL_TIMEOUT = 120  # A submission waits up to a minute for the other Nimbuses to copy it.
+CALL_TIMEOUT = 30
+SUBMIT_TIMEOUT = 120  # A submission waits up to a minute for the other Nimbuses to copy it.
 _CHUNK = 300 * KIB
 
 Seed = tuple[str, int]
+
+
+class Unavailable(ClusterError):
+    """A Nimbus is away, or none leads. Trying again may help."""
+
+
+class CallFailed(Unavailable):
+    """Nimbus answered only that the call failed, which it also does if it no longer leads."""
 
 
 def seeds_of(conf: Mapping[str, Any]) -> list[Seed]:
@@ -34,14 +43,14 @@ def seeds_of(conf: Mapping[str, Any]) -> list[Seed]:
 
 
 class Nimbus:
-    """The leader. Each call has a connection of its own, and fails with a `ClusterError`."""
+    """One Nimbus. Each call has a connection of its own, and fails with a `ClusterError`."""
 
     def __init__(self, host: str, port: int) -> None:
-        self._address = host, port
+        self.address = host, port
 
     @classmethod
     def find(cls, seeds: list[Seed]) -> "Nimbus":
-        problems = []
+        problems, kind = [], ClusterError
         for host, port in seeds:
             try:
                 with connect(host, port, LEADER_TIMEOUT) as call:
@@ -49,15 +58,17 @@ class Nimbus:
                 return cls(leader.host, leader.port)
             except Refusal as error:
                 problem = f"it refuses us: {error}"
-            except (CallError, ThriftError, ConnectionResetError, TimeoutError) as error:
+            except CallError as error:
+                problem, kind = f"it names no leader ({error})", Unavailable
+            except (ThriftError, ConnectionResetError, TimeoutError) as error:
                 problem = (
-                    f"it names no leader ({error}). It has none yet, or is not a Nimbus, or wants "
+                    f"it names no leader ({error}). It is not a Nimbus, or wants "
                     "SASL or TLS, which txstorm does not support"
                 )
             except (OSError, UnicodeError) as error:
                 problem = str(error)
             problems.append(f"\n  {host}:{port}: {problem}")
-        raise ClusterError(
+        raise kind(
             f"found no leading Nimbus; name one with --nimbus, or with {SEEDS} in "
             f"~/.storm/storm.yaml{''.join(problems)}"
         )
@@ -66,7 +77,8 @@ class Nimbus:
         return dict(json.loads(self.call("getNimbusConf")))
 
     def call(self, method: str, *arguments: object) -> Any:
-        with self._connection() as call:
+        timeout = SUBMIT_TIMEOUT if method == "submitTopologyWithOpts" else CALL_TIMEOUT
+        with self._connection(timeout) as call:
             return call(method, *arguments)
 
     def upload(self, archive: Path, on_progress: Callable[[int], None]) -> str:
@@ -88,14 +100,14 @@ class Nimbus:
         return running[name]
 
     @contextmanager
-    def _connection(self) -> Iterator[Callable[..., Any]]:
-        where = "Nimbus at {}:{}".format(*self._address)
+    def _connection(self, timeout: float = CALL_TIMEOUT) -> Iterator[Callable[..., Any]]:
+        where = "Nimbus at {}:{}".format(*self.address)
         try:
-            with connect(*self._address, CALL_TIMEOUT) as call:
+            with connect(*self.address, timeout) as call:
                 yield call
         except Refusal as error:
             raise ClusterError(f"{where} refused: {error}") from None
         except CallError as error:
-            raise ClusterError(f"{where} failed, and its log says why: {error}") from None
+            raise CallFailed(f"{where} failed, and its log says why: {error}") from None
         except (OSError, ThriftError) as error:
-            raise ClusterError(f"{where} did not answer: {error}") from None
+            raise Unavailable(f"{where} did not answer: {error}") from None

@@ -66,7 +66,11 @@ def _spread(layout: Layout, own_conf: Mapping[str, Any], workers: int) -> dict[s
 
 def check_free(needed: int, cluster: Any, why: str) -> None:
     """`cluster` is a `ClusterSummary`."""
-    usable = [supervisor for supervisor in cluster.supervisors if not supervisor.blacklisted]
-    free = sum(supervisor.num_workers - supervisor.num_used_workers for supervisor in usable)
+    usable = sum(one.num_workers for one in cluster.supervisors if not one.blacklisted)
+    # A Supervisor's own count of used slots trails a kill or a submission by seconds. The
+    # topologies' counts are those of Nimbus's assignments, which the scheduler goes by.
+    assigned = sum(topology.num_workers for topology in cluster.topologies)
+    on_blacklisted = sum(one.num_used_workers for one in cluster.supervisors if one.blacklisted)
+    free = max(0, usable - max(0, assigned - on_blacklisted))
     if needed > free:
         raise ClusterError(f"the topology needs {needed} slots{why}, and {free} are free")

@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
-from txstorm.cluster.storm.client.nimbus import Nimbus
+from txstorm.cluster.storm.client.leader import Leader
+from txstorm.cluster.storm.client.nimbus import Unavailable
 from txstorm.cluster.storm.manifest import SURVIVED
 from txstorm.errors import ClusterError
 
@@ -17,7 +18,7 @@ _UNCAUGHT = re.compile(r"^(?!\tat ).*\n\tat org\.apache\.storm\.utils\.Utils\$\d
 
 
 def wait_until_up(
-    nimbus: Nimbus,
+    nimbus: Leader,
     name: str,
     java_components: Collection[str],
     timeout: float,
@@ -27,8 +28,7 @@ def wait_until_up(
     """Returns how many workers the topology has, once each has reported its executors."""
     left = f"{name} is still on the cluster: see Storm's UI, or `txstorm kill {name}`"
     has_warned = False
-    for _ in _polls(timeout):
-        info = nimbus.call("getTopologyInfoByName", name)
+    for info in _poll(nimbus, timeout, left, "getTopologyInfoByName", name):
         workers = {(one.host, one.port) for one in info.executors}
         silent = {(one.host, one.port) for one in info.executors if one.stats is None}
         if errors := _describe_errors(info, java_components, survived=False):
@@ -51,19 +51,30 @@ def wait_until_up(
     raise ClusterError(f"after {timeout} s, {problem}.\n{left}")
 
 
-def wait_until_gone(nimbus: Nimbus, topology_id: str, timeout: float) -> None:
-    for _ in _polls(timeout):
-        if all(one.id != topology_id for one in nimbus.call("getClusterInfo").topologies):
+def wait_until_gone(nimbus: Leader, topology_id: str, timeout: float) -> None:
+    killed = f"{topology_id} was killed"
+    for cluster in _poll(nimbus, timeout, f"{killed}, but may still be there", "getClusterInfo"):
+        if is_gone(cluster, topology_id):
             return
-    raise ClusterError(f"{topology_id} was killed, but is still there after {timeout} s")
+    raise ClusterError(f"{killed}, but is still there after {timeout} s")
 
 
-def _polls(timeout: float) -> Iterator[None]:
+def is_gone(cluster: Any, topology_id: str) -> bool:
+    """`cluster` is a `ClusterSummary`."""
+    return all(one.id != topology_id for one in cluster.topologies)
+
+
+def _poll(nimbus: Leader, timeout: float, state: str, *call: str) -> Iterator[Any]:
+    """Yields the call's results. `state` says how things stand, should no Nimbus lead in time."""
     deadline = time.monotonic() + timeout
-    yield
-    while time.monotonic() < deadline:
+    while True:
+        try:
+            yield nimbus.call(*call, timeout=max(0, deadline - time.monotonic()))
+        except Unavailable as error:
+            raise ClusterError(f"{error}\n{state}") from None
+        if time.monotonic() >= deadline:
+            return
         time.sleep(POLL_INTERVAL)
-        yield
 
 
 def _describe_errors(info: Any, java_components: Collection[str], survived: bool) -> str:
