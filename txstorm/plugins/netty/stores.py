@@ -15,13 +15,15 @@ from txstorm.errors import ConfigError
 _MAX_BYTES = 16 * MIB
 _JAVA_MAGIC = (b"\xfe\xed\xfe\xed", b"\xce\xce\xce\xce")  # JKS and JCEKS.
 _DER_SEQUENCE = b"\x30"
+_KEY_SETTINGS = {KEYS[name]: KEYS[f"{name}_key"] for name in ("keystore", "client_keystore")}
 
 
 @dataclass(frozen=True)
 class Store:
     setting: str
-    """The attribute of `Settings` that named the file."""
+    """The key that named the file."""
     path: str
+    password_setting: str
     password: bytes | None = field(repr=False)
     key_file: "Store | None" = None
     """Where a key store's private key is, if that is apart."""
@@ -33,10 +35,11 @@ class Store:
         for name in reversed(names) if for_client else names:
             if path := getattr(settings, name):
                 password = getattr(settings, f"{name}_password")
-                store = cls(name, path, password.encode() if password else None)
+                encoded = password.encode() if password else None
+                store = cls(KEYS[name], path, KEYS[f"{name}_password"], encoded)
                 if key_path := getattr(settings, f"{name}_key", None):
                     return replace(
-                        store, key_file=replace(store, setting=f"{name}_key", path=key_path)
+                        store, key_file=replace(store, setting=KEYS[f"{name}_key"], path=key_path)
                     )
                 return store
         raise ConfigError(f"{KEYS['tls']} is on, so set {KEYS[kind]} to a PEM or PKCS#12 file")
@@ -49,8 +52,9 @@ class Store:
             if key is None:
                 raise self.key_file.error("has no private key: name the file that has")
         elif key is None:
-            key_setting = KEYS[f"{self.setting}_key"]
-            raise self.error(f"has no private key: add it, or name its file in {key_setting}")
+            apart = _KEY_SETTINGS.get(self.setting)
+            other_way = f", or name its file in {apart}" if apart else ""
+            raise self.error(f"has no private key: add it{other_way}")
         chain = [each for each in rest if each.public_key() == key.public_key()][:1]
         if not chain:
             whose = f"the key in {self.key_file.path!r}" if self.key_file else "its private key"
@@ -69,7 +73,7 @@ class Store:
         return certificates
 
     def error(self, problem: str) -> ConfigError:
-        return ConfigError(f"{KEYS[self.setting]} is {self.path!r}, which {problem}")
+        return ConfigError(f"{self.setting} is {self.path!r}, which {problem}")
 
     def _contents(self) -> tuple[PrivateKeyTypes | None, list[Certificate]]:
         data = self._read()
@@ -120,7 +124,7 @@ class Store:
         return key, [own, *others] if own else others
 
     def _locked(self, form: str) -> ConfigError:
-        key = KEYS[f"{self.setting.removesuffix('_key')}_password"]
+        key = self.password_setting
         state = "wrong" if self.password else "missing"
         return self.error(f"does not open as {form}: the password in {key} is likely {state}")
 

@@ -154,7 +154,7 @@ class TlsSession:
     def _explain(self, reason: str) -> str:
         side = self._side
         if (code := self._connection.get_app_data()) is not None:
-            flaw = _FLAWS.get(code, f"no chain leads from it to {KEYS[side.truststore.setting]}")
+            flaw = _FLAWS.get(code, f"no chain leads from it to {side.truststore.setting}")
             return f"{side.peer}'s certificate is not trusted: {flaw}"
         if "did not return a certificate" in reason:
             return f"{side.peer} gave no certificate: both sides need a key store"
@@ -163,7 +163,7 @@ class TlsSession:
         if "alert" in reason and any(refusal in reason for refusal in refusals):
             return (
                 f"our certificate is not trusted by {side.peer} ({reason}): the one in "
-                f"{KEYS[side.keystore.setting]} must be valid, with its issuer in that trust store"
+                f"{side.keystore.setting} must be valid, with its issuer in that trust store"
             )
         if "alert internal error" in reason:  # Netty's OpenSSL says no more of a bad certificate.
             return (
