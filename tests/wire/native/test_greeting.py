@@ -13,9 +13,9 @@ from txstorm.wire.native.greeting import MAGIC, MAX_BYTES, Greeting
 def test_its_bytes_are_fixed_and_a_later_releases_fields_are_ignored():
     payload = (
         b'txstorm greeting {"address":"h:1","fingerprint":8,"heard":9,"wants_answer":true,'
-        b'"facts":{"a":"b"},"has_all_facts":true}'
+        b'"facts":{"a":"b"},"has_all_facts":true,"overheard":[7]}'
     )
-    said = Greeting("h:1", 8, 9, True, {"a": "b"}, True)
+    said = Greeting("h:1", 8, 9, True, {"a": "b"}, True, [7])
     assert greeting.encode(said) == payload
     assert greeting.decode(payload[:-1] + b',"new":[1]}') == said
 

@@ -11,6 +11,7 @@ import msgspec
 
 MAGIC = b"txstorm greeting "
 MAX_BYTES = 64 * 1024  # The least frame limit that a peer can have.
+MAX_OVERHEARD = 64
 _MAX_FACT_BYTES = MAX_BYTES - 2048  # The rest is for the other fields.
 
 
@@ -25,6 +26,8 @@ class Greeting(msgspec.Struct, frozen=True):
     facts: dict[str, str] = {}
     """The sender's topology, as text. It is sent only to a receiver that is known to differ."""
     has_all_facts: bool = False
+    overheard: list[int] = []
+    """The incarnations in envelopes that have lately reached the sender, from anyone."""
 
 
 def fit(facts: Mapping[str, str]) -> dict[str, str]:

@@ -16,6 +16,7 @@ A JVM exits at a message that is not a tuple. So under Storm's protocol a worker
 """
 
 import linecache
+from collections import deque
 from collections.abc import Mapping
 from math import inf
 from types import FunctionType
@@ -55,6 +56,7 @@ class Agreement:
         self.ours = _description_of(runtime.layout)
         self.has_run = False
         """Whether every peer has, at some time, been seen to match."""
+        self.overheard: deque[int] = deque(maxlen=greeting.MAX_OVERHEARD)
         settings = runtime.layout.settings
         longest_wait = settings.max_wait_ms / 1000
         self.patience = longest_wait + settings.handshake_timeout
@@ -186,6 +188,7 @@ class TopologyCheck:
                 wants_answer=self._wants_answer,
                 facts=facts,
                 has_all_facts=len(facts) == len(ours.facts),
+                overheard=list(self._agreement.overheard),
             )
         )
 

@@ -87,6 +87,9 @@ class Transfer(ABC, Generic[D]):
         if not self._agreement.has_run:
             self._agreement.review({peer.check: peer.is_connected for peer in self.peers.values()})
 
+    def _sender_of(self, heard: greeting.Greeting) -> D | None:
+        return self.peers.get(heard.address)
+
     def _hear_greeting(self, payload: bytes) -> None:
         """Pass a payload that `is_greeting` to the check of the peer that sent it."""
         drops = self._runtime.drops
@@ -95,7 +98,7 @@ class Transfer(ABC, Generic[D]):
         except msgspec.DecodeError as error:
             drops.record(0, "it cannot be decoded", f"a greeting: {error!r:.200}")
             return
-        if peer := self.peers.get(heard.address):
+        if peer := self._sender_of(heard):
             peer.check.hear(heard)
         elif heard.fingerprint != self._agreement.ours.fingerprint:
             # The sender gets no answer, since an address from the network is never dialled.

@@ -43,6 +43,8 @@ class NativePeer(Destination):
     def __init__(self, agreement: Agreement, queues: ChannelRegistry, address: Address, dial: Dial):
         super().__init__(agreement, address, dial)
         self.status = WorkerStatus(Phase.STARTING)
+        self.alias: str | None = None
+        """The address that the worker gives as its own, if `address` is that of a proxy to it."""
         self._detector = FailureDetector()
         self.session = ControlSession(agreement, self._detector, self._messages)
         self._standbys = StandbyConnections(self._runtime.layout.settings, dial)
