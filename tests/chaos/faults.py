@@ -106,7 +106,7 @@ class Faults:
         return True
 
     async def _cut(self, proxies, connection, share):
-        connection.cut(share)
+        connection.cut_next(share)
         while connection.is_live:
             await self._sleep(POLL_INTERVAL)
         return connection.client.swallowing

@@ -3,17 +3,29 @@
 import os
 import re
 import secrets
+import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import yaml
 from chaos.ledger import PATHS, WORKERS
-from chaos.proxy import HOST, Proxy, reserve_port
 
+from txstorm.cli.wire.forwarding import Proxy
+from txstorm.worker import Address
+
+HOST = "127.0.0.1"
 BIN = Path(sys.executable).parent
 HERE = Path(__file__).resolve().parent
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(HERE.parent)}
+
+
+def reserve_port():
+    """A socket that refuses connections, and keeps its port for a listener that comes and goes."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind((HOST, 0))
+    return holder
 
 
 class Worker:
@@ -60,7 +72,13 @@ class Cluster:
     def __init__(self, reactor, folder, topology_class, conf):
         topology = f"{HERE / 'topology.py'}:{topology_class}"
         self.workers = [Worker(folder, index, topology) for index in WORKERS]
-        self.proxies = {path: Proxy(reactor, self.workers[path[1]].port) for path in PATHS}
+        self._holders = {path: reserve_port() for path in PATHS}
+        self.proxies = {
+            path: Proxy(
+                reactor, Address(*holder.getsockname()), Address(HOST, self.workers[path[1]].port)
+            )
+            for path, holder in self._holders.items()
+        }
         conf = conf | {
             "storm.messaging.transport": "chaos.detour.Context",
             "storm.messaging.netty.authentication": True,
@@ -68,7 +86,7 @@ class Cluster:
         }
         for index, worker in enumerate(self.workers):
             outbound = [proxy for path, proxy in self.proxies.items() if path[0] == index]
-            detours = {proxy.target: proxy.port for proxy in outbound}
+            detours = {proxy.target.port: proxy.address.port for proxy in outbound}
             worker.conf_file.write_text(yaml.safe_dump(conf | {"chaos.detours": detours}))
         # Executors are dealt out in turn, so each worker gets the same index of every component.
         addresses = [f"{HOST}:{worker.port}" for worker in self.workers]
@@ -83,5 +101,6 @@ class Cluster:
         for worker in self.workers:
             worker.kill()
             worker.holder.close()
-        for proxy in self.proxies.values():
+        for path, proxy in self.proxies.items():
             await proxy.close()
+            self._holders[path].close()

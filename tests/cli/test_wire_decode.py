@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 from support import vectors
 from support.processes import ROOT
 from support.segments import segment_of
-from txstorm.cli.wire.decode import _Stream, _unhex
+from txstorm.cli.wire.decode import _unhex
 from txstorm.cli.wire.options import InputError
 from txstorm.cli.wire.records import Describer
+from txstorm.cli.wire.streams import FrameStream
 from txstorm.cli.wire.values import from_json, to_json
 from txstorm.transport import MessageBatch, TaskMessage
 from txstorm.wire import java, kryo
@@ -62,7 +63,8 @@ def test_every_kind_of_frame(shell):
         framed(2, b"\xff" * 100),
     ]
     done = decode(shell, b"".join(data))
-    assert (done.status, done.err) == (0, "")
+    assert done.status == 1
+    assert re.fullmatch(r"txstorm: task 2's message at offset \d+: not decoded.*\n", done.err)
     named = '{"address": "h:1", "incarnation": 7, "fingerprint": 8}'
     *lines, opaque = [line[8:] for line in done.out.splitlines()]
     assert lines == [
@@ -88,7 +90,10 @@ def test_a_peers_text_cannot_drive_the_terminal(shell):
 def test_corruption_is_reported_after_what_came_before(shell):
     good = tuple_frame([1])
     done = decode(shell, good + b"\xff\x37\xff\xfe", "--json")
-    assert [json.loads(line)["offset"] for line in done.out.splitlines()] == [0, len(good)]
+    *frames, error, totals = map(json.loads, done.out.splitlines())
+    assert [frame["offset"] for frame in frames] == [0, len(good)]
+    assert (error["kind"], error["connection"]) == ("bad_frame", "capture")
+    assert (totals["messages"], totals["errors"], totals["ok"]) == (1, {"bad_frame": 1}, False)
     assert done.status == 1
     assert f"corrupt at offset {len(good) + 2}: the frame code -2" in done.err
 
@@ -113,7 +118,7 @@ def test_each_frame_is_at_its_offset_however_the_input_is_split(stream):
     data = bytes.fromhex(stream["hex"])
     results = []
     for step in 1, 7, len(data):
-        frames = _Stream(2**20)
+        frames = FrameStream(2**20)
         pieces = [data[start : start + step] for start in range(0, len(data), step)]
         results.append([each for piece in pieces for each in frames.feed(piece)])
     assert results[0] == results[1] == results[2]
@@ -130,13 +135,12 @@ def test_each_frame_is_at_its_offset_however_the_input_is_split(stream):
     ("data", "hint"),
     [
         (b"ff37 ff37", "add --hex"),
-        (b"\xd4\xc3\xb2\xa1\2\0\4\0", "packet capture"),
         (b"\x16\x03\x01\x02\x00\x01\x00\x01\xfc\x03\x03", "is TLS"),
     ],
 )
 def test_the_wrong_kind_of_input_is_named(data, hint):
     with pytest.raises(InputError, match=hint):
-        list(_Stream(2**26).feed(data))
+        list(FrameStream(2**26).feed(data))
 
 
 def test_hex_may_be_spaced_in_any_way():

@@ -13,7 +13,7 @@ import yaml
 from support.certificates import pem_conf
 from support.processes import PATIENCE, ROOT, free_ports
 from support.transports import secret
-from txstorm.cli.wire.messages import read_json_lines
+from txstorm.cli.wire.messages import LineReader
 from txstorm.cli.wire.options import InputError
 from txstorm.config import Settings
 from txstorm.plugins.netty import diagnosis
@@ -59,9 +59,15 @@ def test_what_listen_prints_is_what_send_read_over_sasl_and_the_manuals_tls(shel
     listener, address = listen(shell, conf, "--json", "--count=2000", "--full=3")
     sender = send(shell, conf, address, "--json", lines=[TUPLE] * 2000)
     assert (sender.status, sender.err) == (0, "txstorm: sent 2000 messages\n")
-    assert json.loads(sender.out) == {"frame": "report", "full": [3], "loads": {}}
+    report, sent = map(json.loads, sender.out.splitlines())
+    assert report.items() >= {"frame": "report", "full": [3], "loads": {}}.items()
     assert listener.wait().status == 0
-    assert list(map(json.loads, listener.out.splitlines())) == [TUPLE] * 2000
+    *frames, heard = map(json.loads, listener.out.splitlines())
+    where = {"connection": frames[0]["connection"], "from": "client"}
+    assert re.fullmatch(rf"127.0.0.1:\d+ > {address}", where["connection"])
+    assert frames == [TUPLE | where] * 2000
+    totals = {"frame": "totals", "messages": 2000, "connections": 1, "errors": {}, "ok": True}
+    assert heard == sent == totals
 
 
 @pytest.mark.parametrize(
@@ -161,6 +167,7 @@ def test_send_fails_if_the_server_takes_too_little(shell):
         (b'{"task": 40000, "hex": ""}', "<= 32767"),
         (b'{"task": 1, "value": []}', "unknown field `value`"),
         (b'{"task": 1}', "just one of"),
+        (b'{"task": "split", "hex": ""}', "add --topology"),
         (b'{"task": 1, "values": []}', '"source"'),
         (b'{"task": 1, "source": 1, "stream": 1, "values": [{"a": 1}]}', "names its type"),
         (b'{"task": 1, "source": 1, "stream": 1, "values": [{"byte": 200}]}', "-128 to 127"),
@@ -173,7 +180,7 @@ def test_a_bad_line_is_named_after_the_good_ones(tmp_path, line, complaint):
     (tmp_path / "input").write_bytes(good + line)
     read = []
     with FileIO(tmp_path / "input") as file, pytest.raises(InputError) as caught:
-        any(read.extend(batch) for batch in read_json_lines(file, Settings()))
+        any(read.extend(batch) for batch in LineReader(Settings()).read(file))
     assert read == [TaskMessage(1, b"\0")]
     assert re.match(f"line 4: .*{re.escape(complaint)}", str(caught.value))
 

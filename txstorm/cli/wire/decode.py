@@ -2,124 +2,127 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+import signal
+from collections.abc import Iterator
 from functools import partial
 from io import BufferedReader, StringIO, TextIOWrapper
+from itertools import chain
 from typing import Any, TextIO
 
-from txstorm.cli.wire.options import READ_BYTES, InputError, WireOptions, open_input
-from txstorm.cli.wire.records import Describer, show
-from txstorm.config import Settings
-from txstorm.errors import TransportError
-from txstorm.plugins.netty.diagnosis import opens_tls
-from txstorm.wire.frames import (
-    Backpressure,
-    Control,
-    Frame,
-    FrameError,
-    MessageBatch,
-    MessageDecoder,
-    SaslToken,
-    TaskMessage,
-)
+from txstorm.cli.wire.options import READ_BYTES, InputError, Interrupted, ReadingOptions, open_input
+from txstorm.cli.wire.report import Report
+from txstorm.cli.wire.streams import Direction, why_unreadable
+from txstorm.cluster.stop_signals import heeded_stop_signals, on_stop_signal
+from txstorm.errors import ConfigError, TxStormError
+from txstorm.service.options import port_number
 
-_Single = TaskMessage | Control | SaslToken | Backpressure
-
-_HEADER_BYTES = 6
-_END_OF_BATCH = Control.END_OF_BATCH.serialize()
 _HEX_PADDING = re.compile(r"\s+|\b0[xX]|:(?!\s)")
 _NOT_HEX = re.compile("[^0-9a-fA-F]")
-_CAPTURE_MAGIC = (b"\xd4\xc3\xb2\xa1", b"\x4d\x3c\xb2\xa1", b"\xa1\xb2\xc3\xd4", b"\n\r\r\n")
+# pcap's, in each byte order and precision, and pcapng's.
+_CAPTURE_MAGIC = [
+    bytes.fromhex(each) for each in ("a1b2c3d4", "d4c3b2a1", "a1b23c4d", "4d3cb2a1", "0a0d0d0a")
+]
 
 
-class Options(WireOptions):
-    synopsis = "[FILE | --hex FILE | --hex DIGITS] [--storm VERSION] [--json] [--raw]"
-    longdesc = "Shows one direction of a link, from a file or else standard input."
+def _ports(text: str) -> list[int]:
+    return [port_number(each) for each in text.split(",")]
+
+
+class Options(ReadingOptions):
+    synopsis = "[FILE | --hex FILE | --hex DIGITS] [--topology FILE.py] [--storm VERSION] [--json]"
+    longdesc = (
+        "Shows the frames in a pcap or pcapng file, or in the bytes of one direction of a link. "
+        "With no file, it reads standard input."
+    )
+    optParameters: Any = [
+        ["port", "p", None, "In a capture, read only these ports, such as 6700,6701.", _ports]
+    ]
     optFlags: Any = [
         ["hex", "x", "The input is hex digits, which may be given in place of a file."],
-        ["raw", None, "Show payloads in hex without decoding them."],
+        [
+            "midstream",
+            None,
+            "Take a connection that is older than the capture to start at a frame.",
+        ],
     ]
 
     def parseArgs(self, source: str = "-", *rest: str) -> None:
         super().parseArgs(*rest)
         self["source"] = source
 
-    def execute(self) -> int:
-        settings = Settings.from_conf(self.read_conf())
-        describer = Describer(settings.storm_version, raw=self["raw"])
-        stream = _Stream(settings.max_frame_bytes)
-        for chunk in self._chunks():
-            records = ({"offset": at} | describer.describe(one) for at, one in stream.feed(chunk))
-            show(records, as_json=self["json"])
-        stream.finish()
-        if describer.wrong_dialect:
-            raise TransportError(describer.wrong_dialect)
-        return 0
-
-    def _chunks(self) -> Iterable[bytes]:
-        source = self["source"]
-        if not self["hex"]:
-            return iter(partial(open_input(source).read, READ_BYTES), b"")
-        if not (os.path.exists(source) or _NOT_HEX.search(_HEX_PADDING.sub("", source))):
-            return _unhex(StringIO(source))
-        return _unhex(TextIOWrapper(BufferedReader(open_input(source)), "utf-8-sig", "replace"))
-
-
-class _Stream:
-    """Gives every frame singly, with its offset, where a link's decoder gives whole batches."""
-
-    def __init__(self, max_payload: int) -> None:
-        self._decoder = MessageDecoder(max_payload)
-        self._opening = b""
-        self._fed = 0
-        self._offset = 0
-
-    def feed(self, data: bytes) -> Iterator[tuple[int, _Single]]:
-        self._opening += data[: 16 - len(self._opening)]
-        if opens_tls(self._opening):
-            raise InputError("at offset 0: the stream is TLS, so use `txstorm wire listen` instead")
-        self._fed += len(data)
+    def work(self, report: Report) -> None:
+        if cause := why_unreadable(self.settings):
+            raise ConfigError(f"{cause}: use `txstorm wire listen` instead")
+        on_stop_signal(heeded_stop_signals(), _interrupt)
+        if self["deadline"] is not None:
+            signal.signal(signal.SIGALRM, _time_out)
+            signal.setitimer(signal.ITIMER_REAL, max(self["deadline"], 1e-6))  # 0 would be never.
         try:
-            for frame in self._decoder.feed(data):
-                yield from self._split(frame)
-        except FrameError as error:
-            yield from self._batch_ends(self._decoded())
-            raise InputError(f"corrupt at offset {self._offset}: {error}{self._hint()}") from None
-        yield from self._batch_ends(self._decoded())
+            self._decode(report)
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
 
-    def finish(self) -> None:
-        if left := self._decoder.buffered:
-            raise InputError(
-                f"cut off at offset {self._offset}: the input ends {left} bytes into that frame"
-            )
-
-    def _split(self, frame: Frame) -> Iterator[tuple[int, _Single]]:
-        if not isinstance(frame, MessageBatch):
-            yield from self._batch_ends(self._decoded() - len(frame.serialize()))
-            yield self._offset, frame
-            self._offset = self._decoded()
+    def _decode(self, report: Report) -> None:
+        chunks, opening = self._chunks(report), b""
+        while any(magic.startswith(opening[:3]) for magic in _CAPTURE_MAGIC) and len(opening) < 4:
+            if (chunk := next(chunks, None)) is None:
+                break
+            opening += chunk
+        chunks = chain([opening], chunks)
+        make = partial(Direction, report, self.make_describer(), self.settings.max_frame_bytes)
+        if opening[:4] not in _CAPTURE_MAGIC:
+            report.connections = 1
+            direction = make("-" if self._is_digits() else self["source"], "client")
+            for chunk in chunks:
+                direction.feed(chunk)
+                if not direction.is_readable:
+                    return
+            direction.finish()
             return
-        start = self._decoded() - len(frame.frames)
-        yield from self._batch_ends(start)
-        for message in frame:
-            while frame.frames.startswith(_END_OF_BATCH, self._offset - start):
-                yield from self._batch_ends(self._offset + len(_END_OF_BATCH))
-            yield self._offset, message
-            self._offset += _HEADER_BYTES + len(message.message)
+        try:
+            from txstorm.cli.wire.captures import read_segments
+        except ImportError as error:
+            raise InputError(
+                f"a packet capture needs the pcap extra ({error}): pip install 'txstorm[pcap]'"
+            ) from None
+        from txstorm.cli.wire.reassembly import Reassembler
 
-    def _batch_ends(self, end: int) -> Iterator[tuple[int, _Single]]:
-        """Account for the bytes up to `end`: batch ends are all that the decoder passes over."""
-        while self._offset < end:
-            yield self._offset, Control.END_OF_BATCH
-            self._offset += len(_END_OF_BATCH)
+        report.has_headings = True
+        reassembler = Reassembler(make, midstream=self["midstream"])
+        try:
+            for segment in read_segments(chunks):
+                if not self["port"] or {segment.source.port, segment.target.port} & {*self["port"]}:
+                    reassembler.add(segment)
+                    report.connections = reassembler.count
+        except InputError as error:
+            report.error("bad_frame", str(error))
+        reassembler.finish()
 
-    def _decoded(self) -> int:
-        return self._fed - self._decoder.buffered
+    def _is_digits(self) -> bool:
+        source = self["source"]
+        is_a_name = os.path.exists(source) or _NOT_HEX.search(_HEX_PADDING.sub("", source))
+        return self["hex"] and not is_a_name
 
-    def _hint(self) -> str:
-        if self._opening.startswith(_CAPTURE_MAGIC):
-            return "; this is a packet capture, so extract one direction of its TCP stream"
-        return "; if it is hex, add --hex" if re.match(rb"[\w\s:]{6}", self._opening) else ""
+    def _chunks(self, report: Report) -> Iterator[bytes]:
+        if self._is_digits():
+            chunks = _unhex(StringIO(self["source"]))
+        elif self["hex"]:
+            file = BufferedReader(open_input(self["source"]))
+            chunks = _unhex(TextIOWrapper(file, "utf-8-sig", "replace"))
+        else:
+            chunks = iter(partial(open_input(self["source"]).read, READ_BYTES), b"")
+        for chunk in chunks:
+            yield chunk
+            if report.is_unread:
+                raise Interrupted(signal.SIGPIPE)
+
+
+def _interrupt(number: int, _: object) -> None:
+    raise Interrupted(number)
+
+
+def _time_out(*_: object) -> None:
+    raise TxStormError("the input had not ended by the --deadline")
 
 
 def _unhex(text: TextIO) -> Iterator[bytes]:

@@ -1,12 +1,13 @@
 """Reads the messages that `txstorm wire send` is given."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from io import FileIO
 from typing import Annotated, Any
 
 import msgspec
 
+from txstorm.cli.wire.names import Names
 from txstorm.cli.wire.options import READ_BYTES, InputError
 from txstorm.cli.wire.values import from_json
 from txstorm.config import KEYS, Settings
@@ -15,31 +16,25 @@ from txstorm.wire.frames import Control
 from txstorm.wire.kryo import Kryo
 from txstorm.wire.message import MAX_TASK, check_message
 
-# What `decode` prints that is the link's own business, and not a message.
-_PASSED_OVER = ["sasl_token", "backpressure", "load", *(each.name.lower() for each in Control)]
+# What the other commands print that is not a message.
+_PASSED_OVER = [
+    *("sasl_token", "backpressure", "load", "report", "fault", "unreachable", "error", "totals"),
+    *(each.name.lower() for each in Control),
+]
 _ONLY_DESCRIBE = {
-    "offset",
-    "frame",
-    "note",
-    "sender",
-    "in_cycle",
-    "first_tuple",
-    "tuples",
-    "number",
-    "receipt",
-    "messages",
-    "heard",
-    "wants_answer",
-    "facts",
+    *("offset", "packet", "connection", "from", "frame", "note"),
+    *("task_name", "source_name", "stream_name", "fields"),
+    *("sender", "in_cycle", "first_tuple", "tuples", "number", "receipt", "messages"),
+    *("heard", "wants_answer", "facts"),
 }
 
 
 class _Line(msgspec.Struct, forbid_unknown_fields=True):
-    task: Annotated[int, msgspec.Meta(ge=0, le=MAX_TASK)]
-    source: int | None = None
-    stream: int | None = None
+    task: Annotated[int, msgspec.Meta(ge=0, le=MAX_TASK)] | str
+    source: int | str | None = None
+    stream: int | str | None = None
     anchors: list[tuple[int, int]] = []
-    values: list[Any] | None = None
+    values: list[Any] | dict[str, Any] | None = None
     hex: str | None = None
     text: str | None = None
 
@@ -53,23 +48,82 @@ def read_whole(file: FileIO, task: int, settings: Settings) -> Iterator[list[Tas
     yield [TaskMessage(task, bytes(payload))]
 
 
-def read_json_lines(file: FileIO, settings: Settings) -> Iterator[list[TaskMessage]]:
-    """Yield the messages of each read. Those before a bad line come before its `InputError`."""
-    kryo = Kryo(settings.storm_version)
-    number = 0
-    # Hex doubles a payload, and the rest is room for the fields beside it.
-    for lines in _lines(file, 3 * settings.max_frame_bytes):
-        batch: list[TaskMessage] = []
-        for line in lines:
-            number += 1
-            try:
-                if message := _parse(line, kryo):
-                    check_message(message.task, message.message, settings.max_frame_bytes)
-                    batch.append(message)
-            except (ValueError, OverflowError, RecursionError, msgspec.ValidationError) as error:
-                yield batch
-                raise InputError(f"line {number}: {error}") from None
-        yield batch
+class LineReader:
+    """Reads JSON lines. With a topology it takes names, and refuses what a worker would drop."""
+
+    def __init__(
+        self, settings: Settings, names: Names | None = None, *, lenient: bool = False
+    ) -> None:
+        self._max_payload = settings.max_frame_bytes
+        self._kryo = Kryo(settings.storm_version, names.layout.kryo_codecs if names else ())
+        self._names = names
+        self._lenient = lenient
+
+    def read(self, file: FileIO) -> Iterator[list[TaskMessage]]:
+        """Yield the messages of each read. Those before a bad line come before its `InputError`."""
+        number = 0
+        # Hex doubles a payload, and the rest is room for the fields beside it.
+        for lines in _lines(file, 3 * self._max_payload):
+            batch: list[TaskMessage] = []
+            for text in lines:
+                number += 1
+                try:
+                    if line := _parse(text):
+                        tasks, payload = self._encode(line)
+                        check_message(tasks[0], payload, self._max_payload)
+                        batch += [TaskMessage(task, payload) for task in tasks]
+                except (ValueError, OverflowError, RecursionError, msgspec.MsgspecError) as error:
+                    yield batch
+                    raise InputError(f"line {number}: {error}") from None
+            yield batch
+
+    def _encode(self, line: _Line) -> tuple[Sequence[int], bytes]:
+        match line.values, line.hex, line.text:
+            case None, str(digits), None:
+                return [self._first_task(line.task)], bytes.fromhex(digits)
+            case None, None, str(text):
+                return [self._first_task(line.task)], text.encode()
+            case list() | dict() as given, None, None:
+                return self._encode_tuple(line, given)
+        raise ValueError('give just one of "values", "hex" and "text"')
+
+    def _encode_tuple(
+        self, line: _Line, given: list[Any] | dict[str, Any]
+    ) -> tuple[Sequence[int], bytes]:
+        # There is no safe default: a JVM worker exits at a source task that it does not know.
+        if line.source is None or (line.stream is None and self._names is None):
+            raise ValueError('a tuple needs its "source" task and its "stream" id')
+        is_checked = self._names is not None and not self._lenient
+        if is_checked and not self._named.layout.has_jvms:
+            raise ValueError(
+                "this topology's workers would drop a tuple in Storm's form: set "
+                f"{KEYS['storm_protocol']} to true, for them and for this command"
+            )
+        task, number = line.task, "default" if line.stream is None else line.stream
+        if is_checked or not (
+            isinstance(task, int) and isinstance(number, int) and isinstance(given, list)
+        ):
+            stream = self._named.stream(line.source, number)
+            values = from_json(
+                self._named.in_order(stream, given) if isinstance(given, dict) else given
+            )
+            if is_checked:
+                self._named.check(task, stream, values)
+            tasks = [task] if isinstance(task, int) else self._named.route(task, stream, values)
+            number = stream.number
+        else:
+            tasks, values = [task], from_json(given)
+        source = self._first_task(line.source)
+        return tasks, self._kryo.dump_tuple(source, number, dict(line.anchors), values)
+
+    def _first_task(self, task: int | str) -> int:
+        return task if isinstance(task, int) else self._named.tasks(task)[0]
+
+    @property
+    def _named(self) -> Names:
+        if self._names is None:
+            raise ValueError("names need a topology: add --topology FILE.py, or give numbers")
+        return self._names
 
 
 def _lines(file: FileIO, longest: int) -> Iterator[list[bytes]]:
@@ -85,7 +139,7 @@ def _lines(file: FileIO, longest: int) -> Iterator[list[bytes]]:
     yield [bytes(unfinished)]
 
 
-def _parse(line: bytes, kryo: Kryo) -> TaskMessage | None:
+def _parse(line: bytes) -> _Line | None:
     try:
         text = line.decode("utf-8-sig")
         if not text.strip():
@@ -103,21 +157,4 @@ def _parse(line: bytes, kryo: Kryo) -> TaskMessage | None:
         if record.get("frame") in _PASSED_OVER:
             return None
         record = {name: record[name] for name in record if name not in _ONLY_DESCRIBE}
-    return _encode(msgspec.convert(record, _Line), kryo)
-
-
-def _encode(line: _Line, kryo: Kryo) -> TaskMessage:
-    match line.values, line.hex, line.text:
-        case None, str(digits), None:
-            return TaskMessage(line.task, bytes.fromhex(digits))
-        case None, None, str(text):
-            return TaskMessage(line.task, text.encode())
-        case list(values), None, None:
-            # There is no safe default: a JVM worker exits at a source task that it does not know.
-            if line.source is None or line.stream is None:
-                raise ValueError('a tuple needs its "source" task and its "stream" id')
-            payload = kryo.dump_tuple(
-                line.source, line.stream, dict(line.anchors), from_json(values)
-            )
-            return TaskMessage(line.task, payload)
-    raise ValueError('give just one of "values", "hex" and "text"')
+    return msgspec.convert(record, _Line)

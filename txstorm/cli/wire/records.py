@@ -1,17 +1,13 @@
-"""Describes frames as records, and prints those, for people or as JSON lines.
+"""Describes frames as records: plain data that can be written as JSON."""
 
-Nothing that a peer wrote can drive a terminal.
-"""
-
-import json
-import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import msgspec
 
+from txstorm.cli.wire.names import Names
 from txstorm.cli.wire.values import to_json
 from txstorm.plugins.netty.diagnosis import explain_dialect
 from txstorm.plugins.netty.report_frames import LOAD_TASK, likely_releases
@@ -22,20 +18,27 @@ from txstorm.wire.native.segments import RECORD, Segment
 from txstorm.wire.reports import load_backpressure, load_load
 
 Record = dict[str, Any]
-
-_HEX_SHOWN = 128
+Single = TaskMessage | Control | SaslToken | Backpressure
 
 
 class Describer:
-    """A payload that it cannot read is given in hex, with a note of why."""
+    """A payload that it cannot read is given in hex. That, or a misfit, gets a `note` of why."""
 
-    def __init__(self, storm: str, *, raw: bool) -> None:
-        self.wrong_dialect: str | None = None
-        """Set at the first payload that only another release of Storm could have written."""
-        self._kryo = Kryo(storm)
+    def __init__(self, storm: str, *, raw: bool, names: Names | None = None) -> None:
+        self._kryo = Kryo(storm, names.layout.kryo_codecs if names else ())
         self._raw = raw
+        self._names = names
 
-    def describe(self, frame: TaskMessage | Control | SaslToken | Backpressure) -> Record:
+    def describe(self, frame: Single) -> Record:
+        record = self._describe(frame)
+        if self._names is not None and record["frame"] in ("tuple", "run"):
+            try:
+                _add_names(record, self._names)
+            except ValueError as error:
+                record["note"] = f"not of this topology: {error}"
+        return record
+
+    def _describe(self, frame: Single) -> Record:
         if isinstance(frame, Control):
             return {"frame": frame.name.lower()}
         if isinstance(frame, SaslToken):
@@ -65,8 +68,32 @@ class Describer:
             note = f"not decoded: {error}"
         if likely := guess(payload):
             note = explain_dialect("a payload does not decode", self._kryo.storm, likely)
-            self.wrong_dialect = self.wrong_dialect or note
         return head | {"hex": payload.hex(), "note": note}
+
+
+def count_messages(record: Record) -> int:
+    """What `--count` counts: each tuple, and each payload that is not the link's own business."""
+    if record["frame"] == "run":
+        return len(record["tuples"])
+    return int(record["frame"] in ("tuple", "message") and record["task"] != LOAD_TASK)
+
+
+def _add_names(record: Record, names: Names) -> None:
+    record["task_name"] = names.component(record["task"]).name
+    in_segment = record["frame"] == "run"
+    for tup in record["tuples"] if in_segment else [record]:
+        tup["source_name"] = names.component(tup["source"]).name
+        stream = names.stream(tup["source"], tup["stream"])
+        tup["stream_name"] = stream.name
+        if in_segment and tup["anchors"] and len(tup["values"]) == stream.width + 1:
+            match tup["values"][-1]:  # Only its stream's width tells more edges from a value.
+                case {"map": edges}:
+                    tup["anchors"] += edges
+                    del tup["values"][-1]
+        is_an_anchor = in_segment and stream.width < len(stream.fields)  # As an ack is, there.
+        names.check(record["task"], stream, None if is_an_anchor else tup["values"])
+        if not is_an_anchor:
+            tup["fields"] = stream.fields
 
 
 def _tuple(payload: bytes, kryo: Kryo) -> Record:
@@ -141,42 +168,3 @@ def _named(value: object) -> object:
     if isinstance(value, list):
         return list(map(_named, value))
     return value.name.lower() if isinstance(value, control.Phase) else value
-
-
-def show(records: Iterable[Record], *, as_json: bool) -> None:
-    try:
-        for record in records:
-            line = json.dumps(record) if as_json else _printable(_for_people(record))
-            sys.stdout.buffer.write(line.encode(sys.stdout.encoding, "backslashreplace") + b"\n")
-    finally:
-        sys.stdout.buffer.flush()
-
-
-def say(text: str) -> None:
-    print(f"txstorm: {_printable(text)}", file=sys.stderr, flush=True)
-
-
-def _for_people(record: Record) -> str:
-    fields = dict(record)
-    words = [f"{fields.pop('offset'):>6} "] if "offset" in fields else []
-    words.append(fields.pop("frame"))
-    tuples = fields.pop("tuples", ())
-    digits = fields.pop("hex", None)
-    words += _pairs(fields)
-    if digits is not None and "sender" not in fields:
-        more = f"... ({len(digits) // 2} bytes)" if len(digits) > _HEX_SHOWN else ""
-        words.append(f"hex={digits[:_HEX_SHOWN]}{more}")
-    # json.dumps has escaped every line break in the fields, so these are the only ones.
-    return "\n          ".join([" ".join(words), *(" ".join(_pairs(each)) for each in tuples)])
-
-
-def _pairs(fields: Record) -> list[str]:
-    return [f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in fields.items()]
-
-
-def _printable(text: str) -> str:
-    if text.isprintable():
-        return text
-    return "".join(
-        each if each.isprintable() or each == "\n" else json.dumps(each)[1:-1] for each in text
-    )

@@ -5,12 +5,12 @@ tight limits (see `limits.py`). It is proven by a handshake or, where none is co
 first whole message. A proven link is closed only if it stalls.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from errno import EADDRNOTAVAIL
 from functools import partial
 from itertools import takewhile
 from socket import gaierror
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from twisted.internet.defer import Deferred, gatherResults, maybeDeferred
 from twisted.internet.error import CannotListenError
@@ -55,6 +55,17 @@ LINGER_SECONDS = 1.0
 ABANDONED_SECONDS = 0.5
 
 
+class LinkWatcher(NamedTuple):
+    """Takes a server's messages in place of `recv`, which does not say who sent them.
+
+    Each function is given the client's address first.
+    """
+
+    batch_received: Callable[[str, MessageBatch], None]
+    link_failed: Callable[[str, str], None]  # With the cause.
+    frame_cut_off: Callable[[str, int], None]  # With the bytes that had come.
+
+
 @implementer(IReportingServer)
 class Server(BaseServer):
     def __init__(self, settings: Settings, reactor: Any, port: int, tls: "TlsSide | None") -> None:
@@ -68,6 +79,7 @@ class Server(BaseServer):
         # Two budgets, so that no stranger's frame holds up a peer's.
         self.proven_frames = FrameBudget(settings.max_frame_bytes)
         self.unproven_frames = FrameBudget(0)
+        self.watcher: LinkWatcher | None = None
         self.skipped = 0
         """The task messages that came before their sender had authenticated."""
         factory = quiet_factory(lambda: ServerProtocol(self, reactor))
@@ -128,7 +140,10 @@ class Server(BaseServer):
         # Only a `FrameError` quotes the peer, so the other texts are few.
         kind = FrameError if isinstance(fault, FrameError) else str(fault)
         self.note_fault(f"{action} {peer}: {fault}", kind)
-        self._awaiting_fault.fire_all(f"port {self.port} {action} {peer}: {fault}")
+        cause = f"port {self.port} {action} {peer}: {fault}"
+        self._awaiting_fault.fire_all(cause)
+        if self.watcher is not None:
+            self.watcher.link_failed(peer, cause)
 
     def note_skipped(self, peer: str, count: int) -> None:
         if self._throttle.allows("skipped"):
@@ -239,7 +254,10 @@ class ServerProtocol(NettyProtocol):
             self._progress = PROGRESS_BYTES
             if not self._proven:
                 self._prove()
-            self._server.deliver(frame)
+            if self._server.watcher is None:
+                self._server.deliver(frame)
+            else:
+                self._server.watcher.batch_received(self.peer, frame)
             if self._server.full:
                 self._pause()
         elif frame is Control.SASL_START and self._sasl is None:
@@ -270,6 +288,8 @@ class ServerProtocol(NettyProtocol):
         del self._server.links[self]
         self._server.unproven.leave(self)
         self._release_frame()
+        if self._server.watcher is not None and self.decoder.buffered and not self.fault:
+            self._server.watcher.frame_cut_off(self.peer, self.decoder.buffered)
         super().connectionLost(reason)
 
     def _prove(self) -> None:
