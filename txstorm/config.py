@@ -93,6 +93,13 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     storm_protocol: bool = _key("txstorm.testing.storm.protocol", False)
     overflow_limit: Count = _key("topology.executor.overflow.limit", 0)
     ignore_load: bool = _key("topology.disable.loadaware.messaging", False)
+    feedback: bool = _key("topology.upstream.feedback.enable", False)
+    compression: bool = _key("topology.tuple.compression.enable", False)
+    compression_threshold: Count = _key("topology.tuple.compression.threshold", 1460)
+    compression_level: Annotated[int, Meta(ge=1, le=19)] = _key("storm.compression.zstd.level", 3)
+    max_decompressed_bytes: Size = _key(
+        "topology.tuple.compression.max.decompressed.bytes", 10 * MIB
+    )
 
     topology_name: str = _key("topology.name", "topology")
     streamparse_env: str | None = _key("txstorm.streamparse.env", None)
@@ -162,6 +169,15 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         return tuple(map(int, self.storm_version.split(".")))
 
     @property
+    def has_feedback(self) -> bool:
+        """Whether Storm adds the streams of upstream feedback. Storm 2 ignores the key."""
+        return self.feedback and self.storm_release >= (3,)
+
+    @property
+    def compresses_tuples(self) -> bool:
+        return self.compression and self.storm_release >= (3,)
+
+    @property
     def tuple_timeout(self) -> float:
         """Storm's deadline for a tracked tuple. It is infinite where there is none."""
         return self.message_timeout if self.message_timeout and self.message_timeouts else inf
@@ -178,10 +194,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
                     f"{KEYS[low]} ({getattr(self, low)}) must not be above "
                     f"{KEYS[high]} ({getattr(self, high)})"
                 )
-        if not re.fullmatch(r"(0\.(9|10)|[12]\.\d+)(\.\d+)?", self.storm_version):
+        if not re.fullmatch(r"(0\.(9|10)|[123]\.\d+)(\.\d+)?", self.storm_version):
             raise ConfigError(
                 f"{KEYS['storm_version']} is {self.storm_version!r}: "
-                "name a release from 0.9 to 2.x, such as 2.8.8"
+                "name a release from 0.9 to 3.x, such as 2.8.8"
             )
         if self.wait_strategy not in WAIT_STRATEGIES:
             near = closest(self.wait_strategy, WAIT_STRATEGIES)

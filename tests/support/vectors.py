@@ -35,6 +35,9 @@ def java_value(typed):
         return {"list": list, "values": tuple}[kind](map(java_value, value))
     if kind == "set":
         return {_as_key(java_value(member)) for member in value}
+    if kind == "DetachedTuple":
+        origin = value["srcComponent"], value["srcTask"], value["srcStream"], value["fieldNames"]
+        return java.DetachedTuple(*origin, [*map(java_value, value["values"])])
     if kind == "map":
         return {_as_key(java_value(key)): java_value(item) for key, item in value}
     return value

@@ -9,8 +9,18 @@ from txstorm.topology.layout import Layout
 Source, Step, Sink = source([]), bolt(None), sink([])
 
 
-@pytest.mark.parametrize("case", vectors.load("topologies"), ids=lambda case: case["name"])
-def test_storms_numbering(case):
+@pytest.mark.parametrize(
+    ("conf", "case"),
+    [
+        pytest.param(conf, case, id=f"{file}-{case['name']}")
+        for file, conf in [
+            ("topologies", {"topology.upstream.feedback.enable": True}),  # Storm 2 ignores it.
+            ("storm3/topologies", {"txstorm.storm.version": "3.0.0"}),
+        ]
+        for case in vectors.load(file)
+    ],
+)
+def test_storms_numbering(conf, case):
     def declare(base, shape):
         outputs = [Stream(fields, name) for name, fields in shape["streams"].items()]
         return type("Part", (base,), {"outputs": outputs, "par": shape["tasks"]})
@@ -20,7 +30,7 @@ def test_storms_numbering(case):
     bolts = {
         name: declare(Bolt, shape).spec(inputs=inputs) for name, shape in case["bolts"].items()
     }
-    parts = Layout(topology(**spouts, **bolts), case["conf"]).components
+    parts = Layout(topology(**spouts, **bolts), conf | case["conf"]).components
     assert {name: list(part.tasks) for name, part in parts.items()} == case["task_ids"]
     for name, part in parts.items():
         assert {s.name: s.number for s in part.streams.values()} == case["stream_ids"][name]

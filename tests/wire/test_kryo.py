@@ -177,7 +177,7 @@ def test_the_id_that_kryo_3_gives_to_void_is_no_double():
         loads(b"\x0b" + bytes(8), "1.2.4")
 
 
-@pytest.mark.parametrize("storm", ["3.0.0", "0.8.2", "latest", "", 2.8])
+@pytest.mark.parametrize("storm", ["4.0.0", "0.8.2", "latest", "", 2.8])
 def test_an_unknown_release_is_refused(storm):
     with pytest.raises(KryoError, match="no Storm release"):
         Kryo(storm)

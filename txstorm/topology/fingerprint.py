@@ -73,6 +73,8 @@ def _settings(layout: Layout) -> _Facts:
         yield f"{KEYS['storm_version']} is", settings.storm_version
     acks = sorted(system.ack_streams(settings.storm_release)[0])
     yield f"{KEYS['storm_version']} gives each bolt", f"the streams {_list(acks)}"
+    if settings.has_feedback:
+        yield f"{KEYS['feedback']} is", "on"
     yield "the topology has", _count(len(layout.components[system.ACKER].tasks), "acker")
     if loggers := layout.components.get(system.EVENT_LOGGER):
         yield f"{KEYS['event_loggers']} is", str(len(loggers.tasks))

@@ -171,10 +171,15 @@ class Layout:
         logs_events = self.settings.event_loggers and self.settings.storm_release >= (1,)
         return system.EVENT_LOG_STREAMS if logs_events else {}
 
+    def _feedback_streams(self, name: str) -> system.Streams:
+        if not self.settings.has_feedback:
+            return {}
+        return system.FEEDBACK_TICK_STREAMS if name == system.SYSTEM else system.FEEDBACK_STREAMS
+
     def _add_system_component(self, name: str) -> None:
         count, fields = self._system_components()[name]
         tasks = self._next_tasks(count)
-        streams = _number_streams(name, fields, direct=self._acker_streams)
+        streams = _number_streams(name, fields | self._feedback_streams(name), self._acker_streams)
         executors = _split(tasks, count)
         self._add(ComponentLayout(name, None, self.conf, self.settings, tasks, executors, streams))
 
@@ -193,6 +198,7 @@ class Layout:
         tasks = self._next_tasks(min(count, settings.max_task_parallelism or count))
         fields = {stream.name: stream.fields for stream in spec.streams.values()}
         fields |= system.SPOUT_STREAMS if issubclass(cls, _SPOUTS) else self._bolt_streams
+        fields |= self._feedback_streams(name)
         direct = [stream.name for stream in spec.streams.values() if stream.direct]
         streams = _number_streams(name, fields | self._event_log_streams(), direct)
         executors = _split(tasks, min(spec.par, len(tasks)))

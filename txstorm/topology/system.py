@@ -10,6 +10,7 @@ ACK = "__ack_ack"
 FAIL = "__ack_fail"
 RESET_TIMEOUT = "__ack_reset_timeout"
 TICK = "__tick"
+FEEDBACK = "__feedback"
 
 Streams = dict[str, tuple[str, ...]]
 
@@ -18,6 +19,8 @@ SPOUT_STREAMS: Streams = {ACK_INIT: ("id", "init-val", "spout-task")}
 BOLT_STREAMS: Streams = {ACK: ("id", "ack-val"), FAIL: ("id",), RESET_TIMEOUT: ("id",)}
 SYSTEM_STREAMS: Streams = {"__flush": (), "__metrics_tick": ("interval",), TICK: ("rate_secs",)}
 EVENT_LOG_STREAMS: Streams = {"__eventlog": ("component-id", "message-id", "ts", "values")}
+FEEDBACK_STREAMS: Streams = {FEEDBACK: ("task-info", "feedback")}
+FEEDBACK_TICK_STREAMS: Streams = {"__feedback_tick": ("interval",)}
 
 
 def ack_streams(release: tuple[int, ...]) -> tuple[Streams, Streams]:

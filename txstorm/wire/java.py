@@ -5,7 +5,7 @@ Each equals the plain value that it holds, and arithmetic on one gives a plain v
 
 from operator import index
 from struct import Struct
-from typing import Any, ClassVar, Self, SupportsFloat, SupportsIndex
+from typing import Any, ClassVar, NamedTuple, Self, SupportsFloat, SupportsIndex
 
 _SINGLE = Struct(">f")
 
@@ -77,6 +77,16 @@ class Float(float):
 
     def __str__(self) -> str:
         return float.__repr__(self)
+
+
+class DetachedTuple(NamedTuple):
+    """A tuple as a value, which is how a windowed bolt of Storm 3 emits a late one."""
+
+    component: str
+    task: int
+    stream: str
+    fields: list[str]
+    values: list[Any]
 
 
 # Java lets any container be a map's key or a set's member. Reading gives these in such places.

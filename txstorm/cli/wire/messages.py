@@ -22,7 +22,7 @@ _PASSED_OVER = [
     *(each.name.lower() for each in Control),
 ]
 _ONLY_DESCRIBE = {
-    *("offset", "packet", "connection", "from", "frame", "note"),
+    *("offset", "packet", "connection", "from", "frame", "note", "compressed"),
     *("task_name", "source_name", "stream_name", "fields"),
     *("sender", "in_cycle", "first_tuple", "tuples", "number", "receipt", "messages"),
     *("heard", "wants_answer", "facts"),

@@ -11,6 +11,7 @@ from txstorm.cli.wire.names import Names
 from txstorm.cli.wire.values import to_json
 from txstorm.plugins.netty.diagnosis import explain_dialect
 from txstorm.plugins.netty.report_frames import LOAD_TASK, likely_releases
+from txstorm.wire import zstd
 from txstorm.wire.frames import Backpressure, Control, SaslToken, TaskMessage
 from txstorm.wire.kryo import Kryo, KryoError, likely_versions
 from txstorm.wire.native import control, greeting, segments
@@ -104,7 +105,7 @@ def _tuple(payload: bytes, kryo: Kryo) -> Record:
         "stream": stream,
         "anchors": list(anchors.items()),
         "values": to_json(values),
-    }
+    } | ({"compressed": True} if zstd.is_compressed(payload) else {})
 
 
 def _status(payload: bytes, kryo: Kryo) -> Record:

@@ -11,13 +11,17 @@ from math import isfinite
 from typing import Any
 from uuid import UUID
 
+import msgspec
+
 from txstorm.wire import java
 
 _WHOLE = {"int": java.Integer, "short": java.Short, "byte": java.Byte, "char": java.Char}
 _WHOLE_NAMES: dict[type, str] = {kind: name for name, kind in _WHOLE.items()}
 _PYTHON_ONLY: dict[type, str] = {datetime: "datetime", Decimal: "decimal", UUID: "uuid"}
 _DECIMAL_BITS = 1024  # Beyond this an integer is in hex, which converts in linear time.
-_NAMES = ", ".join([*_WHOLE, "bigint", "float", "double", "bytes", "values", "set", "map"])
+_NAMES = ", ".join(
+    [*_WHOLE, "bigint", "float", "double", "bytes", "values", "set", "map", "detached"]
+)
 
 
 def to_json(value: Any) -> Any:
@@ -39,6 +43,8 @@ def to_json(value: Any) -> Any:
         return {"bytes": value.hex()}
     if kind is list or kind is java.ListKey:
         return list(map(to_json, value))
+    if kind is java.DetachedTuple:
+        return {"detached": value._asdict() | {"values": to_json(value.values)}}
     if kind is tuple:
         return {"values": list(map(to_json, value))}
     if isinstance(value, set):
@@ -68,6 +74,9 @@ def from_json(form: Any, *, is_key: bool = False) -> Any:
             return bytes.fromhex(digits)
         case [("values", list(items))]:
             return tuple(from_json(items, is_key=is_key))
+        case [("detached", dict(parts))] if parts.keys() == {*java.DetachedTuple._fields}:
+            tup = msgspec.convert(java.DetachedTuple(**parts), java.DetachedTuple)
+            return tup._replace(values=from_json(tup.values))
         case [("set", list(members))]:
             kind = java.SetKey if is_key else set
             return _all_kept(kind(from_json(members, is_key=True)), members)

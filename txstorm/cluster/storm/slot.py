@@ -22,7 +22,7 @@ KEPT_BEATS = 60
 MAX_ERROR_CHARACTERS = 20_000
 ZOOKEEPER_TIMEOUT = 5
 
-_I32, _STRING, _STRUCT, _MAP, _LIST = 8, 11, 12, 13, 15  # Thrift's types.
+_I32, _I64, _STRING, _STRUCT, _MAP, _LIST = 8, 10, 11, 12, 13, 15  # Thrift's types.
 _CREATE, _SET_DATA, _CLOSE = 1, 5, -11  # ZooKeeper's requests.
 
 
@@ -57,8 +57,11 @@ class Slot(NamedTuple):
     def beat(self, executors: "Sequence[range]" = (), ahead: int = 0) -> None:
         """Tell the Supervisor, and through it Nimbus, that these executors are alive."""
         infos = [_struct((_I32, _i32(tasks[0])), (_I32, _i32(tasks[-1]))) for tasks in executors]
-        beat = _struct(
-            (_I32, _i32(int(time.time()) + ahead)),
+        now = int(time.time()) + ahead
+        # Storm 2 requires the time as an i32 and Storm 3 as an i64, and each skips the other. A
+        # Supervisor that finds only the wrong one halts, even if it was upgraded under this worker.
+        beat = struct.pack(">bhq", _I64, 1, now) + _struct(
+            (_I32, _time32(now)),
             (_STRING, _sized(self.topology_id)),
             (_LIST, bytes([_STRUCT]) + _i32(len(infos)) + b"".join(infos)),
             (_I32, _i32(self.port)),
@@ -91,13 +94,18 @@ class Slot(NamedTuple):
         if len(text) > MAX_ERROR_CHARACTERS:
             half = MAX_ERROR_CHARACTERS // 2
             text = f"{text[:half]}\n[see the worker's log for the rest]\n{text[-half:]}"
-        now, port = _i32(int(time.time())), _i32(self.port)
+        now, port = _time32(int(time.time())), _i32(self.port)
         fields = (_STRING, _sized(text)), (_I32, now), (_STRING, _sized(host)), (_I32, port)
         return gzip.compress(_struct(*fields))
 
 
 def _i32(number: int) -> bytes:
     return struct.pack(">i", number)
+
+
+def _time32(seconds: int) -> bytes:
+    """It wraps in 2038, as Java's does."""
+    return struct.pack(">I", seconds % 2**32)
 
 
 def _sized(data: "str | bytes") -> bytes:

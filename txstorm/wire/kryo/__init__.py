@@ -3,9 +3,10 @@
 from functools import lru_cache
 from typing import Any
 
+from txstorm.wire import zstd
 from txstorm.wire.kryo._codec import Codec, Reader, Writer
 from txstorm.wire.kryo._errors import KryoError
-from txstorm.wire.kryo._kryo import Kryo
+from txstorm.wire.kryo._kryo import Kryo, decompress
 from txstorm.wire.kryo.tuples import KryoTuple
 
 __all__ = [
@@ -15,12 +16,14 @@ __all__ = [
     "KryoTuple",
     "Reader",
     "Writer",
+    "decompress",
     "dumps",
     "likely_versions",
     "loads",
 ]
 
 _ONE_FOR_EACH_DIALECT = ("2.8.8", "1.2.4", "0.10.2")
+_STORM_3 = "3.0.0"  # It reads whatever 2.8 does, so it is named only for what is new in it.
 _LARGEST_ID = 32767  # A frame cannot address a higher task.
 
 _shared = lru_cache(maxsize=32)(Kryo)
@@ -38,7 +41,10 @@ def loads(data: bytes, storm: str = "2.8.8") -> Any:
 
 def likely_versions(payload: bytes) -> list[str]:
     """A release of Storm for each dialect in which `payload` is a whole, plausible tuple."""
-    return [storm for storm in _ONE_FOR_EACH_DIALECT if _is_tuple(payload, storm)]
+    if zstd.is_compressed(payload):
+        return [_STORM_3]
+    likely = [storm for storm in _ONE_FOR_EACH_DIALECT if _is_tuple(payload, storm)]
+    return likely or [_STORM_3] * _is_tuple(payload, _STORM_3)
 
 
 def _is_tuple(payload: bytes, storm: str) -> bool:

@@ -1,20 +1,17 @@
 """How users add a Java class of their own."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from operator import index
 from typing import Any
 
 from txstorm.wire import java
-from txstorm.wire.kryo._dialect import Dialect
 from txstorm.wire.kryo._errors import KryoError
 from txstorm.wire.kryo._input import Input
 from txstorm.wire.kryo._layouts import FLOAT32, FLOAT64, INT8, INT16, INT32, UINT16
 from txstorm.wire.kryo._output import Output
 from txstorm.wire.kryo._reading import read_object
-from txstorm.wire.kryo._writing import KINDS, write_object
-
-_LARGEST_ID = 2**31 - 3  # Its tag must fit Java's int.
+from txstorm.wire.kryo._writing import write_object
 
 
 class Writer:
@@ -127,8 +124,8 @@ class Reader:
 class Codec:
     """The Python twin of the Kryo serializer that Storm uses for one Java class.
 
-    `write(writer, value)` and `read(reader)` handle the body, and never see a null. Codecs with no
-    `id` are numbered as Storm numbers `topology.kryo.register`, so they must cover all of it.
+    `write(writer, value)` and `read(reader)` handle the body, and never see a null. With no `id`,
+    the class has the one that Storm gives it by its place in `topology.kryo.register`.
     """
 
     java_class: str
@@ -152,31 +149,3 @@ class Codec:
             raise
         except Exception as error:
             raise source.error(f"the Codec for {self.java_class} cannot read: {error!r}") from error
-
-
-def register(dialect: Dialect, codecs: Iterable[Codec]) -> None:
-    """Give each codec its id in `dialect`."""
-    next_id = len(dialect.storm_classes())
-    built_in = {dialect.id_of(kind) for kind in KINDS.values()} | {
-        *range(dialect.id_of(KINDS[bytes]))
-    }
-    names = set()
-    for codec in sorted(codecs, key=lambda codec: codec.java_class.encode("utf-16-be")):
-        class_id = next_id if codec.id is None else codec.id
-        next_id += codec.id is None
-        kind = class_id - dialect.shift
-        if codec.java_class in names:
-            raise KryoError(f"{codec.java_class} has two codecs")
-        if codec.python_type in KINDS or codec.python_type in dialect.codec_kinds:
-            raise KryoError(
-                f"the Codec for {codec.java_class} needs a Python type of its own: "
-                f"{codec.python_type.__qualname__} stands for another Java class"
-            )
-        if class_id in built_in or kind in dialect.codecs or not 0 <= class_id <= _LARGEST_ID:
-            raise KryoError(
-                f"the Codec for {codec.java_class} cannot have id {class_id}, which is taken or "
-                f"out of range in Storm {dialect.storm}"
-            )
-        names.add(codec.java_class)
-        dialect.codecs[kind] = codec
-        dialect.codec_kinds[codec.python_type] = kind

@@ -8,5 +8,6 @@ cdef class Dialect:
     cdef readonly bint kryo5
     cdef readonly int longest_short_string, shift
     cdef readonly dict codecs, codec_kinds
+    cdef public list listed_classes
 
     cpdef int id_of(self, int kind) noexcept

@@ -6,14 +6,16 @@ from typing import Any
 from txstorm.wire.kryo import _kinds as kinds
 from txstorm.wire.kryo._errors import KryoError
 
+STORM_3_CLASSES = "DetachedTuple", "EwmaFeedbackRecord"
 _LATER_CLASSES = {"ConsList": (1, 0), "BackPressureStatus": (2, 0), "NodeInfo": (2, 3)}
+_LATER_CLASSES |= dict.fromkeys(STORM_3_CLASSES, (3, 0))
 _CLOJURE_CLASSES = 19  # Built in before Storm 2, which moved them to storm-clojure.
 
 
 def parse_release(storm: str) -> tuple[int, int]:
     """The major and minor numbers of a Storm version."""
-    if not isinstance(storm, str) or not re.fullmatch(r"(0\.(9|10)|[12]\.\d+)(\.\d+)?", storm):
-        raise KryoError(f"{storm!r} is no Storm release from 0.9 to 2.x, such as '2.8.8'")
+    if not isinstance(storm, str) or not re.fullmatch(r"(0\.(9|10)|[123]\.\d+)(\.\d+)?", storm):
+        raise KryoError(f"{storm!r} is no Storm release from 0.9 to 3.x, such as '2.8.8'")
     major, minor = storm.split(".")[:2]
     return int(major), int(minor)
 
@@ -33,6 +35,7 @@ class Dialect:
         self.shift = 1 if (1, 0) <= self.release < (2, 6) else 0
         self.codecs: dict[int, Any] = {}
         self.codec_kinds: dict[type, int] = {}
+        self.listed_classes: list[str] = []  # A topology's own, in order of id.
 
     def id_of(self, kind: int) -> int:
         return kind + self.shift if kind > kinds.DOUBLE else kind

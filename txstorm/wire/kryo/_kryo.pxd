@@ -14,6 +14,7 @@ cdef int64_t _LARGEST_UNSIGNED
 cdef class Kryo:
     cdef readonly object storm
     cdef Dialect _dialect
+    cdef object _max_decompressed_bytes
 
     @cython.locals(output=Output)
     cpdef bytes dumps(self, value)

@@ -1,27 +1,46 @@
 """Whole payloads: one object, or one tuple."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
+from txstorm.wire import zstd
 from txstorm.wire.kryo import _flat as flat
 from txstorm.wire.kryo import _reading as reading
 from txstorm.wire.kryo import _writing as writing
-from txstorm.wire.kryo._codec import Codec, register
+from txstorm.wire.kryo._codec import Codec
 from txstorm.wire.kryo._dialect import Dialect
+from txstorm.wire.kryo._errors import KryoError
 from txstorm.wire.kryo._input import new_input
 from txstorm.wire.kryo._output import new_output
+from txstorm.wire.kryo._registration import is_built_in, register
 from txstorm.wire.kryo.tuples import KryoTuple, new_kryo_tuple
 
 _LARGEST_UNSIGNED = 0xFFFFFFFF
 
 
 class Kryo:
-    """The Kryo of one Storm release. Calls share no state, so threads may share an instance."""
+    """The Kryo of one Storm release. Calls share no state, so threads may share an instance.
 
-    def __init__(self, storm: str = "2.8.8", codecs: Iterable[Codec] = ()) -> None:
+    `registered` names the classes in `topology.kryo.register`, if some have no codec. A tuple that
+    Storm 3 has compressed may hold up to `max_decompressed_bytes`, and 0 refuses any.
+    """
+
+    def __init__(
+        self,
+        storm: str = "2.8.8",
+        codecs: Iterable[Codec] = (),
+        *,
+        registered: Collection[str] | None = None,
+        max_decompressed_bytes: int = 10 * 2**20,
+    ) -> None:
         self.storm = storm
         self._dialect = Dialect(storm)
-        register(self._dialect, codecs)
+        self._max_decompressed_bytes = max_decompressed_bytes * (self._dialect.release >= (3, 0))
+        register(self._dialect, codecs, registered)
+
+    def is_built_in(self, java_class: str) -> bool:
+        """Whether Storm registers that class itself."""
+        return is_built_in(self._dialect, java_class)
 
     def dumps(self, value: object) -> bytes:
         """One object: its class and its body."""
@@ -60,6 +79,8 @@ class Kryo:
         tup = flat.decode(data, self._dialect)
         if tup is not None:
             return tup
+        if self._max_decompressed_bytes and isinstance(data, (bytes, bytearray, memoryview)):
+            data = decompress(data, self._max_decompressed_bytes)
         source = new_input(data, self._dialect)
         task = source.varint()
         tup = new_kryo_tuple(task, source.varint(), None)
@@ -71,6 +92,11 @@ class Kryo:
         source.expect_end()
         return tup
 
+    def read_origin(self, data: bytes) -> tuple[int, int]:
+        """The task and stream of an uncompressed tuple, whose values need not be readable."""
+        source = new_input(data, self._dialect)
+        return source.varint(), source.varint()
+
     def dump_tuple(
         self, task: int, stream: int, anchors: dict[int, int], values: Sequence[Any]
     ) -> bytes:
@@ -81,3 +107,13 @@ class Kryo:
         """`decode`, to the tuple's four parts."""
         tup = self.decode(data)
         return tup.task, tup.stream, tup.anchors, tup.values
+
+
+def decompress(payload: Any, limit: int) -> Any:
+    """A tuple's plain payload. Only its first bytes mark one that Storm 3 has compressed."""
+    try:
+        return zstd.decompress(payload, limit) if zstd.is_compressed(payload) else payload
+    except zstd.TooLarge as error:
+        raise KryoError(f"{error} (topology.tuple.compression.max.decompressed.bytes)") from None
+    except zstd.ZstdError as error:
+        raise KryoError(str(error)) from None

@@ -187,7 +187,7 @@ def _merged_key(source: Input, key: object) -> Exception:
 
 
 def _unknown_class(source: Input, class_id: int) -> Exception:
-    classes = source.dialect.storm_classes()
+    classes = source.dialect.storm_classes() + source.dialect.listed_classes
     name = f" ({classes[class_id]})" if class_id < len(classes) else ""
     return source.error(
         f"no Codec is registered for class id {class_id}{name} in Storm {source.dialect.storm}"

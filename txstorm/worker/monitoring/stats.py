@@ -127,21 +127,25 @@ class Drops:
         """The most that another worker knows of."""
         self._throttle = LogThrottle(now)
 
-    def record(self, count: int, cause: str, detail: object = "") -> None:
-        """`cause` is fixed text. A `count` of 0 stands for a message whose tuples are unknown."""
+    def record(self, count: int, cause: str, detail: object = "", component: str = "") -> None:
+        """`cause` is fixed text. A `count` of 0 stands for a message whose tuples are unknown.
+
+        Storm's UI shows the drop as an error of `component`, if the tuples were meant for one.
+        """
         self.count += count
-        if self._throttle.allows(cause):
+        if self._throttle.allows(cause + component):
             log.warn(
                 "Dropped {what}: {cause}{detail}",
                 what=wording.count(count, "tuple") if count else "a message",
                 cause=cause,
                 detail=f" ({detail})" if detail != "" else "",
+                **{"component": component} if component else {},
             )
 
-    def lose(self, count: int, cause: str, detail: object = "") -> None:
+    def lose(self, count: int, cause: str, detail: object = "", component: str = "") -> None:
         """Record dropped tuples that a spout may be waiting for."""
         self.losses += 1
-        self.record(count, cause, detail)
+        self.record(count, cause, detail, component)
 
     def note_restart(self) -> None:
         self.losses += 1

@@ -24,6 +24,7 @@ from txstorm.cluster.storm.supervised.zookeeper import ClusterState, Placement
 from txstorm.cluster.storm.thrift import storm
 from txstorm.errors import AssignmentError, TxStormError
 from txstorm.topology.layout import Layout
+from txstorm.wire.kryo import Kryo
 from txstorm.wire.native.control import Phase
 from txstorm.worker.assignment import Address, Assignment
 
@@ -218,6 +219,21 @@ def test_a_fatal_traceback_is_the_components_one_error(rig, node):
     assert "in process\n    raise ValueError" in error
     assert error.endswith("ValueError: no {7}")
     assert (node.exited, node.znodes.errors("s"), node.state.is_finished()) == (True, [], False)
+
+
+@pytest.mark.parametrize(("task", "shown_for"), [(2, "b"), (1, "s")], ids=["bolt", "acker"])
+def test_a_tuple_that_cannot_be_read_is_an_error(rig, node, task, shown_for):
+    job, seen = Tap().job, []
+    job.config = {"txstorm.testing.storm.protocol": True}
+    job.idle = sink(seen).spec(name="z", inputs=job.s)
+    node.start(job, ["__acker", "b", "s"], ["z"])
+    client = next(client for client in rig.clients if client.port == 1)
+    client.send(task, Kryo().dump_tuple(3, 4, {}, ["one", "too many"]))
+    rig.advance(1)
+    (error,) = node.znodes.errors(shown_for)
+    assert "Dropped 1 tuple: it cannot be decoded" in error
+    assert f"for task {task}, from " in error
+    assert error.endswith(SURVIVED)
 
 
 def test_a_failure_with_no_traceback_is_an_error_too(rig, node):

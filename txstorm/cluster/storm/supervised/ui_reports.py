@@ -39,12 +39,14 @@ class UiReports:
         self._cause_is_shown = False
 
     def observe(self, event: LogEvent) -> None:
-        """A log observer, for any thread. It takes txstorm's errors, and warnings of hangs."""
+        """A log observer for any thread. It takes txstorm's errors, and warnings of components."""
         least = LogLevel.warn if "component" in event else LogLevel.error
         serious = event.get("log_level", LogLevel.info) >= least
         if serious and event.get("log_namespace", "").startswith("txstorm."):
             text = eventAsText(event, includeTimestamp=False, includeSystem=False)
             component = str(event.get("component"))
+            if component.startswith("__"):  # The UI hides Storm's own components.
+                component = self._error_component
             self._errors.get(component, self._errors[self._error_component]).append(text)
 
     def add_verdict(self, verdict: str) -> None:

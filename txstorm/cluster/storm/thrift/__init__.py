@@ -13,6 +13,7 @@ from txstorm.cluster.storm.thrift import storm
 from txstorm.cluster.storm.thrift.binary import I32, Decoder, encode
 from txstorm.config import MIB
 from txstorm.errors import TxStormError
+from txstorm.wire import zstd
 
 __all__ = ["CallError", "Refusal", "ThriftError", "connect", "pack", "storm", "unpack"]
 
@@ -35,13 +36,20 @@ class Refusal(CallError):
 
 
 def pack(value: Any) -> bytes:
-    """A struct as Storm keeps it in ZooKeeper: gzip around Thrift's binary protocol."""
+    """A struct for ZooKeeper: gzip around Thrift's binary protocol, which Storm 3 reads too."""
     return gzip.compress(encode(type(value), value))
 
 
 def unpack(kind: Any, data: bytes) -> Any:
-    with _reading("gzip"):
-        plain = gzip.GzipFile(fileobj=BytesIO(data)).read(MAX_BYTES + 1)
+    """A struct from ZooKeeper, where Storm 2 writes gzip and Storm 3 zstd."""
+    if zstd.is_compressed(data):
+        try:
+            plain = zstd.decompress(data, MAX_BYTES)
+        except zstd.ZstdError as error:
+            raise ThriftError(str(error)) from None
+    else:
+        with _reading("gzip"):
+            plain = gzip.GzipFile(fileobj=BytesIO(data)).read(MAX_BYTES + 1)
     if len(plain) > MAX_BYTES:
         raise ThriftError(f"the data unpacks to over {MAX_BYTES} bytes")
     with _reading(kind.__name__):

@@ -8,22 +8,32 @@ import msgspec
 
 I32 = NewType("I32", int)
 I64 = NewType("I64", int)
+Time32 = NewType("Time32", int)  # An i32 of seconds, which wraps in 2038 as Java's does.
 
 _STOP, _STRING, _STRUCT, _MAP, _SET, _LIST = 0, 11, 12, 13, 14, 15
-_CODES = {bool: 2, float: 4, I32: 8, I64: 10, str: _STRING, bytes: _STRING}
+_CODES = {bool: 2, float: 4, I32: 8, Time32: 8, I64: 10, str: _STRING, bytes: _STRING}
 _CODES |= {dict: _MAP, set: _SET, list: _LIST}
 _NUMBER_FORMATS = {2: ">?", 3: ">b", 4: ">d", 6: ">h", 8: ">i", 10: ">q"}
 
 
-def define(name: str, /, **fields: tuple[int, Any]) -> Any:
-    """A struct or a union, from each field's number and type. A field that is None is not sent."""
-    by_header = {(_code(kind), number): (field, kind) for field, (number, kind) in fields.items()}
+def define(name: str, /, **fields: tuple[int, *tuple[Any, ...]]) -> Any:
+    """A struct or a union, from each field's number and type. A field that is None is not sent.
+
+    A field with several types is sent once in each, and a reader skips those that it does not know.
+    """
+    by_header = {
+        (_code(kind), number): (field, kind)
+        for field, (number, *kinds) in fields.items()
+        for kind in kinds
+    }
     attributes = [(field, Any, None) for field in fields]
     return msgspec.defstruct(name, attributes, namespace={"by_header": by_header}, frozen=True)
 
 
 def encode(kind: Any, value: Any) -> bytes:
     code = _code(kind)
+    if kind is Time32:
+        return struct.pack(">I", value % 2**32)
     if code in _NUMBER_FORMATS:
         return struct.pack(_NUMBER_FORMATS[code], value)
     if code == _STRING:

@@ -9,7 +9,10 @@ out is skipped when it arrives.
 from enum import IntEnum
 from typing import Any
 
-from txstorm.cluster.storm.thrift.binary import I32, I64, define
+from txstorm.cluster.storm.thrift.binary import I32, I64, Time32, define
+
+# Storm 3 widened this field, and each release requires its own width. So both are sent.
+_BEAT_TIME = (3, Time32, I64)
 
 # Topologies
 
@@ -107,7 +110,7 @@ ClusterWorkerHeartbeat = define(
     "ClusterWorkerHeartbeat",
     storm_id=(1, str),
     executor_stats=(2, dict[ExecutorInfo, ExecutorStats]),
-    time_secs=(3, I32),
+    time_secs=_BEAT_TIME,
     uptime_secs=(4, I32),
 )
 
@@ -164,7 +167,7 @@ SupervisorWorkerHeartbeat = define(
     "SupervisorWorkerHeartbeat",
     storm_id=(1, str),
     executors=(2, list[ExecutorInfo]),
-    time_secs=(3, I32),
+    time_secs=_BEAT_TIME,
 )
 
 # Thrift's own exception and all of Storm's are alike on the wire.

@@ -146,7 +146,8 @@ class ChannelReceiver:
 
     def _drop(self, segment: Segment, count: int, cause: str) -> None:
         where = f"from {segment.sender.address} to task {self.channel.task}"
-        self._runtime.drops.lose(count, cause, where)
+        receiver = self._runtime.layout.component_of[self.channel.task]
+        self._runtime.drops.lose(count, cause, where, receiver.name)
 
     def credit(self) -> Credit:
         channel = self.channel

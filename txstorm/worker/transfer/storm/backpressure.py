@@ -8,13 +8,14 @@ But two workers that have both stopped reading could wait for each other for eve
 does not move while this worker's own transfer queue is full, its excess is dropped.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from twisted.internet.defer import Deferred
 
 from txstorm.config import MIB
 from txstorm.interfaces import ITaskMessage
+from txstorm.wire import zstd
 from txstorm.wire.kryo import KryoError
 from txstorm.wire.native.control import CONTROL_TASK
 from txstorm.wire.native.greeting import is_greeting
@@ -38,6 +39,7 @@ class _Inflow:
         self.channel = queues.open_inbound_channel(task, (UNLIMITED, UNLIMITED), in_cycle=True)
         self.sources = queues.sources_of(task)
         self.can_be_full = runtime.layout.component_of[task].is_bolt  # Acks always have room.
+        self.component = runtime.layout.component_of[task].name
         self.stuck = False
         self._usual = queues.share(task)
         self._overflow = runtime.layout.settings.overflow_limit or OVERFLOW_TUPLES
@@ -80,13 +82,34 @@ class BackpressureTracker:
         self._codec = codec
         self._greet = greet
         self._inflows = {task: _Inflow(runtime, queues, task) for task in queues.executor_of}
-        self._awaiting_room: list[Deferred[None]] = []
+        # Each receiver that waits, and what is left of its batch.
+        self._awaiting_room: dict[Deferred[None], Iterator[ITaskMessage]] = {}
         for inflow in self._inflows.values():
             inflow.channel.on_release = self._notice_room
 
     def receive(self, batch: Sequence[ITaskMessage]) -> Deferred[None] | None:
+        messages = iter(batch)
+        if self._take(messages):
+            return None
+        room: Deferred[None] = Deferred(self._stop_waiting)
+        self._awaiting_room[room] = messages
+        return room
+
+    def _take(self, messages: Iterator[ITaskMessage]) -> bool:
+        """Put messages in their channels, and say whether there is room for more."""
+        if not self._codec.compresses:
+            self._put(messages)
+            return not self._must_wait()
+        # A small batch can unpack to gigabytes, so the rest of it may have to wait.
+        for message in messages:
+            self._put([message])
+            if zstd.is_compressed(message.message) and self._must_wait():
+                return False
+        return not self._must_wait()
+
+    def _put(self, messages: Iterable[ITaskMessage]) -> None:
         drops, decode = self._runtime.drops, self._codec.decode
-        for message in batch:
+        for message in messages:
             inflow = self._inflows.get(message.task)
             if message.task == CONTROL_TASK:  # Only a native worker sends to this task.
                 if is_greeting(message.message):
@@ -95,17 +118,18 @@ class BackpressureTracker:
                 drops.record(1, "its task is not in this worker", f"task {message.task}")
             elif inflow.stuck:
                 cause = "its task is stuck, with its overflow used up"
-                drops.record(1, cause, f"task {message.task}")
+                drops.record(1, cause, f"task {message.task}", inflow.component)
             else:
                 try:
                     inflow.channel.put(decode(message.message, inflow.sources))
                 except KryoError as error:
-                    drops.record(1, "it cannot be decoded", _Refusal(self._codec, message, error))
-        if not self._must_wait():
-            return None
-        room: Deferred[None] = Deferred(self._awaiting_room.remove)
-        self._awaiting_room.append(room)
-        return room
+                    if not self._codec.is_feedback(message.message):
+                        refusal = _Refusal(self._codec, message, error)
+                        drops.record(1, "it cannot be decoded", refusal, inflow.component)
+
+    def _stop_waiting(self, room: Deferred[None]) -> None:
+        if left := len(list(self._awaiting_room.pop(room))):
+            self._runtime.drops.record(left, "the worker ended before they were decompressed")
 
     def update(self) -> None:
         # A flag stays until the task is half empty, so that the flag does not flap.
@@ -115,7 +139,10 @@ class BackpressureTracker:
             if inflow.can_be_full and inflow.fill() >= (0.5 if task in self.full else 1)
         )
         while not self._must_wait() and self._awaiting_room:
-            self._awaiting_room.pop(0).callback(None)
+            room, messages = next(iter(self._awaiting_room.items()))
+            if self._take(messages):
+                del self._awaiting_room[room]
+                room.callback(None)
 
     def loads(self) -> dict[int, float]:
         """How full each task is, from 0 to 1: as full as its fullest channel."""
@@ -144,4 +171,6 @@ class _Refusal(NamedTuple):
 
     def __str__(self) -> str:
         remark = self.codec.diagnose(self.message.message)
-        return f"for task {self.message.task}: {self.error}{remark}"
+        stream = self.codec.origin(self.message.message)
+        origin = f", from {stream}" if stream else ""
+        return f"for task {self.message.task}{origin}: {self.error}{remark}"

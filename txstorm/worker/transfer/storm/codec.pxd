@@ -26,7 +26,8 @@ cdef class JavaValueRules(ValueRules):
 @cython.final
 cdef class TupleCodec:
     cdef _kryo.Kryo _kryo
-    cdef object _version
+    cdef object _layout, _settings
+    cdef readonly bint compresses
 
     @cython.locals(_=Py_ssize_t)
     cpdef list empty(self, Channel channel)

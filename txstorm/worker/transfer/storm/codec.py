@@ -7,13 +7,15 @@ from typing import Any
 from txstorm.config import KEYS
 from txstorm.errors import EmitError
 from txstorm.topology.hashing import java_hash
+from txstorm.topology.kryo import make_kryo
 from txstorm.topology.layout import Layout
 from txstorm.topology.streams import OutputStream
-from txstorm.topology.system import ACK_INIT
+from txstorm.topology.system import ACK_INIT, FEEDBACK
 from txstorm.topology.tuples import Tuple, new_tuple
 from txstorm.transport import TaskMessage
+from txstorm.wire import zstd
 from txstorm.wire.java import Integer
-from txstorm.wire.kryo import Kryo, KryoError, likely_versions
+from txstorm.wire.kryo import KryoError, decompress, likely_versions
 from txstorm.wire.kryo.tuples import new_kryo_tuple
 from txstorm.wire.native.values import UnsendableValue
 from txstorm.worker.channels.channel import Channel
@@ -26,10 +28,6 @@ _HEADER = 7  # The most bytes before a value's body: its class, a not-null mark,
 _SHORT_TEXT = 64
 
 _task_as_integer = cache(Integer)
-
-
-def _make_kryo(layout: Layout) -> Kryo:
-    return Kryo(layout.settings.storm_version, layout.kryo_codecs)
 
 
 def _pointer_bytes(values: Any) -> int:
@@ -53,7 +51,7 @@ class JavaValueRules(ValueRules):
     def __init__(self, layout: Layout) -> None:
         super().__init__(layout.settings.always_serialize)
         self._registered = {codec.python_type for codec in layout.kryo_codecs}
-        self._kryo = _make_kryo(layout)
+        self._kryo = make_kryo(layout)
 
     def size_of(self, value: Any, budget: int) -> int:
         kind = type(value)
@@ -93,15 +91,31 @@ class JavaValueRules(ValueRules):
 
 class TupleCodec:
     def __init__(self, layout: Layout) -> None:
-        self._kryo = _make_kryo(layout)
-        self._version = layout.settings.storm_version
+        self._kryo = make_kryo(layout)
+        self._layout = layout
+        self._settings = layout.settings
+        self.compresses = layout.settings.compresses_tuples
+        if self.compresses:
+            zstd.library()  # If it is missing, the worker must not start.
 
     def empty(self, channel: Channel) -> list[TaskMessage]:
         """Take all that waits in `channel`, as a message for each tuple."""
         messages = []
         for _ in range(channel.waiting()):
             messages.append(TaskMessage(channel.task, self._encode(channel.take())))
-        return messages
+        return list(map(self._compress, messages)) if self.compresses else messages
+
+    def _compress(self, message: TaskMessage) -> TaskMessage:
+        """A plain payload is always valid, but a JVM exits at one that unpacks past its limit."""
+        settings, plain = self._settings, message.message
+        if settings.compression_threshold < len(plain) <= settings.max_decompressed_bytes:
+            packed = zstd.compress(plain, settings.compression_level)
+            if len(packed) < len(plain):
+                return TaskMessage(message.task, packed)
+        return message
+
+    def _decompress(self, payload: bytes) -> Any:
+        return decompress(payload, self._settings.max_decompressed_bytes)
 
     def _encode(self, tup: Tuple) -> bytes:
         stream = tup.origin
@@ -118,6 +132,8 @@ class TupleCodec:
 
     def decode(self, payload: bytes, sources: Sources) -> Tuple:
         """Raises `KryoError` for anything but a tuple of a stream that is in `sources`."""
+        if self.compresses:
+            payload = self._decompress(payload)
         sent = self._kryo.decode(payload)
         streams, values = sources.get(sent.task), sent.values
         stream = None if streams is None else streams.get(sent.stream)
@@ -126,7 +142,10 @@ class TupleCodec:
                 f"its task does not subscribe to stream {sent.stream} of task {sent.task}"
             )
         if len(values) != len(stream.fields):
-            raise KryoError(f"it has {len(values)} values, but {stream} has {list(stream.fields)}")
+            raise KryoError(
+                f"it has {len(values)} values, but {stream} has {list(stream.fields)}: "
+                "make the sender's outputs name all that it emits"
+            )
         if stream.width < len(stream.fields):
             return _as_ack(stream, sent.task, values, len(payload))
         tup = new_tuple(stream, sent.task, values, len(payload) + _pointer_bytes(values))
@@ -136,8 +155,29 @@ class TupleCodec:
                 tup.join_tree(root, edge)
         return tup
 
+    def origin(self, payload: bytes) -> OutputStream | None:
+        """The stream that a payload names, even if its values cannot be read."""
+        try:
+            plain = self._decompress(payload) if self.compresses else payload
+            task, number = self._kryo.read_origin(plain)
+        except KryoError:
+            return None
+        sender = self._layout.component_of.get(task)
+        for stream in sender.streams.values() if sender else ():
+            if stream.number == number:
+                return stream
+        return None
+
+    def is_feedback(self, payload: bytes) -> bool:
+        """A JVM bolt of Storm 3 sends its timings to each upstream task, and Python needs none."""
+        stream = self.origin(payload) if self._settings.has_feedback else None
+        return stream is not None and stream.name == FEEDBACK
+
     def diagnose(self, payload: bytes) -> str:
-        """A remark on why `decode` refused `payload`, if the dialect looks like the cause."""
+        """A remark on why `decode` refused `payload`, if a setting looks like the cause."""
+        if zstd.is_compressed(payload):
+            fix = f"set {KEYS['compression']}, and {KEYS['storm_version']} to the JVM's release"
+            return "" if self.compresses else f"; it is compressed, as by Storm 3: {fix}"
         versions = likely_versions(payload)
         try:
             self._kryo.decode(payload)
@@ -145,7 +185,7 @@ class TupleCodec:
             if versions:
                 return (
                     f"; likely the wrong Kryo dialect: it reads as Storm {' or '.join(versions)}, "
-                    f"but {KEYS['storm_version']} is {self._version}"
+                    f"but {KEYS['storm_version']} is {self._settings.storm_version}"
                 )
         return ""
 
