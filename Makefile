@@ -48,9 +48,10 @@ test-cluster-default: TESTS = test_mixed.py or test_upsets.py
 test-cluster-resource-aware: TESTS = not (test_mixed.py or test_upsets.py)
 test-cluster-resource-aware: build/interop/1.2.4/classpath
 test-cluster-resource-aware: SCHEDULER = --resource-aware
+# In the C locale, as under an init system, Java damages any text that is not ASCII.
 test-cluster-default test-cluster-resource-aware: $(VENV)/.extra-test $(VENV)/.txstorm
 	rm -rf build/$@
-	$(BIN)/txstorm sandbox --config tests/storm_cluster/cluster.yaml --logs build/$@ $(SCHEDULER) \
+	LC_ALL=C $(BIN)/txstorm sandbox --config tests/storm_cluster/cluster.yaml --logs build/$@ $(SCHEDULER) \
 		$(BIN)/pytest -q --timeout 300 tests/storm_cluster -k '$(TESTS)'
 
 # Downloads all that test-cluster takes from Maven. It needs no environment, so it can run early.

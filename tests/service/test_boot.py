@@ -227,7 +227,7 @@ def test_a_worker_and_its_children_get_the_packages_and_can_print_any_text(
 ):
     slot = make_slot(tmp_path)
     znodes.assign({1: [PYTHON]})
-    monkeypatch.setattr(os, "environ", {"PYTHONPATH": "/theirs"})
+    monkeypatch.setattr(os, "environ", {"PYTHONPATH": "/theirs", "PATH": "/bin"})
     for name in "stdout", "stderr":
         monkeypatch.setattr(sys, name, io.TextIOWrapper(io.BytesIO(), "ascii"))
     launch.launch(slot, JAVA)
@@ -237,6 +237,8 @@ def test_a_worker_and_its_children_get_the_packages_and_can_print_any_text(
     assert os.environ == {
         "PYTHONPATH": f"{slot.path('resources', 'site-packages')}:/theirs",
         "PYTHONIOENCODING": "utf-8:backslashreplace",
+        "PATH": f"{slot.path('resources', 'site-packages', 'bin')}:/bin",
+        "TXSTORM_PYTHON": sys.executable,
     }
 
 

@@ -11,6 +11,7 @@ from typing import Any, cast
 
 import msgspec
 
+from txstorm.cluster.storm import resources
 from txstorm.cluster.storm.manifest import Manifest
 from txstorm.cluster.storm.slot import Slot, report_error
 from txstorm.cluster.storm.supervised.heartbeat import Heartbeat
@@ -19,6 +20,7 @@ from txstorm.cluster.storm.supervised.zookeeper import ZOOKEEPER_ERRORS, Cluster
 from txstorm.config import Settings
 from txstorm.errors import TxStormError
 
+_ENVIRONMENT = "topology.environment"
 _CUT_SHORT = (
     "the input had ended, but a worker died before its components' cleanup was over: "
     "results may hold gaps"
@@ -71,8 +73,14 @@ def _prepare_for_worker(slot: Slot, conf: Mapping[str, Any], manifest: Manifest)
     slot.capture_output()
     description = slot.path("slot.json")
     description.write_bytes(msgspec.json.encode(slot))
-    for name, value in (conf.get("topology.environment") or {}).items():
+    for name, value in (conf.get(_ENVIRONMENT) or {}).items():
         os.environ.setdefault(name, value)  # Debian's /bin/sh drops a name such as `my.key`.
+    for name, value in manifest.settings.get(_ENVIRONMENT, {}).items():
+        if not (name + value).isascii():
+            os.environ[name] = value
+    resources.restore_files(slot, manifest)
+    resources.link_blobs(slot, conf)
+    resources.offer_commands(slot)
     # These two are for the processes that components start.
     search_path = str(slot.path("resources", "site-packages")), os.environ.get("PYTHONPATH")
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, search_path))

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,6 +17,7 @@ from txstorm.cluster.storm.client.nimbus import Nimbus
 from txstorm.cluster.storm.client.project import Project
 from txstorm.cluster.storm.client.submission import STATS_INTERVAL, Submission
 from txstorm.cluster.storm.client.watch import wait_until_up
+from txstorm.cluster.storm.resources import blob_names
 from txstorm.config import KEYS, MIB
 from txstorm.errors import ClusterError, ConfigError
 from txstorm.service.options import TopologyOptions, whole_number
@@ -24,7 +26,6 @@ from txstorm.terminal.console import StandardStreams
 from txstorm.topology.layout import Layout
 from txstorm.wording import count
 
-_THIS_PYTHON = "{}.{}".format(*sys.version_info)
 _MOST_NAMED = 10
 
 
@@ -56,7 +57,7 @@ class Options(NimbusCommand, TopologyOptions):
     opt_r = opt_requirements
 
     def opt_platform(self, tags: str) -> None:
-        """The nodes' wheel tags, such as manylinux2014_x86_64, if not ours. May be repeated."""
+        """The nodes' newest wheel tag, such as manylinux_2_28_x86_64, if it is not ours."""
         self["platform"] += filter(None, tags.split(","))
 
     def opt_include(self, pattern: str) -> None:
@@ -134,6 +135,8 @@ class Options(NimbusCommand, TopologyOptions):
         from packaging.requirements import Requirement  # Only now: --help needs no extra.
 
         from txstorm.cluster.storm.client import packages
+        from txstorm.cluster.storm.client.requirements import Requirements
+        from txstorm.cluster.storm.client.target import Target
 
         layout = submission.layout
         private = [*self.config_files, *filter(None, [self["jar"]])]
@@ -146,33 +149,42 @@ class Options(NimbusCommand, TopologyOptions):
         if len(project.left_out) > _MOST_NAMED:
             say(f"left out {len(project.left_out) - _MOST_NAMED} more")
 
-        extras = "cluster,tls" if layout.settings.tls else "cluster"
-        requirements = [Requirement(f"txstorm[{extras}]")]
-        if "streamparse" in sys.modules:
-            requirements.append(Requirement("streamparse"))
+        for blob in blob_names(layout.conf):
+            for name in [name for name in project.files if name.partition("/")[0] == blob]:
+                del project.files[name]
+                say(f"left out {name}, as the blob {blob} takes its place")
+
+        requirements = Requirements()
         beside = path.with_name("requirements.txt")
         if legacy and legacy.requirements.exists():
             beside = legacy.requirements
         for file in self["requirements"] or filter(Path.exists, [beside]):
-            listed = packages.read_requirements(file)
-            # txstorm decides which releases of these it needs.
-            requirements += [one for one in listed if one.name not in ("pystorm", "streamparse")]
-        distributions = packages.resolve(requirements)
+            requirements.read(file)
+        # txstorm decides which releases of these it needs.
+        wanted = [one for one in requirements.wanted if one.name not in ("pystorm", "streamparse")]
+        extras = "cluster,tls" if layout.settings.tls else "cluster"
+        wanted.append(Requirement(f"txstorm[{extras}]"))
+        if "streamparse" in sys.modules:
+            wanted.append(Requirement("streamparse"))
 
-        python = self["python-version"] or _THIS_PYTHON
-        platforms = [f"--platform={tag}" for tag in self["platform"]]
-        is_like_ours = python == _THIS_PYTHON and not platforms
-        files = packages.own_files(compiled=is_like_ours)
-        if is_like_ours:
-            for distribution in distributions:
-                files |= packages.installed_files(distribution)
-        else:
-            target = [f"--python-version={python}", *platforms]
-            files |= packages.fetch_files(distributions, target, folder / "wheels")
+        target = Target(self["python-version"], self["platform"])
+        distributions = packages.resolve(replace(requirements, wanted=wanted), target, folder)
+        files = packages.own_files(compiled=target.is_like_ours)
+        for distribution in distributions:
+            sent, left_out = packages.installed_files(distribution)
+            files |= sent
+            if left_out:
+                say(
+                    f"left out {count(len(left_out), 'file')} that {distribution.name} installs "
+                    f"outside site-packages, such as {left_out[0]}: if it needs them, move it "
+                    "from the requirements to a virtual environment on the nodes, for --python"
+                )
 
         class_name = self["topology"].partition(".py:")[2]
         name = f"{project.topology_name}:{class_name}".rstrip(":")
-        manifest = archive.make_manifest(name, layout, python, submission.chosen)
+        manifest = archive.make_manifest(
+            name, layout, target.python, submission.chosen, submission.conf
+        )
         packed = folder / "topology.jar"
         archive.write_archive(packed, self["jar"], manifest, project.files, files)
         say(f"packed {count(len(project.files), 'file')} and {len(distributions) + 1} packages")

@@ -1,7 +1,7 @@
 """What `txstorm submit` tells the nodes, in `resources/manifest.json`. boot.py reads it too."""
 
 from collections.abc import Mapping, Sequence
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 
@@ -23,6 +23,11 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     chosen: list[str] = []  # The keys that the user set, of those that `inherited` judges.
     python_tasks: dict[str, tuple[int, int]]  # Each component's first and last task.
     java_tasks: dict[str, tuple[int, int]]  # Likewise. Ackers are in neither.
+    # The settings that are not ASCII, which Nimbus stores in its locale's encoding, if it can.
+    settings: dict[str, Any] = {}
+    # Paths within resources/, quoted as in a URL. resources.py explains them.
+    numbered: list[str] = []
+    programs: list[str] = []
 
     @classmethod
     def read(cls, slot: Slot) -> Self:

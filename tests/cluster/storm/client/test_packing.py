@@ -9,12 +9,18 @@ from packaging.requirements import Requirement
 
 from txstorm import JavaSpout, Topology
 from txstorm.cluster.storm.client import archive, packages, project
+from txstorm.cluster.storm.client.requirements import Requirements
+from txstorm.cluster.storm.client.target import Target
 from txstorm.errors import ClusterError, ConfigError
 from txstorm.topology.layout import Layout
 
 
 class Job(Topology):
     source = JavaSpout.spec(full_class_name="com.example.Source")
+
+
+def resolve(*lines):
+    return packages.resolve(Requirements(list(map(Requirement, lines))), Target(), None)
 
 
 def make_files(folder, *names, text=""):
@@ -72,20 +78,22 @@ def test_requirements_as_people_write_them(tmp_path, encoding):
     lines = ["a[x]>=1 # why", "", "--no-index", "b==2 \\", "  --hash=sha256:00", "-r more.txt"]
     (tmp_path / "all.txt").write_bytes("\r\n".join(lines).encode(encoding))
     (tmp_path / "more.txt").write_text("c\n-r all.txt\n")
-    found = set(map(str, packages.read_requirements(tmp_path / "all.txt")))
-    assert found == {"a[x]>=1", "b==2", "c"}
+    found = Requirements()
+    found.read(tmp_path / "all.txt")
+    assert set(map(str, found.wanted)) == {"a[x]>=1", "b==2", "c"}
+    assert set(found.indexes) == {"--no-index"}
 
 
 @pytest.mark.parametrize("line", ["-e .", "./vendor/a.whl"])
 def test_a_requirement_needs_a_name(tmp_path, line):
     make_files(tmp_path, "all.txt", text=line)
     with pytest.raises(ConfigError, match="list it by its name"):
-        list(packages.read_requirements(tmp_path / "all.txt"))
+        Requirements().read(tmp_path / "all.txt")
 
 
 def test_requirements_bring_what_they_need():
     def names(*lines):
-        return {one.name.lower() for one in packages.resolve(map(Requirement, lines))}
+        return {one.name.lower() for one in resolve(*lines)}
 
     assert {"twisted", "attrs"} <= names("twisted") == names("twisted", "pytest; os_name == 'nt'")
     assert "pyopenssl" in names("twisted[tls]") - names("twisted")
@@ -97,16 +105,16 @@ def test_requirements_bring_what_they_need():
 )
 def test_a_requirement_must_be_met_here(line, message):
     with pytest.raises(ClusterError, match=message):
-        packages.resolve([Requirement(line)])
+        resolve(line)
 
 
 @pytest.mark.large
 def test_the_archive_runs_on_a_bare_python(tmp_path):
     files = packages.own_files(compiled=True)
-    for distribution in packages.resolve([Requirement("txstorm[cluster]")]):
-        files |= packages.installed_files(distribution)
+    for distribution in resolve("txstorm[cluster]"):
+        files |= packages.installed_files(distribution)[0]
     jar = make_jar(tmp_path / "in.jar", "com/example/Source.class")
-    manifest = archive.make_manifest("job.py", Layout(Job, {}), "3.11")
+    manifest = archive.make_manifest("job.py", Layout(Job, {}), archive.THIS_PYTHON)
     archive.write_archive(tmp_path / "out.jar", jar, manifest, {"job.py": jar}, files)
     with ZipFile(tmp_path / "out.jar") as packed:
         packed.extractall(tmp_path / "node")
@@ -125,7 +133,7 @@ def test_bytecode_travels_unless_it_is_stale(tmp_path):
     for source in files.values():
         py_compile.compile(source, invalidation_mode=py_compile.PycInvalidationMode.TIMESTAMP)
     make_files(tmp_path, "edited.py", text="print('newer')")
-    manifest = archive.make_manifest("job.py", Layout(Job, {}), "3.11")
+    manifest = archive.make_manifest("job.py", Layout(Job, {}), archive.THIS_PYTHON)
     archive.write_archive(tmp_path / "out.jar", None, manifest, {}, files)
     with ZipFile(tmp_path / "out.jar") as packed:
         packed.extractall(tmp_path / "node")

@@ -71,7 +71,7 @@ def open_deployment(reactor: Any, description: Path) -> Deployment:
 def _prepare_layout(
     slot: Slot, manifest: Manifest, conf: Mapping[str, Any], credentials: Mapping[str, str]
 ) -> Layout:
-    conf = {**conf, **json.loads(credentials.get(PASSWORDS_CREDENTIAL, "{}"))}
+    conf = {**conf, **manifest.settings, **json.loads(credentials.get(PASSWORDS_CREDENTIAL, "{}"))}
     if secret := credentials.get(SECRET_CREDENTIAL):
         conf |= {KEYS["authentication"]: True, KEYS["secret"]: secret}
     _, topology = load_topology(str(slot.path("resources", "app", manifest.topology)), conf)
