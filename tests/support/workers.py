@@ -12,7 +12,7 @@ from txstorm.worker.assignment import Address, Assignment
 from txstorm.worker.monitoring.stats import Stats
 from txstorm.worker.worker import Worker
 
-STORM = {"txstorm.testing.storm.protocol": True}
+STORM = {"txstorm.storm.protocol": True}
 TINY = {"topology.transfer.buffer.size": 1, "topology.executor.receive.buffer.size": 1}
 
 

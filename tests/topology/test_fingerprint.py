@@ -61,7 +61,7 @@ def choose(values, tasks):
         ({"cls": "Sum"}, "'count' is a bolt of class Count here, but a bolt of class Sum at B"),
         ({"conf": {"topology.acker.executors": 0}}, "has 1 acker here, but 0 ackers at B"),
         ({"conf": {"topology.eventlogger.executors": 1}}, "executors is 1 at B, but not here"),
-        ({"conf": {"txstorm.testing.storm.protocol": True}}, "protocol is off here, but on at B"),
+        ({"conf": {"txstorm.storm.protocol": True}}, "protocol is off here, but on at B"),
         ({"conf": {"topology.testing.always.try.serialize": True}}, "serialize is off here"),
         ({"conf": {"txstorm.storm.version": "0.10"}}, "txstorm.storm.version gives each bolt"),
         ({"conf": {TIMEOUT: 30}}, f"{TIMEOUT} is unset here, but set at B"),

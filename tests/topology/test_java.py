@@ -30,7 +30,7 @@ def test_the_topology_decides_the_form():
     assert (mixed.java_components, mixed.python_components) == (["source"], ["sink"])
     assert mixed.has_jvms
     assert not layout_of(source=Spout.spec()).has_jvms
-    assert layout_of({"txstorm.testing.storm.protocol": True}, source=Spout.spec()).has_jvms
+    assert layout_of({"txstorm.storm.protocol": True}, source=Spout.spec()).has_jvms
 
 
 @pytest.mark.parametrize(

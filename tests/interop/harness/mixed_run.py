@@ -18,7 +18,7 @@ class MixedRun:
             "topology.name": "interop",
             "topology.acker.executors": 1,
             "txstorm.storm.version": jvm.version,
-            "txstorm.testing.storm.protocol": True,
+            "txstorm.storm.protocol": True,
             "txstorm.drain.timeout.secs": 3,  # A drain waits it out while the JVM is linked.
         } | dict(conf)
         layout = Layout(topology, conf)

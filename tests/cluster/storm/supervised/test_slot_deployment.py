@@ -224,7 +224,7 @@ def test_a_fatal_traceback_is_the_components_one_error(rig, node):
 @pytest.mark.parametrize(("task", "shown_for"), [(2, "b"), (1, "s")], ids=["bolt", "acker"])
 def test_a_tuple_that_cannot_be_read_is_an_error(rig, node, task, shown_for):
     job, seen = Tap().job, []
-    job.config = {"txstorm.testing.storm.protocol": True}
+    job.config = {"txstorm.storm.protocol": True}
     job.idle = sink(seen).spec(name="z", inputs=job.s)
     node.start(job, ["__acker", "b", "s"], ["z"])
     client = next(client for client in rig.clients if client.port == 1)
