@@ -38,6 +38,8 @@ nav:
       - guide/running.md
       - guide/watching.md
       - guide/machines.md
+      - guide/systemd.md
+      - guide/embedding.md
       - guide/cluster.md
       - guide/java.md
       - guide/streamparse.md

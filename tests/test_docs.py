@@ -9,14 +9,10 @@ import msgspec
 import pytest
 import yaml
 
+from support.pages import blocks
 from support.processes import ROOT, WORDCOUNT, free_ports
 from txstorm.config import Settings
 from txstorm.testing.conformance.cases import CASES
-
-
-def blocks(page, language):
-    text = (ROOT / page).read_text(encoding="utf-8")
-    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
 @pytest.mark.parametrize(

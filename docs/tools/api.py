@@ -13,6 +13,7 @@ ROOT = Path(__file__).parents[2]
 MODULES = [
     "txstorm",
     "txstorm.errors",
+    "txstorm.service",
     "txstorm.testing",
     "txstorm.interfaces",
     "txstorm.transport",
@@ -37,7 +38,9 @@ def parse(module: str) -> ast.Module:
 
 def find(module: str, name: str) -> tuple[str, Definition] | None:
     """Follow imports to where `name` is defined, if that is inside txstorm."""
-    for node in parse(module).body:
+    body = parse(module).body
+    guarded = [inner for node in body if isinstance(node, ast.If) for inner in node.body]
+    for node in [*body, *(lazy for lazy in guarded if isinstance(lazy, ast.ImportFrom))]:
         match node:
             case ast.ImportFrom(source, names) if source.startswith("txstorm"):
                 if any(alias.name == name for alias in names):

@@ -22,13 +22,15 @@ _log = Logger("txstorm.worker")
 
 
 class Deployment(ABC):
-    """Makes the process's one worker, gives it assignments, and reports how it ended."""
+    """Makes one worker, gives it assignments, and reports how it ended."""
 
     worker: "Worker"
     is_launched = False
     """Whether `txstorm run` started the process."""
     is_supervised = False
     """Whether a Storm Supervisor started the process."""
+    watch_socket: str | None = None
+    """Where `txstorm top` will ask for the worker's status."""
     _reactor: Any
     _deadline = inf
 
@@ -37,7 +39,7 @@ class Deployment(ABC):
         """Begin to pass assignments to the worker."""
 
     def stop(self) -> None:
-        """The process has been told to end."""
+        """The service has been told to stop."""
         timeout = self.worker.layout.settings.drain_timeout
         self._deadline = min(self._deadline, self._reactor.seconds() + timeout)
         self.worker.stop()
@@ -48,7 +50,7 @@ class Deployment(ABC):
 
     @abstractmethod
     async def conclude(self) -> None:
-        """The worker has ended. Report how, and the process will exit."""
+        """The worker has ended. Report how, and stop following the assignments."""
 
     def report_late_failure(self) -> None:
         """The worker failed after `conclude`, when the reactor and the log may be gone."""

@@ -69,7 +69,7 @@ def _hides_a_setting(key: str, nested: Mapping[object, object]) -> bool:
     return any(f"{setting}.".startswith(starts) for setting in KEYS.values())
 
 
-def unused_settings(conf: Mapping[str, Any], worker_host: str | None = None) -> list[str]:
+def unused_settings(conf: Mapping[str, Any]) -> list[str]:
     """A warning for each that will have no effect."""
     warnings = []
     if has_secret(conf) and not conf.get(KEYS["authentication"]):

@@ -14,8 +14,12 @@ DOUBTFUL = 3  # It finished, but its results may hold repeats or gaps.
 
 
 class Outcome(NamedTuple):
+    """How a run or a worker ended."""
+
     status: int
+    """What the command would exit with: 0 if all is well, 1 for a failure, 3 if in doubt."""
     text: str
+    """The same in words, such as "finished" or "failed: ..."."""
 
 
 def judge(worker: "Worker", restarts: int = 0) -> Outcome:

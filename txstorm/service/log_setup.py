@@ -1,9 +1,14 @@
 """Where a worker's logs go."""
 
+import json
 import logging
 import re
 import sys
 from bisect import bisect
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from twisted.logger import (
     FileLogObserver,
@@ -14,7 +19,14 @@ from twisted.logger import (
     LogLevel,
     LogLevelFilterPredicate,
     eventAsText,
+    textFileLogObserver,
 )
+
+from txstorm.errors import ConfigError
+from txstorm.service.log_file import LogFile
+
+if TYPE_CHECKING:
+    from txstorm.worker import Worker
 
 _LEVELS = LogLevel.debug, LogLevel.info, LogLevel.warn, LogLevel.error, LogLevel.critical
 _THRESHOLDS = logging.INFO, logging.WARNING, logging.ERROR, logging.CRITICAL  # Between those.
@@ -37,6 +49,49 @@ def bridge_standard_logging(debug: bool) -> None:
     # Components have a handler of their own, since any of them may replace the root's.
     logging.getLogger("topology").addHandler(_Bridge())
     logging.getLogger("topology").setLevel(logging.DEBUG if debug else logging.INFO)
+
+
+class WorkerLog:
+    """The log that twistd's options ask for. Only a file, or JSON, needs an observer of ours."""
+
+    def __init__(self, twistd: Mapping[str, Any], log_format: str) -> None:
+        is_daemon = not twistd.get("nodaemon", True)
+        is_left_to_us = "logfile" in twistd and not (twistd["logger"] or twistd.get("syslog"))
+        self._is_json = log_format == "json"
+        if self._is_json and not is_left_to_us:
+            raise ConfigError("--log-format=json needs twistd, without --logger or --syslog")
+        path = twistd.get("logfile") or ("twistd.log" if is_daemon else "-")
+        if is_daemon and is_left_to_us and path == "-":
+            raise ConfigError("a daemon cannot log to standard output: add -n, or name a file")
+        try:
+            self._file = LogFile(path) if is_left_to_us and path != "-" else None
+        except OSError as error:
+            raise ConfigError(f"cannot open the log file {path}: {error.strerror}") from None
+        self.takes_prints = is_daemon or (self._is_json and self._file is None)
+        """Whether what is printed must become entries: it would be lost, or spoil the JSON."""
+
+    def make_observer(self, worker: "Worker") -> ILogObserver | None:
+        file: Any = self._file
+        if self._is_json:
+            labels = {"topology": worker.layout.settings.topology_name, "worker": worker.address}
+            return FileLogObserver(file or sys.stdout, partial(_format_json, labels))
+        return textFileLogObserver(file) if file else None
+
+    def reopen(self) -> None:
+        if self._file:
+            self._file.reopen_if_moved()
+
+
+def _format_json(labels: Mapping[str, object], event: LogEvent) -> str:
+    """Twisted's own JSON has the message's template and objects, and no line per entry."""
+    entry = {
+        "time": datetime.fromtimestamp(event["log_time"], UTC).isoformat(timespec="milliseconds"),
+        "level": event["log_level"].name,
+        "logger": event.get("log_namespace", ""),
+        "message": eventAsText(event, includeTimestamp=False, includeSystem=False),
+        **labels,
+    }
+    return json.dumps({key: str(value) for key, value in entry.items()}) + "\n"
 
 
 def launched_observer() -> ILogObserver:

@@ -1,26 +1,25 @@
-"""`twistd storm-worker`."""
+"""`twistd storm-worker`: a worker's service, with the tuning that a process of its own allows."""
 
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from twisted.application.service import Service
 from twisted.internet.defer import Deferred
-from twisted.logger import Logger
+from twisted.logger import ILogObserver
 from twisted.python import usage
+from twisted.python.components import Componentized
 
 from txstorm.cluster.deployment import Deployment
-from txstorm.cluster.files import load_layout, read_conf, unused_settings
+from txstorm.cluster.files import load_layout, read_conf
 from txstorm.cluster.local.file_deployment import FileDeployment
 from txstorm.cluster.local.report_pipe import Reporter
-from txstorm.cluster.outcome import judge
 from txstorm.errors import TxStormError
+from txstorm.service.log_setup import WorkerLog
 from txstorm.service.options import ConfOptions, whole_number
 from txstorm.service.process.owner import ProcessOwner
-from txstorm.watch.exposure import expose
-from txstorm.wire.frames import COMPILED
-
-_log = Logger("txstorm.worker")
+from txstorm.service.worker_service import DeploymentService
 
 
 class Options(ConfOptions):
@@ -31,6 +30,7 @@ class Options(ConfOptions):
         ["assignment", "a", None, "The YAML file that says which worker runs which tasks."],
         ["port", "p", None, "This worker's port in the assignment.", whole_number],
         ["host", None, None, "Its host there, if several workers have that port."],
+        ["log-format", None, "text", "How the log is written: text, or json for a line each."],
         ["report-fd", None, None, "For `txstorm run`: the pipe to report on.", whole_number],
         ["overrides", None, None, "For `txstorm run`: a YAML file of what -o has set."],
         ["watch-socket", None, None, "For `txstorm run`: where `txstorm top` will ask."],
@@ -41,18 +41,20 @@ class Options(ConfOptions):
         for name in "topology", "assignment", "port":
             if self[name] is None and not self["slot"]:
                 raise usage.UsageError(f"--{name} is required")
+        if self["log-format"] not in ("text", "json"):
+            raise usage.UsageError(f"--log-format takes text or json, not {self['log-format']!r}")
 
 
-def makeService(options: Options) -> Service:
+def makeService(options: Options) -> "ProcessService":
     from twisted.internet import reactor
 
-    in_foreground = options.parent is None or options.parent.get("nodaemon", True)
-    process = ProcessOwner(reactor, in_foreground)
+    twistd: dict[str, Any] = options.parent or {}
     try:
-        deployment = _make_deployment(reactor, options)
+        log = WorkerLog(twistd, options["log-format"])
+        process = ProcessOwner(reactor, twistd.get("nodaemon", True), log)
+        return ProcessService(partial(_make_deployment, reactor, options), process, log)
     except TxStormError as error:
         sys.exit(f"storm-worker: {error}")
-    return WorkerService(reactor, deployment, process, options["watch-socket"])
 
 
 def _make_deployment(reactor: Any, options: Options) -> Deployment:
@@ -64,52 +66,36 @@ def _make_deployment(reactor: Any, options: Options) -> Deployment:
     launchers = read_conf(Path(options["overrides"])) if options["overrides"] else {}
     layout = load_layout(options["topology"], launchers | options.overrides, options.read_files())
     assignment = Path(options["assignment"])
-    return FileDeployment(reactor, layout, assignment, options["host"], options["port"], reporter)
+    host, port, watch_socket = options["host"], options["port"], options["watch-socket"]
+    return FileDeployment(reactor, layout, assignment, host, port, reporter, watch_socket)
 
 
-class WorkerService(Service):
-    """Runs one worker. Whatever concerns the whole process is left to `process`."""
+class ProcessService(DeploymentService):
+    """Tells `process` when the worker starts, is stopped and ends."""
 
     def __init__(
-        self, reactor: Any, deployment: Deployment, process: ProcessOwner, watch_socket: str | None
+        self, deploy: Callable[[], Deployment], process: ProcessOwner, log: WorkerLog
     ) -> None:
-        self._reactor = reactor
-        self._deployment = deployment
-        self._worker = deployment.worker
+        super().__init__(deploy)
         self._process = process
-        self._watch_socket = watch_socket
-        self._done: Deferred[None] = Deferred()
+        self._log = log
+
+    def setServiceParent(self, parent: Any) -> None:
+        """twistd asks its application for an observer, and a plugin sees that only here."""
+        super().setServiceParent(parent)  # type: ignore[no-untyped-call]
+        observer = self._log.make_observer(self._deployment.worker)
+        if observer and isinstance(parent, Componentized):
+            parent.setComponent(ILogObserver, observer)
 
     def startService(self) -> None:
-        Service.startService(self)
         self._process.start(self._deployment)
-        _log.info(
-            "Worker {address} starting, on the {build} build",
-            address=self._worker.address,
-            build="compiled" if COMPILED else "plain Python",
-        )
-        if not self._deployment.is_launched:  # A launcher warns once for all its workers.
-            for warning in unused_settings(self._worker.layout.conf, self._worker.address.host):
-                _log.warn("{warning}", warning=warning)
-        self._deployment.start()
-        self._done = Deferred.fromCoroutine(self._run())
-        if self._worker.failure and not self._process.in_foreground:
+        super().startService()
+        self.when_finished().addCallback(lambda outcome: self._process.end(outcome.status))
+        if (failure := self._deployment.worker.failure) and not self._process.in_foreground:
             # It cannot listen, and only an exception reaches the twistd that is waiting to exit.
-            raise TxStormError(self._worker.failure)
+            raise TxStormError(failure)
 
     def stopService(self) -> Deferred[None]:
-        Service.stopService(self)
-        self._deployment.stop()
-        return self._done
-
-    async def _run(self) -> None:
-        try:
-            expose(self._reactor, self._worker, self._watch_socket)
-            await self._worker.run()
-        except Exception as error:
-            if not isinstance(error, TxStormError):
-                _log.failure("The worker cannot go on")
-            self._worker.fail(str(error))
-        status = judge(self._worker).status
-        await self._deployment.conclude()
-        self._process.end(status)
+        stopped = super().stopService()
+        self._process.note_stopping()
+        return stopped

@@ -1,5 +1,6 @@
-"""Lets a worker's process be watched, in the ways that it was asked to."""
+"""Lets a worker be watched, in the ways that it was asked to."""
 
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,11 +17,14 @@ if TYPE_CHECKING:
 _log = Logger("txstorm.worker")
 
 
-def expose(reactor: Any, worker: Worker, socket_path: str | None) -> None:
+def expose(
+    reactor: Any, worker: Worker, socket_path: str | None
+) -> Callable[[], Awaitable[None]] | None:
+    """Returns what closes the HTTP port, if there is one. The socket lasts as the process does."""
     settings = worker.layout.settings
     port = watch_port(settings, worker.address)
     if port is None and socket_path is None:
-        return
+        return None
     # A worker that nobody watches is smaller without these.
     from txstorm.watch.local_runs import leave_last_status, serve_locally
     from txstorm.worker import Inspector
@@ -29,6 +33,10 @@ def expose(reactor: Any, worker: Worker, socket_path: str | None) -> None:
 
     def status(is_last: bool = False, is_public: bool = False) -> "Status":
         return _for_watchers(inspector.snapshot(is_last), worker, is_public)
+
+    async def close() -> None:
+        inspector.stop_sampling()
+        await server.close()
 
     if port is not None:
         from txstorm.watch.endpoints import serve_status  # Only now are its libraries needed.
@@ -41,6 +49,7 @@ def expose(reactor: Any, worker: Worker, socket_path: str | None) -> None:
         serve_locally(socket_path, status)
         leave = partial(leave_last_status, socket_path, partial(status, is_last=True))
         reactor.addSystemEventTrigger("after", "shutdown", leave)
+    return None if port is None else close
 
 
 def _for_watchers(status: "Status", worker: Worker, is_public: bool) -> "Status":

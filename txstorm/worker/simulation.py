@@ -166,6 +166,8 @@ class Simulation(Environment):
     def start_worker(self, layout: Layout, address: Address, assignment: Assignment) -> Worker:
         worker = Worker(self.clock, layout, address, assignment, self)
         self.workers.append(worker)
+        if self.loop:
+            self.loop.set_exception_handler(self.workers[0].on_loop_error)
         self.runs[worker] = Deferred.fromCoroutine(worker.run())
         return worker
 

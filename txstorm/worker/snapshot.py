@@ -50,6 +50,9 @@ class Inspector:
         """Keep sampling. By default, that stops a while after the last `snapshot`."""
         self._sampler.sample_for(inf)
 
+    def stop_sampling(self) -> None:
+        self._sampler.stop()
+
     def snapshot(self, is_last: bool = False) -> Status:
         """Exceptions' messages are as they were raised, so they may hold secrets."""
         if not is_last:

@@ -1,5 +1,6 @@
 """One worker, from binding its port to closing it."""
 
+import asyncio
 from collections.abc import Callable
 from math import inf
 from threading import get_ident
@@ -10,7 +11,7 @@ from twisted.internet.task import LoopingCall, deferLater
 from twisted.python.failure import Failure
 
 from txstorm.config import KEYS
-from txstorm.errors import AssignmentError
+from txstorm.errors import AssignmentError, EmitError
 from txstorm.topology.layout import Layout
 from txstorm.topology.streams import OutputStream
 from txstorm.transport.addresses import interface_for, is_loopback
@@ -208,6 +209,20 @@ class Worker:
     def fail(self, cause: str) -> None:
         """End without draining."""
         self._errors.end_worker(cause)
+
+    def on_loop_error(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        """The exception handler for a loop that is the worker's alone, which its owner installs.
+
+        An asyncio task or callback that raises then ends the worker, as a thread that raises does.
+        """
+        error = context.get("exception")
+        ran_code = "handle" in context or isinstance(context.get("future"), asyncio.Task)
+        too_late = self.phase >= Phase.STOPPED and isinstance(error, EmitError)
+        if ran_code and isinstance(error, Exception) and not too_late:
+            summary = f"an asyncio task or callback raised {type(error).__name__}"
+            self._errors.report_stray(summary, error)
+        else:
+            loop.default_exception_handler(context)
 
     def _ask_for_turn(self) -> None:
         if get_ident() != self._reactor_thread:

@@ -1,4 +1,4 @@
-"""A worker's life under `twistd` or `txstorm run`."""
+"""A worker's life under `twistd`, `txstorm run` or a `WorkerService`."""
 
 from pathlib import Path
 from typing import Any
@@ -22,11 +22,13 @@ class FileDeployment(Deployment):
         assignment: Path,
         host: str | None,
         port: int,
-        reporter: Reporter | None,
+        reporter: Reporter | None = None,
+        watch_socket: str | None = None,
     ) -> None:
         self._reactor = reactor
         self._reporter = reporter
         self.is_launched = reporter is not None
+        self.watch_socket = watch_socket
         self._file = AssignmentFile(assignment.absolute(), layout, reactor)
         address = _find_address(self._file.current, host, port)
         self.worker = Worker(reactor, layout, address, self._file.current)

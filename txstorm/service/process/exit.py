@@ -80,12 +80,12 @@ class Exit:
         for name, module in list(sys.modules.items()):
             if name not in self._our_modules and type(module) is ModuleType:
                 vars(module)["_txstorm_module"] = module
+        if self.status != SUCCESS:  # It runs after any signal, which a container's PID 1 survives.
+            _call_after_python("_exit", self.status)
         # A service manager takes death by SIGTERM for a clean stop, so a bad status comes first.
         # But a shell ends a script at Ctrl-C only if the command died by SIGINT.
         if self._signals and (self.status == SUCCESS or self._signals[0] == signal.SIGINT):
             _call_after_python("raise", self._signals[0])  # Python has removed our handler by then.
-        elif self.status != SUCCESS:
-            _call_after_python("_exit", self.status)
 
     def _flush_files(self) -> None:
         """Python flushes a file in its finaliser, which never runs if a thread holds the file."""

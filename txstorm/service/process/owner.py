@@ -18,10 +18,10 @@ from txstorm.cluster.deployment import Deployment
 from txstorm.cluster.monotonic import use_monotonic_clock
 from txstorm.cluster.outcome import SUCCESS
 from txstorm.service.debugger import Debugger
-from txstorm.service.log_setup import bridge_standard_logging
+from txstorm.service.log_setup import WorkerLog, bridge_standard_logging
 from txstorm.service.process import prints
 from txstorm.service.process.exit import Exit
-from txstorm.service.process.signals import StopSignals
+from txstorm.service.process.signals import StopSignals, on_sigusr1
 from txstorm.tracebacks import format_user_error
 from txstorm.worker import ComponentThread, Phase
 
@@ -35,9 +35,16 @@ class ProcessOwner:
 
     _deployment: Deployment
 
-    def __init__(self, reactor: Any, in_foreground: bool) -> None:
+    def __init__(self, reactor: Any, in_foreground: bool, log: WorkerLog) -> None:
         self.in_foreground = in_foreground
         self._reactor = reactor
+        self._takes_prints = log.takes_prints
+        self._hand_back_sigusr1 = on_sigusr1(log.reopen)
+        self._notifier = None
+        if os.environ.get("NOTIFY_SOCKET"):
+            from txstorm.service.process.systemd import Notifier
+
+            self._notifier = Notifier(reactor)
         use_monotonic_clock()
         gc.freeze()  # Full scans then pass over our own imports, but not over the topology's.
         gc.enable()  # Whoever started twistd may have held it off for the imports.
@@ -48,15 +55,28 @@ class ProcessOwner:
         self._deployment = deployment
         settings = deployment.worker.layout.settings
         bridge_standard_logging(settings.debug)
-        if self.in_foreground:  # Otherwise twistd logs what is printed.
-            prints.keep_lines_whole()
-        self._signals.install()
+        prints.keep_lines_whole(self._takes_prints)
+        is_asyncio = type(self._reactor).__name__ == "AsyncioSelectorReactor"
+        loop = asyncio.get_event_loop() if is_asyncio else None
+        self._signals.install(loop)
+        os.register_at_fork(after_in_child=self._hand_back_sigusr1)  # Not for the daemon's forks.
+        if loop and loop.get_exception_handler() is None:
+            loop.set_exception_handler(deployment.worker.on_loop_error)
         _make_loops_on_demand()
         has_terminal = self.in_foreground and not deployment.is_supervised
         pdb.set_trace = Debugger(deployment.worker, has_terminal, self._signals.received).set_trace
         threading.excepthook = self._on_thread_exception
         LoopingCall(self._watch_reactor).start(settings.hang_timeout / 4)
         _use_batch_scheduling()
+        # Under a launcher or a Supervisor, the service manager is waiting to hear from that.
+        if deployment.is_launched or deployment.is_supervised:
+            self._notifier = None
+        if self._notifier:
+            self._notifier.follow(deployment)
+
+    def note_stopping(self) -> None:
+        if self._notifier:
+            self._notifier.stopping()
 
     def end(self, status: int) -> None:
         """The worker has ended and has reported how."""

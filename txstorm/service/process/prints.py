@@ -2,9 +2,12 @@
 
 import os
 import sys
-from io import StringIO, TextIOWrapper
+from functools import partial
+from io import BufferedIOBase, StringIO, TextIOWrapper
 from threading import RLock, get_ident
-from typing import TextIO
+from typing import Any, TextIO
+
+from twisted.logger import Logger, LogLevel
 
 from txstorm.cluster.local.worker_process import MAX_LINE
 
@@ -13,9 +16,10 @@ from txstorm.cluster.local.worker_process import MAX_LINE
 _writers: list["LineWriter"] = []
 
 
-def keep_lines_whole() -> None:
-    _replace_streams()
-    os.register_at_fork(after_in_child=_replace_streams)
+def keep_lines_whole(in_log: bool) -> None:
+    """With `in_log`, each line becomes an entry of the log."""
+    _replace_streams(in_log)
+    os.register_at_fork(after_in_child=partial(_replace_streams, in_log))
 
 
 def flush() -> None:
@@ -30,19 +34,43 @@ def restore_streams() -> None:
         sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
 
 
-def _replace_streams() -> None:
+def _replace_streams(in_log: bool) -> None:
     """A forked child needs new ones: a thread that was printing at the fork never unlocks."""
     if sys.__stdout__ and sys.__stderr__:
-        sys.stdout, sys.stderr = pair = LineWriter(sys.__stdout__), LineWriter(sys.__stderr__)
-        _writers.extend(pair)
+        _writers.extend(LineWriter(stream, in_log) for stream in (sys.__stdout__, sys.__stderr__))
+        sys.stdout, sys.stderr = _writers[-2:]
+
+
+class _LoggedStream(BufferedIOBase):
+    """Takes the place of a standard stream's file. It logs as twistd logs what a daemon prints."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._log = Logger("stdout" if descriptor == 1 else "stderr")
+        self._level = LogLevel.info if descriptor == 1 else LogLevel.error
+
+    def writable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return self._descriptor
+
+    def write(self, data: Any) -> int:
+        for line in bytes(data).splitlines():
+            self._log.emit(self._level, "{text}", text=line.decode(errors="backslashreplace"))
+        return len(data)
 
 
 class LineWriter(TextIOWrapper):
     """Holds each thread's text until its line ends, because `print` writes a line in pieces."""
 
-    def __init__(self, stream: TextIO) -> None:
-        file = open(stream.fileno(), "wb", closefd=False)  # noqa: SIM115
-        super().__init__(file, stream.encoding, stream.errors)
+    def __init__(self, stream: TextIO, in_log: bool) -> None:
+        if in_log:
+            logged: Any = _LoggedStream(stream.fileno())
+            super().__init__(logged, "utf-8", "backslashreplace")
+        else:
+            file = open(stream.fileno(), "wb", closefd=False)  # noqa: SIM115
+            super().__init__(file, stream.encoding, stream.errors)
         self._lock = RLock()
         self._unfinished: dict[int, StringIO] = {}
 

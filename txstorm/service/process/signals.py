@@ -32,6 +32,24 @@ _install_handler = _c_module.signal
 _log = Logger("txstorm.worker")
 
 
+def on_sigusr1(action: Callable[[], object]) -> Callable[[], None]:
+    """logrotate's scripts send it, and by default it kills. A topology may take it for itself.
+
+    Returns what gives a forked child the default again.
+    """
+
+    def handler(number: int, frame: object) -> None:
+        action()
+
+    def hand_back() -> None:
+        if signal.getsignal(signal.SIGUSR1) is handler:
+            signal.signal(signal.SIGUSR1, signal.SIG_DFL)
+
+    if signal.getsignal(signal.SIGUSR1) == signal.SIG_DFL:
+        signal.signal(signal.SIGUSR1, handler)
+    return hand_back
+
+
 class StopSignals:
     """Create this before the topology is imported, to see which signals were ignored at first."""
 
@@ -43,14 +61,14 @@ class StopSignals:
         self._held_from_asyncio: dict[int, Callable[[], object]] = {}
         self._forking = threading.local()
 
-    def install(self) -> None:
+    def install(self, loop: asyncio.AbstractEventLoop | None) -> None:
         self._reclaim()
         _c_module.signal = self._hold
         os.register_at_fork(
             before=self._block, after_in_parent=self._unblock, after_in_child=self._hand_back
         )
-        if type(self._reactor).__name__ == "AsyncioSelectorReactor":
-            self._hold_from(asyncio.get_event_loop())
+        if loop:
+            self._hold_from(loop)
         LoopingCall(self._reclaim).start(RECLAIM_INTERVAL, now=False)
 
     def call_held_handlers(self) -> None:

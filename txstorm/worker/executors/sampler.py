@@ -29,6 +29,9 @@ class Sampler:
         if self._running.acquire(blocking=False):
             Thread(target=self._run, name="sampler", daemon=True).start()
 
+    def stop(self) -> None:
+        self._until = 0.0
+
     def times(self, driver: Driver) -> Times:
         times = self._times[driver]
         return replace(times, blocked=dict(times.blocked), busy_by_task=dict(times.busy_by_task))

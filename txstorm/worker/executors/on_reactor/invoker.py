@@ -22,7 +22,6 @@ from twisted.internet.defer import Deferred
 from twisted.internet.task import deferLater
 from twisted.python.failure import Failure
 
-from txstorm.errors import EmitError
 from txstorm.worker.channels.channel import WorkerStopped
 from txstorm.worker.executors.executor import Executor
 from txstorm.worker.executors.invoker import Body, Call, Invoker
@@ -63,22 +62,6 @@ class ReactorInvoker(Invoker):
     def must_hold(self, call: Call) -> bool:
         """Whether `call` has emitted all that it may for now."""
         return self.is_backed_up(call.task)
-
-    def initialize(self) -> None:
-        if (loop := running_loop()) and loop.get_exception_handler() is None:
-            loop.set_exception_handler(self._on_loop_error)
-        super().initialize()
-
-    def _on_loop_error(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-        """An asyncio task or callback that raises ends the worker, as a thread that raises does."""
-        error = context.get("exception")
-        ran_code = "handle" in context or isinstance(context.get("future"), asyncio.Task)
-        too_late = self._executor.stopping and isinstance(error, EmitError)
-        if ran_code and isinstance(error, Exception) and not too_late:
-            summary = f"an asyncio task or callback raised {type(error).__name__}"
-            self._executor.runtime.errors.report_stray(summary, error)
-        else:
-            loop.default_exception_handler(context)
 
     def start(self, task: Task, method: str, body: Body, *arguments: object) -> None:
         call = Call(task, method)
