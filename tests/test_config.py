@@ -7,9 +7,7 @@ from txstorm.errors import ConfigError
 @pytest.mark.parametrize(
     ("key", "meant"),
     [
-        ("storm.messaging.netty.buffer.size", "storm.messaging.netty.buffer_size"),
-        ("storm.messaging.netty.max.retries", "storm.messaging.netty.max_retries"),
-        ("storm.messaging.netty.min.sleep.ms", "storm.messaging.netty.min_wait_ms"),
+        ("storm.messaging.netty.min_sleep_ms", "storm.messaging.netty.min_wait_ms"),
         ("topology.max.spout.pendng", "topology.max.spout.pending"),
         ("opology.worker", "topology.workers"),
         ("TOPOLOGY_WORKERS", "topology.workers"),

@@ -6,10 +6,11 @@ from contextlib import suppress
 from difflib import get_close_matches
 from functools import lru_cache
 from math import inf
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
 import msgspec
 from msgspec import Meta, inspect
+from msgspec.structs import FieldInfo
 
 from txstorm.errors import ConfigError
 from txstorm.mistakes import ErrorCollector, closest
@@ -17,6 +18,10 @@ from txstorm.mistakes import ErrorCollector, closest
 KIB = 1024
 MIB = 1024 * KIB
 STORM_TIMEOUT = 30  # Storm's own default for topology.message.timeout.secs.
+
+TRANSPORT_PREFIX = "txstorm.transport."  # What follows is for a transport to declare.
+
+_Struct = TypeVar("_Struct", bound=msgspec.Struct)
 
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
 Size = Annotated[int, Meta(ge=1, lt=2**31)]
@@ -141,20 +146,15 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     def from_conf(cls, conf: Mapping[str, Any]) -> Self:
         """Check `conf`. A null value means the default, and keys that are not ours pass."""
         errors = ErrorCollector()
-        for key in sorted(conf.keys() - KEYS.values() - _STORM_LOOKALIKES, key=str):
+        for key in sorted(conf.keys() - KEYS.values() - SPELLINGS.keys(), key=str):
             with errors.noting():
                 if key in SECRET_SOURCES:
                     _check_source(key, conf)
                 else:
                     _refuse_near_miss(key)
-        given = {key: conf[key] for key in KEYS.values() if conf.get(key) is not None}
-        for key, value in given.items():
-            try:
-                msgspec.convert({key: value}, cls)
-            except msgspec.ValidationError:
-                errors.add(ConfigError(_explain_value(key, value)))
-        errors.raise_any()
-        settings = msgspec.convert(given, cls)
+        with errors.noting():
+            with_storm_spellings(conf)
+        settings = convert_conf(conf, cls, _FIELDS, errors)
         settings._check_together()
         if settings.authentication and not has_secret(conf):
             raise ConfigError(
@@ -208,8 +208,19 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         return f"<Settings of {self.topology_name!r}>"  # Keeps the secret out of logs.
 
 
-KEYS = {field.name: field.encode_name for field in msgspec.structs.fields(Settings)}
+_FIELDS = {field.encode_name: field for field in msgspec.structs.fields(Settings)}
+
+KEYS = {field.name: key for key, field in _FIELDS.items()}
 """The configuration key behind each attribute of `Settings`."""
+
+# Descriptions of Storm 0.10 name these keys after its constants, such as ..._MIN_SLEEP_MS.
+SPELLINGS = {
+    "storm.messaging.netty.buffer.size": KEYS["socket_buffer_bytes"],
+    "storm.messaging.netty.max.retries": KEYS["max_retries"],
+    "storm.messaging.netty.min.sleep.ms": KEYS["min_wait_ms"],
+    "storm.messaging.netty.max.sleep.ms": KEYS["max_wait_ms"],
+}
+_FIELDS |= {other: _FIELDS[key] for other, key in SPELLINGS.items()}
 
 COMPONENT_KEYS = {
     KEYS[name]
@@ -245,11 +256,45 @@ def _check_source(source: str, conf: Mapping[str, Any]) -> None:
         raise ConfigError(f"{source} and {rival} are both set: set one of them to null")
 
 
-def _explain_value(key: str, value: object) -> str:
+def with_storm_spellings(conf: Mapping[str, Any]) -> dict[str, Any]:
+    """Add the key that Storm itself reads, for each that is given in its other spelling."""
+    added = {}
+    for other, key in SPELLINGS.items():
+        if conf.get(other) is not None:
+            if conf.get(key) not in (None, conf[other]):
+                raise ConfigError(
+                    f"{other} is {conf[other]!r} and {key} is {conf[key]!r}, but they are two "
+                    "spellings of one setting: remove one"
+                )
+            added[key] = conf[other]
+    return {**conf, **added}
+
+
+def convert_conf(
+    conf: Mapping[str, Any],
+    cls: type[_Struct],
+    fields: Mapping[str, FieldInfo],
+    errors: ErrorCollector,
+) -> _Struct:
+    """Fill the field of `cls` for each key. Raise its mistakes together with those in `errors`."""
+    given = {}
+    for key, field in fields.items():
+        if (value := conf.get(key)) is not None:
+            try:
+                given[field.name] = msgspec.convert(value, field.type)
+            except msgspec.ValidationError as error:
+                errors.add(ConfigError(_explain_value(key, value, field.type, error)))
+        elif field.required:
+            errors.add(ConfigError(f"{key} is not set, and has no default: set it"))
+    errors.raise_any()
+    return cls(**given)
+
+
+def _explain_value(key: str, value: object, kind: Any, error: Exception) -> str:
     if is_secret(key):
         return f"{key} must be quoted text"
-    kind = next(one.type for one in msgspec.structs.fields(Settings) if one.encode_name == key)
-    advice = f"use {_describe(inspect.type_info(kind))}"
+    wanted = _describe(inspect.type_info(kind))
+    advice = f"use {wanted}" if wanted else str(error)
     with suppress(msgspec.ValidationError):
         meant = msgspec.json.encode(msgspec.convert(value, kind, strict=False)).decode()
         advice = f"did you mean {meant}{', without quotes' * isinstance(value, str)}?"
@@ -257,22 +302,28 @@ def _explain_value(key: str, value: object) -> str:
 
 
 def _describe(kind: inspect.Type) -> str:
+    """In words, or empty for a type of a transport's that msgspec had better explain."""
     match kind:
         case inspect.UnionType(types=kinds):
-            return " or ".join(_describe(one) for one in kinds if one != inspect.NoneType())
+            each = [_describe(one) for one in kinds if one != inspect.NoneType()]
+            return " or ".join(each) if all(each) else ""
         case inspect.IntType(ge=int(least), lt=int(limit)):
             return f"a whole number from {least} to {limit - 1}"
-        case inspect.IntType(ge=least, le=most):
+        case inspect.IntType(ge=int(least), le=int(most)):
             return f"a whole number from {least} to {most}"
-        case inspect.FloatType(gt=None, ge=least, le=most):
+        case inspect.FloatType(ge=least, le=most) if None not in (least, most):
             return f"a number from {least} to {most}"
-        case inspect.FloatType(gt=least, lt=limit):
+        case inspect.FloatType(gt=least, lt=limit) if None not in (least, limit):
             return f"a number above {least} and below {limit}"
         case inspect.BoolType():
             return "true or false"
-        case inspect.ListType():
+        case inspect.LiteralType(values=values):
+            return f"one of {', '.join(map(str, values))}"
+        case inspect.ListType(item_type=inspect.StrType()):
             return "a list of texts"
-    return "text, in quotes"
+        case inspect.StrType(pattern=None, max_length=None, min_length=None | 1):
+            return "text, in quotes"
+    return ""
 
 
 def _words(key: str) -> str:
@@ -288,6 +339,8 @@ _STORM_LOOKALIKES = {"topology.disruptor.batch.timeout.millis"}
 def _refuse_near_miss(key: object) -> None:
     if not isinstance(key, str):
         raise ConfigError(f"the configuration key {key!r} is not text: put it in quotes")
+    if key in _STORM_LOOKALIKES or key.startswith(TRANSPORT_PREFIX):
+        return
     ours = key.startswith("txstorm.")
     near = get_close_matches(_words(key), _KEY_BY_WORDS, n=1, cutoff=0 if ours else _NEAR_MISS)
     if near:

@@ -6,7 +6,7 @@ are in `txstorm.errors`.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence, Set
-from enum import Enum
+from enum import Enum, Flag, auto
 from typing import Any, NamedTuple
 
 from twisted.internet.defer import Deferred
@@ -105,7 +105,7 @@ class IConnection(Interface):
 
 
 class IContext(Interface):
-    """Makes the connections of one worker. `storm.messaging.transport` names its class."""
+    """Makes the connections of one worker. `storm.messaging.transport` names it."""
 
     def prepare(conf: Mapping[str, Any]) -> None:
         """Take the configuration, a flat mapping of Storm's keys in which any may be missing.
@@ -118,17 +118,55 @@ class IContext(Interface):
 
         A network transport listens only on `txstorm.messaging.bind.host`. Fails with `BindError`
         if it cannot listen, and with `ConfigError` if that address is not loopback while peers are
-        not authenticated, unless `txstorm.messaging.insecure` is true.
+        not authenticated, unless `txstorm.messaging.insecure` is true. Peers count as authenticated
+        only by the settings that `Security` names.
         """
 
     def connect(topology_id: str, host: str, port: int) -> IConnection:
         """Return a new client at once. The server need not exist yet.
+
+        A network transport dials `host`, and no other. It backs off from a server that keeps
+        hanging up: within 20 attempts, the wait between them is 50 ms or more, if
+        `storm.messaging.netty.max_wait_ms` allows.
 
         Raises `ValueError` for a port that no server could have.
         """
 
     def term() -> Deferred[None]:
         """Close every connection made here, and fire when all are closed. It may be repeated."""
+
+
+class Security(Flag):
+    """What a transport can do to keep strangers out. Combine them with `|`.
+
+    AUTHENTICATION: with `storm.messaging.netty.authentication` on, a server takes messages only
+    from clients that have the same `storm.zookeeper.topology.auth.payload`. That secret is never
+    sent.
+
+    TLS: with `storm.messaging.netty.tls.enable` on, links are encrypted, and a server takes
+    messages only from clients whose certificate its trust store vouches for.
+
+    ISOLATION: it opens no network socket, and no other user of the machine can reach it. So
+    `txstorm run` needs no secret for it. It does not stand in for the other two.
+    """
+
+    NONE = 0
+    AUTHENTICATION = auto()
+    TLS = auto()
+    ISOLATION = auto()
+
+
+class IDeclaringContext(Interface):
+    """Optional: a context that declares its security and its own keys. Either may be left out."""
+
+    provides: Security = Attribute(
+        """The factory refuses settings that ask for more than this. Without it, a context provides
+        nothing."""
+    )
+    options_type: type[Any] | None = Attribute(
+        """A subclass of `txstorm.transport.TransportOptions`. The factory refuses any key of this
+        transport's under `txstorm.transport.` that it does not declare, and any wrong value."""
+    )
 
 
 class IReportingServer(Interface):

@@ -15,21 +15,31 @@ from twisted.internet.endpoints import UNIXClientEndpoint
 from twisted.internet.error import CannotListenError
 
 from txstorm.errors import BindError, ConfigError
-from txstorm.transport import BaseContext, StreamClient, StreamServer, is_loopback
+from txstorm.interfaces import Security
+from txstorm.transport import BaseContext, StreamClient, StreamServer, TransportOptions, is_loopback
 
-FOLDER_KEY = "unix.socket.folder"
 MAX_PATH_BYTES = 103  # The limit on macOS. Linux allows 107.
 
 
+class Options(TransportOptions, frozen=True):
+    transport = "unix"
+    folder: str = "~/.txstorm-unix"
+
+
 class Context(BaseContext):
+    provides = Security.ISOLATION
+    options_type = Options
+
     def prepare(self, conf: Mapping[str, Any]) -> None:
         super().prepare(conf)
         if not is_loopback(self.settings.bind_host):
             raise ConfigError(f"Unix sockets cannot serve {self.settings.bind_host}: use 127.0.0.1")
         try:
-            self.folder = private_folder(conf.get(FOLDER_KEY) or "~/.txstorm-unix")
-        except (OSError, RuntimeError, TypeError, ValueError) as error:
-            raise ConfigError(f"set {FOLDER_KEY} to another folder: {error}") from None
+            self.folder = private_folder(self.options.folder)
+        except (OSError, RuntimeError, ValueError) as error:
+            raise ConfigError(
+                f"set txstorm.transport.unix.folder to another folder: {error}"
+            ) from None
 
     def make_client(self, topology_id: str, host: str, port: int) -> StreamClient:
         endpoint = UNIXClientEndpoint(self.reactor, str(self.folder / str(port)))

@@ -9,17 +9,29 @@ from twisted.internet import reactor
 from support import transports
 from support.certificates import pem_conf
 from support.processes import reserve_port
-from support.transports import HOST, NETTY, SMALL, NoAddresses, NoReports, numbered, secret, until
+from support.transports import (
+    HOST,
+    NETTY,
+    SMALL,
+    NoAddresses,
+    NoIsolation,
+    NoReports,
+    NoSecret,
+    NoTls,
+    numbered,
+    secret,
+    until,
+)
 from txstorm.errors import BindError
 from txstorm.interfaces import ConnectionStatus
 from txstorm.testing import TransportConformance
 
 
-class TestLocal(NoReports, NoAddresses, TransportConformance):
+class TestLocal(NoReports, NoAddresses, NoSecret, NoTls, TransportConformance):
     transport = "txstorm.plugins.local.Context"
 
 
-class TestNetty(TransportConformance):
+class TestNetty(NoIsolation, TransportConformance):
     transport = "txstorm.plugins.netty.Context"
 
 
@@ -31,17 +43,17 @@ class TestNettyWithSaslInTls(TestNetty):
         super().setUpClass()
 
 
-class TestZeromq(NoReports, TransportConformance):
-    transport = "txstorm.plugins.zeromq.Context"
+class TestZeromq(NoReports, NoTls, NoIsolation, TransportConformance):
+    transport = "zeromq"
     conf = secret("1:2")
 
 
-class TestUnix(NoReports, NoAddresses, TransportConformance):
+class TestUnix(NoReports, NoAddresses, NoSecret, NoTls, TransportConformance):
     transport = "txstorm_unix.Context"
 
     @classmethod
     def setUpClass(cls):
-        cls.conf = {"unix.socket.folder": cls.enterClassContext(TemporaryDirectory())}
+        cls.conf = {"txstorm.transport.unix.folder": cls.enterClassContext(TemporaryDirectory())}
         super().setUpClass()
 
 
@@ -117,4 +129,4 @@ class UnixTests(Beyond, transports.TransportTestCase):
 
     def setUp(self):
         super().setUp()
-        self.conf = {"unix.socket.folder": self.enterContext(TemporaryDirectory())}
+        self.conf = {"txstorm.transport.unix.folder": self.enterContext(TemporaryDirectory())}

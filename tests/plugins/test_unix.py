@@ -13,7 +13,7 @@ from support import transports
 from support.transports import HOST, RawPeer, numbered, receive
 from txstorm.errors import BindError, ConfigError
 
-KEY = "unix.socket.folder"
+KEY = "txstorm.transport.unix.folder"
 
 
 class UnixTests(transports.TransportTestCase):

@@ -88,6 +88,7 @@ class End:
 class Client(End, ClientFactory):
     link = timer = None
     paused = False
+    delay = 0.005
 
     def __init__(self, conf, host, port):
         super().__init__(conf, port, Status.CONNECTING)
@@ -146,7 +147,8 @@ class Client(End, ClientFactory):
             self.finish()
         else:
             self.status = Status.CONNECTING
-            self.timer = reactor.callLater(0.03, connector.connect)
+            self.timer = reactor.callLater(self.delay, connector.connect)
+            self.delay = min(2 * self.delay, 0.1)
 
     clientConnectionFailed = clientConnectionLost
 
@@ -212,7 +214,7 @@ class Context:
 
     def bind(self, topology_id, port):
         host = self.conf.get("txstorm.messaging.bind.host", "127.0.0.1")
-        if host != "127.0.0.1":
+        if not host.startswith("127."):
             return fail(errors.ConfigError("loopback only"))
         try:
             self.ends.append(Server(self.conf, host, port))

@@ -107,6 +107,19 @@ class NoReports:
 
 class NoAddresses:
     test_listens_only_on_its_host = test_strangers_are_kept_out = None
+    test_the_host_is_honoured = test_reconnecting_backs_off = None
+
+
+class NoSecret:
+    test_a_wrong_secret_is_refused = test_the_secret_is_never_sent = None
+
+
+class NoTls:
+    test_tls_hides_the_payload = test_tls_refuses_strangers = None
+
+
+class NoIsolation:
+    test_isolation_opens_no_network_socket = None
 
 
 class TransportTestCase(TestCase):

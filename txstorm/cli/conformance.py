@@ -11,21 +11,22 @@ from twisted.python import usage
 
 from txstorm.cluster.outcome import FAILURE
 from txstorm.config import Settings
+from txstorm.errors import TxStormError
 from txstorm.service.options import ConfOptions, whole_number
-from txstorm.testing.conformance.cases import CASES
-from txstorm.testing.conformance.kit import FIRST_CASE, PATIENCE_SECONDS, Kit
+from txstorm.testing.conformance.cases import CASES, FIRST_CASE
+from txstorm.testing.conformance.kit import PATIENCE_SECONDS, Kit
 
 
 class Options(ConfOptions):
-    synopsis = "DOTTED.NAME [CASE]... [--config storm.yaml] [-o KEY=VALUE]..."
-    longdesc = "Tests a transport against txstorm.interfaces. Exits with 0 only if it conforms."
+    synopsis = "NAME [CASE]... [--config storm.yaml] [-o KEY=VALUE]..."
+    longdesc = "Tests a transport against txstorm.interfaces. Exits with 0 only if no case fails."
     optParameters: Any = [
         ["patience", None, PATIENCE_SECONDS, "Seconds that a case may be stuck.", whole_number]
     ]
 
     def parseArgs(self, *arguments: str) -> None:
         if not arguments:
-            raise usage.UsageError("name a transport, such as txstorm.plugins.netty.Context")
+            raise usage.UsageError("name a transport, such as netty or my_module.Context")
         self["transport"], *self["cases"] = arguments
         for name in self["cases"]:
             if name not in CASES:
@@ -39,6 +40,8 @@ class Options(ConfOptions):
         with closing(Kit(self["transport"], conf, self["patience"])) as kit:
             for name in dict.fromkeys([FIRST_CASE, *(self["cases"] or CASES)]):
                 try:
+                    if obstacle := kit.obstacle():
+                        raise TxStormError(f"cannot test {self['transport']}: {obstacle}")
                     verdict = kit.verdict(name)
                 except KeyboardInterrupt:
                     return 128 + signal.SIGINT
@@ -46,8 +49,12 @@ class Options(ConfOptions):
                 print(f"{verdict.status:4} {name}: {verdict.reason}".removesuffix(": "), flush=True)
         if seen["FAIL"]:
             outcome = "does not conform"
+        elif seen["not run"]:
+            outcome = "is not fully checked"
         else:
             outcome = "passes these cases" if self["cases"] else "conforms"
         counts = f"{seen['ok']} passed, {seen['FAIL']} failed, {seen['skip']} skipped"
+        if seen["not run"]:
+            counts += f", {seen['not run']} not run"
         print(f"{self['transport']} {outcome}: {counts}")
         return FAILURE if seen["FAIL"] else 0

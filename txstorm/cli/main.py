@@ -39,7 +39,9 @@ class Options(usage.Options):
         _command("kill", "cluster.manage:Kill", "Remove a topology from the cluster."),
         _command("sandbox", "cluster.sandbox:Options", "Try a Storm cluster on this machine."),
         _command("wire", "wire:Options", "Read, receive or send the traffic between workers."),
+        _command("transports", "transports:Options", "List the transports that are installed."),
         _command("conformance", "conformance:Options", "Test a transport against the contract."),
+        _command("benchmark", "benchmark:Options", "Measure a transport beside netty."),
     ]
 
     def opt_version(self) -> None:

@@ -25,10 +25,13 @@ from txstorm.cluster.outcome import FAILURE, Outcome
 from txstorm.cluster.stop_signals import heeded_stop_signals, on_stop_signal, worker_preamble
 from txstorm.config import KEYS
 from txstorm.errors import ConfigError, TopologyError, TxStormError
+from txstorm.interfaces import Security
 from txstorm.service.options import TopologyOptions, port_number, warn, whole_number
 from txstorm.terminal.console import StandardStreams
 from txstorm.topology.layout import Layout
 from txstorm.transport import TransportFactory
+from txstorm.transport.declarations import provided_by
+from txstorm.transport.loading import prepare_context
 from txstorm.worker import Address, Assignment, Stats
 
 _TWISTD = (
@@ -65,25 +68,29 @@ class Options(TopologyOptions):
         files = self.read_files()
         path, topology = load_topology(self["topology"], files | self.overrides)
         given = merge_conf(files, topology.config, self.overrides)
-        if given.get(KEYS["authentication"]) is False:
-            warn(f"{KEYS['authentication']} stays on, or any user here could send tuples")
-        overrides = self.overrides | {
+        authenticated = {
             KEYS["authentication"]: True,
             KEYS["secret"]: given.get(KEYS["secret"]) or secrets.token_hex(),
         }
+        overrides = self.overrides | authenticated
         for key in KEYS["bind_host"], KEYS["bind_port"]:
             if given.get(key) not in (None, _LOOPBACK):
                 warn(f"{key} is not used: these workers listen on free ports of {_LOOPBACK}")
                 overrides[key] = None
         layout = lay_out(path, topology, overrides, files)
-        for warning in unused_settings(given | {KEYS["authentication"]: True}):
-            warn(warning)
         if layout.java_components:
             raise TopologyError(
                 f"{layout.java_components[0]!r} is a Java component, which needs Storm's own "
                 "workers: use `txstorm submit`, on a cluster or inside `txstorm sandbox`"
             )
+        if not _can_authenticate(layout, asked=given.get(KEYS["authentication"])):
+            overrides |= {key: given.get(key) for key in authenticated}
+            layout = lay_out(path, topology, overrides, files)
         _check_transport(layout)
+        for warning in unused_settings(
+            given | {KEYS["authentication"]: layout.settings.authentication}
+        ):
+            warn(warning)
         overrides |= quick_redial(layout.conf)
         with ExitStack() as stack:
             folder = Path(stack.enter_context(TemporaryDirectory(prefix="txstorm-")))  # Private.
@@ -115,6 +122,21 @@ class Options(TopologyOptions):
             f"--port={address.port}",
             f"--report-fd={REPORT_DESCRIPTOR}",
         ]
+
+
+def _can_authenticate(layout: Layout, asked: object) -> bool:
+    """Whether the transport can use the run's secret. Warns of what the user may not expect."""
+    provides = provided_by(prepare_context(layout.conf))
+    if Security.AUTHENTICATION in provides:
+        if asked is False:
+            warn(f"{KEYS['authentication']} stays on, or any user here could send tuples")
+        return True
+    if not (asked or layout.settings.tls or Security.ISOLATION in provides):
+        warn(
+            f"the transport {layout.settings.transport} declares no authentication, so any user "
+            "here could send tuples"
+        )
+    return False
 
 
 def _check_transport(layout: Layout) -> None:

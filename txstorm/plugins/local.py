@@ -8,6 +8,7 @@ from twisted.internet.interfaces import IDelayedCall, IReactorTime
 
 from txstorm.config import Settings
 from txstorm.errors import BindError
+from txstorm.interfaces import Security
 from txstorm.transport import BaseClient, BaseContext, BaseServer
 
 __all__ = ["Context"]
@@ -23,6 +24,8 @@ def _clients_of(address: _Address) -> list["Client"]:
 
 
 class Context(BaseContext):
+    provides = Security.ISOLATION
+
     def make_server(self, topology_id: str, port: int) -> BaseServer:
         if port == 0:
             taken = {*_servers, *(client.address for client in _clients)}

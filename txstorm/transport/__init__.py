@@ -12,6 +12,7 @@ from txstorm.transport.addresses import is_loopback
 from txstorm.transport.client import BaseClient
 from txstorm.transport.context import BaseContext, check_bind_address
 from txstorm.transport.factory import TransportFactory
+from txstorm.transport.options import TransportOptions
 from txstorm.transport.reconnecting import ReconnectingClient
 from txstorm.transport.server import BaseServer
 from txstorm.transport.stream import StreamClient, StreamServer
@@ -28,6 +29,7 @@ __all__ = [
     "StreamServer",
     "TaskMessage",
     "TransportFactory",
+    "TransportOptions",
     "check_bind_address",
     "is_loopback",
 ]

@@ -9,10 +9,11 @@ from zope.interface import implementer
 
 from txstorm.config import KEYS, Settings
 from txstorm.errors import BindError, ConfigError
-from txstorm.interfaces import IConnection, IContext
+from txstorm.interfaces import IConnection, IContext, IDeclaringContext, Security
 from txstorm.transport.addresses import is_loopback
 from txstorm.transport.client import BaseClient
 from txstorm.transport.connection import BaseConnection
+from txstorm.transport.options import TransportOptions
 from txstorm.transport.secret_sources import with_secrets
 from txstorm.transport.server import BaseServer
 
@@ -20,11 +21,15 @@ _Connection = TypeVar("_Connection", bound=BaseConnection)
 _PORTS = range(65536)
 
 
-@implementer(IContext)
+@implementer(IContext, IDeclaringContext)
 class BaseContext(ABC):
     """Holds the settings and the open connections. A subclass makes the two kinds."""
 
+    provides: Security = Security.NONE
+    options_type: type[TransportOptions] | None = None
     settings: Settings
+    options: Any
+    """The transport's own keys, as an `options_type`, if there is one."""
 
     def __init__(self, reactor: Any = None) -> None:
         if reactor is None:
@@ -42,6 +47,8 @@ class BaseContext(ABC):
 
     def prepare(self, conf: Mapping[str, Any]) -> None:
         self.settings = Settings.from_conf(with_secrets(conf))
+        if self.options_type is not None:
+            self.options = self.options_type.from_conf(conf)
 
     def bind(self, topology_id: str, port: int) -> Deferred[IConnection]:
         def listen() -> IConnection:

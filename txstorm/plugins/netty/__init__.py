@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from txstorm.config import KEYS, MIB
 from txstorm.errors import ConfigError
+from txstorm.interfaces import Security
 from txstorm.plugins.netty.client import Client
 from txstorm.plugins.netty.server import Server
 from txstorm.transport import BaseClient, BaseContext, BaseServer, check_bind_address
@@ -18,6 +19,7 @@ __all__ = ["Context"]
 class Context(BaseContext):
     """Topology ids are not on the wire: a port and a secret tell topologies apart."""
 
+    provides = Security.AUTHENTICATION | Security.TLS
     server_tls: "TlsSide | None" = None
     client_tls: "TlsSide | None" = None
 

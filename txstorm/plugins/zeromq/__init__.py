@@ -5,6 +5,7 @@ from typing import Any
 
 from txstorm.config import KEYS
 from txstorm.errors import ConfigError
+from txstorm.interfaces import Security
 from txstorm.transport import BaseClient, BaseContext, BaseServer, check_bind_address
 
 try:
@@ -23,6 +24,8 @@ __all__ = ["Context"]
 
 class Context(BaseContext):
     """Topology ids are not on the wire: a port and a secret tell topologies apart."""
+
+    provides = Security.AUTHENTICATION
 
     def prepare(self, conf: Mapping[str, Any]) -> None:
         super().prepare(conf)

@@ -3,7 +3,7 @@
 import random
 import secrets
 import socket
-from collections.abc import Callable, Coroutine, Iterator, Mapping
+from collections.abc import Callable, Container, Coroutine, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import cycle, islice
 from typing import Any, NamedTuple, TypeVar, cast
@@ -12,11 +12,12 @@ from twisted.internet.defer import Deferred, FirstError, ensureDeferred, gatherR
 from twisted.internet.task import deferLater
 from twisted.python.failure import Failure
 
-from txstorm.config import KEYS, KIB
+from txstorm.config import KEYS, KIB, SECRET_SOURCES, SPELLINGS, with_storm_spellings
 from txstorm.errors import BindError
 from txstorm.interfaces import IConnection, IContext
 from txstorm.testing.conformance.rules import Rule, Violation, require
 from txstorm.transport import TransportFactory
+from txstorm.transport.loading import prepare_context
 
 T = TypeVar("T")
 
@@ -33,6 +34,11 @@ _QUICK = {
 }
 # What the cases count on, unless they say otherwise.
 _ASSUMED = {"bind_host": HOST, "receivers": 1, "flush_timeout_ms": 50}
+_SECURITY_KEYS = {
+    *(KEYS[name] for name in ("authentication", "secret", "insecure")),
+    *(key for key in KEYS.values() if ".tls." in key),
+    *SECRET_SOURCES,
+}
 # The kernel gives none of these to another program that asks for any port.
 _QUIET_PORTS = range(20_000, 32_000)
 _PORTS_IN_A_BLOCK = 100
@@ -62,30 +68,40 @@ def _claim_ports() -> Iterator[int]:
 _own_ports = _claim_ports()
 
 
+def _by_key(settings: dict[str, object]) -> dict[str, object]:
+    return {KEYS[name]: value for name, value in (_QUICK | _ASSUMED | settings).items()}
+
+
+def _without(conf: Mapping[str, Any], keys: Container[str]) -> dict[str, Any]:
+    return {key: value for key, value in conf.items() if key not in keys}
+
+
 class Bench:
     def __init__(self, reactor: Any, transport: str, conf: Mapping[str, Any]) -> None:
         self.reactor = reactor
-        self.conf = conf
+        # Under one spelling, so that a case can replace a value.
+        self.conf = _without(with_storm_spellings(conf), SPELLINGS) | {KEYS["transport"]: transport}
         self.topology = f"kit-{secrets.token_hex(4)}"
         self.waits: list[tuple[str, Rule | None]] = []
         self.progress = 0
         """Rises whenever a wait ends, so that a hang can be told from slow work."""
-        self._transport = transport
         self._contexts: list[IContext] = []
         self._kept: list[Any] = []  # So that the collector closes nothing that leaks.
 
     def context(self, **settings: object) -> IContext:
         """Make a context with the user's configuration, under `settings` by their short names."""
-        ours = {KEYS[name]: value for name, value in (_QUICK | _ASSUMED | settings).items()}
-        return self.plain_context({**self.conf, **ours})
+        return self._own(TransportFactory.make_context(self.conf | _by_key(settings)))
+
+    def secured_context(self, **settings: object) -> IContext:
+        """Make a context with no security but `settings`, whether or not it declares that."""
+        return self._own(prepare_context(_without(self.conf, _SECURITY_KEYS) | _by_key(settings)))
 
     def default_context(self) -> IContext:
         """Make a context with the user's configuration, less any key that cases count on."""
         assumed = {KEYS[name] for name in _ASSUMED}
-        return self.plain_context({key: self.conf[key] for key in self.conf.keys() - assumed})
+        return self._own(TransportFactory.make_context(_without(self.conf, assumed)))
 
-    def plain_context(self, conf: Mapping[str, Any]) -> IContext:
-        context = TransportFactory.make_context({**conf, KEYS["transport"]: self._transport})
+    def _own(self, context: IContext) -> IContext:
         self._contexts.append(context)
         return context
 
@@ -106,8 +122,8 @@ class Bench:
         await self.close(server)
         return server.port
 
-    def connect(self, context: IContext, port: int) -> IConnection:
-        client = context.connect(self.topology, HOST, port)
+    def connect(self, context: IContext, port: int, host: str = HOST) -> IConnection:
+        client = context.connect(self.topology, host, port)
         self._kept.append(client)
         return client
 

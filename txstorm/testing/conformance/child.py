@@ -11,14 +11,14 @@ from typing import Any, NoReturn
 
 from twisted.internet.defer import Deferred
 from twisted.logger import LogEvent, LogLevel, formatEvent, globalLogBeginner
-from twisted.python.reflect import namedAny
 
 from txstorm.cluster.monotonic import use_monotonic_clock
 from txstorm.errors import ConfigError
 from txstorm.testing.conformance.bench import Bench
-from txstorm.testing.conformance.cases import CASES
+from txstorm.testing.conformance.cases import CASES, FIRST_CASE
 from txstorm.testing.conformance.resources import Resources
-from txstorm.testing.conformance.rules import NotApplicable, Rule, Verdict, Violation
+from txstorm.testing.conformance.rules import CannotRun, NotApplicable, Rule, Verdict, Violation
+from txstorm.transport.loading import find_plugin, prepare_context
 
 _TICK_SECONDS = 0.05
 # The reactor also stands still when the machine is busy, so that gets longer than a wait does.
@@ -55,15 +55,20 @@ class Child:
                 await self._case.run(self._bench)
             except NotApplicable as reason:
                 verdict = Verdict("skip", str(reason))
+            except CannotRun as cause:
+                verdict = Verdict.not_run(str(cause))
             await self._bench.term()
         except Violation as violation:
             self._fail(str(violation), violation.rule)
         except ConfigError as error:
-            self._fail(str(error), Rule.PREPARE, hopeless=True, stack=traceback.format_exc())
+            if self._case is CASES[FIRST_CASE]:  # Its settings are the user's own.
+                self._leave(Verdict.not_run(str(error)))
+            self._fail(str(error), Rule.PREPARE, stack=traceback.format_exc())
         except BaseException as error:
-            where = _innermost(traceback.extract_tb(error.__traceback__))
-            seen = f"it raised {type(error).__name__}: {error}{where}"
-            self._fail(seen, None, stack=traceback.format_exc())
+            stack = traceback.extract_tb(error.__traceback__)
+            seen = f"it raised {type(error).__name__}: {error}{_innermost(stack)}"
+            in_prepare = any(frame.name == prepare_context.__name__ for frame in stack)
+            self._fail(seen, Rule.PREPARE if in_prepare else None, stack=traceback.format_exc())
         self._ticker.cancel()
         signal.alarm(0)
         return verdict
@@ -76,7 +81,7 @@ class Child:
         if bench.waits and idle_ticks * _TICK_SECONDS >= self._patience:
             # A sender that is stuck explains what its receiver lacks.
             what, rule = max(bench.waits, key=lambda wait: wait[1] is Rule.WRITABLE)
-            self._fail(f"waited {self._patience:g} s in vain for {what}", rule, hopeless=True)
+            self._fail(f"waited {self._patience:g} s in vain for {what}", rule)
         self._ticker = bench.reactor.callLater(
             _TICK_SECONDS, self._tick, bench.progress, idle_ticks
         )
@@ -84,14 +89,12 @@ class Child:
     def _blocked(self, number: int, frame: FrameType | None) -> None:
         stack = traceback.extract_stack(frame)
         seen = f"it held up the reactor for {self._blocked_after:g} s{_innermost(stack)}"
-        self._fail(seen, Rule.NO_BLOCKING, hopeless=True, stack="".join(stack.format()))
+        self._fail(seen, Rule.NO_BLOCKING, stack="".join(stack.format()))
 
-    def _fail(
-        self, seen: str, rule: Rule | None, hopeless: bool = False, stack: str = ""
-    ) -> NoReturn:
+    def _fail(self, seen: str, rule: Rule | None, stack: str = "") -> NoReturn:
         if self._logged:
             seen += f" (it logged: {self._logged})"
-        self._leave(Verdict.failure(seen, rule or self._case.rule, hopeless, stack))
+        self._leave(Verdict.failure(seen, rule or self._case.rule, stack))
 
     def _leave(self, verdict: Verdict) -> NoReturn:
         try:
@@ -119,7 +122,7 @@ def main(pipe: Connection) -> None:
     globalLogBeginner.beginLoggingTo([observer], redirectStandardIO=False)
     transport, conf = pipe.recv()
     with suppress(Exception):  # The first case will meet it again, and report it.
-        namedAny(transport)  # Inside a case, a slow import would pass for a call that blocks.
+        find_plugin(transport)  # Inside a case, a slow import would pass for a call that blocks.
 
     def serve() -> None:
         serving = Deferred.fromCoroutine(child.serve(running, transport, conf))

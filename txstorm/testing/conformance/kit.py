@@ -10,11 +10,10 @@ from multiprocessing.connection import Connection, Pipe
 from typing import Any, ClassVar
 from unittest import TestCase
 
-from txstorm.testing.conformance.cases import CASES
+from txstorm.testing.conformance.cases import CASES, FIRST_CASE
 from txstorm.testing.conformance.rules import Verdict
 
 PATIENCE_SECONDS = 10.0
-FIRST_CASE = next(iter(CASES))
 
 # The last resort, for a hang that the child cannot report or work that never ends.
 _CASE_LIMIT_IN_PATIENCES = 12
@@ -42,13 +41,17 @@ class Kit:
         self._verdicts: dict[str, Verdict] = {}
 
     def verdict(self, name: str) -> Verdict:
-        """Run a case, unless the transport will not load, or hangs on one message."""
-        if name != FIRST_CASE and (first := self.verdict(FIRST_CASE)).hopeless:
-            reason = f"not run, because of how {FIRST_CASE} failed"
-            return Verdict("FAIL", reason, detail=first.reason)
+        """Run a case, unless the transport cannot even carry one message."""
+        if name != FIRST_CASE and (obstacle := self.obstacle()):
+            return Verdict.not_run(obstacle)
         if name not in self._verdicts:
             self._verdicts[name] = self.run(name)
         return self._verdicts[name]
+
+    def obstacle(self) -> str:
+        """Why no case can run, if none can."""
+        first = self.verdict(FIRST_CASE)
+        return f"{FIRST_CASE} failed: {first.reason}" if first.status == "FAIL" else first.reason
 
     def run(self, name: str) -> Verdict:
         patience = self._patience
@@ -57,7 +60,7 @@ class Kit:
             patience /= 4
         limit = _START_SECONDS + _CASE_LIMIT_IN_PATIENCES * patience
         process, pipe = self._child = self._child or self._start()
-        verdict = Verdict.failure(f"it did not end in {limit:g} s", CASES[name].rule, hopeless=True)
+        verdict = Verdict.failure(f"it did not end in {limit:g} s", CASES[name].rule)
         reusable = False
         try:
             pipe.send((name, patience))
@@ -100,7 +103,7 @@ class TransportConformance(TestCase):
     """Subclass this and set `transport`, to get one test for each case."""
 
     transport: ClassVar[str]
-    """The dotted name, as in `storm.messaging.transport`. Another process must import it."""
+    """The name, as in `storm.messaging.transport`. Another process must import it."""
     conf: ClassVar[Mapping[str, Any]] = {}
     """Any settings that the transport needs."""
     patience: ClassVar[float] = PATIENCE_SECONDS
@@ -117,7 +120,7 @@ class TransportConformance(TestCase):
     @classmethod
     def setUpClass(cls) -> None:
         if not isinstance(getattr(cls, "transport", None), str):
-            raise TypeError(f"set {cls.__name__}.transport to the transport's dotted name")
+            raise TypeError(f"set {cls.__name__}.transport to the transport's name")
         cls._kit = Kit(cls.transport, cls.conf, cls.patience)
         cls.addClassCleanup(cls._kit.close)
 
@@ -126,10 +129,12 @@ def _as_test(name: str) -> Callable[[TransportConformance], None]:
     def test(self: TransportConformance) -> None:
         __tracebackhide__ = True
         verdict = self._kit.verdict(name)
-        if verdict.status == "skip":
-            self.skipTest(verdict.reason)
         if verdict.status == "FAIL":
             self.fail(f"{verdict.reason}\n{verdict.detail}".rstrip())
+        if obstacle := self._kit.obstacle():
+            self.fail(f"not run: {obstacle}")
+        if verdict.status != "ok":
+            self.skipTest(f"{verdict.status}: {verdict.reason}".removeprefix("skip: "))
 
     test.__name__ = f"test_{name}"
     return test

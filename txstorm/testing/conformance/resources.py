@@ -36,14 +36,20 @@ def describe(names: Iterable[str]) -> str:
     return ", ".join(name if count == 1 else f"{name} ({count} times)" for name, count in counts)
 
 
-def addresses_on(port: int) -> set[str]:
-    """The IP addresses at which this process has a socket bound to `port`."""
-    hosts = set()
+def network_sockets() -> set[tuple[str, int, int]]:
+    """The IP address, port and type of each socket that this process has."""
+    sockets = set()
     for number, _ in _descriptors():
         with suppress(OSError), _borrowed(number) as found:
-            if found.family in _NETWORKS and found.getsockname()[1] == port:
-                hosts.add(found.getsockname()[0].removeprefix("::ffff:"))
-    return hosts
+            if found.family in _NETWORKS:
+                host, port, *_ = found.getsockname()
+                sockets.add((host.removeprefix("::ffff:"), port, int(found.type)))
+    return sockets
+
+
+def addresses_on(port: int, kind: int | None = None) -> set[str]:
+    """The IP addresses at which this process has a socket bound to `port`."""
+    return {host for host, at, its in network_sockets() if at == port and kind in (None, its)}
 
 
 def _descriptors() -> Iterator[tuple[int, os.stat_result]]:

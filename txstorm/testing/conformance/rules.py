@@ -119,10 +119,36 @@ class Rule(Enum):
         "unless `txstorm.messaging.insecure` is true.",
     )
     CONNECT = "IContext.connect", "Return a new client at once. The server need not exist yet."
+    HOST = "IContext.connect", "A network transport dials `host`, and no other."
+    BACKOFF = (
+        "IContext.connect",
+        "It backs off from a server that keeps hanging up: within 20 attempts, the wait between "
+        "them is 50 ms or more",
+    )
     BAD_PORT = "IContext.connect", "Raises `ValueError` for a port that no server could have."
     TERM = (
         "IContext.term",
         "Close every connection made here, and fire when all are closed. It may be repeated.",
+    )
+    AUTHENTICATION = (
+        "Security",
+        "a server takes messages only from clients that have the same "
+        "`storm.zookeeper.topology.auth.payload`.",
+    )
+    SECRET_UNSENT = "Security", "That secret is never sent."
+    ENCRYPTION = "Security", "with `storm.messaging.netty.tls.enable` on, links are encrypted"
+    CERTIFICATES = (
+        "Security",
+        "a server takes messages only from clients whose certificate its trust store vouches for.",
+    )
+    ISOLATION = "Security", "ISOLATION: it opens no network socket"
+    CAUSE = (
+        "IExplainingClient.last_failure",
+        "The cause is shown to anyone who watches, so it holds no secret.",
+    )
+    BACKING_OFF = (
+        "IRetryingClient.is_backing_off",
+        "Whether an attempt has failed, and the next has not begun.",
     )
     BACKPRESSURE = (
         "IReportingServer.report_backpressure",
@@ -157,19 +183,28 @@ class NotApplicable(Exception):
     """The case is about something optional, which this transport does not have."""
 
 
+class CannotRun(Exception):
+    """The case applies to this transport, but something that it needs is missing."""
+
+
 def require(condition: object, seen: str, rule: Rule | None = None) -> None:
     if not condition:
         raise Violation(seen, rule)
 
 
 class Verdict(NamedTuple):
-    status: Literal["ok", "skip", "FAIL"]
+    status: Literal["ok", "skip", "not run", "FAIL"]
     reason: str = ""
-    hopeless: bool = False
-    """Whether it hung or would not load, as every other case might."""
     detail: str = ""
 
     @classmethod
-    def failure(cls, seen: str, rule: Rule, hopeless: bool = False, detail: str = "") -> "Verdict":
-        line = "".join(each if each.isprintable() else " " for each in seen)
-        return cls("FAIL", f"{line}. That breaks {rule}", hopeless, detail)
+    def failure(cls, seen: str, rule: Rule, detail: str = "") -> "Verdict":
+        return cls("FAIL", f"{_one_line(seen)}. That breaks {rule}", detail)
+
+    @classmethod
+    def not_run(cls, cause: str) -> "Verdict":
+        return cls("not run", _one_line(cause))
+
+
+def _one_line(text: str) -> str:
+    return "".join(each if each.isprintable() else " " for each in text)

@@ -1,15 +1,17 @@
-"""Finding a server, finding it again, and who may listen where."""
+"""Finding a server, finding it again, and listening in the right place."""
 
-from txstorm.config import KEYS
+from itertools import pairwise
+from statistics import median
+
 from txstorm.errors import BindError, ConfigError
-from txstorm.interfaces import ConnectionStatus, IConnection
+from txstorm.interfaces import ConnectionStatus, IRetryingClient
 from txstorm.testing.conformance.bench import HOST, Awaited, Bench, case
-from txstorm.testing.conformance.resources import addresses_on
-from txstorm.testing.conformance.rules import NotApplicable, Rule, require
+from txstorm.testing.conformance.network import hanging_up, network_hosts, require_tcp
+from txstorm.testing.conformance.rules import CannotRun, Rule, require
 from txstorm.testing.conformance.traffic import carry, numbered, receive
 
-# Set aside for documentation, so no machine has it: a transport that would listen there cannot.
-_NOT_LOOPBACK = "192.0.2.1"
+_OTHER_HOST = "127.0.0.2"  # Loopback too on Linux. macOS needs it added to lo0.
+_ATTEMPTS, _JUDGED, _LONG_WAIT = 20, 8, 0.05
 
 
 @case(Rule.CONNECT)
@@ -76,43 +78,45 @@ async def port_in_use(bench: Bench) -> None:
 @case(Rule.BIND_HOST)
 async def listens_only_on_its_host(bench: Bench) -> None:
     for context in bench.context(), bench.default_context():
-        hosts = _network_hosts(await bench.bind(context))
+        hosts = network_hosts(await bench.bind(context))
         require(hosts == {HOST}, f"it listens on {', '.join(sorted(hosts))}, not just {HOST}")
 
 
-@case(Rule.STRANGERS)
-async def strangers_are_kept_out(bench: Bench) -> None:
-    _network_hosts(await bench.bind(bench.context()))
-    # Without the user's configuration, it has nothing to authenticate anyone by.
-    willing = await _would_listen(bench, {})
-    require(not willing, f"with no authentication, it tried to listen on {_NOT_LOOPBACK}")
-
-    def secret(text: str) -> dict[str, object]:
-        return {KEYS["authentication"]: True, KEYS["secret"]: text}
-
-    if await _would_listen(bench, secret("right")):
-        server = await bench.bind(bench.plain_context(secret("right")))
-        for conf in secret("wrong"), {}:
-            bench.connect(bench.plain_context(conf), server.port).send(1, b"forged")
-        arrival = Awaited(server.recv(0))
-        await bench.link(bench.plain_context(secret("right")), server.port)
-        require(
-            not await bench.soon(lambda: arrival.fired, 0.05),
-            "given a secret, it will listen beyond loopback, yet a client without it delivered",
-        )
-
-
-def _network_hosts(server: IConnection) -> set[str]:
-    if hosts := addresses_on(server.port):
-        return hosts
-    raise NotApplicable("it is not a network transport")
-
-
-async def _would_listen(bench: Bench, conf: dict[str, object]) -> bool:
+@case(Rule.HOST)
+async def the_host_is_honoured(bench: Bench) -> None:
+    decoy = await bench.bind_quietly(bench.context())
+    network_hosts(decoy)
     try:
-        await bench.bind(bench.plain_context(conf | {KEYS["bind_host"]: _NOT_LOOPBACK}))
-    except ConfigError:
-        return False
-    except BindError:
-        pass
-    return True
+        server = await bench.bind(bench.context(bind_host=_OTHER_HOST), decoy.port)
+    except (BindError, ConfigError) as error:
+        raise CannotRun(f"it needs a second server, on {_OTHER_HOST}: {error}") from None
+    hosts = network_hosts(server)
+    require(
+        _OTHER_HOST in hosts, f"it does not listen on {_OTHER_HOST} when told to", Rule.BIND_HOST
+    )
+    astray, arrival = Awaited(decoy.recv(0)), Awaited(server.recv(0))
+    bench.connect(bench.context(), server.port, _OTHER_HOST).send(1, b"")
+    await bench.until(lambda: astray.fired or arrival.fired, f"a message for {_OTHER_HOST}")
+    require(not astray.fired, f"a message for {_OTHER_HOST} went to {HOST}")
+
+
+@case(Rule.BACKOFF)
+async def reconnecting_backs_off(bench: Bench) -> None:
+    context = bench.context(max_wait_ms=1000, max_retries=None)
+    network_hosts(server := await bench.bind(context))
+    require_tcp(server)
+    times: list[float] = []
+    async with hanging_up(bench, times) as port:
+        client = bench.connect(context, port)
+        await bench.until(lambda: times, "the client's first attempt", Rule.CONNECT)
+        while len(times) < _ATTEMPTS + _JUDGED:
+            seen = len(times)
+            if not await bench.soon(lambda: len(times) > seen, _LONG_WAIT):  # noqa: B023
+                break
+        else:
+            # On a busy machine `soon` lasts longer than it says, so the clock has the last word.
+            wait = median(after - before for before, after in pairwise(times[-_JUDGED:]))
+            what = f"after {_ATTEMPTS} attempts, it waits only {wait * 1000:.0f} ms between them"
+            require(wait >= _LONG_WAIT, what)
+        if IRetryingClient.providedBy(client):
+            await bench.until(lambda: client.is_backing_off, "is_backing_off", Rule.BACKING_OFF)

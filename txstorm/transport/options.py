@@ -1,0 +1,48 @@
+"""The keys that a transport declares for itself."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import msgspec
+
+from txstorm.config import TRANSPORT_PREFIX, convert_conf
+from txstorm.errors import ConfigError
+from txstorm.mistakes import ErrorCollector, closest
+
+
+class TransportOptions(msgspec.Struct, frozen=True):
+    """Subclass this with a typed field for each key, and name it as a context's `options_type`.
+
+    The field `socket_folder` is the key `txstorm.transport.NAME.socket.folder`. A field with no
+    default is required. A key that ends in `.password` is a secret, which txstorm never shows.
+    """
+
+    transport: ClassVar[str]
+    """The NAME in the keys. Give the transport's entry point the same one."""
+
+    @classmethod
+    def from_conf(cls, conf: Mapping[str, Any]) -> Self:
+        """Raise `ConfigError` for each of these keys that is unknown, missing or wrong."""
+        fields, errors = fields_by_key(cls), ErrorCollector()
+        for key in sorted(conf.keys() - fields.keys(), key=str):
+            if f"{key}.".startswith(prefix_of(cls)):
+                near = closest(key, fields, cutoff=0)
+                advice = f"did you mean {near}?" if near else "remove it"
+                errors.add(ConfigError(f"{key!r} is not a setting: {advice}"))
+        return convert_conf(conf, cls, fields, errors)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {self.transport}>"  # Keeps passwords out of logs.
+
+
+def prefix_of(options_type: type[TransportOptions]) -> str:
+    if not isinstance(getattr(options_type, "transport", None), str):
+        raise ConfigError(f"set {options_type.__qualname__}.transport to the transport's name")
+    return f"{TRANSPORT_PREFIX}{options_type.transport}."
+
+
+def fields_by_key(options_type: type[TransportOptions]) -> dict[str, msgspec.structs.FieldInfo]:
+    return {
+        prefix_of(options_type) + field.encode_name.replace("_", "."): field
+        for field in msgspec.structs.fields(options_type)
+    }
