@@ -1,6 +1,6 @@
 """`txstorm wire`: reads, receives, sends and passes on the traffic between workers.
 
-docs/guide/debugging.md is the manual.
+docs/guide/wire.md is the manual.
 """
 
 from typing import Any

@@ -58,6 +58,8 @@ class WireOptions(ConfOptions):
     conf: dict[str, Any]
     settings: Settings
     names: Names | None = None
+    connection: str | None = None
+    """The name of the command's connection, if it has only one."""
 
     def work(self, report: Report) -> None:
         raise NotImplementedError
@@ -75,7 +77,7 @@ class WireOptions(ConfOptions):
             report.conclude(is_whole=False)
             return interruption.status
         except TxStormError as error:
-            report.error("fatal", str(error))
+            report.error("fatal", str(error), self.connection)
             report.conclude(is_whole=False)
             return FAILURE
         return SUCCESS if report.conclude(is_whole=True) else FAILURE

@@ -1,12 +1,20 @@
 """`txstorm wire proxy`."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from twisted.python import usage
 
 from txstorm.cli.wire.forwarding import Connection, Proxy
-from txstorm.cli.wire.options import InputError, ReadingOptions, natural_number, open_input, seconds
+from txstorm.cli.wire.options import (
+    InputError,
+    Interrupted,
+    ReadingOptions,
+    natural_number,
+    open_input,
+    seconds,
+)
 from txstorm.cli.wire.report import Report, Side, name_connection, say
 from txstorm.cli.wire.running import Session
 from txstorm.cli.wire.streams import Direction, why_unreadable
@@ -68,7 +76,8 @@ class Options(ReadingOptions):
         self._names: dict[Connection, str] = {}
         self._is_stalled = False
         self._session = Session()
-        self._session.run(self._serve)
+        with suppress(Interrupted):  # A signal is how a test ends its proxy, to get the verdict.
+            self._session.run(self._serve)
 
     async def _serve(self) -> None:
         report, session = self._report, self._session

@@ -59,7 +59,7 @@ class Options(TrafficOptions):
         self.settings = Settings.from_conf(conf)
         context = TransportFactory.make_context(conf)
         self._address = Address.parse(self["address"])
-        self._connection = name_connection("*", self._address)
+        self.connection = name_connection("*", self._address)
         self._report, self._session = report, Session()
         self._session.run(lambda: self._send(context))
 
@@ -92,8 +92,6 @@ class Options(TrafficOptions):
 
     async def _link(self, client: IConnection) -> None:
         session = self._session
-        if (reported := IReportedClient(client, None)) is not None:
-            session.spawn(self._show_reports(client, reported))
         ready = client.when_ready()
         if isinstance(client, ReconnectingClient):
             session.spawn(self._fail_at_fault(client))
@@ -105,6 +103,11 @@ class Options(TrafficOptions):
                 )
         await ready
         self._is_linked, self._report.connections = True, 1
+        if isinstance(client, Client) and client.link is not None:
+            ours = client.link.transport.getHost()
+            self.connection = name_connection(Address(ours.host, ours.port), self._address)
+        if (reported := IReportedClient(client, None)) is not None:
+            session.spawn(self._show_reports(client, reported))
         if isinstance(client, Client):
             await self._check_server(client)
 
@@ -130,7 +133,7 @@ class Options(TrafficOptions):
                 await reported.when_reported()
                 if client.status is ConnectionStatus.READY:
                     state = {"full": sorted(reported.backpressured), "loads": dict(reported.loads)}
-                    self._report.show([{"frame": "report"} | state], self._connection, "server")
+                    self._report.show([{"frame": "report"} | state], str(self.connection), "server")
 
     async def _close(self, client: IConnection) -> None:
         if self._session.is_over:
