@@ -47,6 +47,7 @@ nav:
       - guide/writing-a-transport.md
       - guide/interop.md
       - guide/debugging.md
+      - guide/wire.md
   - Reference:
       - reference/commands.md
       - reference/settings.md
