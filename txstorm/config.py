@@ -96,6 +96,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     storm_version: str = _key("txstorm.storm.version", "2.8.8")
     storm_protocol: bool = _key("txstorm.storm.protocol", False)
+    check_nimbus_name: bool = _key("txstorm.nimbus.tls.check.hostname", True)
     overflow_limit: Count = _key("topology.executor.overflow.limit", 0)
     ignore_load: bool = _key("topology.disable.loadaware.messaging", False)
     feedback: bool = _key("topology.upstream.feedback.enable", False)

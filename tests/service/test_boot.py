@@ -259,7 +259,7 @@ def test_a_slot_with_both_languages_gets_no_worker_and_says_what_to_do(
     tmp_path, znodes, monkeypatch
 ):
     reports = []
-    monkeypatch.setattr(launch, "report_error", lambda slot, *report: reports.append(report))
+    monkeypatch.setattr(launch, "report_start_error", lambda slot, *report: reports.append(report))
     znodes.assign({1: [PYTHON, JVM], 2: [ACKER]})
     assert launch.launch(make_slot(tmp_path, **MIXED), JAVA) == []
     ((component, text, _),) = reports
@@ -271,7 +271,9 @@ def test_a_slot_with_both_languages_gets_no_worker_and_says_what_to_do(
 @pytest.mark.parametrize("cleaned_up", [True, False])
 def test_a_finished_topology_is_not_run_again(tmp_path, znodes, monkeypatch, cleaned_up):
     slot, hearts, reports = make_slot(tmp_path), [], []
-    monkeypatch.setattr(launch, "report_error", lambda slot, name, text, host: reports.append(text))
+    monkeypatch.setattr(
+        launch, "report_start_error", lambda slot, name, text, host: reports.append(text)
+    )
     znodes.assign({1: [PYTHON]})
     state = ClusterState(znodes, slot)
     state.note_start([PYTHON, JVM])

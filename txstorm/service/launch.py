@@ -13,10 +13,15 @@ import msgspec
 
 from txstorm.cluster.storm import resources
 from txstorm.cluster.storm.manifest import Manifest
-from txstorm.cluster.storm.slot import Slot, report_error
+from txstorm.cluster.storm.slot import Slot
 from txstorm.cluster.storm.supervised.heartbeat import Heartbeat
 from txstorm.cluster.storm.supervised.statistics import expire_windows
-from txstorm.cluster.storm.supervised.zookeeper import ZOOKEEPER_ERRORS, ClusterState, Placement
+from txstorm.cluster.storm.supervised.zookeeper import (
+    ZOOKEEPER_ERRORS,
+    ClusterState,
+    Placement,
+    report_start_error,
+)
 from txstorm.config import Settings
 from txstorm.errors import TxStormError
 
@@ -41,7 +46,7 @@ def launch(slot: Slot, java_command: Sequence[str]) -> list[str]:
         if state.is_finished():
             if state.was_cut_short(placement.executors):
                 error_component = manifest.error_component(placement.executors)
-                report_error(slot, error_component, _CUT_SHORT, placement.address.host)
+                report_start_error(slot, error_component, _CUT_SHORT, placement.address.host)
             _stay_idle(slot, conf, state, placement)
             return []
         python = manifest.python_components(placement.executors)
@@ -51,7 +56,7 @@ def launch(slot: Slot, java_command: Sequence[str]) -> list[str]:
             slot.capture_output()
             complaint = _complain_of_both(placement, python, java)
             print(f"txstorm: {complaint}", file=sys.stderr)
-            report_error(slot, python[0], complaint, placement.address.host)
+            report_start_error(slot, python[0], complaint, placement.address.host)
             return []
     if manifest.java_tasks and not python:
         os.execvp(java_command[0], list(java_command))
@@ -101,6 +106,7 @@ def _stay_idle(
     print("txstorm: the topology has finished, so this slot is idle until it is killed", flush=True)
     heartbeat = Heartbeat(slot, conf)
     heartbeat.executors = placement.executors
+    heartbeat.log_in(state)
     heartbeat.start()
     while True:
         time.sleep(conf.get("task.refresh.poll.secs") or Settings().refresh_interval)

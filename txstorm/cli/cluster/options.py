@@ -11,6 +11,7 @@ from txstorm.cluster.files import read_conf
 from txstorm.cluster.storm.client.leader import Leader
 from txstorm.cluster.storm.client.nimbus import seeds_of
 from txstorm.cluster.storm.client.support import check_client_conf
+from txstorm.cluster.storm.security import transport_to
 from txstorm.errors import ClusterError
 from txstorm.service.options import ConfOptions, number_within
 from txstorm.wording import printable
@@ -51,12 +52,22 @@ class NimbusCommand(ClusterCommand):
 
     def client_conf(self) -> dict[str, Any]:
         """The settings that say how to reach Nimbus."""
-        file = Path.home() / ".storm" / "storm.yaml"
-        conf = (read_conf(file) if file.exists() else {}) | self.read_files() | self.overrides
+        conf = _read_own_conf() | self.read_files() | self.overrides
         if seeds := ",".join(self["nimbus"]) or os.environ.get("TXSTORM_NIMBUS"):
             conf["nimbus.seeds"] = seeds.split(",")
         return conf
 
     def find_nimbus(self, warn: Callable[[str], None] = say) -> Leader:
         check_client_conf(conf := self.client_conf())
-        return Leader(seeds_of(conf), warn)
+        return Leader(seeds_of(conf), warn, transport=transport_to("nimbus", conf))
+
+
+def _read_own_conf() -> dict[str, Any]:
+    """The storm.yaml that Storm's own client would read, unless a sandbox has one for us."""
+    folders = [Path.home() / ".storm"]
+    if sandbox := os.environ.get("TXSTORM_SANDBOX"):
+        folders.insert(0, Path(sandbox, "client"))
+    if cluster := os.environ.get("STORM_CONF_DIR"):
+        folders.append(Path(cluster))
+    files = (folder / "storm.yaml" for folder in folders)
+    return next(map(read_conf, filter(Path.exists, files)), {})

@@ -15,6 +15,7 @@ from txstorm.cluster.sandbox import release
 from txstorm.cluster.sandbox.hosts import MAX_HOSTS, make_hosts
 from txstorm.cluster.sandbox.outside import run_sandbox
 from txstorm.cluster.sandbox.plan import RESOURCE_AWARE
+from txstorm.cluster.sandbox.secured import KINDS
 from txstorm.errors import ClusterError
 from txstorm.service.options import number_within, whole_number
 
@@ -32,6 +33,7 @@ class Options(ClusterCommand):
     optParameters: Any = [
         ["nodes", None, 1, "How many Supervisors, each on a host of its own.", _host_count],
         ["nimbuses", None, 1, "How many Nimbuses, likewise.", _host_count],
+        ["secure", None, None, "Secure the cluster, by digest, kerberos or tls."],
         ["storm", None, None, "An unpacked Storm release; by default, jars from Maven.", Path],
         ["ui", None, None, "Show that release's UI on this port of 127.0.0.1.", whole_number],
         ["logs", None, None, "A folder to copy the cluster's logs to at the end.", Path],
@@ -58,11 +60,13 @@ class Options(ClusterCommand):
 
     def parseArgs(self, *command: str) -> None:
         self["command"] = list(command) or [os.environ.get("SHELL", "sh")]
+        if self["secure"] not in (None, *KINDS):
+            raise usage.UsageError(f"--secure takes one of {', '.join(KINDS)}")
         if (self["ui"] or 0) > 65534:
             raise usage.UsageError("--ui takes a port below 65535")
 
     def act(self) -> int:
-        hosts = make_hosts(self["nodes"], self["nimbuses"])
+        hosts = make_hosts(self["nodes"], self["nimbuses"], bool(self["secure"]))
         settings = self._read_settings([host.name for host in hosts])
         if not shutil.which(self["command"][0]):
             raise ClusterError(f"there is no command {self['command'][0]!r}")
@@ -80,7 +84,9 @@ class Options(ClusterCommand):
         release.check_release(home)
         if self["fetch"]:
             return SUCCESS
-        return run_sandbox(self["command"], home, hosts, settings, self["ui"], self["logs"])
+        return run_sandbox(
+            self["command"], home, hosts, settings, self["ui"], self["logs"], self["secure"]
+        )
 
     def _read_settings(self, names: list[str]) -> dict[str, dict[str, Any]]:
         common = (RESOURCE_AWARE if self["resource-aware"] else {}) | self.read_conf()

@@ -23,7 +23,6 @@ from txstorm.errors import ClusterError, ConfigError
 from txstorm.service.options import TopologyOptions, whole_number
 from txstorm.streamparse.project import CONFIG, StreamparseProject
 from txstorm.terminal.console import StandardStreams
-from txstorm.topology.layout import Layout
 from txstorm.wording import count
 
 _MOST_NAMED = 10
@@ -116,7 +115,7 @@ class Options(NimbusCommand, TopologyOptions):
                     submission.structure,
                     submission.options(),
                 )
-            say(f"submitted {submission.name}; {_describe_links(submission.layout)}")
+            say(f"submitted {submission.name}; {_describe_links(submission)}")
             if not self["timeout"]:
                 return
             java = submission.layout.java_components
@@ -162,7 +161,7 @@ class Options(NimbusCommand, TopologyOptions):
             requirements.read(file)
         # txstorm decides which releases of these it needs.
         wanted = [one for one in requirements.wanted if one.name not in ("pystorm", "streamparse")]
-        extras = "cluster,tls" if layout.settings.tls else "cluster"
+        extras = "cluster,tls" if submission.needs_tls else "cluster"
         wanted.append(Requirement(f"txstorm[{extras}]"))
         if "streamparse" in sys.modules:
             wanted.append(Requirement("streamparse"))
@@ -203,9 +202,9 @@ def _upload(nimbus: Nimbus, packed: Path, streams: StandardStreams) -> str:
     return location
 
 
-def _describe_links(layout: Layout) -> str:
-    if layout.settings.tls:
+def _describe_links(submission: Submission) -> str:
+    if submission.layout.settings.tls:
         return "its links use TLS"
-    if layout.java_components:
+    if not submission.is_authenticated:
         return "its links are open to anyone who can reach a worker"
     return "its links are authenticated"

@@ -32,9 +32,10 @@ class Host(msgspec.Struct, frozen=True):
         return self.address == LOOPBACK
 
 
-def make_hosts(nodes: int, nimbuses: int) -> list[Host]:
+def make_hosts(nodes: int, nimbuses: int, is_secured: bool = False) -> list[Host]:
     if nodes == nimbuses == 1:
-        return [Host(LOOPBACK, LOOPBACK, ["nimbus", "supervisor"])]
+        # Tickets and certificates are for names, and Storm's DIGEST-MD5 takes only this one.
+        return [Host("localhost" if is_secured else LOOPBACK, LOOPBACK, ["nimbus", "supervisor"])]
     return [
         *(Host(f"nimbus{n}", f"{_NETWORK}.{n}", ["nimbus"]) for n in range(1, nimbuses + 1)),
         *(Host(f"node{n}", f"{_NETWORK}.{100 + n}", ["supervisor"]) for n in range(1, nodes + 1)),
@@ -45,12 +46,13 @@ def connect_hosts(hosts: list[Host], folder: Path) -> None:
     """Make this process's namespaces the first host's, and make those of the others."""
     first, *others = hosts
     _run("ip", "link", "set", "lo", "up")
+    if first.name != LOOPBACK:
+        socket.sethostname(first.name)
     if first.is_alone:
         return
     lines = [f"{LOOPBACK} localhost\n", *(f"{host.address} {host.name}\n" for host in hosts)]
     (folder / "hosts").write_text("".join(lines))
     _run("mount", "--bind", folder / "hosts", "/etc/hosts")
-    socket.sethostname(first.name)
     _run("ip", "link", "add", _BRIDGE, "type", "bridge")
     _bring_up(_BRIDGE, first.address)
     for host in others:

@@ -14,12 +14,15 @@ from typing import Any
 
 import msgspec
 
+from txstorm.cluster.files import read_conf
 from txstorm.cluster.outcome import FAILURE
 from txstorm.cluster.sandbox.hosts import connect_hosts
-from txstorm.cluster.sandbox.plan import NIMBUS_PORT, ZOOKEEPER_PORT, Daemon, Plan
+from txstorm.cluster.sandbox.plan import ZOOKEEPER_PORT, Daemon, Plan
 from txstorm.cluster.sandbox.release import has_ui
+from txstorm.cluster.sandbox.secured import KDC_PORT
 from txstorm.cluster.storm.client.nimbus import Nimbus
-from txstorm.errors import ClusterError
+from txstorm.cluster.storm.security import transport_to
+from txstorm.errors import ClusterError, TxStormError
 
 START_TIMEOUT = 180
 RESTART_DELAY = 1
@@ -42,6 +45,10 @@ class Daemons:
 
     def start_all(self) -> None:
         plan = self._plan
+        if plan.security.kdc:
+            self._start(plan.kdc())
+            self._await("The KDC", lambda: _is_listening(KDC_PORT))
+            subprocess.run(plan.security.log_in, check=True)
         self._start(plan.zookeeper())
         self._await("ZooKeeper", lambda: _is_listening(ZOOKEEPER_PORT))
         for daemon in plan.storm_daemons():
@@ -90,8 +97,10 @@ def _is_listening(port: int) -> bool:
 
 
 def _cluster_is_ready(plan: Plan) -> bool:
+    login = plan.path("client", "storm.yaml")
+    transport = transport_to("nimbus", read_conf(login) if login.exists() else {})
     try:
-        cluster = Nimbus("127.0.0.1", NIMBUS_PORT).call("getClusterInfo")
+        cluster = Nimbus(*plan.seeds()[0], transport).call("getClusterInfo")
     except ClusterError:
         return False
     return (
@@ -117,7 +126,7 @@ def _run_command(plan: Plan, daemons: Daemons) -> int:
     variables = {
         "STORM_HOME": plan.storm_home,
         "TXSTORM_SANDBOX": plan.folder,
-        "TXSTORM_NIMBUS": ",".join(f"{name}:{NIMBUS_PORT}" for name in plan.names_of("nimbus")),
+        "TXSTORM_NIMBUS": ",".join(f"{name}:{port}" for name, port in plan.seeds()),
     }
     command = subprocess.Popen(plan.command, env=os.environ | variables)
     while True:
@@ -140,7 +149,7 @@ def main(folder: str) -> int:
             _forward(plan.forwarded)
             print(f"txstorm: its UI is at http://127.0.0.1:{plan.ui_port}/", file=sys.stderr)
         return _run_command(plan, daemons)
-    except (ClusterError, OSError) as error:
+    except (TxStormError, OSError, subprocess.CalledProcessError) as error:
         print(f"txstorm: {error}", file=sys.stderr)
         return FAILURE
     except KeyboardInterrupt:

@@ -16,6 +16,7 @@ import msgspec
 from txstorm.cluster.sandbox.hosts import Host
 from txstorm.cluster.sandbox.plan import Plan
 from txstorm.cluster.sandbox.release import search_path
+from txstorm.cluster.sandbox.secured import Security, secure
 from txstorm.cluster.stop_signals import heeded_stop_signals
 from txstorm.errors import ClusterError
 
@@ -34,6 +35,7 @@ def run_sandbox(
     settings: dict[str, dict[str, Any]],
     ui_port: int | None,
     logs: Path | None,
+    secured_by: str | None,
 ) -> int:
     """Run `command` beside a new cluster, and return its exit status. `settings` is by host."""
     _check_namespaces()
@@ -43,7 +45,8 @@ def run_sandbox(
         )
         ports = [ui_port, ui_port + 1] if ui_port else []
         forwarded = {stack.enter_context(_listen(port)).fileno(): port for port in ports}
-        plan = Plan(command, str(home), folder, hosts, ui_port or 8080, forwarded)
+        security = secure(secured_by, Path(folder), hosts) if secured_by else Security()
+        plan = Plan(command, str(home), folder, hosts, ui_port or 8080, forwarded, security)
         plan.write_files(settings)
         plan.path("plan.json").write_bytes(msgspec.json.encode(plan))
         if logs:
@@ -51,7 +54,7 @@ def run_sandbox(
         inside = subprocess.Popen(
             [*_ISOLATE, sys.executable, "-P", "-m", "txstorm.cluster.sandbox.inside", folder],
             pass_fds=list(forwarded),
-            env=os.environ | {"PATH": search_path()},
+            env=os.environ | security.variables | {"PATH": search_path()},
         )
         return _wait(inside)
 

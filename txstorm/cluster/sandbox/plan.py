@@ -12,6 +12,7 @@ import yaml
 
 from txstorm.cluster.sandbox.hosts import Host, enter
 from txstorm.cluster.sandbox.release import ZOOKEEPER_JAR, has_ui
+from txstorm.cluster.sandbox.secured import TLS_PORT, Security
 
 NIMBUS_PORT = 6627
 ZOOKEEPER_PORT = 2181
@@ -56,6 +57,7 @@ class Plan(msgspec.Struct, frozen=True):
     ui_port: int
     #: Listening sockets of the outside, each with the port inside that it leads to.
     forwarded: dict[int, int]
+    security: Security
 
     def path(self, *parts: str) -> Path:
         return Path(self.folder, *parts)
@@ -75,15 +77,26 @@ class Plan(msgspec.Struct, frozen=True):
             self._write_host_files(host, settings[host.name])
         first = self.hosts[0]
         self.path_on(first, "conf", "zoo.cfg").write_text(
-            f"clientPort={ZOOKEEPER_PORT}\ndataDir={self.path_on(first, 'zookeeper')}\n"
+            f"{'secureClientPort' if self.security.is_tls else 'clientPort'}={ZOOKEEPER_PORT}\n"
+            f"dataDir={self.path_on(first, 'zookeeper')}\n"
             "tickTime=1000\nmaxSessionTimeout=60000\nmaxClientCnxns=0\n"
             "forceSync=no\npreAllocSize=1024\nadmin.enableServer=false\n"
+            + "".join(f"{key}={value}\n" for key, value in self.security.zookeeper_settings.items())
         )
 
+    def seeds(self) -> list[tuple[str, int]]:
+        port = TLS_PORT if self.security.is_tls else NIMBUS_PORT
+        return [(name, port) for name in self.names_of("nimbus")]
+
+    def kdc(self) -> Daemon:
+        return self._daemon(self.hosts[0], "kdc", self.security.kdc)
+
     def zookeeper(self) -> Daemon:
-        first = self.hosts[0]
+        first, logger = self.hosts[0], ZOOKEEPER_JAR.with_name("slf4j-simple.jar")
         command = [
-            *("java", "-Xmx128m", *_SMALL_JVM, "-cp", str(ZOOKEEPER_JAR)),
+            *("java", "-Xmx128m", *_SMALL_JVM, "-cp", f"{ZOOKEEPER_JAR}:{logger}"),
+            "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+            *self.security.jvm_options.get(first.name, ()),
             "org.apache.zookeeper.server.ZooKeeperServerMain",
             str(self.path_on(first, "conf", "zoo.cfg")),
         ]
@@ -125,7 +138,7 @@ class Plan(msgspec.Struct, frozen=True):
             "logviewer.port": self.ui_port + 1,
         }
         (conf / "storm.yaml").write_text(
-            yaml.safe_dump({**_SETTINGS, **names, **settings, **places})
+            yaml.safe_dump({**_SETTINGS, **names, **self.security.settings, **settings, **places})
         )
         for name in "worker.xml", "daemon.xml":
             shutil.copy(Path(__file__).with_name(name), conf)
@@ -135,6 +148,7 @@ class Plan(msgspec.Struct, frozen=True):
         jars = [f"{self.storm_home}/{folder}/*" for folder in ("lib", *more_jars)]
         command = [
             *("java", "-Xmx384m", *_SMALL_JVM, "-cp", ":".join([str(conf), *jars])),
+            *self.security.jvm_options.get(host.name, ()),
             f"-Dstorm.home={self.storm_home}",
             f"-Dstorm.log.dir={self.logs_of(host)}",
             f"-Dlogfile.name={name}.log",

@@ -32,7 +32,11 @@ def search_path() -> str:
 def check_tools(with_maven: bool) -> None:
     if sys.platform != "linux":
         raise ClusterError("the sandbox needs Linux, for its namespaces")
-    tools = _TOOLS | ({"mvn": "maven"} if with_maven else {})
+    require_tools(_TOOLS | ({"mvn": "maven"} if with_maven else {}))
+
+
+def require_tools(tools: dict[str, str]) -> None:
+    """`tools` has the Debian package of each command. ZooKeeper is always required."""
     missing = {
         name: deb for name, deb in tools.items() if not shutil.which(name, path=search_path())
     }

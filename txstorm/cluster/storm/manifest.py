@@ -1,5 +1,6 @@
 """What `txstorm submit` tells the nodes, in `resources/manifest.json`. boot.py reads it too."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -13,6 +14,10 @@ PASSWORDS_CREDENTIAL = "txstorm.passwords"
 """The one with the settings that are not for all to see, as JSON."""
 SURVIVED = "\n[the worker carried on]"
 """Ends each error in the UI that did not end its worker, so that `submit` goes on waiting."""
+
+
+def with_passwords(conf: Mapping[str, Any], credentials: Mapping[str, str]) -> dict[str, Any]:
+    return {**conf, **json.loads(credentials.get(PASSWORDS_CREDENTIAL, "{}"))}
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):

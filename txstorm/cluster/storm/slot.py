@@ -9,11 +9,12 @@ import gzip
 import json
 import os
 import socket
+import ssl
 import struct
 import sys
 import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote_plus
@@ -22,8 +23,14 @@ KEPT_BEATS = 60
 MAX_ERROR_CHARACTERS = 20_000
 ZOOKEEPER_TIMEOUT = 5
 
+AUTH_SCHEME = "storm.zookeeper.topology.auth.scheme"
+SUPER_ACL = "storm.zookeeper.superACL"
+ZOOKEEPER_SSL = "storm.zookeeper.ssl."
+ALL_PERMISSIONS = 31
+
 _I32, _I64, _STRING, _STRUCT, _MAP, _LIST = 8, 10, 11, 12, 13, 15  # Thrift's types.
-_CREATE, _SET_DATA, _CLOSE = 1, 5, -11  # ZooKeeper's requests.
+_CREATE, _SET_DATA, _AUTH, _CLOSE = 1, 5, 100, -11  # ZooKeeper's requests.
+_AUTH_NUMBER = -4  # A login has this in place of a request's number.
 
 
 class Slot(NamedTuple):
@@ -119,34 +126,72 @@ def _struct(*fields: "tuple[int, bytes]") -> bytes:
     return b"".join(struct.pack(">bh", kind, n) + data for n, (kind, data) in numbered) + b"\0"
 
 
-def report_error(slot: Slot, component: str, text: str, host: "str | None" = None) -> None:
-    """Show in Storm's UI why a slot cannot start, in place of what it said at its last try."""
+def zookeeper_logins(conf: Any) -> "list[tuple[str, str]]":
+    """The scheme and secret that Nimbus has let into the topology's znodes, if they are secured."""
+    scheme = conf.get(AUTH_SCHEME)
+    return [(scheme, conf["storm.zookeeper.topology.auth.payload"])] if scheme else []
+
+
+def zookeeper_owners(conf: Any) -> "list[tuple[str, str]]":
+    """The scheme and id of all who may use a worker's znodes. "auth" means whoever makes one."""
+    if not zookeeper_logins(conf):
+        return [("world", "anyone")]
+    scheme, _, daemons = conf[SUPER_ACL].partition(":")
+    return [("auth", ""), (scheme, daemons)]
+
+
+def report_error(
+    slot: Slot,
+    component: str,
+    text: str,
+    host: "str | None" = None,
+    wrap: "Callable[[socket.socket, str], socket.socket] | None" = None,
+) -> None:
+    """Show in Storm's UI why a slot cannot start, in place of what it said at its last try.
+
+    `wrap` adds TLS, if ZooKeeper wants it. Without `wrap`, its stores must be PEM files.
+    """
     conf = slot.read_conf()
     folder = conf["storm.zookeeper.root"].rstrip("/") + slot.errors_znode(component)
     # Storm keeps the ten errors with the highest numbers, and counts its own up from 0. A fixed
     # negative number gives each slot one entry, which never displaces one of Storm's.
     number = -zlib.crc32(f"{slot.node}:{slot.port}".encode())
     error = _sized(slot.pack_error(text, host or socket.gethostname()))
-    open_to_all = _i32(1) + _i32(31) + _sized("world") + _sized("anyone")
-    requests = [(_CREATE, _sized(folder) + _sized(b"") + open_to_all + _i32(0))]
+    owners = [_i32(ALL_PERMISSIONS) + _sized(a) + _sized(b) for a, b in zookeeper_owners(conf)]
+    acl = _i32(len(owners)) + b"".join(owners)
+    requests = [(_AUTH, _i32(0) + _sized(a) + _sized(b)) for a, b in zookeeper_logins(conf)]
+    requests.append((_CREATE, _sized(folder) + _sized(b"") + acl + _i32(0)))
     for path in f"{folder}/e{number}", f"{folder}-last-error":
-        requests.append((_CREATE, _sized(path) + error + open_to_all + _i32(0)))
+        requests.append((_CREATE, _sized(path) + error + acl + _i32(0)))
         requests.append((_SET_DATA, _sized(path) + error + _i32(-1)))  # It may have existed.
     for server in conf["storm.zookeeper.servers"]:
         try:
-            return _tell_zookeeper((server, conf["storm.zookeeper.port"]), requests)
-        except OSError as failure:
+            address = server, conf["storm.zookeeper.port"]
+            with socket.create_connection(address, ZOOKEEPER_TIMEOUT) as plain:
+                link = wrap(plain, server) if wrap else _wrap_by_pem(plain, server, conf)
+                return _tell_zookeeper(link, requests)
+        except Exception as failure:  # The error that it was to show matters more.
             print(
                 f"txstorm: cannot tell ZooKeeper at {server} of an error: {failure}",
                 file=sys.stderr,
             )
 
 
-def _tell_zookeeper(address: "tuple[str, int]", requests: "list[tuple[int, bytes]]") -> None:
+def _wrap_by_pem(link: socket.socket, host: str, conf: Any) -> socket.socket:
+    if not conf.get(ZOOKEEPER_SSL + "enable"):
+        return link
+    context = ssl.create_default_context(cafile=conf[ZOOKEEPER_SSL + "truststore.path"])
+    context.check_hostname = conf.get(ZOOKEEPER_SSL + "hostnameVerification") is not False
+    password = conf.get(ZOOKEEPER_SSL + "keystore.password") or ""
+    context.load_cert_chain(conf[ZOOKEEPER_SSL + "keystore.path"], password=password)
+    return context.wrap_socket(link, server_hostname=host)
+
+
+def _tell_zookeeper(link: socket.socket, requests: "list[tuple[int, bytes]]") -> None:
     frames = [struct.pack(">iqiq", 0, 0, ZOOKEEPER_TIMEOUT * 1000, 0) + _sized(bytes(16))]
     for number, (kind, body) in enumerate([*requests, (_CLOSE, b"")], 1):
-        frames.append(_i32(number) + _i32(kind) + body)
-    with socket.create_connection(address, ZOOKEEPER_TIMEOUT) as link, link.makefile("rb") as reply:
+        frames.append(_i32(_AUTH_NUMBER if kind == _AUTH else number) + _i32(kind) + body)
+    with link, link.makefile("rb") as reply:
         for frame in frames:
             link.sendall(_sized(frame))
             size = int.from_bytes(reply.read(4), "big")

@@ -18,7 +18,7 @@ SUPERVISOR, SEED, LEADER = ("127.0.0.1", 1), ("seed", 2), ("leader", 3)
 @pytest.fixture
 def node(tmp_path, monkeypatch):
     @contextmanager
-    def connect(host, port, timeout):
+    def connect(host, port, timeout, transport):
         if (host, port) not in node.reachable:
             raise ConnectionRefusedError
         calls = {

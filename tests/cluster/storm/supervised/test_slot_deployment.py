@@ -334,7 +334,7 @@ def opening(rig, tmp_path, monkeypatch):
     monkeypatch.setattr(Heartbeat, "start", lambda heart: None)
     monkeypatch.setattr(slot_deployment, "make_in_thread", lambda reactor: execute)
     monkeypatch.setattr(
-        slot_deployment, "report_error", lambda slot, *report: reports.append(report)
+        slot_deployment, "report_start_error", lambda slot, *report: reports.append(report)
     )
     return open_with
 

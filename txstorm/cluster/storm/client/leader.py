@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from uuid import uuid4
 
 from txstorm.cluster.storm.client.nimbus import CallFailed, Nimbus, Seed, Unavailable
+from txstorm.cluster.storm.thrift.transport import OPEN, LoginError, Transport
 from txstorm.errors import ClusterError
 
 FAILOVER_TIMEOUT = 90
@@ -31,8 +32,10 @@ class Leader:
         warn: Callable[[str], None],
         now: Callable[[], float] = time.monotonic,
         sleep: Callable[[float], None] = time.sleep,
+        transport: Transport = OPEN,
     ) -> None:
         self._seeds = seeds
+        self._transport = transport
         self._warn = warn
         self._now = now
         self._sleep = sleep
@@ -111,11 +114,14 @@ class Leader:
 
     def _find(self) -> Nimbus:
         if self._last is None:  # Wrong seeds are not worth waiting for.
-            self._last = Nimbus.find(self._seeds)
+            self._last = Nimbus.find(self._seeds, self._transport)
             return self._last
         try:
             # The last leader is asked first, since a seed whose host is down takes long to fail.
-            self._last = Nimbus.find(list(dict.fromkeys([self._last.address, *self._seeds])))
+            seeds = list(dict.fromkeys([self._last.address, *self._seeds]))
+            self._last = Nimbus.find(seeds, self._transport)
+        except LoginError:
+            raise
         except ClusterError as error:
             raise Unavailable(str(error)) from None
         return self._last

@@ -6,12 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from txstorm.cluster.storm.security import leader_address, nimbus_port_key, uses_tls
 from txstorm.cluster.storm.thrift import CallError, Refusal, ThriftError, connect
+from txstorm.cluster.storm.thrift.transport import OPEN, LoginError, Transport
 from txstorm.config import KIB
 from txstorm.errors import ClusterError, ConfigError
 
 SEEDS = "nimbus.seeds"
-PORT = "nimbus.thrift.port"
 LEADER_TIMEOUT = 10
 CALL_TIMEOUT = 30
 SUBMIT_TIMEOUT = 120  # A submission waits up to a minute for the other Nimbuses to copy it.
@@ -35,39 +36,52 @@ def seeds_of(conf: Mapping[str, Any]) -> list[Seed]:
     for name in names if isinstance(names, list) else [names]:
         host, colon, port = str(name).rpartition(":")
         if not colon or (":" in host and not host.endswith("]")):
-            host, port = str(name), str(conf.get(PORT) or 6627)
+            host, port = str(name), str(_default_port(conf))
         if not host or not port.isdecimal() or not 0 < int(port) < 2**16:
             raise ConfigError(f"Nimbus cannot be at {host}:{port}: give HOST or HOST:PORT")
         seeds.append((host.strip("[]"), int(port)))
     return seeds
 
 
+def _default_port(conf: Mapping[str, Any]) -> object:
+    key = nimbus_port_key(conf)
+    if not conf.get(key) and uses_tls("nimbus", conf):
+        raise ConfigError(f"Nimbus has no usual port for TLS: set {key}, or give HOST:PORT")
+    return conf.get(key) or 6627
+
+
 class Nimbus:
     """One Nimbus. Each call has a connection of its own, and fails with a `ClusterError`."""
 
-    def __init__(self, host: str, port: int) -> None:
+    def __init__(self, host: str, port: int, transport: Transport = OPEN) -> None:
         self.address = host, port
+        self._transport = transport
 
     @classmethod
-    def find(cls, seeds: list[Seed]) -> "Nimbus":
-        problems, kind = [], ClusterError
+    def find(cls, seeds: list[Seed], transport: Transport = OPEN) -> "Nimbus":
+        problems, kind, rejections = [], ClusterError, []
         for host, port in seeds:
             try:
-                with connect(host, port, LEADER_TIMEOUT) as call:
+                with connect(host, port, LEADER_TIMEOUT, transport) as call:
                     leader = call("getLeader")
-                return cls(leader.host, leader.port)
+                return cls(*leader_address(leader, transport), transport)
+            except LoginError as error:
+                rejections.append(LoginError(f"cannot log in to Nimbus at {host}:{port}: {error}"))
+                problem = str(error)
             except Refusal as error:
                 problem = f"it refuses us: {error}"
             except CallError as error:
                 problem, kind = f"it names no leader ({error})", Unavailable
             except (ThriftError, ConnectionResetError, TimeoutError) as error:
                 problem = (
-                    f"it names no leader ({error}). It is not a Nimbus, or wants "
-                    "SASL or TLS, which txstorm does not support"
+                    f"it names no leader ({error}). It is not a Nimbus, or needs "
+                    "another storm.thrift.transport or nimbus.thrift.client.use.tls"
                 )
             except (OSError, UnicodeError) as error:
                 problem = str(error)
             problems.append(f"\n  {host}:{port}: {problem}")
+        if rejections and kind is not Unavailable:
+            raise rejections[0]
         raise kind(
             f"found no leading Nimbus; name one with --nimbus, or with {SEEDS} in "
             f"~/.storm/storm.yaml{''.join(problems)}"
@@ -103,8 +117,10 @@ class Nimbus:
     def _connection(self, timeout: float = CALL_TIMEOUT) -> Iterator[Callable[..., Any]]:
         where = "Nimbus at {}:{}".format(*self.address)
         try:
-            with connect(*self.address, timeout) as call:
+            with connect(*self.address, timeout, self._transport) as call:
                 yield call
+        except LoginError as error:
+            raise LoginError(f"cannot log in to {where}: {error}") from None
         except Refusal as error:
             raise ClusterError(f"{where} refused: {error}") from None
         except CallError as error:

@@ -7,11 +7,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from txstorm.cluster.files import quick_redial, unused_settings
+from txstorm.cluster.storm import security
 from txstorm.cluster.storm.client import slots, support
-from txstorm.cluster.storm.client.nimbus import PORT, SEEDS
+from txstorm.cluster.storm.client.nimbus import SEEDS
 from txstorm.cluster.storm.client.structure import to_thrift
 from txstorm.cluster.storm.inherited import chosen_keys, without_inherited
 from txstorm.cluster.storm.manifest import PASSWORDS_CREDENTIAL, SECRET_CREDENTIAL
+from txstorm.cluster.storm.slot import AUTH_SCHEME, SUPER_ACL, ZOOKEEPER_SSL
 from txstorm.cluster.storm.thrift import storm
 from txstorm.config import KEYS, is_secret
 from txstorm.errors import ClusterError, ConfigError
@@ -40,7 +42,14 @@ _TIMEOUT = KEYS["message_timeout"]
 STATS_INTERVAL = "executor.metrics.frequency.secs"
 # Workers get Nimbus's files, which lack whatever it was told on its command line.
 _ZOOKEEPER = {"storm.zookeeper.servers", "storm.zookeeper.port", "storm.zookeeper.root"}
-_NEVER_SENT = {SEEDS, PORT, KEYS["authentication"], KEYS["secret"]}
+_NEVER_SENT = {
+    SEEDS,
+    KEYS["authentication"],
+    KEYS["secret"],
+    AUTH_SCHEME,
+    "storm.zookeeper.auth.payload",
+}
+_WORKERS_USE_TLS = "topology.worker.nimbus.thrift.client.use.tls"
 
 
 class Submission:
@@ -56,7 +65,9 @@ class Submission:
     ) -> None:
         """`given` beats `topology.config`, and has the name. `cluster` is a `ClusterSummary`."""
         support.check_cluster(cluster, nimbus_conf)
-        own = {**topology.config, **given}
+        own = {**topology.config, **_for_workers(given, nimbus_conf)}
+        # Nimbus does not say whether its ZooKeeper is secured, but then it must have this key.
+        has_payload = bool(nimbus_conf.get(SUPER_ACL))
         self.name = _check_name(own[KEYS["topology_name"]], cluster)
         for key in own.keys() & {*_NO_JAVA, _LAUNCH}:
             if own[key]:
@@ -69,8 +80,12 @@ class Submission:
         conf = without_inherited({**nimbus_conf, **own}, self.chosen, topology)
         self.layout = Layout(topology, conf | ours | unauthenticated)
         has_jvms = bool(self.layout.java_components)
-        if has_jvms:
+        self.is_authenticated = has_payload or not has_jvms
+        """Whether links between workers ask for a secret."""
+        if not self.is_authenticated:
             self._check_jvm_links(nimbus_conf)
+        daemons_use_tls = _check_daemons(self.layout.conf, nimbus_conf)
+        self.needs_tls = self.layout.settings.tls or daemons_use_tls
 
         ours[_LAUNCH] = _launch_options(node_python, has_jvms)
         ours[KEYS["ackers"]] = len(self.layout.components["__acker"].tasks)
@@ -96,6 +111,10 @@ class Submission:
         # A JVM worker can find a password only among the settings.
         hidden = [] if has_jvms else list(filter(is_secret, self.conf))
         self._passwords = {key: self.conf.pop(key) for key in hidden}
+        if has_payload:  # The workers' login to ZooKeeper. Between JVMs it is the secret too.
+            payload = f"{secrets.token_hex(8)}:{secrets.token_hex()}"
+            self.conf |= {AUTH_SCHEME: "digest", KEYS["secret"]: payload}
+            self.conf[KEYS["authentication"]] = True
         confs = {
             name: _component_conf(spec.config, self.layout.components[name].is_java)
             for name, spec in specs_of(topology).items()
@@ -117,7 +136,7 @@ class Submission:
         for key, value in ours.items():
             if own.get(key) not in (None, value) and key != _JVM_OPTIONS:
                 warnings.append(f"{key} must be {value} for this topology here, not {own[key]}")
-        is_authenticated = not self.layout.java_components
+        is_authenticated = self.is_authenticated
         if own.get(KEYS["secret"]) or own.get(KEYS["authentication"]) == (not is_authenticated):
             fact = "always get a fresh secret" if is_authenticated else "cannot be given a secret"
             warnings.append(
@@ -126,7 +145,10 @@ class Submission:
         return warnings
 
     def _check_jvm_links(self, nimbus_conf: Mapping[str, Any]) -> None:
-        why = f"JVM workers read their secret only from {KEYS['secret']}, which this Nimbus strips"
+        why = (
+            f"JVM workers read their secret only from {KEYS['secret']}, "
+            "which Nimbus strips unless it logs in to ZooKeeper"
+        )
         if nimbus_conf.get(KEYS["authentication"]):
             raise ClusterError(f"the cluster sets {KEYS['authentication']}, but {why}")
         if not self.layout.settings.tls and not self.layout.settings.insecure:
@@ -134,6 +156,30 @@ class Submission:
                 f"this topology's links would be open to anyone who can reach a worker: {why}. "
                 f"Set {KEYS['tls']} and its stores, or pass --insecure"
             )
+
+
+def _for_workers(given: Mapping[str, Any], nimbus_conf: Mapping[str, Any]) -> dict[str, Any]:
+    """Leaves out how this machine logs in, and the stores that the workers are told of anyway."""
+    return {
+        key: value
+        for key, value in given.items()
+        if not security.is_login_key(key)
+        and not (key.startswith(ZOOKEEPER_SSL) and value == nimbus_conf.get(key))
+    }
+
+
+def _check_daemons(conf: Mapping[str, Any], nimbus_conf: Mapping[str, Any]) -> bool:
+    """Refuses what workers with `conf` could not reach. Returns whether they need TLS for it."""
+    for key in filter(is_secret, conf):
+        if key.startswith(ZOOKEEPER_SSL) and conf[key] != nimbus_conf.get(key):
+            raise ConfigError(
+                f"workers need {key} before they can read their credentials, so it would show in "
+                "the UI: use the cluster's stores, or PEM files that have no password"
+            )
+    to_nimbus = bool(conf.get(_WORKERS_USE_TLS) or nimbus_conf.get(_WORKERS_USE_TLS))
+    conf = {**conf, "nimbus.thrift.client.use.tls": to_nimbus}  # As Nimbus will set it.
+    plugins = security.plugin_of("nimbus", conf), security.plugin_of("supervisor", conf)
+    return security.TLS in plugins or bool(conf.get(f"{ZOOKEEPER_SSL}enable"))
 
 
 def _check_name(name: object, cluster: Any) -> str:

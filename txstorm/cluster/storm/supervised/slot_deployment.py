@@ -1,6 +1,5 @@
 """A worker's life under a Storm Supervisor."""
 
-import json
 import os
 import sys
 import traceback
@@ -21,11 +20,16 @@ from txstorm.cluster.deployment import Deployment
 from txstorm.cluster.files import load_topology
 from txstorm.cluster.outcome import SUCCESS, judge
 from txstorm.cluster.storm.inherited import without_inherited
-from txstorm.cluster.storm.manifest import PASSWORDS_CREDENTIAL, SECRET_CREDENTIAL, Manifest
-from txstorm.cluster.storm.slot import Slot, report_error
+from txstorm.cluster.storm.manifest import SECRET_CREDENTIAL, Manifest, with_passwords
+from txstorm.cluster.storm.slot import Slot
 from txstorm.cluster.storm.supervised.heartbeat import Heartbeat
 from txstorm.cluster.storm.supervised.ui_reports import UiReports
-from txstorm.cluster.storm.supervised.zookeeper import ZOOKEEPER_ERRORS, ClusterState, Placement
+from txstorm.cluster.storm.supervised.zookeeper import (
+    ZOOKEEPER_ERRORS,
+    ClusterState,
+    Placement,
+    report_start_error,
+)
 from txstorm.cluster.storm.supervised.zookeeper_assignment import ZooKeeperAssignment
 from txstorm.config import KEYS, MIB
 from txstorm.errors import AssignmentError, ConfigError, TopologyError, TxStormError
@@ -54,6 +58,7 @@ def open_deployment(reactor: Any, description: Path) -> Deployment:
         heartbeat.renew(max(allowed, conf.get("topology.worker.timeout.secs") or 0))
         heartbeat.start()
         state = ClusterState.connect(slot, conf)
+        heartbeat.log_in(state)
         placement = state.read_placement()
         if placement is None:
             sys.exit(f"storm-worker: {slot.topology_id} no longer has port {slot.port} here")
@@ -64,14 +69,14 @@ def open_deployment(reactor: Any, description: Path) -> Deployment:
         return SlotDeployment(worker, placement, state, make_in_thread(reactor), heartbeat)
     except Exception as error:
         text = str(error) if isinstance(error, TxStormError) else traceback.format_exc()
-        report_error(slot, manifest.error_component(heartbeat.executors), text, host)
+        report_start_error(slot, manifest.error_component(heartbeat.executors), text, host)
         raise
 
 
 def _prepare_layout(
     slot: Slot, manifest: Manifest, conf: Mapping[str, Any], credentials: Mapping[str, str]
 ) -> Layout:
-    conf = {**conf, **manifest.settings, **json.loads(credentials.get(PASSWORDS_CREDENTIAL, "{}"))}
+    conf = with_passwords({**conf, **manifest.settings}, credentials)
     if secret := credentials.get(SECRET_CREDENTIAL):
         conf |= {KEYS["authentication"]: True, KEYS["secret"]: secret}
     _, topology = load_topology(str(slot.path("resources", "app", manifest.topology)), conf)

@@ -3,16 +3,26 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from socket import socket
 from typing import Any, NamedTuple, Self
 
 from kazoo.client import KazooClient, KazooState
 from kazoo.exceptions import KazooException, NodeExistsError, NoNodeError
-from kazoo.handlers.threading import KazooTimeoutError
+from kazoo.handlers.threading import KazooTimeoutError, SequentialThreadingHandler
 from kazoo.retry import KazooRetry
+from kazoo.security import ACL, Id
 from twisted.logger import Logger
 
-from txstorm.cluster.storm.slot import Slot
+from txstorm.cluster.storm.security import transport_to_zookeeper
+from txstorm.cluster.storm.slot import (
+    ALL_PERMISSIONS,
+    Slot,
+    report_error,
+    zookeeper_logins,
+    zookeeper_owners,
+)
 from txstorm.cluster.storm.thrift import ThriftError, pack, storm, unpack
+from txstorm.cluster.storm.thrift.transport import LoginError, Transport
 from txstorm.errors import AssignmentError
 from txstorm.worker import Address, Assignment
 
@@ -32,6 +42,34 @@ class Placement(NamedTuple):
         return list(self.assignment.executors[self.address])
 
 
+def report_start_error(slot: Slot, component: str, text: str, host: str | None) -> None:
+    """`report_error`, with any kind of store for TLS."""
+
+    def wrap(link: socket, server: str) -> socket:
+        return transport_to_zookeeper(slot.read_conf()).wrap(link, server)
+
+    report_error(slot, component, text, host, wrap)
+
+
+class _Handler(SequentialThreadingHandler):  # type: ignore[misc]
+    """kazoo's own TLS would read only PEM, and would trust the system's authorities as well."""
+
+    def __init__(self, transport: Transport) -> None:
+        super().__init__()
+        self._transport = transport
+        self.tls_failure = ""
+
+    def create_connection(self, *arguments: Any, **options: Any) -> Any:
+        link = super().create_connection(*arguments, **options)
+        try:
+            return self._transport.wrap(link, options.get("hostname") or link.getpeername()[0])
+        except (LoginError, OSError) as error:
+            if self.tls_failure != str(error):
+                _log.warn("Cannot log in to ZooKeeper: {error}", error=error)
+            self.tls_failure = str(error)
+            raise ConnectionError from None  # kazoo then tries the next server.
+
+
 class ClusterState:
     """Each call blocks, even for a whole outage, and may raise one of `ZOOKEEPER_ERRORS`."""
 
@@ -39,6 +77,7 @@ class ClusterState:
         self._client = client
         self.slot = slot
         self._on_change: Callable[[], object] = lambda: None
+        self._credentials = f"/credentials/{slot.topology_id}"
         # Nimbus deletes this folder with the topology, and reads only its workers' znodes in it.
         self._beats = f"/workerbeats/{slot.topology_id}"
         self._statistics = f"{self._beats}/{slot.node}-{slot.port}"
@@ -48,14 +87,20 @@ class ClusterState:
         servers, port = conf["storm.zookeeper.servers"], conf["storm.zookeeper.port"]
         hosts = ",".join(str(Address(host, port)) for host in servers)
         logging.getLogger("kazoo").setLevel(logging.ERROR)  # It warns of each attempt.
+        handler = _Handler(transport_to_zookeeper(conf))
         client = KazooClient(
             hosts + conf["storm.zookeeper.root"].rstrip("/"),
             timeout=conf["storm.zookeeper.session.timeout"] / 1000,
             connection_retry=KazooRetry(max_tries=-1, max_delay=MAX_RETRY_DELAY),
+            handler=handler,
+            auth_data=zookeeper_logins(conf),
+            default_acl=[ACL(ALL_PERMISSIONS, Id(*owner)) for owner in zookeeper_owners(conf)],
         )
         try:
             client.start(conf["storm.zookeeper.connection.timeout"] / 1000)
         except KazooTimeoutError:
+            if failure := handler.tls_failure:
+                raise AssignmentError(f"cannot log in to ZooKeeper at {hosts}: {failure}") from None
             raise AssignmentError(
                 f"cannot reach ZooKeeper at {hosts}: if the nodes know it by other names than "
                 "Nimbus does, submit with those as storm.zookeeper.servers"
@@ -94,8 +139,16 @@ class ClusterState:
         return ours and Placement(Assignment(status.version + 1, executors, active), ours)
 
     def read_credentials(self) -> dict[str, str]:
-        credentials = self._read(f"/credentials/{self.slot.topology_id}", storm.Credentials)
+        credentials = self._read(self._credentials, storm.Credentials)
         return (credentials and credentials.creds) or {}
+
+    def follow_credentials(self, on_credentials: Callable[[dict[str, str]], object]) -> None:
+        """Call `on_credentials` now, and on some thread whenever Nimbus renews them."""
+
+        def notice(data: bytes | None, status: object) -> None:
+            on_credentials((data and unpack(storm.Credentials, data).creds) or {})
+
+        self._client.DataWatch(self._credentials, notice)
 
     def read_statistics(self) -> Any:
         return self._read(self._statistics, storm.ClusterWorkerHeartbeat)

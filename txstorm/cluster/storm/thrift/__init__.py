@@ -11,6 +11,7 @@ from typing import Any
 
 from txstorm.cluster.storm.thrift import storm
 from txstorm.cluster.storm.thrift.binary import I32, Decoder, encode
+from txstorm.cluster.storm.thrift.transport import OPEN, Transport, receive
 from txstorm.config import MIB
 from txstorm.errors import TxStormError
 from txstorm.wire import zstd
@@ -57,26 +58,33 @@ def unpack(kind: Any, data: bytes) -> Any:
 
 
 @contextmanager
-def connect(host: str, port: int, timeout: float) -> Iterator[Callable[..., Any]]:
+def connect(
+    host: str, port: int, timeout: float, transport: Transport = OPEN
+) -> Iterator[Callable[..., Any]]:
     """Gives a function that takes the name of one of `storm.CALLS`, and then its arguments.
 
-    That blocks, and may raise OSError, ThriftError or CallError.
+    Both block, and may raise OSError, ThriftError, CallError or LoginError.
     """
-    with socket.create_connection((host, port), timeout) as link, link.makefile("rwb") as stream:
-        yield partial(_call, stream)
+    with (
+        socket.create_connection((host, port), timeout) as plain,
+        transport.wrap(plain, host) as link,
+        link.makefile("rwb") as stream,
+    ):
+        transport.log_in(stream, host)
+        yield partial(_call, stream, not transport.is_tls)
 
 
-def _call(stream: BufferedIOBase, name: str, *arguments: object) -> Any:
+def _call(stream: BufferedIOBase, is_framed: bool, name: str, *arguments: object) -> Any:
     request_kind, reply_kind = storm.CALLS[name]
     request = encode(request_kind, request_kind(*arguments))
-    stream.write(encode(bytes, _CALL + encode(str, name) + encode(I32, 0) + request))
+    message = _CALL + encode(str, name) + encode(I32, 0) + request
+    stream.write(encode(bytes, message) if is_framed else message)
     stream.flush()
-    size = int.from_bytes(_receive(stream, 4))
-    if size > MAX_BYTES:
-        raise ThriftError(f"the reply is not Thrift, or is over {MAX_BYTES} bytes")
-    message = _receive(stream, size)
+    read = _bounded_reader(stream)
+    if is_framed:
+        read = BytesIO(read(int.from_bytes(receive(stream, 4)))).read
     with _reading(f"a reply to {name}"):
-        start, body = message[:4], Decoder(message[4:])
+        start, body = read(4), Decoder(read)
         if start not in (_REPLY, _EXCEPTION) or (body.read(str), body.read(I32)) != (name, 0):
             raise ValueError("it has the wrong header")
         if start == _EXCEPTION:
@@ -89,11 +97,17 @@ def _call(stream: BufferedIOBase, name: str, *arguments: object) -> Any:
     return getattr(reply, "result", None)
 
 
-def _receive(stream: BufferedIOBase, size: int) -> bytes:
-    data = stream.read(size)
-    if len(data) < size:
-        raise ConnectionResetError("the connection closed before the reply")
-    return data
+def _bounded_reader(stream: BufferedIOBase) -> Callable[[int], bytes]:
+    left = MAX_BYTES
+
+    def read(size: int) -> bytes:
+        nonlocal left
+        if not 0 <= size <= left:
+            raise ThriftError(f"the reply is not Thrift, or is over {MAX_BYTES} bytes")
+        left -= size
+        return receive(stream, size)
+
+    return read
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Thrift's binary protocol. Importing thriftpy2 for it would add 3 MB to every worker."""
 
 import struct
+from collections.abc import Callable
 from io import BytesIO
 from typing import Any, NewType, get_args
 
@@ -58,8 +59,9 @@ def _code(kind: Any) -> int:
 class Decoder:
     """Raises ValueError, or RecursionError. Every item takes a byte, so no false count lasts."""
 
-    def __init__(self, data: bytes) -> None:
-        self._data = BytesIO(data)
+    def __init__(self, data: bytes | Callable[[int], bytes]) -> None:
+        """`data` may be a function that reads so many bytes."""
+        self._read = BytesIO(data).read if isinstance(data, bytes) else data
 
     def read(self, kind: Any) -> Any:
         """A set is read as a list, and a list that is a key as a tuple."""
@@ -108,7 +110,7 @@ class Decoder:
         return struct.unpack(form, self._take(struct.calcsize(form)))[0]
 
     def _take(self, size: int) -> bytes:
-        piece = self._data.read(size)
+        piece = self._read(size)
         if len(piece) != size:
             raise ValueError("it ends too soon")
         return piece

@@ -102,6 +102,7 @@ Assignment = define(
     "Assignment", node_host=(2, dict[str, str]), executor_node_port=(3, dict[list[I64], NodeInfo])
 )
 Credentials = define("Credentials", creds=(1, dict[str, str]))
+WorkerToken = define("WorkerToken", info=(2, bytes), signature=(3, bytes))
 ErrorInfo = define(
     "ErrorInfo", error=(1, str), error_time_secs=(2, I32), host=(3, str), port=(4, I32)
 )
@@ -117,7 +118,12 @@ ClusterWorkerHeartbeat = define(
 # Calls
 
 NimbusSummary = define(
-    "NimbusSummary", host=(1, str), port=(2, I32), is_leader=(4, bool), version=(5, str)
+    "NimbusSummary",
+    host=(1, str),
+    port=(2, I32),
+    is_leader=(4, bool),
+    version=(5, str),
+    tls_port=(6, I32),
 )
 SupervisorSummary = define(
     "SupervisorSummary",
