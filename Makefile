@@ -9,7 +9,7 @@ INSTALL := $(BIN)/python -m pip --quiet --disable-pip-version-check install --no
 SETTING := $(BIN)/python -c 'import configparser, sys; \
 	cfg = configparser.ConfigParser(); cfg.read("setup.cfg"); print(cfg.get(*sys.argv[1:]))'
 SOURCES := setup.cfg setup.py $(shell find txstorm twisted -name '*.py' -o -name '*.pxd' -o -name '*.pyx' \
-	-o -name '*.xml' -o -name '*.html' -o -name '*.css' -o -name '*.js')
+	-o -name '*.xml' -o -name '*.html' -o -name '*.css' -o -name '*.js' -o -name '*.java')
 PEERS := $(patsubst %,build/interop/%/classpath,$(shell cat tests/interop/peer/versions.txt))
 SANDBOX_STORM = $(shell sed -n 's/^STORM_VERSION = //p' txstorm/cluster/sandbox/release.py)
 CHAOS = PYTHONPATH=tests $(BIN)/python -m chaos $(if $(SEED),--seed $(SEED)) $(ARGS)
@@ -40,7 +40,7 @@ chaos-short: $(VENV)/.txstorm
 	@$(CHAOS) --short
 
 # Needs a JDK, Maven and ZooKeeper. The halves mostly wait, so they run side by side, each on a
-# cluster of its own. Their logs are left in build/.
+# cluster of its own. Their logs are left in build/. STORM names another unpacked release.
 test-cluster: $(VENV)/.extra-test $(VENV)/.txstorm
 	$(BIN)/txstorm sandbox --fetch
 	$(MAKE) --no-print-directory --output-sync -j2 test-cluster-default test-cluster-resource-aware
@@ -52,6 +52,7 @@ test-cluster-resource-aware: SCHEDULER = --resource-aware
 test-cluster-default test-cluster-resource-aware: $(VENV)/.extra-test $(VENV)/.txstorm
 	rm -rf build/$@
 	LC_ALL=C $(BIN)/txstorm sandbox --config tests/storm_cluster/cluster.yaml --logs build/$@ $(SCHEDULER) \
+		$(if $(STORM),--storm $(STORM)) \
 		$(BIN)/pytest -q --timeout 300 tests/storm_cluster -k '$(TESTS)'
 
 # Downloads all that test-cluster takes from Maven. It needs no environment, so it can run early.

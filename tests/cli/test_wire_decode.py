@@ -104,6 +104,17 @@ def test_the_wrong_dialect_is_named(shell):
     assert re.search("likely the wrong Kryo dialect.*1.2.4", done.err)
 
 
+def test_storm_3s_tuples_are_described():
+    rows = {row["name"]: bytes.fromhex(row["hex"]) for row in vectors.load("storm3/tuples")}
+    describe = Describer("3.0.0", raw=False).describe
+    ack = describe(TaskMessage(1, rows["ack_threshold_zero"]))
+    assert (ack["values"], ack["compressed"]) == ([1, 2], True)
+    values = json.loads(json.dumps(describe(TaskMessage(1, rows["detached"]))["values"]))
+    assert from_json(values) == kryo.Kryo("3.0.0").decode(rows["detached"]).values
+    mistaken = Describer("2.8.8", raw=False).describe(TaskMessage(1, rows["ack_threshold_zero"]))
+    assert "it reads as Storm 3.0.0" in mistaken["note"]
+
+
 def test_standard_input_is_shown_as_it_comes(shell):
     process = shell.start(*DECODE, "--storm=1.2.4", stdin=subprocess.PIPE)
     with process.popen.stdin as pipe:

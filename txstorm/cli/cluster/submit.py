@@ -13,6 +13,7 @@ from twisted.python import usage
 from txstorm.cli.cluster.options import NimbusCommand, say, seconds
 from txstorm.cluster.files import load_topology, merge_conf
 from txstorm.cluster.storm.client import archive
+from txstorm.cluster.storm.client.java_classes import ask_classes
 from txstorm.cluster.storm.client.nimbus import Nimbus
 from txstorm.cluster.storm.client.project import Project
 from txstorm.cluster.storm.client.submission import STATS_INTERVAL, Submission
@@ -96,14 +97,15 @@ class Options(NimbusCommand, TopologyOptions):
 
         nimbus = self.find_nimbus(warn)
         cluster, nimbus_conf = nimbus.call("getClusterInfo"), nimbus.conf()
-        submission = Submission(topology, conf, cluster, nimbus_conf, self["python"])
+        classes = ask_classes(topology, self["jar"])
+        submission = Submission(topology, conf, cluster, nimbus_conf, self["python"], classes.confs)
         if submission.is_mixed and self["workers"]:
             raise ConfigError(
                 "drop --workers: keeping Python and Java apart decides how many there are"
             )
-        for warning in submission.warnings:
-            say(f"warning: {warning}")
         archive.check_jar(self["jar"], submission.layout)
+        for warning in *classes.warnings, *submission.warnings:
+            say(f"warning: {warning}")
 
         try:
             with TemporaryDirectory(prefix="txstorm-") as folder:

@@ -20,6 +20,8 @@ from txstorm.wire.java import Integer
 SECRET = "storm.zookeeper.topology.auth.payload"
 AUTHENTICATION = "storm.messaging.netty.authentication"
 MIN_WAIT = "storm.messaging.netty.min_wait_ms"
+DELEGATE = "storm.meta.serialization.delegate"
+DELEGATES = "org.apache.storm.serialization.{}ThriftSerializationDelegate"
 INSECURE = {"txstorm.messaging.insecure": True}
 RAS = {
     "storm.scheduler": "org.apache.storm.scheduler.resource.ResourceAwareScheduler",
@@ -62,7 +64,9 @@ def submit(topology=Python, given=(), nimbus=(), version="2.8.3", nodes="2.8.3",
     [
         ({"version": None}, "no leading Nimbus"),
         ({"version": "2.7.1"}, "Nimbus on master runs Storm 2.7.1"),
-        ({"nodes": "3.0.0"}, "Supervisor on node runs Storm 3.0.0"),
+        ({"nodes": "4.0.0"}, "Supervisor on node runs Storm 4.0.0, and txstorm supports only"),
+        ({"nodes": "3.0.0"}, "Storm 3.0.0 and Nimbus 2.8.3, .* finish the upgrade"),
+        ({"nimbus": {DELEGATE: DELEGATES.format("Zstd")}}, "also reads the gzip"),
         ({"nimbus": {"storm.zookeeper.auth.scheme": "digest"}}, "ZooKeeper authentication"),
         ({"nimbus": {"storm.thrift.transport": "Kerberos"}}, "SASL or Kerberos"),
         ({"nimbus": {"storm.cluster.state.store": "Pacemaker"}}, "Pacemaker"),
@@ -82,6 +86,14 @@ def submit(topology=Python, given=(), nimbus=(), version="2.8.3", nodes="2.8.3",
 def test_refusals(case, message):
     with pytest.raises(TxStormError, match=message):
         submit(**case)
+
+
+@pytest.mark.parametrize(("version", "told"), [("3.2.0", "3.2.0"), ("3.0.0-SNAPSHOT", "3.0.0")])
+def test_storm_3_is_taken_and_the_workers_are_told(version, told):
+    nimbus = {DELEGATE: DELEGATES.format("ZstdBridge")}
+    assert (
+        submit(nimbus=nimbus, version=version, nodes=version).conf["txstorm.storm.version"] == told
+    )
 
 
 def test_the_secret_is_fresh_and_is_no_setting():

@@ -41,8 +41,12 @@ def _code(component: ComponentLayout) -> Any:
     cls: Any = component.component_class
     if not component.is_java:  # Nothing runs this: the worker loads the topology's file.
         return storm.ComponentObject(shell=storm.ShellComponent("txstorm", cls.__qualname__))
+    return storm.ComponentObject(java_object=java_object(cls))
+
+
+def java_object(cls: Any) -> Any:
     arguments = [storm.JavaObjectArg(**{_ARGUMENTS[type(value)]: value}) for value in cls.args_list]
-    return storm.ComponentObject(java_object=storm.JavaObject(cls.full_class_name, arguments))
+    return storm.JavaObject(cls.full_class_name, arguments)
 
 
 def _common(component: ComponentLayout, conf: dict[str, Any]) -> Any:

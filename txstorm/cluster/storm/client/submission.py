@@ -8,7 +8,7 @@ from typing import Any
 
 from txstorm.cluster.files import quick_redial, unused_settings
 from txstorm.cluster.storm import security
-from txstorm.cluster.storm.client import slots, support
+from txstorm.cluster.storm.client import jvm_settings, slots, support
 from txstorm.cluster.storm.client.nimbus import SEEDS
 from txstorm.cluster.storm.client.structure import to_thrift
 from txstorm.cluster.storm.inherited import chosen_keys, without_inherited
@@ -62,8 +62,12 @@ class Submission:
         cluster: Any,
         nimbus_conf: Mapping[str, Any],
         node_python: str,
+        declared: Mapping[str, Mapping[str, Any]] = {},
     ) -> None:
-        """`given` beats `topology.config`, and has the name. `cluster` is a `ClusterSummary`."""
+        """`given` beats `topology.config`, and has the name. `cluster` is a `ClusterSummary`.
+
+        `declared` has the settings that Java components' classes give themselves.
+        """
         support.check_cluster(cluster, nimbus_conf)
         own = {**topology.config, **_for_workers(given, nimbus_conf)}
         # Nimbus does not say whether its ZooKeeper is secured, but then it must have this key.
@@ -103,6 +107,20 @@ class Submission:
         why = ", one for each executor, to keep Python and Java apart" if one_each else ""
         slots.check_free(ours[KEYS["workers"]], cluster, why)
         self.warnings = self._explain_unused(own, ours)
+        confs = {name: spec.config for name, spec in specs_of(topology).items()}
+        for name in self.layout.java_components:
+            component = self.layout.components[name]
+            confs[name] = jvm_settings.settle_java_conf(
+                component, declared.get(name, {}), confs[name]
+            )
+        if self.is_mixed:
+            jvm_settings.check_serialization(self.layout)
+            if timeout := jvm_settings.ackers_timeout(self.layout):
+                ours[_TIMEOUT] = timeout
+                self.warnings.append(
+                    f"{_TIMEOUT} is raised to {timeout}, the longest of any spout, since JVM "
+                    "ackers follow only the topology's. Spouts that set none get it too"
+                )
 
         in_file = {key for key, value in topology.config.items() if own.get(key) is value}
         sent = _portable({key: own[key] for key in own if key in in_file}, needed=False)
@@ -116,8 +134,8 @@ class Submission:
             self.conf |= {AUTH_SCHEME: "digest", KEYS["secret"]: payload}
             self.conf[KEYS["authentication"]] = True
         confs = {
-            name: _component_conf(spec.config, self.layout.components[name].is_java)
-            for name, spec in specs_of(topology).items()
+            name: _component_conf(conf, self.layout.components[name].is_java)
+            for name, conf in confs.items()
         }
         self.structure = to_thrift(self.layout, confs)
 

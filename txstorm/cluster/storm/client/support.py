@@ -5,7 +5,13 @@ from typing import Any
 
 from txstorm.errors import ClusterError
 
-RELEASE_LINE = "2.8."
+RELEASE_LINES = "2.8.", "3."
+_DELEGATE = "storm.meta.serialization.delegate"
+# Each of these reads the gzip that workers write, and writes gzip or zstd.
+_DELEGATES = [
+    f"org.apache.storm.serialization.{name}ThriftSerializationDelegate"
+    for name in ("ZstdBridge", "Gzip", "GzipBridge")
+]
 
 # Each key, the value that we need if it is set at all, and what any other means.
 _TO_REACH_NIMBUS = {
@@ -25,10 +31,6 @@ _TO_RUN = _TO_REACH_NIMBUS | {
         "org.apache.storm.cluster.ZKStateStorageFactory",
         "Pacemaker or another state store",
     ),
-    "storm.meta.serialization.delegate": (
-        "org.apache.storm.serialization.GzipThriftSerializationDelegate",
-        "another format for Storm's own data",
-    ),
 }
 
 
@@ -40,11 +42,21 @@ def check_cluster(cluster: Any, nimbus_conf: Mapping[str, Any]) -> None:
     """`cluster` is a `ClusterSummary`."""
     daemons = [("Nimbus", _leader(cluster)), *(("Supervisor", one) for one in cluster.supervisors)]
     for role, daemon in daemons:
-        if not str(daemon.version).startswith(RELEASE_LINE):
+        if not str(daemon.version).startswith(RELEASE_LINES):
             raise ClusterError(
                 f"the {role} on {daemon.host} runs Storm {daemon.version}, "
-                f"and txstorm supports only {RELEASE_LINE}x"
+                f"and txstorm supports only {' and '.join(f'{line}x' for line in RELEASE_LINES)}"
             )
+        if daemon.version.partition(".")[0] != storm_version(cluster).partition(".")[0]:
+            raise ClusterError(
+                f"the {role} on {daemon.host} runs Storm {daemon.version} and Nimbus "
+                f"{storm_version(cluster)}, which store their data differently: finish the upgrade"
+            )
+    if nimbus_conf.get(_DELEGATE) not in (None, *_DELEGATES):
+        raise ClusterError(
+            f"txstorm does not support the cluster's {_DELEGATE}, {nimbus_conf[_DELEGATE]}: "
+            "use Storm's default, which also reads the gzip that Python workers write"
+        )
     _check_modes(_TO_RUN, nimbus_conf, "the cluster")
 
 
