@@ -39,9 +39,8 @@ def test_the_commands_for_running_workers(shell):
 
     by_hand = shell.run("sh", "-ec", with_free_ports(blocks(page, "sh")[0]))
     assert "\nb 2\n" in by_hand.out
-    secret, _, assignment = blocks(page, "yaml")
+    *_, assignment = blocks(page, "yaml")
     assert (shell.folder / "assignment.yaml").read_text() == with_free_ports(assignment)
-    assert Settings.from_conf(yaml.safe_load(secret)).authentication
 
 
 def test_the_tutorial_shows_the_whole_of_its_package():

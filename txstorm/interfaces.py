@@ -169,6 +169,13 @@ class IDeclaringContext(Interface):
     )
 
 
+class IExpiringContext(Interface):
+    """Optional: a context that can tell people when its certificates expire."""
+
+    def certificate_expiries() -> Mapping[str, float]:
+        """Return the Unix time for each file of them that is in use. Any thread may call it."""
+
+
 class IReportingServer(Interface):
     """Optional: a server that can tell its clients how its tasks are coping, as Storm's does.
 

@@ -20,7 +20,7 @@ from support.certificates import AUTHORITY, STRANGER, TLS, pem_conf, pkcs12_conf
 from support.transports import HOST, NETTY, SMALL, RawPeer, numbered, receive, secret, until
 from txstorm.errors import BufferFull, ConfigError
 from txstorm.interfaces import ConnectionStatus
-from txstorm.plugins.netty import Context, diagnosis
+from txstorm.plugins.netty import Context, diagnosis, tls
 from txstorm.plugins.netty.protocol import VERDICT_SECONDS
 from txstorm.transport import TransportFactory
 
@@ -47,7 +47,7 @@ class LinkTests(transports.TransportTestCase):
         faults = server.when_faulted(), client.when_faulted()
         at_server, at_client = await faults[0], await faults[1]
         unsent = await client.close()
-        assert unsent == 2 or not (client.tls or client.settings.authentication)
+        assert unsent == 2 or not (client.settings.tls or client.settings.authentication)
         assert await server.close() == 0
         assert any(at_server[1:] in line for line in self.logs.warnings)
         assert any(at_client in line for line in self.logs.lines())
@@ -128,12 +128,13 @@ class LinkTests(transports.TransportTestCase):
 
     async def test_an_expired_certificate(self):
         expired = pem_conf(self.folder, "old", not_after=datetime(2001, 1, 1))
+        self.patch(tls.TlsSide, "_check_dates", lambda *_: None)  # As if it had expired since.
         assert "has expired" in (await self.causes(self.good, expired))[0]
 
     async def test_a_client_with_no_certificate(self):
         server = await self.context(self.good).bind("test", 0)
         context = self.context(self.good)
-        context.client_tls.context = SSL.Context(SSL.TLS_METHOD)
+        context.credentials.current().client_tls.context = SSL.Context(SSL.TLS_METHOD)
         context.connect("test", HOST, server.port).send(1, b"")
         assert "the client gave no certificate" in await server.when_faulted()
         assert await server.close() == 0
@@ -217,7 +218,7 @@ def test_a_bad_keystore_is_explained(tmp_path, content, expected):
 
 def test_a_pem_key_may_have_a_password(tmp_path):
     conf = pem_conf(tmp_path) | {TLS + "keystore.password": "hunter2"}
-    assert TransportFactory.make_context(conf).server_tls
+    assert TransportFactory.make_context(conf).certificate_expiries()
     key = serialization.load_pem_private_key(AUTHORITY.private_key_pem.bytes(), None)
     locked = key.private_bytes(
         serialization.Encoding.PEM,
@@ -225,7 +226,7 @@ def test_a_pem_key_may_have_a_password(tmp_path):
         serialization.BestAvailableEncryption(b"hunter2"),
     )
     Path(conf[TLS + "keystore.path"]).write_bytes(AUTHORITY.cert_pem.bytes() + locked)
-    assert TransportFactory.make_context(conf).server_tls
+    assert TransportFactory.make_context(conf).certificate_expiries()
     assert "likely wrong" in complaint(conf | {TLS + "keystore.password": "other"})
 
 

@@ -3,3 +3,4 @@ storm.zookeeper.session.timeout: 8000
 storm.zookeeper.connection.timeout: 6000
 supervisor.heartbeat.frequency.secs: 2
 supervisor.localizer.cleanup.interval.ms: 5000
+supervisor.localizer.cache.target.size.mb: 1

@@ -32,6 +32,7 @@ _FAMILIES = {
     "link_up": ("gauge", "Whether another worker is linked and answering."),
     "link_queued_tuples": ("gauge", "Tuples that wait to go to it."),
     "link_last_failure_timestamp_seconds": ("gauge", "When that link last failed."),
+    "certificate_remaining_seconds": ("gauge", "Time until a key store or trust store expires."),
     "worker_phase": ("gauge", "1 for the phase that the worker is in."),
     "worker_dropped": ("counter", "Tuples that were dropped, and that no spout was told of."),
     "worker_errors": ("counter", "Survived exceptions that no replay makes up for."),
@@ -70,6 +71,8 @@ class StatusCollector(NamedTuple):
             if link.failed_seconds_ago is not None:
                 when = status.now - link.failed_seconds_ago
                 yield "link_last_failure_timestamp_seconds", round(when, 3), peer
+        for file, end in status.certificate_expiries.items():
+            yield "certificate_remaining_seconds", round(end - status.now), {"file": file}
         for phase in (phase.name.lower() for phase in Phase):
             yield "worker_phase", phase == status.phase, {"phase": phase}
         yield "worker_dropped_total", status.dropped, {}

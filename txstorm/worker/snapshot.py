@@ -76,6 +76,9 @@ class Inspector:
             stuck_reactor=stuck_reactor,
             executors=[self._executor(watch, stuck_reactor) for watch in worker.group.watches],
             links=sorted(links, key=lambda link: link.peer),
+            certificate_expiries={
+                encodable(file): end for file, end in worker.certificate_expiries().items()
+            },
             components=list(map(_component, parts)),
             assignment_version=worker.assignment.version,
             workers=[

@@ -1,7 +1,7 @@
 """One worker, from binding its port to closing it."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from math import inf
 from threading import get_ident
 from typing import Any
@@ -12,6 +12,7 @@ from twisted.python.failure import Failure
 
 from txstorm.config import KEYS
 from txstorm.errors import AssignmentError, EmitError
+from txstorm.interfaces import IExpiringContext
 from txstorm.topology.layout import Layout
 from txstorm.topology.streams import OutputStream
 from txstorm.transport.addresses import interface_for, is_loopback
@@ -150,6 +151,10 @@ class Worker:
 
     def destinations(self) -> list[Destination]:
         return list(self._transfer.peers.values())
+
+    def certificate_expiries(self) -> Mapping[str, float]:
+        context = IExpiringContext(self._context, None)
+        return context.certificate_expiries() if context else {}
 
     def stats(self) -> Stats:
         return self._group.stats()

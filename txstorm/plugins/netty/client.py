@@ -1,7 +1,7 @@
 """Keeps a link to one server, and writes batches as fast as it takes them."""
 
 from collections.abc import Mapping, Set
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from twisted.internet.defer import Deferred, fail
 from twisted.internet.error import ConnectionRefusedError
@@ -14,6 +14,7 @@ from txstorm.config import KEYS, KIB, MIB, Settings
 from txstorm.errors import TransportError
 from txstorm.interfaces import ConnectionStatus, IReportedClient
 from txstorm.plugins.netty import diagnosis
+from txstorm.plugins.netty.credentials import CredentialSource
 from txstorm.plugins.netty.diagnosis import TlsError
 from txstorm.plugins.netty.endpoint import HostEndpoint
 from txstorm.plugins.netty.kernel import TcpState, tcp_state
@@ -25,9 +26,6 @@ from txstorm.transport.stream import quiet_factory
 from txstorm.transport.waiters import Waiters
 from txstorm.wire.frames import Backpressure, Frame, MessageBatch
 from txstorm.wire.sasl import AuthenticationError, SaslClient
-
-if TYPE_CHECKING:
-    from txstorm.plugins.netty.tls import TlsSide
 
 # With its default, Twisted would spread a full batch over several turns of the reactor.
 _WRITE_SIZE = MIB
@@ -42,9 +40,9 @@ _AT_ONCE = 1.0
 @implementer(IReportedClient)
 class Client(ReconnectingClient):
     def __init__(
-        self, settings: Settings, reactor: Any, host: str, port: int, tls: "TlsSide | None"
+        self, settings: Settings, reactor: Any, host: str, port: int, credentials: CredentialSource
     ) -> None:
-        self.tls = tls
+        self.credentials = credentials
         self.backpressured: Set[int] = frozenset()
         self.loads: Mapping[int, float] = {}
         self._awaiting_report: Waiters[None] = Waiters()
@@ -117,11 +115,11 @@ class ClientProtocol(NettyProtocol):
     """A client's end of one link. While Twisted's buffer is empty, it writes to the socket."""
 
     def __init__(self, client: Client) -> None:
-        settings = client.settings
+        settings, credentials = client.settings, client.credentials.current()
         self._sasl = None
         if settings.authentication:
-            self._sasl = SaslClient(settings.topology_name, settings.secret)
-        super().__init__(settings, client.reactor, self._sasl, client.tls)
+            self._sasl = SaslClient(settings.topology_name, credentials.secret)
+        super().__init__(settings, client.reactor, self._sasl, credentials.client_tls)
         self.cause = ""
         self.closed_in_order = False
         """Whether the server closed its half only after we had written everything, if anything."""

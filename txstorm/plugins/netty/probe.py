@@ -25,7 +25,9 @@ async def probe(client: Client) -> TransportError | None:
     # These releases exit at a SASL frame that they do not expect.
     if (2, 0) <= client.settings.storm_release < (2, 3):
         return None
-    link = _ProbeProtocol(client.settings, client.reactor, None, client.tls)
+    link = _ProbeProtocol(
+        client.settings, client.reactor, None, client.credentials.current().client_tls
+    )
     try:
         await client.endpoint.connect(quiet_factory(lambda: link))
     except CancelledError:

@@ -10,7 +10,7 @@ from errno import EADDRNOTAVAIL
 from functools import partial
 from itertools import takewhile
 from socket import gaierror
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from twisted.internet.defer import Deferred, gatherResults, maybeDeferred
 from twisted.internet.error import CannotListenError
@@ -24,6 +24,7 @@ from txstorm.config import KEYS, Settings
 from txstorm.errors import BindError, TransportError
 from txstorm.interfaces import IReportingServer
 from txstorm.plugins.netty import diagnosis
+from txstorm.plugins.netty.credentials import CredentialSource
 from txstorm.plugins.netty.diagnosis import TlsError
 from txstorm.plugins.netty.kernel import tcp_state
 from txstorm.plugins.netty.limits import FREE_FRAME_BYTES, FrameBudget, PendingConnections
@@ -43,9 +44,6 @@ from txstorm.transport.stream import (
 from txstorm.transport.waiters import Waiters
 from txstorm.wire.frames import Control, Frame, FrameError, MessageBatch, SaslToken
 from txstorm.wire.sasl import AuthenticationError, SaslServer
-
-if TYPE_CHECKING:
-    from txstorm.plugins.netty.tls import TlsSide
 
 _log = Logger()
 
@@ -68,8 +66,10 @@ class LinkWatcher(NamedTuple):
 
 @implementer(IReportingServer)
 class Server(BaseServer):
-    def __init__(self, settings: Settings, reactor: Any, port: int, tls: "TlsSide | None") -> None:
-        self.tls = tls
+    def __init__(
+        self, settings: Settings, reactor: Any, port: int, credentials: CredentialSource
+    ) -> None:
+        self.credentials = credentials
         self.latest_status = b""
         self._reports = ReportWriter(settings)
         self._awaiting_fault: Waiters[str] = Waiters()
@@ -165,9 +165,9 @@ class ServerProtocol(NettyProtocol):
     is_server = True
 
     def __init__(self, server: Server, reactor: Any) -> None:
-        settings = server.settings
-        self._sasl = SaslServer(settings.secret) if settings.authentication else None
-        super().__init__(settings, reactor, self._sasl, server.tls)
+        settings, credentials = server.settings, server.credentials.current()
+        self._sasl = SaslServer(credentials.secret) if settings.authentication else None
+        super().__init__(settings, reactor, self._sasl, credentials.server_tls)
         self._server = server
         self._decoded_any = False
         self._finishing = False

@@ -5,7 +5,10 @@ and hides the first bytes, which tell that a peer is not using TLS. So a link ke
 """
 
 from contextlib import suppress
+from datetime import UTC, datetime
+from math import inf
 
+from cryptography.x509 import Certificate
 from OpenSSL import SSL, crypto
 
 from txstorm.config import KEYS, KIB, MIB, Settings
@@ -34,6 +37,8 @@ class TlsSide:
         self.peer = "the server" if is_client else "the client"
         self.keystore = Store.find(settings, "keystore", for_client=is_client)
         self.truststore = Store.find(settings, "truststore", for_client=is_client)
+        self.expiries: dict[str, float] = {}
+        """The Unix time at which each store stops being of use, by its path."""
         self.context = SSL.Context(SSL.TLS_METHOD)
         self.context.set_options(SSL.OP_NO_RENEGOTIATION)
         # Lets a server issue tickets, which tell a TLS 1.3 client that its certificate passed.
@@ -76,6 +81,9 @@ class TlsSide:
 
     def _identify(self) -> None:
         key, (own, *issuers) = self.keystore.read_identity()
+        # A root is judged by the peer's copy, which may be newer than ours.
+        for certificate in own, *(each for each in issuers if each.issuer != each.subject):
+            self._check_dates(self.keystore, certificate)
         try:
             self.context.use_certificate(own)
             self.context.use_privatekey(key)  # type: ignore[arg-type]
@@ -91,9 +99,23 @@ class TlsSide:
         assert trusted is not None
         # As in Java, any certificate in the store is trusted, whether or not it is a root.
         trusted.set_flags(crypto.X509StoreFlags.PARTIAL_CHAIN)
-        for certificate in self.truststore.read_trusted():
+        certificates = self.truststore.read_trusted()
+        # While one authority replaces another, a store holds both, and one valid one is enough.
+        now = datetime.now(UTC)
+        begun = [each for each in certificates if each.not_valid_before_utc <= now] or certificates
+        self._check_dates(self.truststore, max(begun, key=lambda each: each.not_valid_after_utc))
+        for certificate in certificates:
             trusted.add_cert(crypto.X509.from_cryptography(certificate))
         self.context.set_verify(SSL.VERIFY_PEER | SSL.VERIFY_FAIL_IF_NO_PEER_CERT, _note_flaw)
+
+    def _check_dates(self, store: Store, certificate: Certificate) -> None:
+        start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
+        has = f"has a certificate for {certificate.subject.rfc4514_string()!r} that"
+        if end < datetime.now(UTC):
+            raise store.error(f"{has} expired at {end:%F %T} UTC: renew it")
+        if start > datetime.now(UTC):
+            raise store.error(f"{has} is not valid until {start:%F %T} UTC: check the clock")
+        self.expiries[store.path] = min(end.timestamp(), self.expiries.get(store.path, inf))
 
 
 class TlsSession:

@@ -94,6 +94,7 @@ class Status(Struct, kw_only=True):
     stuck_reactor: Stuck | None = None
     executors: list[ExecutorStatus]
     links: list[LinkStatus]
+    certificate_expiries: dict[str, float] = {}  # Unix time, by the file.
     components: list[ComponentInfo]  # In the order that tuples flow through them.
     assignment_version: int
     workers: list[Place]
