@@ -6,6 +6,8 @@ import pytest
 
 from storm_cluster.harness import Cluster
 
+collect_ignore = ["nodes"]  # They need other sandboxes, so they run only when they are named.
+
 
 def pytest_sessionstart():
     if "TXSTORM_SANDBOX" not in os.environ:

@@ -42,7 +42,7 @@ class Cluster(Shell):
         return {one.port for one in self.info(name).executors if one.component_id in components}
 
     def logs(self, name):
-        files = self.sandbox.glob(f"logs/workers-artifacts/{name}-*/*/worker.log*")
+        files = self.sandbox.glob(f"logs/**/workers-artifacts/{name}-*/*/worker.log*")
         return "".join(file.read_text(encoding="utf-8") for file in sorted(files))
 
     def notes(self, pattern):
@@ -50,15 +50,15 @@ class Cluster(Shell):
         texts = [file.read_text(encoding="utf-8") for file in self.folder.glob(pattern)]
         return [line.split() for text in texts for line in text.split("\n")[:-1]]
 
-    def pid_of(self, daemon):
-        return int((self.sandbox / f"{daemon}.pid").read_text())
+    def pid_of(self, daemon, host=""):
+        return int((self.sandbox / host / f"{daemon}.pid").read_text())
 
-    def workers_left(self):
+    def workers_left(self, host=""):
         """Every process that works in the Supervisor's folders, be it Python or a JVM."""
         left = []
         for process in Path("/proc").glob("[0-9]*"):
             try:
-                if (process / "cwd").readlink().is_relative_to(self.sandbox / "local"):
+                if (process / "cwd").readlink().is_relative_to(self.sandbox / host / "local"):
                     left.append(int(process.name))
             except OSError:
                 continue  # It has just ended.

@@ -8,56 +8,18 @@ import time
 
 import pytest
 
-from storm_cluster.harness import HERE, until
+from storm_cluster.flow import Flow
+from storm_cluster.harness import until
 from support.watching import get
 from txstorm.errors import ClusterError
 
 WATCH_OFFSET = 1000
 
 
-class Flow:
-    """The test's end of jobs/steady."""
-
-    def __init__(self, cluster):
-        self.cluster = cluster
-        self.limit = 0
-        cluster.write("acked", "")
-        self.offer(0)
-
-    def offer(self, count=60):
-        batch = range(self.limit, self.limit + count)
-        self.limit = batch.stop
-        self.cluster.write("next", str(self.limit))
-        (self.cluster.folder / "next").replace(self.cluster.folder / "limit")
-        return batch
-
-    def numbers(self, file):
-        return {int(note[0]) for note in self.cluster.notes(file)}
-
-    def pids_that_saw(self, batch):
-        return {int(pid) for n, pid in self.cluster.notes("seen") if int(n) in batch}
-
-    def spout(self):
-        state, pid = self.cluster.notes("spout")[-1]
-        return state, int(pid)
-
-    def await_acks(self):
-        everything = set(range(self.limit))
-        until(lambda: self.numbers("acked") == everything, lambda: self.cluster.logs("steady"))
-
-    def send(self):
-        """Returns the workers that took part."""
-        batch = self.offer()
-        self.await_acks()
-        return self.pids_that_saw(batch)
-
-
 @pytest.fixture(scope="module")
 def flow(cluster):
     flow = Flow(cluster)
-    job = HERE / "jobs" / "steady" / "steady.py"
-    options = "-o", f"folder={cluster.folder}", "-o", f"txstorm.watch.port.offset={WATCH_OFFSET}"
-    cluster.txstorm("submit", job, "--workers=2", *options, "-o", "db.password=hush")
+    cluster.txstorm(*flow.submit("--workers=2", "-o", f"txstorm.watch.port.offset={WATCH_OFFSET}"))
     return flow
 
 

@@ -51,6 +51,9 @@ class Sink(Bolt):
         if not keeps:
             self.ack(tup)
 
+    def cleanup(self):
+        note(self.folder / "cleaned", os.getpid())
+
 
 class Steady(Topology):
     config = {"topology.message.timeout.secs": 5}

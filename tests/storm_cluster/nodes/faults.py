@@ -1,0 +1,69 @@
+"""A sandbox of three nodes, and what can go wrong between its hosts."""
+
+import os
+import signal
+import subprocess
+from contextlib import contextmanager, suppress
+
+from storm_cluster.harness import Cluster, until
+
+NODES = {"node1", "node2", "node3"}
+NO_TIMEOUT = "-o", "topology.message.timeout.secs=null"  # So only a known loss is replayed.
+
+
+class Nodes(Cluster):
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.nimbus = self.leader
+
+    def nodes_up(self):
+        return {one.host for one in self.nimbus.call("getClusterInfo").supervisors}
+
+    def nodes_of(self, name, *components):
+        executors = self.info(name).executors
+        return {one.host for one in executors if not components or one.component_id in components}
+
+    def node_of(self, pid):
+        (node,) = (node for node in NODES if pid in self.workers_left(node))
+        return node
+
+    def leading_host(self):
+        return self.nimbus.call("getLeader").host
+
+    def signal(self, daemon, host, number):
+        os.kill(self.pid_of(daemon, host), number)
+
+    @contextmanager
+    def cut_off(self, node):
+        """Its processes run on, and no packet passes."""
+        subprocess.run(["ip", "link", "set", node, "down"], check=True)
+        try:
+            yield
+        finally:
+            subprocess.run(["ip", "link", "set", node, "up"], check=True)
+
+    @contextmanager
+    def lost(self, node):
+        """As at a power cut, no peer is told. The node then comes back with a new Supervisor."""
+        with self.cut_off(node):
+            self.signal("supervisor", node, signal.SIGSTOP)  # A dead one would be restarted.
+            for pid in self.workers_left(node):
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            try:
+                yield
+            finally:
+                self.signal("supervisor", node, signal.SIGKILL)
+
+    @contextmanager
+    def without_zookeeper(self):
+        """The nodes reach each other, but not the host of ZooKeeper and the first Nimbus."""
+        route = "blackhole", "10.77.0.96/27"
+        subprocess.run(["ip", "route", "add", *route], check=True)
+        try:
+            yield
+        finally:
+            subprocess.run(["ip", "route", "delete", *route], check=True)
+
+    def await_nodes(self):
+        until(lambda: self.nodes_up() == NODES, self.nodes_up)

@@ -1,0 +1,92 @@
+"""Longer faults between three nodes, and what a node's own settings decide."""
+
+import time
+
+import pytest
+
+from storm_cluster.harness import build_jar, until
+from storm_cluster.nodes.faults import NO_TIMEOUT, NODES
+
+
+def submit_python(cluster, flow, *options):
+    cluster.txstorm(*flow.submit("--workers=3", *NO_TIMEOUT, *options))
+    return flow.send()
+
+
+@pytest.mark.parametrize("has_spout", [False, True])
+def test_a_worker_that_was_replaced_while_cut_off_ends_and_disturbs_nothing(
+    cluster, flow, has_spout
+):
+    workers, spout = submit_python(cluster, flow), flow.spout()[1]
+    victim = spout if has_spout else min(workers - {spout})
+    node = cluster.node_of(victim)
+    with cluster.cut_off(node):
+        flow.offer()
+        flow.await_acks()
+        assert victim in cluster.workers_left(node)
+        assert node not in cluster.nodes_of("steady")
+    active = flow.spout()
+    until(lambda: flow.send() and victim not in cluster.workers_left(node))
+    after = flow.send()
+    assert (len(after), workers - after) == (3, {victim})
+    assert active[0] == "active"
+    assert ["inactive", str(active[1])] not in cluster.notes("spout")[-1:]
+
+
+@pytest.mark.parametrize("component", ["relay", "sink"])
+def test_a_mixed_topology_survives_a_lost_node(cluster, flow, component):
+    jar = build_jar(cluster.folder / "classes")
+    cluster.txstorm(*flow.submit("--jar", jar, "--insecure", job="relayed.py"))
+    flow.send()
+    node = min(cluster.nodes_of("steady", component) - cluster.nodes_of("steady", "numbers"))
+    with cluster.lost(node):
+        flow.send()
+        assert cluster.nodes_of("steady") == NODES - {node}
+
+
+def test_workers_outlive_their_zookeeper_sessions_and_watch_again(cluster, flow):
+    patient = "-o", "topology.worker.timeout.secs=300", "-o", "task.refresh.poll.secs=3600"
+    workers = submit_python(cluster, flow, *patient)
+    log = cluster.sandbox / "logs" / "nimbus1" / "nimbus.log"
+    with cluster.without_zookeeper():
+        until(lambda: not cluster.nodes_up() and flow.send() == workers, log.read_text)
+        # The workers' sessions are as long as the Supervisors', but were renewed at other times.
+        end = time.monotonic() + cluster.nimbus.conf()["storm.zookeeper.session.timeout"] / 1000
+        until(lambda: flow.send() == workers and time.monotonic() > end)
+    until(lambda: cluster.logs("steady").count("ZooKeeper is back") >= 3)
+    assert cluster.logs("steady").count("session has expired") >= 3
+    cluster.txstorm("deactivate", "steady")
+    until(lambda: flow.spout()[0] == "inactive")
+    cluster.txstorm("activate", "steady")
+    assert flow.send() == workers
+    assert not flow.numbers("failed")
+
+
+def test_a_worker_cleans_up_within_its_nodes_grace_whatever_the_topology_asks(cluster, flow):
+    longer = "supervisor.worker.shutdown.sleep.secs=600", "txstorm.drain.timeout.secs=600"
+    done = cluster.txstorm(*flow.submit(*NO_TIMEOUT, "-o", longer[0], "-o", longer[1]))
+    (worker,) = flow.send()
+    cluster.write(f"keep-{worker}", "")  # So the drain lasts as long as it may.
+    batch = flow.offer()
+    until(lambda: flow.pids_that_saw(batch))
+    cluster.txstorm("kill", "steady", "--wait=0")
+    until(lambda: not any(map(cluster.workers_left, NODES)))
+    assert flow.numbers("cleaned") == {worker}
+    assert "supervisor.worker.shutdown.sleep.secs has no effect" in done.err
+
+
+def test_a_full_clusters_slots_are_free_as_soon_as_kill_returns(cluster, flow):
+    # No worker need start, and nine would be slow to.
+    fill = flow.submit("--workers=9", "--python=false", "--timeout=0")
+
+    def used():
+        return sum(
+            one.num_used_workers for one in cluster.nimbus.call("getClusterInfo").supervisors
+        )
+
+    cluster.txstorm(*fill)
+    until(lambda: used() == 9)
+    assert "and 0 are free" in cluster.attempt(*fill, "--name=another").err
+    cluster.txstorm("kill", "steady", "--wait=0")
+    cluster.txstorm(*fill)
+    until(lambda: cluster.nimbus.summary_of("steady").num_workers == 9)
