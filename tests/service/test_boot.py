@@ -137,6 +137,15 @@ def test_another_python_on_the_path_is_tried_once(tmp_path, zookeeper, monkeypat
     assert f"but {tmp_path}/python3.99 on" in text
 
 
+def test_another_python_that_does_not_run_is_not_switched_to(tmp_path, zookeeper, monkeypatch):
+    conf, requests = zookeeper
+    (tmp_path / "python3.99").symlink_to(shutil.which("false"))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert f"but {BARE_PYTHON} on" in fail_to_boot(
+        make_slot(tmp_path, conf, python="3.99"), requests
+    )
+
+
 def test_packages_that_do_not_import_are_reported(tmp_path, zookeeper):
     conf, requests = zookeeper
     slot = make_slot(tmp_path, conf, python=THIS_PYTHON)

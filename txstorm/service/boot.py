@@ -11,6 +11,7 @@ import os
 import shutil
 import site
 import socket
+import subprocess
 import sys
 import time
 import traceback
@@ -20,6 +21,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+_THIS_PYTHON = f"{sys.version_info[0]}.{sys.version_info[1]}"
+
 
 def _load_slot_module() -> Any:
     """The jar has a copy of cluster/storm/slot.py beside this file, as txstorm may not import."""
@@ -28,17 +31,31 @@ def _load_slot_module() -> Any:
     return module
 
 
-def _require_python(release: str) -> None:
-    found = f"{sys.version_info[0]}.{sys.version_info[1]}"
-    if found == release:
-        return
+def _save_node_settings(file: Path, packages: Path) -> None:
+    """If this fails, the script says why, and Nimbus's settings stand in."""
+    if not file.exists():  # This script may start itself again.
+        script = packages / "txstorm" / "cluster" / "storm" / "node_settings.py"
+        command = [sys.executable, "-S", str(script), str(packages), *sys.argv[1:]]
+        file.write_bytes(subprocess.run(command, stdout=subprocess.PIPE).stdout or b"{}")
+
+
+def _switch_python(release: str) -> None:
+    """Start again in that release, if this is another and the node has it."""
     other = shutil.which(f"python{release}")
-    if other and "TXSTORM_SWITCHED_PYTHON" not in os.environ:
+    if release == _THIS_PYTHON or not other or "TXSTORM_SWITCHED_PYTHON" in os.environ:
+        return
+    # It may not run: pyenv has a shim on the PATH for each release, even one that is not chosen.
+    if subprocess.run(["/bin/sh", "-c", '"$0" -S -c ""', other]).returncode == 0:
         os.execve(other, [other, "-S", *sys.argv], dict(os.environ, TXSTORM_SWITCHED_PYTHON="1"))
+
+
+def _require_python(release: str) -> None:
+    if release == _THIS_PYTHON:
+        return
     sys.exit(
         f"the topology was packed for Python {release}, but {sys.executable} on "
-        f"{socket.gethostname()} is Python {found}: put python{release} on the Supervisor's PATH, "
-        f"or submit from Python {found} if that is 3.11 or later"
+        f"{socket.gethostname()} is Python {_THIS_PYTHON}: put python{release} on the "
+        f"Supervisor's PATH, or submit from Python {_THIS_PYTHON} if that is 3.11 or later"
     )
 
 
@@ -68,6 +85,8 @@ def main() -> None:
     slot = slots.Slot(os.getcwd(), topology_id, node, int(supervisor_port), int(port))
     slot.record_pid()
     manifest = json.loads(slot.path("resources", "manifest.json").read_bytes())
+    _switch_python(manifest["python"])
+    _save_node_settings(slot.path(slots.NODE_SETTINGS), slot.path("resources", "site-packages"))
     # The Supervisor notices no exit before the first beat. But a beat ends the time allowed for
     # starting, which a slot that becomes a JVM needs.
     if not manifest["java_tasks"]:

@@ -5,10 +5,23 @@ import signal
 import subprocess
 from contextlib import contextmanager, suppress
 
-from storm_cluster.harness import Cluster, until
+from storm_cluster.harness import Cluster, build_jar, until
 
 NODES = {"node1", "node2", "node3"}
 NO_TIMEOUT = "-o", "topology.message.timeout.secs=null"  # So only a known loss is replayed.
+
+
+def submit_python(cluster, flow, *options):
+    """Returns the workers' pids."""
+    cluster.txstorm(*flow.submit("--workers=3", *NO_TIMEOUT, *options))
+    return flow.send()
+
+
+def submit_mixed(cluster, flow):
+    patient = "-o", "topology.worker.timeout.secs=70"  # JVMs start slowly on a busy machine.
+    jar = build_jar(cluster.folder / "classes")
+    cluster.txstorm(*flow.submit("--jar", jar, "--insecure", *patient, job="relayed.py"))
+    return flow.send()
 
 
 class Nodes(Cluster):

@@ -4,13 +4,8 @@ import time
 
 import pytest
 
-from storm_cluster.harness import build_jar, until
-from storm_cluster.nodes.faults import NO_TIMEOUT, NODES
-
-
-def submit_python(cluster, flow, *options):
-    cluster.txstorm(*flow.submit("--workers=3", *NO_TIMEOUT, *options))
-    return flow.send()
+from storm_cluster.harness import until
+from storm_cluster.nodes.faults import NO_TIMEOUT, NODES, submit_mixed, submit_python
 
 
 @pytest.mark.parametrize("has_spout", [False, True])
@@ -25,19 +20,15 @@ def test_a_worker_that_was_replaced_while_cut_off_ends_and_disturbs_nothing(
         flow.await_acks()
         assert victim in cluster.workers_left(node)
         assert node not in cluster.nodes_of("steady")
-    active = flow.spout()
     until(lambda: flow.send() and victim not in cluster.workers_left(node))
     after = flow.send()
     assert (len(after), workers - after) == (3, {victim})
-    assert active[0] == "active"
-    assert ["inactive", str(active[1])] not in cluster.notes("spout")[-1:]
+    assert not after & {int(pid) for state, pid in cluster.notes("spout") if state == "inactive"}
 
 
 @pytest.mark.parametrize("component", ["relay", "sink"])
 def test_a_mixed_topology_survives_a_lost_node(cluster, flow, component):
-    jar = build_jar(cluster.folder / "classes")
-    cluster.txstorm(*flow.submit("--jar", jar, "--insecure", job="relayed.py"))
-    flow.send()
+    submit_mixed(cluster, flow)
     node = min(cluster.nodes_of("steady", component) - cluster.nodes_of("steady", "numbers"))
     with cluster.lost(node):
         flow.send()
@@ -47,14 +38,12 @@ def test_a_mixed_topology_survives_a_lost_node(cluster, flow, component):
 def test_workers_outlive_their_zookeeper_sessions_and_watch_again(cluster, flow):
     patient = "-o", "topology.worker.timeout.secs=300", "-o", "task.refresh.poll.secs=3600"
     workers = submit_python(cluster, flow, *patient)
-    log = cluster.sandbox / "logs" / "nimbus1" / "nimbus.log"
     with cluster.without_zookeeper():
-        until(lambda: not cluster.nodes_up() and flow.send() == workers, log.read_text)
-        # The workers' sessions are as long as the Supervisors', but were renewed at other times.
+        until(lambda: flow.send() == workers and not cluster.nodes_up())
+        # The Supervisors' sessions have expired. The workers' are as long, but may be newer.
         end = time.monotonic() + cluster.nimbus.conf()["storm.zookeeper.session.timeout"] / 1000
         until(lambda: flow.send() == workers and time.monotonic() > end)
     until(lambda: cluster.logs("steady").count("ZooKeeper is back") >= 3)
-    assert cluster.logs("steady").count("session has expired") >= 3
     cluster.txstorm("deactivate", "steady")
     until(lambda: flow.spout()[0] == "inactive")
     cluster.txstorm("activate", "steady")

@@ -1,12 +1,11 @@
 """Topologies across three nodes, whose Nimbus calls ZooKeeper `localhost`. CI runs these."""
 
-from storm_cluster.harness import build_jar, until
-from storm_cluster.nodes.faults import NO_TIMEOUT, NODES
+from storm_cluster.harness import until
+from storm_cluster.nodes.faults import NODES, submit_mixed, submit_python
 
 
 def test_python_workers_lose_nothing_to_a_short_cut_and_replay_what_a_lost_node_had(cluster, flow):
-    cluster.txstorm(*flow.submit("--workers=3", *NO_TIMEOUT))
-    workers = flow.send()
+    workers = submit_python(cluster, flow)
     assert set(map(cluster.node_of, workers)) == NODES
     victim = min(workers - {flow.spout()[1]})
     node = cluster.node_of(victim)
@@ -30,8 +29,6 @@ def test_python_workers_lose_nothing_to_a_short_cut_and_replay_what_a_lost_node_
 
 
 def test_python_and_java_workers_reach_each_other(cluster, flow):
-    jar = build_jar(cluster.folder / "classes")
-    cluster.txstorm(*flow.submit("--jar", jar, "--insecure", job="relayed.py"))
-    assert len(flow.send()) == 2
+    assert len(submit_mixed(cluster, flow)) == 2
     assert cluster.nodes_of("steady") == NODES
     assert cluster.errors("steady") == []

@@ -22,6 +22,7 @@ from urllib.parse import quote_plus
 KEPT_BEATS = 60
 MAX_ERROR_CHARACTERS = 20_000
 ZOOKEEPER_TIMEOUT = 5
+NODE_SETTINGS = "node.json"  # What node_settings.py found.
 
 AUTH_SCHEME = "storm.zookeeper.topology.auth.scheme"
 SUPER_ACL = "storm.zookeeper.superACL"
@@ -46,9 +47,10 @@ class Slot(NamedTuple):
         return Path(self.folder, *parts)
 
     def read_conf(self) -> Any:
-        """The cluster's settings, overlaid with the topology's."""
+        """Nimbus's settings, overlaid with the topology's, and then with the node's own few."""
         packed = self.path("resources", "..", "stormconf.ser").read_bytes()
-        return json.loads(gzip.decompress(packed))
+        conf, own = json.loads(gzip.decompress(packed)), self.path(NODE_SETTINGS)
+        return {**conf, **json.loads(own.read_bytes())} if own.exists() else conf
 
     def record_pid(self) -> None:
         """The Supervisor signals only the processes that are listed."""

@@ -13,6 +13,7 @@ from txstorm.cluster.storm.client.nimbus import SEEDS
 from txstorm.cluster.storm.client.structure import to_thrift
 from txstorm.cluster.storm.inherited import chosen_keys, without_inherited
 from txstorm.cluster.storm.manifest import PASSWORDS_CREDENTIAL, SECRET_CREDENTIAL
+from txstorm.cluster.storm.node_settings import NODE_DEFAULTS
 from txstorm.cluster.storm.slot import AUTH_SCHEME, SUPER_ACL, ZOOKEEPER_SSL
 from txstorm.cluster.storm.thrift import storm
 from txstorm.config import KEYS, is_secret
@@ -40,7 +41,7 @@ _NO_HOST_CHECK = (
 )
 _TIMEOUT = KEYS["message_timeout"]
 STATS_INTERVAL = "executor.metrics.frequency.secs"
-# Workers get Nimbus's files, which lack whatever it was told on its command line.
+# For a worker that cannot read its node's storm.yaml. Nimbus would pass on only its own files'.
 _ZOOKEEPER = {"storm.zookeeper.servers", "storm.zookeeper.port", "storm.zookeeper.root"}
 _NEVER_SENT = {
     SEEDS,
@@ -106,7 +107,7 @@ class Submission:
         one_each = self.is_mixed and not slots.is_resource_aware(nimbus_conf)
         why = ", one for each executor, to keep Python and Java apart" if one_each else ""
         slots.check_free(ours[KEYS["workers"]], cluster, why)
-        self.warnings = self._explain_unused(own, ours)
+        self.warnings = self._explain_unused(own, ours) + _explain_nodes_own(own, nimbus_conf)
         confs = {name: spec.config for name, spec in specs_of(topology).items()}
         for name in self.layout.java_components:
             component = self.layout.components[name]
@@ -174,6 +175,14 @@ class Submission:
                 f"this topology's links would be open to anyone who can reach a worker: {why}. "
                 f"Set {KEYS['tls']} and its stores, or pass --insecure"
             )
+
+
+def _explain_nodes_own(own: Mapping[str, Any], nimbus_conf: Mapping[str, Any]) -> list[str]:
+    return [
+        f"{key} has no effect here: each worker follows its node's storm.yaml"
+        for key in NODE_DEFAULTS
+        if not key.startswith("nimbus.") and own.get(key) not in (None, nimbus_conf.get(key))
+    ]
 
 
 def _for_workers(given: Mapping[str, Any], nimbus_conf: Mapping[str, Any]) -> dict[str, Any]:

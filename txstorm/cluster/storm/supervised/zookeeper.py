@@ -102,8 +102,8 @@ class ClusterState:
             if failure := handler.tls_failure:
                 raise AssignmentError(f"cannot log in to ZooKeeper at {hosts}: {failure}") from None
             raise AssignmentError(
-                f"cannot reach ZooKeeper at {hosts}: if the nodes know it by other names than "
-                "Nimbus does, submit with those as storm.zookeeper.servers"
+                f"cannot reach ZooKeeper at {hosts}: check that it is up, and the "
+                "storm.zookeeper.servers in this node's storm.yaml"
             ) from None
         return cls(client, slot)
 
