@@ -75,6 +75,7 @@ def _a_fifth_of_java(title: str) -> Terms:
     return Terms(title, {JAVA: Target(0.2, 0.1)}, less_is_better=True, also_ours={SUBMITTED: JAVA})
 
 
+_SCORES = "benchmarks/contenders/scores.py"
 _PACE = {"rate": RATE}
 
 ROWS = {
@@ -109,11 +110,29 @@ ROWS = {
             {"Bytewax": Target(1.5, 3, reached=0.5)},
         ),
         {
-            OURS: afresh(unacked.txstorm),
-            "Bytewax": afresh(unacked.bytewax, "each_word"),
-            "Bytewax with `Counter`": afresh(unacked.bytewax, "each_batch"),
-            "Bytewax, untuned": afresh(unacked.bytewax, "untuned"),
+            OURS: afresh(unacked.txstorm, unacked.words, "examples/wordcount.py"),
+            "Bytewax": afresh(unacked.bytewax, unacked.words, "each_word"),
+            "Bytewax, untuned": afresh(unacked.bytewax, unacked.words, "untuned"),
             "The `process` methods alone": afresh(methods_alone.words_per_cpu_second),
+        },
+        rounds=3,
+    ),
+    "lists": Row(
+        Terms("The same, a list at a time: words per CPU-second", {"Bytewax": Target(1.3, 2)}),
+        {
+            OURS: afresh(unacked.txstorm, unacked.words, "examples/wordcount_lists.py"),
+            "Bytewax": afresh(unacked.bytewax, unacked.words, "each_word"),
+            "Bytewax with `Counter`": afresh(unacked.bytewax, unacked.words, "each_batch"),
+        },
+    ),
+    "numpy": Row(
+        Terms("A numpy function on each list: numbers per CPU-second"),
+        {
+            OURS: afresh(unacked.txstorm, unacked.readings, f"{_SCORES}:Lists"),
+            "One by one, with `math`": afresh(
+                unacked.txstorm, unacked.readings, f"{_SCORES}:Singly"
+            ),
+            "Bytewax": afresh(unacked.bytewax, unacked.readings, "scores"),
         },
         rounds=3,
     ),

@@ -1,5 +1,6 @@
-"""`on_bytewax.py IDIOM FILE` counts the file's words, and prints each with its count."""
+"""`on_bytewax.py IDIOM FILE` works through the file, and prints the result."""
 
+import gc
 import operator
 import sys
 from collections import Counter
@@ -12,15 +13,21 @@ from bytewax.testing import TestingSink, run_main
 BATCH = 100_000  # Lines. `reduce_final` sums each batch before it touches its keyed state.
 
 
+def read(flow, path):
+    gc.disable()  # Otherwise it scans each batch's objects again and again.
+    return op.input("lines", flow, FileSource(path, batch_size=BATCH))
+
+
 def each_word(flow, path):
-    lines = op.input("lines", flow, FileSource(path, batch_size=BATCH))
-    pairs = op.flat_map("split", lines, lambda line: [(word, 1) for word in line.split()])
+    pairs = op.flat_map(
+        "split", read(flow, path), lambda line: [(word, 1) for word in line.split()]
+    )
     return op.reduce_final("count", pairs, operator.add)
 
 
 def each_batch(flow, path):
     """No Python runs for a word, so this is not the same work."""
-    lines = op.input("lines", flow, FileSource(path, batch_size=BATCH))
+    lines = read(flow, path)
     pairs = op.flat_map_batch("split", lines, lambda some: Counter(" ".join(some).split()).items())
     return op.reduce_final("count", pairs, operator.add)
 
@@ -30,10 +37,19 @@ def untuned(flow, path):
     return op.count_final("count", words, lambda word: word)
 
 
+def scores(flow, path):
+    import numpy as np
+
+    lines = read(flow, path)
+    each = op.flat_map_batch("score", lines, lambda some: np.tanh(np.array(some, float)).tolist())
+    sums = op.flat_map_batch("sum", each, lambda some: [("sum", sum(some))])
+    return op.reduce_final("total", sums, operator.add)
+
+
 if __name__ == "__main__":
     idiom, path = sys.argv[1:]
-    count = {each.__name__: each for each in (each_word, each_batch, untuned)}[idiom]
-    flow, totals = Dataflow("wordcount"), []
-    op.output("report", count(flow, path), TestingSink(totals))
+    build = {each.__name__: each for each in (each_word, each_batch, untuned, scores)}[idiom]
+    flow, totals = Dataflow("bench"), []
+    op.output("report", build(flow, path), TestingSink(totals))
     run_main(flow)
-    print("".join(f"{word} {count}\n" for word, count in totals), end="")
+    print("".join(f"{key} {total}\n" for key, total in totals), end="")

@@ -17,7 +17,7 @@ from txstorm.topology.java import JavaComponent
 from txstorm.topology.specs import DEFAULT_STREAM, ComponentSpec
 from txstorm.wording import count
 
-_MAIN_METHODS = "process_batch", "next_tuple", "process"
+_MAIN_METHODS = "process_batch", "next_tuple", "process", "process_many"
 _FLAGS = "auto_ack", "auto_anchor", "auto_fail", "exit_on_exception"
 _NEAR_MISS = 0.85
 

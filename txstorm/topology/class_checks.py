@@ -12,6 +12,12 @@ def check_class(cls: type[Any]) -> None:
     _check_methods(cls)
     if not issubclass(cls, Bolt):
         return
+    if cls.process_many is not Bolt.process_many and cls.process is not Bolt.process:
+        other = "process_batch" if issubclass(cls, BatchingBolt) else "process"
+        raise TopologyError(
+            f"{cls.__name__} has both process_many and {other}, and only one would be called: "
+            "remove or rename one"
+        )
     if type(cls.retries) is not int or cls.retries < 0:
         raise TopologyError(
             f"{cls.__name__}.retries must be a whole number from 0, not {cls.retries!r}"
@@ -24,12 +30,15 @@ def check_class(cls: type[Any]) -> None:
 
 
 def is_async(cls: type[Any]) -> bool:
-    return inspect.iscoroutinefunction(getattr(cls, _main_method(cls), None))
+    return inspect.iscoroutinefunction(getattr(cls, main_method(cls), None))
 
 
-def _main_method(cls: type[Any]) -> str:
+def main_method(cls: type[Any]) -> str:
+    """The method that does the component's work."""
     if issubclass(cls, BatchingBolt):
         return "process_batch"
+    if issubclass(cls, Bolt) and cls.process_many is not Bolt.process_many:
+        return "process_many"
     return "next_tuple" if issubclass(cls, Spout) else "process"
 
 
@@ -45,7 +54,7 @@ def _check_methods(cls: type[Any]) -> None:
             raise TopologyError(f"{cls.__name__}.{name} uses `yield`: call self.emit instead")
         if inspect.iscoroutinefunction(method) and not is_async(cls):
             raise TopologyError(
-                f"{cls.__name__}.{name} is `async def`, but {_main_method(cls)} is not: "
+                f"{cls.__name__}.{name} is `async def`, but {main_method(cls)} is not: "
                 "make both async, or neither"
             )
     if is_async(cls) and not (type(cls.concurrency) is int and cls.concurrency >= 1):

@@ -24,6 +24,13 @@ class SpoutOutput(Protocol):
         direct_task: int | None,
         need_task_ids: bool,
     ) -> list[int] | None: ...
+    def emit_many(
+        self,
+        rows: Iterable[Values],
+        tup_ids: Iterable[object] | None,
+        stream: str | None,
+        direct_task: int | None,
+    ) -> None: ...
     def finish(self) -> None: ...
     def replay(self, tup_id: object, delay: float) -> None: ...
     def dismiss(self, tup_id: object) -> None: ...
@@ -42,6 +49,13 @@ class BoltOutput(Protocol):
         direct_task: int | None,
         need_task_ids: bool,
     ) -> list[int] | None: ...
+    def emit_many(
+        self,
+        rows: Iterable[Values],
+        stream: str | None,
+        anchors: Iterable[Tuple] | None,
+        direct_task: int | None,
+    ) -> None: ...
     def ack(self, tup: Tuple) -> None: ...
     def fail(self, tup: Tuple) -> None: ...
     def reset_timeout(self, tup: Tuple) -> None: ...
@@ -120,6 +134,16 @@ class Spout(Component):
         """
         return self._output.emit(tup, tup_id, stream, direct_task, need_task_ids)
 
+    def emit_many(
+        self,
+        rows: Iterable[Values],
+        tup_ids: Iterable[object] | None = None,
+        stream: str | None = None,
+        direct_task: int | None = None,
+    ) -> None:
+        """Send each row as `emit` would. If there are `tup_ids`, each row takes the next one."""
+        self._output.emit_many(rows, tup_ids, stream, direct_task)
+
     def replay(self, tup_id: object, delay: float = 0) -> None:
         """Send a failed tuple again, as it was, in `delay` seconds. The end of input waits."""
         self._output.replay(tup_id, delay)
@@ -183,6 +207,13 @@ class Bolt(Component):
         """Handle one tuple. It may block, unless it is `async def`."""
         raise NotImplementedError(f"{type(self).__name__} needs a process method")
 
+    def process_many(self, tups: list[Tuple]) -> MaybeAsync:
+        """Write this in place of `process`, to get whatever is waiting: 1 to 1,024 tuples.
+
+        `auto_anchor`, `auto_ack` and `auto_fail` then apply to the whole list.
+        """
+        raise NotImplementedError(f"{type(self).__name__} has no process_many method")
+
     def process_tick(self, tup: Tuple) -> MaybeAsync:
         """Called every `topology.tick.tuple.freq.secs`, if that is set."""
 
@@ -208,6 +239,16 @@ class Bolt(Component):
         Any thread may emit, but only the one that is in `process` anchors automatically.
         """
         return self._output.emit(tup, stream, anchors, direct_task, need_task_ids)
+
+    def emit_many(
+        self,
+        rows: Iterable[Values],
+        stream: str | None = None,
+        anchors: Iterable[Tuple] | None = None,
+        direct_task: int | None = None,
+    ) -> None:
+        """Send each row as `emit` would, all with the same anchors."""
+        self._output.emit_many(rows, stream, anchors, direct_task)
 
     def ack(self, tup: Tuple) -> None:
         """Report `tup` as processed. Only a tuple's first ack or fail counts."""

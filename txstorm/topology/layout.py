@@ -11,7 +11,7 @@ from txstorm.errors import ConfigError, TopologyError
 from txstorm.mistakes import ErrorCollector, suggest
 from txstorm.topology import system
 from txstorm.topology.batching import BatchingBolt
-from txstorm.topology.class_checks import check_class, is_async
+from txstorm.topology.class_checks import check_class, is_async, main_method
 from txstorm.topology.components import Spout
 from txstorm.topology.graph import find_cycles, find_stages, reachable
 from txstorm.topology.groupings import Grouping, needs_python
@@ -48,6 +48,10 @@ class ComponentLayout:
     @property
     def is_batching(self) -> bool:
         return self.component_class is not None and issubclass(self.component_class, BatchingBolt)
+
+    @cached_property
+    def main_method(self) -> str:
+        return main_method(self.component_class or object)
 
     @cached_property
     def is_async(self) -> bool:

@@ -8,7 +8,7 @@ cdef class Tuple:
     cdef readonly object values
     cdef readonly Py_ssize_t nbytes
     cdef readonly long long root, edge, children
-    cdef readonly dict more_edges
+    cdef readonly object more_roots
     cdef readonly bint settled
     cdef readonly double sampled_at
     cdef readonly object original
@@ -16,7 +16,7 @@ cdef class Tuple:
     cdef long long _id
     cdef object _let_go
 
-    cpdef join_tree(self, long long root, long long edge)
+    cpdef join_tree(self, long long root, long long edge, more_roots=*)
     cpdef watch(self, let_go)
 
 cpdef Tuple new_tuple(OutputStream origin, int task, values, Py_ssize_t nbytes)

@@ -22,7 +22,7 @@ class Tuple:
         "attempt",
         "children",
         "edge",
-        "more_edges",
+        "more_roots",
         "nbytes",
         "origin",
         "original",
@@ -37,10 +37,10 @@ class Tuple:
     task: int
     values: Any
     nbytes: int
-    # Each tree that the tuple is in gives it an edge. The first has slots, as most have just one.
-    root: int
-    edge: int
-    more_edges: dict[int, int] | None
+    root: int  # Of its first tree, or 0 if it is untracked.
+    edge: int  # The same in each of its trees.
+    # The packed roots of any other trees. From a JVM, until its call, a dict from root to edge.
+    more_roots: Any
     children: int  # The XOR of the edges of the tuples anchored to this one.
     settled: bool  # Acked or failed.
     sampled_at: float  # When its `process` began, if it is being timed. Otherwise 0.
@@ -69,14 +69,8 @@ class Tuple:
         self._id = self._id or next(_ids)
         return self._id
 
-    def join_tree(self, root: int, edge: int) -> None:
-        if self.root == 0 or self.root == root:
-            self.root = root
-            self.edge ^= edge
-        else:
-            if self.more_edges is None:
-                self.more_edges = {}
-            self.more_edges[root] = self.more_edges.get(root, 0) ^ edge
+    def join_tree(self, root: int, edge: int, more_roots: object = None) -> None:
+        self.root, self.edge, self.more_roots = root, edge, more_roots
 
     def watch(self, let_go: "deque[Tuple]") -> None:
         """Add a copy to `let_go` if this tuple is freed with no ack or fail."""
@@ -99,7 +93,7 @@ class _WatchedTuple(Tuple):
         if not self.settled:
             copy = new_tuple(self.origin, self.task, self.values, self.nbytes)
             copy.root, copy.edge, copy.children = self.root, self.edge, self.children
-            copy.more_edges = self.more_edges
+            copy.more_roots = self.more_roots
             self._let_go.append(copy)
 
 
@@ -111,6 +105,6 @@ def new_tuple(origin: OutputStream, task: int, values: Any, nbytes: int) -> Tupl
     tup.values = values
     tup.nbytes = nbytes
     tup.root = tup.edge = tup.children = tup.sampled_at = tup._id = 0
-    tup.more_edges = tup.attempt = None
+    tup.more_roots = tup.attempt = None
     tup.settled = False
     return tup

@@ -7,7 +7,7 @@ cdef long long _last_id = 0
 
 @cython.final
 @cython.no_gc
-@cython.freelist(8)
+@cython.freelist(2048)  # Enough for the lists of `process_many`.
 cdef class Tuple:
     """What a bolt's `process` receives: `values`, from `component`, `stream` and `task`."""
 
@@ -32,14 +32,8 @@ cdef class Tuple:
             self._id = _last_id = _last_id + 1
         return self._id
 
-    cpdef join_tree(self, long long root, long long edge):
-        if self.root == 0 or self.root == root:
-            self.root = root
-            self.edge ^= edge
-        else:
-            if self.more_edges is None:
-                self.more_edges = {}
-            self.more_edges[root] = self.more_edges.get(root, 0) ^ edge
+    cpdef join_tree(self, long long root, long long edge, more_roots=None):
+        self.root, self.edge, self.more_roots = root, edge, more_roots
 
     cpdef watch(self, let_go):
         self._let_go = let_go
@@ -49,7 +43,7 @@ cdef class Tuple:
         if self._let_go is not None and not self.settled:
             copy = new_tuple(self.origin, self.task, self.values, self.nbytes)
             copy.root, copy.edge, copy.children = self.root, self.edge, self.children
-            copy.more_edges = self.more_edges
+            copy.more_roots = self.more_roots
             self._let_go.append(copy)
 
     def __repr__(self):

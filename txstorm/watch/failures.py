@@ -14,7 +14,7 @@ from txstorm.watch.view import Finding
 from txstorm.worker import ComponentStats, Raised
 
 RECENT = 60.0  # Seconds.
-_TAKE_TUPLES = ("process", "process_batch")
+_TAKE_TUPLES = ("process", "process_many", "process_batch")
 
 
 def failures(scene: Scene) -> Iterator[Finding]:

@@ -11,7 +11,7 @@ from msgpack import ExtType
 from support.segments import BLANK, segment_of
 from txstorm.topology.streams import OutputStream
 from txstorm.topology.tuples import Tuple, new_tuple
-from txstorm.wire.native.segments import BROKEN, RECORD, Segment
+from txstorm.wire.native.segments import BROKEN, RECORD, Segment, pack_roots
 from txstorm.worker.acking._xor import XorLog, random_id
 from txstorm.worker.channels import _segment_codec as codec
 from txstorm.worker.channels._tuple_queue import TupleQueue
@@ -24,15 +24,14 @@ longs = st.integers(-(2**63), 2**63 - 1).filter(bool)
 rows = st.tuples(
     st.sampled_from(STREAMS),
     st.sampled_from(list(SOURCES)),
-    st.dictionaries(longs, longs, max_size=3),
+    st.tuples(longs, longs, st.sampled_from([None, pack_roots([4]), pack_roots([-(2**63), 5])])),
 )
 
 
 def fill(queue, rows):
-    for number, (stream, task, edges) in enumerate(rows):
+    for number, (stream, task, trees) in enumerate(rows):
         tup = new_tuple(stream, task, [number] * stream.width, 10)
-        for root, edge in edges.items():
-            tup.join_tree(root, edge)
+        tup.join_tree(*trees)
         queue.append(tup)
 
 
@@ -43,15 +42,7 @@ def export(queue, max_tuples, max_bytes):
 
 def empty(queue):
     tuples = [queue.pop() for _ in range(queue.size())]
-    return [
-        (
-            tup.origin,
-            tup.task,
-            ({tup.root: tup.edge} if tup.root else {}) | (tup.more_edges or {}),
-            tup.values,
-        )
-        for tup in tuples
-    ]
+    return [(t.origin, t.task, (t.root, t.edge, t.more_roots), t.values) for t in tuples]
 
 
 @given(st.lists(rows, max_size=5), st.integers(1, 80), st.integers(1, 300))
@@ -69,14 +60,23 @@ def test_tuples_come_out_as_they_went_in(some, repeats, segment_length):
 
 def test_a_segment_has_the_documented_layout_and_stops_at_its_size():
     queue = TupleQueue()
-    fill(queue, [(STREAMS[1], 32767, {-2: 3, 4: 5})] * 4)
+    roots = struct.pack("<2q", 4, 5)
+    fill(queue, [(STREAMS[1], 32767, (-2, 3, roots))] * 5)
     segment, nbytes = export(queue, 9, 5)
     assert (segment.records, segment.values(), nbytes) == (
         RECORD.pack(32767, 2, 2, -2, 3),
-        [0, {4: 5}],
+        [0, roots],
         10,
     )
-    assert export(queue, 9, 29)[1] == 20
+    segment, nbytes = export(queue, 9, 45)
+    assert (segment.values(), nbytes) == ([1, roots, 2, b""], 20)
+
+
+def test_roots_are_shared_even_from_a_tuple_that_is_skipped():
+    queue, roots = TupleQueue(), pack_roots([4])
+    items = ["no roots yet", b"", ExtType(99, b""), roots, "kept", b""]
+    assert codec.load(queue, segment_of([(1, 2, 2, 1, 1)] * 3, items), SOURCES, 1) == 1
+    assert [row[2:] for row in empty(queue)] == [((1, 1, roots), ("kept",))]
 
 
 EDGE_VALUES = ["", "a" * 252, "a" * 253, "\x00\x7f", "\x80", "é", "\ud800", None, True, b"a", [1]]
@@ -118,7 +118,7 @@ def test_a_malformed_cell_ends_its_segment(cell):
 @given(
     st.lists(st.tuples(st.sampled_from([1, 2, 9]), st.integers(0, 2)), max_size=6),
     st.lists(st.sampled_from([0, 1, 2, 97, 128, 253, 254, 255, 255]), max_size=30).map(bytes),
-    st.lists(st.sampled_from([None, {1: 2}, ExtType(99, b"")]), max_size=4),
+    st.lists(st.sampled_from([None, bytes(8), b"", ExtType(99, b"")]), max_size=4),
 )
 def test_any_cells_load_as_the_values_that_they_stand_for(shapes, cells, items):
     records = [(1, stream, count, 3, 4) for stream, count in shapes]
@@ -134,7 +134,7 @@ def test_a_malformed_tuple_is_skipped_alone():
     good = (1, 2, 1, 0, 0)
     records = [good, (9, 2, 1, 0, 0), (1, 9, 1, 0, 0), (1, 2, 2, 1, 1), (1, 2, 0, 0, 0), good]
     records.append((1, 2, 2**32 - 1, 0, 0))
-    items = ["first", "no such task", "no such stream", "bad edges", {1: 2**64}, "last"]
+    items = ["first", "no such task", "no such stream", "bad roots", bytes(7), "last"]
     queue = TupleQueue()
     assert codec.load(queue, segment_of(records, items), SOURCES, 1) == 2
     assert [row[3] for row in empty(queue)] == [("first",), ("last",)]
@@ -183,7 +183,7 @@ def test_ids_are_distinct_positive_longs_that_use_every_bit():
 
 def test_values_hash_and_pickle_as_the_tuples_that_they_equal():
     queue = TupleQueue()
-    fill(queue, [(STREAMS[1], 1, {})] * 5)
+    fill(queue, [(STREAMS[1], 1, (0, 0))] * 5)
     assert [hash(queue.pop().values) for _ in range(4)] == [hash((n,)) for n in range(4)]
     assert repr(pickle.loads(pickle.dumps(queue.pop().values))) == "Values(f=4)"
 

@@ -3,12 +3,15 @@
 Packing each tuple by itself would cost more than processing it. So a segment has three parts:
 
 - `records`: a fixed-size `RECORD` for each tuple.
-- `cells`: a cell for each value, and one more if the tuple is in several trees. A cell holds a
-  short ASCII text or a number, or else stands for the next item.
+- `cells`: a cell for each value. It holds a short ASCII text or a number, or else stands for the
+  next item.
 - `packed_items`: all the other values, as one msgpack list.
+
+A tuple in several trees has one more cell, for an item of bytes: the other trees' roots. A list's
+emits all have the same roots, so no bytes at all mean the last roots in the segment again.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from struct import Struct
 from typing import Any
 
@@ -20,6 +23,7 @@ from txstorm.wire.native.packing import UnpackError, pack, split, unpack
 SEGMENT_OVERHEAD = 512  # A bound on a segment's bytes beside its tuples.
 RECORD = Struct("<hHIqq")
 """What a segment says of each tuple: source task, stream number, cell count, root and edge."""
+ROOT_SIZE = 8
 BROKEN = object()
 """Stands for an item that will not unpack, which costs only its own tuple."""
 
@@ -79,12 +83,19 @@ def cells_for(items: list[Any]) -> bytes:
     return bytes([_ITEM]) * len(items)
 
 
-def are_edges(edges: object) -> bool:
-    """Whether an item will do for a tuple's edges in other trees: a map from root to edge."""
-    if type(edges) is not dict:
-        return False
-    numbers = [*edges, *edges.values()]
-    return all(type(number) is int and -(2**63) <= number < 2**63 for number in numbers)
+def pack_roots(roots: Collection[int]) -> bytes:
+    return Struct(f"<{len(roots)}q").pack(*roots)
+
+
+def unpack_roots(roots: bytes) -> tuple[int, ...]:
+    return Struct(f"<{len(roots) // ROOT_SIZE}q").unpack(roots)
+
+
+def read_roots(item: object, last_roots: bytes | None) -> bytes | None:
+    """The roots that a tuple's extra item stands for, or None if it is malformed."""
+    if type(item) is not bytes or len(item) % ROOT_SIZE:
+        return None
+    return item or last_roots
 
 
 def _read_cells(cells: bytes, items: list[Any]) -> Iterator[Any]:

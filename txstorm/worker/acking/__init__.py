@@ -9,7 +9,8 @@ has a random edge. An acker XORs each edge into the number twice: when the tuple
 every tuple has been acked, in whatever order the messages arrive. The acker then sends the spout
 its verdict. If a bolt fails a tuple, the verdict is a failure, at once.
 
-- `_xor` draws roots and edges, and gathers a bolt's acks.
+- `_xor` draws roots and edges.
+- `ack_log` anchors a bolt's emits, and gathers its acks.
 - `ack_route` carries the messages to an acker (`tasks/acker.py`) and back.
 - `pending` holds a spout's tuples until their verdicts, and expires those that get none.
 - `pending_limit` decides how many may be pending.

@@ -8,23 +8,28 @@ from typing import Any
 
 from txstorm.topology.streams import OutputStream
 from txstorm.topology.tuples import new_tuple
-from txstorm.wire.native.segments import BROKEN, RECORD, Segment, are_edges, cells_for, pack_items
+from txstorm.wire.native.segments import BROKEN, RECORD, Segment, cells_for, pack_items, read_roots
 from txstorm.worker.channels._tuple_queue import TupleQueue
 
 
 def export(queue: TupleQueue, max_tuples: int, max_bytes: int) -> tuple[bytes, bytes, bytes, int]:
     """Remove tuples up to the limits, and return their records, cells, packed items and size.
 
-    The first tuple may be larger than `max_bytes`.
+    Roots count against `max_bytes` wherever they change. The first tuple may be larger than that.
     """
     records = bytearray()
     items: list[Any] = []
-    nbytes = 0
+    nbytes = root_bytes = 0
+    last_roots = None
     for _ in range(min(max_tuples, queue.size())):
-        if records and nbytes + queue.peek().nbytes > max_bytes:
+        roots = queue.peek().more_roots
+        if roots is not None:
+            roots, last_roots = b"" if roots == last_roots else roots, roots
+            root_bytes += len(roots)
+        if records and nbytes + queue.peek().nbytes + root_bytes > max_bytes:
             break
         tup = queue.pop()
-        own = tup.values if tup.more_edges is None else (*tup.values, tup.more_edges)
+        own = tup.values if roots is None else (*tup.values, roots)
         records += RECORD.pack(tup.task, tup.origin.number, len(own), tup.root, tup.edge)
         items += own
         nbytes += tup.nbytes
@@ -37,18 +42,20 @@ def load(
     """Add a peer's tuples, counting `nbytes` for each. Return how many were well formed."""
     items = segment.values()
     loaded = end = 0
+    roots = None
     for task, number, count, root, edge in RECORD.iter_unpack(segment.records):
         start, end = end, end + count
         stream = sources.get(task, {}).get(number)
-        if stream is None or end > len(items) or BROKEN in items[start:end]:
+        if stream is None or end > len(items) or not 0 <= count - stream.width <= 1:
             continue
-        fields = stream.width
-        tup = new_tuple(stream, task, items[start : start + fields], nbytes)
-        tup.root, tup.edge = root, edge
-        if count == fields + 1 and are_edges(items[end - 1]):
-            tup.more_edges = items[end - 1]
-        elif count != fields:
+        has_more_roots = count > stream.width
+        if has_more_roots:
+            roots = read_roots(items[end - 1], roots)
+        values = items[start : start + stream.width]
+        if any(value is BROKEN for value in values) or (has_more_roots and roots is None):
             continue
+        tup = new_tuple(stream, task, values, nbytes)
+        tup.join_tree(root, edge, roots if has_more_roots else None)
         queue.append(tup)
         loaded += 1
     return loaded

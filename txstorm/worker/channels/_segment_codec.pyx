@@ -7,7 +7,8 @@ are copied between the two as bytes, and never become objects on the way.
 
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_Resize
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
-from libc.stdint cimport int16_t, int64_t, uint8_t
+from cpython.object cimport PyObject
+from libc.stdint cimport int16_t, int64_t, uint8_t, uintptr_t
 from libc.string cimport memcpy
 from txstorm.topology.streams cimport OutputStream
 from txstorm.wire.native._cells cimport (
@@ -17,7 +18,7 @@ from txstorm.worker.channels._tuple_queue cimport (
     Entry, TupleQueue, add_entry, cells_of, count_cells, first_entry, remove_entry
 )
 
-from txstorm.wire.native.segments import BROKEN, are_edges, pack_items
+from txstorm.wire.native.segments import BROKEN, pack_items, read_roots
 
 cdef enum:
     RECORD_SIZE = 24  # See txstorm.wire.native.segments.RECORD.
@@ -27,14 +28,19 @@ def export(TupleQueue queue not None, Py_ssize_t max_tuples, int64_t max_bytes):
     cdef bytearray records = bytearray(), cells = bytearray()
     cdef list items = []
     cdef Py_ssize_t count = 0, used = 0, size, _
-    cdef int64_t nbytes = 0
+    cdef int64_t nbytes = 0, root_bytes = 0
+    cdef bytes roots = None, last_roots = None
     cdef Entry *entry
     cdef uint8_t *record
     cdef uint8_t *target
     cdef uint8_t *cell
     while count < max_tuples and queue._size:
         entry = first_entry(queue)
-        if count and nbytes + entry.nbytes > max_bytes:
+        if entry.has_more_roots:
+            roots = peek_roots(entry)
+            roots, last_roots = b"" if roots == last_roots else roots, roots
+            root_bytes += len(roots)
+        if count and nbytes + entry.nbytes + root_bytes > max_bytes:
             break
         record = room_at(records, count * RECORD_SIZE, RECORD_SIZE)
         store(record, 2, entry.task)
@@ -54,6 +60,8 @@ def export(TupleQueue queue not None, Py_ssize_t max_tuples, int64_t max_bytes):
                     items.append(read_cell(&cell))
                 else:
                     cell += size
+            if entry.has_more_roots:
+                items[len(items) - 1] = roots
         finally:
             remove_entry(queue, entry)
     return (
@@ -79,6 +87,7 @@ def load(TupleQueue queue not None, segment, dict sources, int64_t nbytes):
     cdef Entry *entry
     cdef int16_t task
     cdef bint is_broken
+    roots = None
     for index in range(len(records) // RECORD_SIZE):
         record = <const uint8_t *>PyBytes_AS_STRING(records) + index * RECORD_SIZE
         task = <int16_t>fetch(record, 2)
@@ -95,13 +104,18 @@ def load(TupleQueue queue not None, segment, dict sources, int64_t nbytes):
         if source != fetch(record, 4):
             source = fetch(record, 4)
             stream = sources.get(task, {}).get(fetch(record + 2, 2))
-        if stream is None or is_broken or not 0 <= count - stream.width <= 1:
+        if stream is None or not 0 <= count - stream.width <= 1:
             continue
-        if count > stream.width and not (last_cell[0] == ITEM and are_edges(items[item - 1])):
+        if count > stream.width:
+            roots = read_roots(items[item - 1], roots) if last_cell[0] == ITEM else None
+            if roots is None:
+                continue
+            items[item - 1] = roots
+        if is_broken:
             continue
         size = cell - first_cell + (WIDE_CELL - 1) * (item - first_item)
         entry = add_entry(queue, stream, size)
-        entry.task, entry.nbytes, entry.has_more_edges = task, nbytes, count > stream.width
+        entry.task, entry.nbytes, entry.has_more_roots = task, nbytes, count > stream.width
         entry.root, entry.edge = fetch(record + 8, 8), fetch(record + 16, 8)
         target = cells_of(entry)
         while first_cell < cell:
@@ -114,6 +128,13 @@ def load(TupleQueue queue not None, segment, dict sources, int64_t nbytes):
             first_cell += size
         loaded += 1
     return loaded
+
+
+cdef inline object peek_roots(Entry *entry):
+    cdef uint8_t *cell = cells_of(entry)
+    for _ in range((<OutputStream>entry.stream).width):
+        cell += WIDE_CELL if cell[0] == ITEM else packed_size(cell)
+    return <object><PyObject *><uintptr_t>fetch(cell + 1, 8)
 
 
 cdef inline uint8_t *room_at(bytearray buffer, Py_ssize_t offset, Py_ssize_t size) except NULL:

@@ -17,7 +17,7 @@ cdef struct Entry:
     int64_t root, edge, nbytes
     uint32_t size  # Of the entry and its cells.
     int16_t task
-    uint8_t has_more_edges  # If so, a cell for them follows the values' cells.
+    uint8_t has_more_roots  # If so, a cell for them follows the values' cells.
 
 @cython.final
 cdef class TupleQueue:
@@ -28,6 +28,7 @@ cdef class TupleQueue:
 
     cpdef Py_ssize_t size(self) noexcept
     cpdef append(self, Tuple tup)
+    cdef long long next_root(self) noexcept
     cpdef Tuple pop(self)
     cdef inline object _blank_values(self, OutputStream stream)
 
@@ -77,4 +78,4 @@ cdef inline uint8_t *cells_of(Entry *entry) noexcept:
     return <uint8_t *>(entry + 1)
 
 cdef inline Py_ssize_t count_cells(Entry *entry) noexcept:
-    return (<OutputStream>entry.stream).width + entry.has_more_edges
+    return (<OutputStream>entry.stream).width + entry.has_more_roots

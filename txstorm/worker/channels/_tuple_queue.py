@@ -24,6 +24,9 @@ class TupleQueue:
         """The oldest tuple. The compiled twin has `first_entry` instead."""
         return self._tuples[0]
 
+    def next_root(self) -> int:
+        return self.peek().root
+
     def pop(self) -> Tuple:
         """Remove the oldest tuple. Its `values` are a named tuple."""
         return self._tuples.popleft()

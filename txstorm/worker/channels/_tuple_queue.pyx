@@ -55,7 +55,7 @@ cdef class TupleQueue:
     cpdef append(self, Tuple tup):
         # No Python code runs in here, so the GIL keeps other producers out.
         cdef Py_ssize_t index, width = tup.origin.width
-        cdef Py_ssize_t size = 0 if tup.more_edges is None else WIDE_CELL
+        cdef Py_ssize_t size = 0 if tup.more_roots is None else WIDE_CELL
         values = tup.values
         if not isinstance(values, (list, tuple)) or width > PySequence_Fast_GET_SIZE(values):
             raise ValueError("the values changed while they were being emitted")
@@ -64,12 +64,15 @@ cdef class TupleQueue:
             size += cell_size(<object>items[index])
         cdef Entry *entry = add_entry(self, tup.origin, size)
         entry.root, entry.edge, entry.nbytes, entry.task = tup.root, tup.edge, tup.nbytes, tup.task
-        entry.has_more_edges = tup.more_edges is not None
+        entry.has_more_roots = tup.more_roots is not None
         cdef uint8_t *cell = cells_of(entry)
         for index in range(width):
             cell = write_cell(cell, <object>items[index])
-        if entry.has_more_edges:
-            write_reference(cell, tup.more_edges)
+        if entry.has_more_roots:
+            write_reference(cell, tup.more_roots)
+
+    cdef long long next_root(self) noexcept:
+        return first_entry(self).root if self._size else 0
 
     cpdef Tuple pop(self):
         if self._size == 0:
@@ -88,8 +91,8 @@ cdef class TupleQueue:
                 Py_INCREF(value)
                 PyTuple_SET_ITEM(values, index, value)
                 Py_XDECREF(former)
-            if entry.has_more_edges:
-                tup.more_edges = read_cell(&cell)
+            if entry.has_more_roots:
+                tup.more_roots = read_cell(&cell)
         finally:  # Even out of memory, no reference may be taken twice.
             remove_entry(self, entry)
         self._last_values = values if self._size else None

@@ -28,6 +28,7 @@ cdef class Channel:
     cdef inline add(self, Tuple tup)
     cpdef long long unfinished(self) noexcept
     cpdef Py_ssize_t waiting(self) except -1
+    cdef long long next_root(self) except? -1
     cpdef Tuple take(self)
     cpdef release(self)
     cpdef bint is_full(self) noexcept

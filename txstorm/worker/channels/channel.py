@@ -101,6 +101,10 @@ class Channel:
         self._tuples.append(tup)
         self._waker.wake()
 
+    def next_root(self) -> int:
+        """The root of the tuple that `take` would return."""
+        return self._tuples.next_root()
+
     def take(self) -> Tuple:
         tup = self._tuples.pop()
         self.taken += 1
@@ -190,7 +194,8 @@ class Channel:
         ):
             raise EmitError(
                 f"{self.waiting():,} tuples wait for task {self.task}, and `emit` cannot wait on "
-                "the reactor: put an `await` in the loop that emits them, such as asyncio.sleep(0)"
+                "the reactor: put an `await` in the loop that emits them, such as "
+                "asyncio.sleep(0), and give `emit_many` a part at a time"
             )
         return True
 

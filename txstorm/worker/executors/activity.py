@@ -53,9 +53,7 @@ def _activity_while_awaiting(executor: Executor) -> Activity:
                 return Activity(blocked_by=channel.task)
     if isinstance(executor, SpoutExecutor) and executor.is_at_limit():
         return Activity(at_limit=True)
-    bolts_method = "process_batch" if executor.component.is_batching else "process"
-    method = "next_tuple" if is_spout else bolts_method
-    places = executor.component.concurrency
+    method, places = executor.component.main_method, executor.component.concurrency
     return Activity({task.task_id: executor.invoker.count(task, method) / places for task in tasks})
 
 

@@ -19,7 +19,7 @@ from txstorm.worker.channels.channel import Channel, ReceiveQueue
 from txstorm.worker.channels.cycles import Cycle
 from txstorm.worker.executors.background import is_working_on_a_tuple
 from txstorm.worker.executors.executor import TURN_TUPLES, Executor
-from txstorm.worker.executors.operators import BatchingOperator, TupleOperator
+from txstorm.worker.executors.operators import OPERATORS, TupleOperator
 from txstorm.worker.executors.outliving import OutlivingWork
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.tasks.bolt import BoltTask
@@ -83,7 +83,7 @@ class BoltExecutor(Executor):
 
             self.invoker = ReactorInvoker(self)
         self._gate = InputGate(self, cycle)
-        self._operator = (BatchingOperator if self.component.is_batching else TupleOperator)(self)
+        self._operator = OPERATORS[self.component.main_method](self)
         self.flushing = False
         """Set while no spout is running."""
         self.draining = False

@@ -18,7 +18,6 @@ from txstorm.worker.monitoring.stats import ComponentStats, Stats
 from txstorm.worker.monitoring.stream_stats import StreamStats
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.tasks.acker import Acker
-from txstorm.worker.tasks.anchoring import ContextAnchoredTask
 from txstorm.worker.tasks.batching import BatchingTask
 from txstorm.worker.tasks.bolt import BoltTask
 from txstorm.worker.tasks.spout import SpoutTask
@@ -77,9 +76,7 @@ class ExecutorGroup:
         cycle = self.queues.cycles.get(component.cycle)
         if cycle is not None:
             cycle.join(queue.waker)
-        task_type = ContextAnchoredTask if component.is_async else BoltTask
-        if component.is_batching:
-            task_type = BatchingTask
+        task_type = BatchingTask if component.is_batching else BoltTask
         bolts = {task: task_type(self._runtime, task, self.queues) for task in tasks}
         return BoltExecutor(self._runtime, queue, bolts, cycle)
 

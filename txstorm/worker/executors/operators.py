@@ -15,6 +15,10 @@ from txstorm.worker.executors.retries import Attempts
 from txstorm.worker.tasks.batching import Batch, BatchingTask
 from txstorm.worker.tasks.bolt import BoltTask
 
+# A call for a list may have a fixed cost, such as a round trip. If its channel held less work than
+# that, the lists would never grow. So the channel holds ten times the usual work: a second's.
+_LIST_PACE = 0.1
+
 
 class TupleOperator:
     """Calls `process` for each tuple."""
@@ -42,15 +46,13 @@ class TupleOperator:
 
     async def _process(self, call: Call, task: BoltTask, channel: Channel, tup: Tuple) -> None:
         task.begin(tup)
-        attempts = self._attempts[task]
-        if (error := await attempts.attempt(call, [tup])) is not None:
-            await attempts.recover(call, [tup], error)
+        await self._attempts[task].run(call, [tup])
         channel.processed += 1
 
-    def _pace(self, channel: Channel, taken: int) -> None:
+    def _pace(self, channel: Channel, taken: int, scale: float = 1) -> None:
         """Async calls overlap, so the channel is paced by the time for which tuples must wait."""
         now = self._executor.runtime.now()
-        channel.note_work(taken, now - self._behind_since.pop(channel, now))
+        channel.note_work(taken, scale * (now - self._behind_since.pop(channel, now)))
         if channel.waiting():
             self._behind_since[channel] = now
 
@@ -72,6 +74,48 @@ class TupleOperator:
     def run_timers(self) -> float:
         """Do what is due, after each step's input. Return the seconds until more will be."""
         return inf
+
+
+class ListOperator(TupleOperator):
+    """Calls `process_many` with whatever waits in a channel."""
+
+    def __init__(self, executor: Executor) -> None:
+        super().__init__(executor)
+        self._bytes_in_calls = dict.fromkeys(executor.tasks.values(), 0)
+
+    def take(self, channel: Channel, limit: int) -> bool:
+        executor = self._executor
+        task, began, taken = executor.tasks[channel.task], executor.runtime.now(), 0
+        has_room = self._bytes_in_calls[task] < task.component.settings.queue_bytes
+        if has_room and self._invoker.may_start(task, "process_many"):
+            tups, nbytes = task.take_list(channel, limit)
+            taken = len(tups)
+            self._bytes_in_calls[task] += nbytes
+            channel.release()  # The next list gathers during this call.
+            self._invoker.start(task, "process_many", self._process_list, channel, tups, nbytes)
+        if executor.is_async:
+            self._pace(channel, taken, _LIST_PACE)
+        else:
+            channel.note_work(taken, _LIST_PACE * (executor.runtime.now() - began))
+        return taken > 0
+
+    async def _process_list(
+        self, call: Call, channel: Channel, tups: list[Tuple], nbytes: int
+    ) -> None:
+        task = self._executor.tasks[channel.task]
+        await _ListAttempts(self._executor, task).run(call, tups)
+        self._bytes_in_calls[task] -= nbytes
+        channel.processed += len(tups)
+
+
+class _ListAttempts(Attempts):
+    method = "process_many"
+
+    def _call_bolt(self, tups: list[Tuple]) -> object:
+        return self._task.instance.process_many(list(tups))
+
+    def _succeed(self, tups: list[Tuple]) -> None:
+        self._task.end_list(tups)
 
 
 class BatchingOperator(TupleOperator):
@@ -111,9 +155,7 @@ class BatchingOperator(TupleOperator):
             self._invoker.start(task, "process_batch", self._process_batch, task, batch)
 
     async def _process_batch(self, call: Call, task: BatchingTask, batch: Batch) -> None:
-        attempts = _BatchAttempts(self._executor, task, batch.key)
-        if (error := await attempts.attempt(call, batch.tups)) is not None:
-            await attempts.recover(call, batch.tups, error)
+        await _BatchAttempts(self._executor, task, batch.key).run(call, batch.tups)
         task.note_processed(batch)
 
 
@@ -130,3 +172,11 @@ class _BatchAttempts(Attempts):
 
     def _succeed(self, tups: list[Tuple]) -> None:
         self._task.ack_batch(tups)
+
+
+OPERATORS = {
+    "process": TupleOperator,
+    "process_many": ListOperator,
+    "process_batch": BatchingOperator,
+}
+"""By the bolt's main method."""

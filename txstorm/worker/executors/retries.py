@@ -1,6 +1,6 @@
 """A bolt's attempts at its input: the first, any retries, and then a dead letter or a failure.
 
-Each retry has one tuple, so a bad record does not take the rest of its batch along. The steps are
+Each retry has one tuple, so a bad record does not take the rest of its list along. The steps are
 coroutines, which either invoker can run. On a thread a retry holds up all later input, which keeps
 the tuples in order. On the reactor a retry keeps its call's place, and holds up no other call.
 """
@@ -14,6 +14,7 @@ from txstorm.tracebacks import format_user_error
 from txstorm.worker.acking.failed_tuples import backoff
 from txstorm.worker.executors.executor import Executor
 from txstorm.worker.executors.invoker import Call
+from txstorm.worker.tasks.attempt import Attempt
 from txstorm.worker.tasks.bolt import BoltTask
 
 MAX_TEXT = 16_000  # Characters of a dead letter's error, and of its traceback.
@@ -34,17 +35,22 @@ class Attempts:
         return self._task.process(tups[0])
 
     def _succeed(self, tups: list[Tuple]) -> None:
-        self._task.end(tups[0])
+        self._task.end(tups[0], 1)
 
     async def attempt(self, call: Call, tups: list[Tuple]) -> Exception | None:
         """Make one attempt at `tups`. After a first attempt, pass any exception to `recover`."""
         try:
-            with self._task.calling_with(tups):
+            with Attempt(self._task, tups):
                 await self._executor.invoker.finish(call, self._call_bolt(tups))
             self._succeed(tups)
         except Exception as error:
             return error
         return None
+
+    async def run(self, call: Call, tups: list[Tuple]) -> None:
+        """Make the first attempt at `tups`, and any others."""
+        if (error := await self.attempt(call, tups)) is not None:
+            await self.recover(call, tups, error)
 
     def may_retry(self, error: Exception) -> bool:
         return self._task.may_retry and not isinstance(error, CycleOverflow)

@@ -108,6 +108,6 @@ def refuse_awaitable(result: object, method: str) -> None:
             result.close()
         raise TopologyError(
             f"{method} returned a {type(result).__name__}, which nothing would wait for. To await, "
-            "write process, process_batch or next_tuple as `async def`, with no decorator that "
-            "makes it a plain `def`, as inlineCallbacks does"
+            "write process, process_many, process_batch or next_tuple as `async def`, with no "
+            "decorator that makes it a plain `def`, as inlineCallbacks does"
         )

@@ -23,6 +23,8 @@ cdef class Route:
     @cython.locals(nbytes=Py_ssize_t, index=Py_ssize_t)
     cpdef Py_ssize_t check(self, list values, Py_ssize_t trees) except -1
 
+    cdef Py_ssize_t size_of_trees(self, Py_ssize_t trees) noexcept
+
     @cython.locals(grouper=Grouper)
     cpdef list choose(self, list values, direct_task)
 

@@ -83,6 +83,9 @@ class Route:
                 )
         return nbytes
 
+    def size_of_trees(self, trees: int) -> int:
+        return _TREE_BYTES * trees
+
     def choose(self, values: list[Any], direct_task: int | None) -> list[int]:
         """The tasks that get `values`, in a list that the caller must not change."""
         if direct_task is not None:

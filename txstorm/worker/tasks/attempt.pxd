@@ -4,12 +4,21 @@ from txstorm.topology.tuples cimport Tuple
 @cython.final
 cdef class Attempt:
     cdef object _task, _token
-    cdef list _inputs, _held
-    cdef long long _nbytes, _unheld_before
+    cdef list _inputs, _held, _joints
+    cdef long long _nbytes, _settled_before, _unheld_before
     cdef bint _is_open, _has_failed, _has_leaked
+
+    @cython.locals(tup=Tuple)
+    cdef _mark_inputs(self, attempt)
+
+    @cython.locals(tup=Tuple)
+    cdef Tuple parent(self)
 
     cpdef hold(self, emit, long long nbytes)
     cdef _send_held(self)
+
+@cython.locals(attempt=Attempt)
+cpdef Attempt open_attempt(task)
 
 @cython.locals(attempt=Attempt, tup=Tuple)
 cpdef Attempt find_attempt(task, list anchors)

@@ -1,7 +1,10 @@
-"""One call of a bolt that may be retried. Its emits are held, so that a failed call makes none.
+"""One call of a bolt with some inputs. Code that runs in the call finds it by a context variable.
 
-A held emit is anchored at once, so its tree cannot be acked without it. An emit that is discarded
-is taken out of its trees again, by acking it.
+The call's emits are anchored to its inputs, also across awaits and in the tasks that it starts.
+
+If the bolt may be retried, the emits are held too, so that a failed call makes none. A held emit is
+anchored at once, so its tree cannot be acked without it. An emit that is discarded is taken out of
+its trees again, by acking it.
 """
 
 from contextvars import ContextVar
@@ -34,22 +37,41 @@ class Attempt:
         self._unheld_before = task.unheld_emits
         self._is_open = True
         self._has_failed = self._has_leaked = False
+        self._joints: list[Tuple] = []  # The last stands for the inputs that are not yet settled.
+        self._settled_before = -1
 
     def __enter__(self) -> None:
         self._token = _attempt.set(self)
-        for tup in self._inputs:
-            tup.attempt = self
+        self._mark_inputs(self)
 
     def __exit__(self, error_type: object, error: object, traceback: object) -> None:
         _attempt.reset(self._token)
         self._is_open = False
-        for tup in self._inputs:
-            tup.attempt = None
+        self._mark_inputs(None)
         if error is None:
             self._send_held()
         else:
             self._discard_held()
-        self._inputs = []
+        for joint in self._joints:
+            self._task.log_ack(joint)
+        self._inputs, self._joints = [], []
+
+    def _mark_inputs(self, attempt: "Attempt | None") -> None:
+        if self._task.may_retry:
+            for tup in self._inputs:
+                tup.attempt = attempt
+
+    def parent(self) -> Tuple:
+        """What the call's emits are anchored to, unless they say."""
+        task = self._task
+        if task.component.main_method == "process":
+            return self._inputs[0]
+        if task.acked + task.failed != self._settled_before:
+            self._settled_before = task.acked + task.failed
+            unsettled = [tup for tup in self._inputs if not tup.settled]
+            if not self._joints or len(unsettled) < len(self._joints[-1].values):
+                self._joints.append(task.join(unsettled))
+        return self._joints[-1]
 
     def hold(self, emit: HeldEmit, nbytes: int) -> None:
         self._held.append(emit)
@@ -68,18 +90,22 @@ class Attempt:
         self._has_failed = True
         if self._has_leaked:
             self._task.replayed += 1
-        settled = [tup.settled for tup in self._inputs]
         if self._task.unheld_emits != self._unheld_before:
             self._note_leak()
         held, self._held = self._held, []
+        anchors, some_settled = None, False
         for emit in held:
-            anchors_settled = [tup.settled for tup in emit.anchors] or settled
-            if any(anchors_settled):
-                if not all(anchors_settled):
+            if emit.anchors is not anchors:  # A list's emits share theirs.
+                anchors = emit.anchors
+                settled = [tup.settled for tup in anchors or self._inputs]
+                some_settled = any(settled)
+                if some_settled and not all(settled):
                     self._note_leak()
+            if some_settled:
                 self._task.send_held(emit)
             else:
-                self._task.discard_held(emit)
+                for child in emit.children:
+                    self._task.log_ack(child)
 
     def _note_leak(self) -> None:
         if self._has_failed and not self._has_leaked:
@@ -87,12 +113,18 @@ class Attempt:
         self._has_leaked = True
 
 
-def find_attempt(task: object, anchors: list[Tuple] | None) -> Attempt | None:
+def open_attempt(task: object) -> Attempt | None:
+    """The call of `task` that this code is part of, unless the code has outlived that call."""
+    attempt = _attempt.get()
+    return attempt if attempt is not None and attempt._task is task and attempt._is_open else None
+
+
+def find_attempt(task: object, anchors: list[Tuple]) -> Attempt | None:
     """Find an emit's attempt by its context, or on a pool's thread, by its anchors."""
     attempt = _attempt.get()
     if attempt is not None and attempt._task is task and (attempt._is_open or attempt._has_failed):
         return attempt
-    for tup in anchors or ():
+    for tup in anchors:
         if tup.attempt is not None:
             found: Attempt = tup.attempt
             return found

@@ -11,7 +11,7 @@ from txstorm.topology.tuples import Tuple
 from txstorm.worker.channels.registry import ChannelRegistry
 from txstorm.worker.monitoring.stats import log
 from txstorm.worker.runtime import Runtime
-from txstorm.worker.tasks.anchoring import ContextAnchoredTask
+from txstorm.worker.tasks.bolt import BoltTask
 
 
 class Batch(NamedTuple):
@@ -22,7 +22,7 @@ class Batch(NamedTuple):
         return sum([tup.nbytes for tup in self.tups])
 
 
-class BatchingTask(ContextAnchoredTask):
+class BatchingTask(BoltTask):
     """A batch is open while it takes tuples, and then closed until it has been processed."""
 
     on_close: Callable[["BatchingTask"], None]
@@ -71,10 +71,10 @@ class BatchingTask(ContextAnchoredTask):
         elif len(tups) >= self.instance.max_batch_size:
             self._close([key])
 
-    def end(self, tup: Tuple) -> None:
+    def end(self, tup: Tuple, among: int) -> None:
         """A tuple that an overriding `process` did not pass on is acked as usual."""
         self.auto_ack = self.instance.auto_ack and tup is not self._last_held
-        super().end(tup)
+        super().end(tup, among)
 
     def close_batches(self) -> None:
         self._close(list(self._open))
@@ -108,6 +108,3 @@ class BatchingTask(ContextAnchoredTask):
     def note_processed(self, batch: Batch) -> None:
         self._closed_count -= len(batch.tups)
         self._closed_bytes -= batch.nbytes()
-
-    def anchors_among(self, inputs: list[Tuple]) -> list[Tuple]:
-        return [parent for parent in inputs if parent.root and not parent.settled]

@@ -1,17 +1,23 @@
 cimport cython
-from txstorm.worker.acking._xor cimport XorLog, random_id, thread_id
-from txstorm.topology.tuples cimport Tuple
+from txstorm.worker.acking._xor cimport thread_id
+from txstorm.worker.acking.ack_log cimport AckLog, roots_of
+from txstorm.worker.channels.channel cimport Channel
+from txstorm.topology.tuples cimport Tuple, new_tuple
 from txstorm.worker.acking.ack_route cimport AckRoute
-from txstorm.worker.tasks.attempt cimport Attempt, find_attempt
+from txstorm.worker.tasks.attempt cimport Attempt, find_attempt, open_attempt
 from txstorm.worker.routing.route cimport Route
 from txstorm.worker.monitoring.stream_stats cimport StreamStats
 from txstorm.worker.tasks.task cimport Task
 
+cdef Py_ssize_t MAX_LIST_TREES
+
+cdef inline Py_ssize_t _count_trees(Tuple tup) except -1
 cdef Tuple _checked(tup)
 
 cdef class BoltTask(Task):
-    cdef XorLog _acks
-    cdef bint _acks_interleave
+    cdef AckLog _acks
+    cdef object _ack_stream, _last_roots
+    cdef bint _anchors_by_context, _calls_process, _shares_roots
     cdef readonly long long executed, held_untracked, signs_of_life
     cdef public long long retried, dead_lettered, replayed, unheld_emits
     cdef public double longest_hold
@@ -25,39 +31,54 @@ cdef class BoltTask(Task):
 
     cpdef execute(self, Tuple tup)
 
+    @cython.locals(
+        tup=Tuple, nbytes=cython.longlong, last_root=cython.longlong, trees=Py_ssize_t,
+        is_new_tree=cython.bint, _=Py_ssize_t,
+    )
+    cpdef take_list(self, Channel channel, Py_ssize_t limit)
+
+    @cython.locals(tup=Tuple)
+    cpdef end_list(self, list tups)
+
     @cython.locals(counts=StreamStats)
     cpdef begin(self, Tuple tup)
 
     cpdef process(self, Tuple tup)
     cpdef restore(self, Tuple tup)
-    cpdef end(self, Tuple tup)
+    cpdef end(self, Tuple tup, Py_ssize_t among)
     cpdef keep(self, Tuple tup)
     cdef inline StreamStats _stats_of(self, Tuple tup)
 
     cdef inline _note_emit(self, Route route, list values, list tasks)
 
     @cython.locals(child=Tuple)
-    cdef inline Tuple _make_child(
-        self, Route route, list values, Py_ssize_t nbytes, Tuple parent, list parents
-    )
+    cdef inline Tuple _make_child(self, Route route, list values, Py_ssize_t nbytes, Tuple parent)
 
     @cython.locals(route=Route)
     cpdef send_held(self, emit)
 
-    @cython.locals(route=Route, attempt=Attempt, parents=list, trees=Py_ssize_t, nbytes=Py_ssize_t)
-    cdef inline list _emit(self, tup, stream, Tuple parent, anchors, direct_task)
+    @cython.locals(attempt=Attempt)
+    cdef inline Tuple _default_parent(self)
 
-    cdef inline Py_ssize_t _count_trees(self, Tuple parent) except -1
+    cdef list _emit_anchored(self, rows, stream, list anchors, direct_task)
+    cdef list _emit_each(self, rows, stream, Tuple parent, direct_task)
 
-    @cython.locals(edge=cython.longlong)
-    cdef inline _anchor(self, Tuple child, Tuple parent)
+    @cython.locals(route=Route, nbytes=Py_ssize_t)
+    cdef inline list _emit(self, tup, stream, Tuple parent, direct_task)
 
+    @cython.locals(attempt=Attempt)
+    cdef bint _hold(
+        self, Route route, list values, Py_ssize_t nbytes, list tasks, Tuple parent
+    ) except -1
+
+    cpdef Tuple join(self, list parents)
+    cdef inline _check_anchor(self, Tuple parent)
     cpdef note_tick(self, Tuple tup)
 
     @cython.locals(counts=StreamStats)
     cpdef ack(self, Tuple tup)
 
-    cdef inline _log_ack(self, Tuple tup)
+    cpdef log_ack(self, Tuple tup)
 
     @cython.locals(counts=StreamStats)
     cpdef fail(self, Tuple tup)

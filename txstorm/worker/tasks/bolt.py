@@ -2,29 +2,33 @@
 
 from collections import deque
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
 from math import inf
 from typing import Any
 
 from txstorm.errors import EmitError
 from txstorm.topology.system import ACK, FAIL, RESET_TIMEOUT
-from txstorm.topology.tuples import Tuple
-from txstorm.worker.acking._xor import XorLog, random_id, thread_id
+from txstorm.topology.tuples import Tuple, new_tuple
+from txstorm.wire.native.segments import ROOT_SIZE
+from txstorm.worker.acking._xor import thread_id
+from txstorm.worker.acking.ack_log import AckLog, roots_of
+from txstorm.worker.channels.channel import Channel
 from txstorm.worker.channels.registry import ChannelRegistry
 from txstorm.worker.monitoring.errors import refuse_awaitable
 from txstorm.worker.monitoring.stats import ComponentStats, LogThrottle, describe, log
 from txstorm.worker.monitoring.stream_stats import StreamStats
 from txstorm.worker.routing.route import Route
 from txstorm.worker.runtime import Runtime
-from txstorm.worker.tasks.attempt import Attempt, HeldEmit, find_attempt
+from txstorm.worker.tasks.attempt import Attempt, HeldEmit, find_attempt, open_attempt
 from txstorm.worker.tasks.task import Task
+
+MAX_LIST_TREES = 1024  # Each emit of a list is in all of its trees, which would grow at each bolt.
 
 
 class BoltTask(Task):
     def __init__(self, runtime: Runtime, task_id: int, queues: ChannelRegistry) -> None:
         super().__init__(runtime, task_id, queues)
-        self._acks = XorLog()
-        self._acks_interleave = False
+        self._acks = AckLog()
+        self._ack_stream = self.component.streams[ACK]
         self._ack_route = self._make_ack_route(ACK)
         self.executed = 0
         self.held_untracked = 0  # No spout waits for these, so the end of input must.
@@ -32,6 +36,11 @@ class BoltTask(Task):
         self._fail_route = self._make_ack_route(FAIL)
         self.auto_anchor = False
         self._input: Tuple | None = None  # During `process`.
+        self._calls_process = self.component.main_method == "process"
+        self._anchors_by_context = self.component.is_async or not self._calls_process
+        # Storm's protocol repeats the roots in each tuple. Ours sends those that are shared once.
+        self._shares_roots = not runtime.layout.has_jvms
+        self._last_roots: bytes | None = None
         inputs = [self._stream_stats[stream] for stream in self.component.inputs]
         self._sole_stats = inputs[0] if len(inputs) == 1 else None  # Saves looking it up.
         self._reset_route = None  # Storm 0.x has no such stream.
@@ -53,7 +62,7 @@ class BoltTask(Task):
 
     def use_instance(self, instance: Any) -> None:
         super().use_instance(instance)
-        is_awaited = self.component.is_async and not self.component.is_batching
+        is_awaited = self.component.is_async and self._calls_process
         self._process: Any = instance.process if is_awaited else self._process_first
         self.auto_ack = bool(instance.auto_ack)
         self.auto_anchor = bool(instance.auto_anchor)
@@ -74,11 +83,29 @@ class BoltTask(Task):
                 self.process(tup)
         else:
             self.process(tup)
-        self.end(tup)
+        self.end(tup, 1)
 
-    def calling_with(self, tups: list[Tuple]) -> AbstractContextManager[None]:
-        """The scope of a call that `execute` does not make: here, a retry."""
-        return Attempt(self, tups)
+    def take_list(self, channel: Channel, limit: int) -> tuple[list[Tuple], int]:
+        """Take what is waiting, for `process_many`. Return the tuples and their size."""
+        tups: list[Tuple] = []
+        nbytes = trees = last_root = 0
+        for _ in range(min(limit, channel.waiting())):
+            is_new_tree = channel.next_root() != last_root and bool(self._routes)
+            if is_new_tree and trees >= MAX_LIST_TREES:
+                break
+            tup = channel.take()
+            self.begin(tup)
+            tups.append(tup)
+            nbytes += tup.nbytes
+            if is_new_tree:
+                last_root = tup.root
+                trees += _count_trees(tup)
+        return tups, nbytes
+
+    def end_list(self, tups: list[Tuple]) -> None:
+        """`process_many` has returned."""
+        for tup in tups:
+            self.end(tup, len(tups))
 
     def process(self, tup: Tuple) -> object:
         self._input = tup
@@ -96,6 +123,8 @@ class BoltTask(Task):
         counts.executed += 1
         if not tup.root:
             self.held_untracked += 1
+        elif type(tup.more_roots) is dict:
+            self._acks.equalize(tup, tup.more_roots)
         if self._sample_due():
             tup.sampled_at = self._now()
         if self.may_retry:
@@ -107,10 +136,10 @@ class BoltTask(Task):
         if values:
             tup.values = tup.origin.values_type(*values)
 
-    def end(self, tup: Tuple) -> None:
-        """`process` has returned."""
+    def end(self, tup: Tuple, among: int) -> None:
+        """The call for `tup` has returned. It was one `among` so many, which share the time."""
         if tup.sampled_at:
-            self._stats_of(tup).time_execute(self._now() - tup.sampled_at)
+            self._stats_of(tup).time_execute((self._now() - tup.sampled_at) / among)
         if self.auto_ack:
             self.ack(tup)
         elif not tup.settled:
@@ -148,47 +177,99 @@ class BoltTask(Task):
         direct_task: int | None = None,
         need_task_ids: bool = False,
     ) -> list[int] | None:
-        if thread_id() == self._thread:
-            parent = self._input if anchors is None and self.auto_anchor else None
-            tasks = self._emit(tup, stream, parent, anchors, direct_task)
-        else:  # Anchors belong to the call: another thread has nothing to do with the input.
-            try:
-                tasks = self._emit(tup, stream, None, anchors, direct_task)
-            except EmitError as error:
-                self._note_refusal(error)
-                raise
+        try:
+            if anchors is None:
+                tasks = self._emit(tup, stream, self._default_parent(), direct_task)
+            else:
+                tasks = self._emit_anchored([tup], stream, list(anchors), direct_task)
+        except EmitError as error:
+            self._note_refusal(error)
+            raise
         return list(tasks) if need_task_ids else None
 
-    def _emit(
+    def emit_many(
         self,
-        tup: Any,
+        rows: Iterable[Any],
         stream: str | None,
-        parent: Tuple | None,
         anchors: Iterable[Tuple] | None,
         direct_task: int | None,
+    ) -> None:
+        try:
+            if anchors is None:
+                self._emit_each(rows, stream, self._default_parent(), direct_task)
+            else:
+                self._emit_anchored(rows, stream, list(anchors), direct_task)
+        except EmitError as error:
+            self._note_refusal(error)
+            raise
+
+    def _default_parent(self) -> Tuple | None:
+        """Anchors belong to a call: another thread has nothing to do with its input."""
+        if not self.auto_anchor:
+            return None
+        if self._anchors_by_context and (attempt := open_attempt(self)) is not None:
+            return attempt.parent()
+        return self._input if thread_id() == self._thread else None
+
+    def _emit_anchored(
+        self, rows: Iterable[Any], stream: str | None, anchors: list[Tuple], direct_task: int | None
+    ) -> list[int]:
+        if len(anchors) <= 1:
+            parent = _checked(anchors[0]) if anchors else None
+            return self._emit_each(rows, stream, parent, direct_task)
+        joint = self.join(anchors)
+        try:
+            return self._emit_each(rows, stream, joint, direct_task)
+        finally:
+            self.log_ack(joint)
+
+    def _emit_each(
+        self, rows: Iterable[Any], stream: str | None, parent: Tuple | None, direct_task: int | None
+    ) -> list[int]:
+        tasks: list[int] = []
+        for row in rows:
+            tasks = self._emit(row, stream, parent, direct_task)
+        return tasks
+
+    def _emit(
+        self, tup: Any, stream: str | None, parent: Tuple | None, direct_task: int | None
     ) -> list[int]:
         route = self._find_route(stream)
         values = route.as_list(tup)
-        parents = None if anchors is None else list(anchors)
-        trees = 0 if parent is None else self._count_trees(parent)
-        if parents is not None:
-            for each in parents:
-                trees += self._count_trees(_checked(each))
-        nbytes = route.check(values, trees)
+        if parent is None or not parent.root:
+            nbytes = route.check(values, 0)
+        else:
+            self._check_anchor(parent)
+            nbytes = route.check(values, _count_trees(parent))
+            if parent.more_roots is not None and self._shares_roots:
+                if parent.more_roots is self._last_roots:  # An earlier tuple's size has them.
+                    nbytes -= route.size_of_trees(_count_trees(parent) - 1)
+                self._last_roots = parent.more_roots
         tasks = route.choose(values, direct_task)
-        if self.may_retry:
-            if (attempt := find_attempt(self, parents)) is not None:
-                values = list(self._runtime.value_rules.detach(values))
-                children = [self._make_child(route, values, nbytes, parent, parents) for _ in tasks]
-                anchors = (parents or []) if parent is None else [parent]
-                attempt.hold(HeldEmit(route, values, tasks, children, anchors), nbytes)
-                return tasks
-            if thread_id() != self._thread:
-                self.unheld_emits += 1
+        if self.may_retry and self._hold(route, values, nbytes, tasks, parent):
+            return tasks
         self._note_emit(route, values, tasks)
         for task in tasks:
-            route.deliver(task, self._make_child(route, values, nbytes, parent, parents))
+            route.deliver(task, self._make_child(route, values, nbytes, parent))
         return tasks
+
+    def _hold(
+        self, route: Route, values: list[Any], nbytes: int, tasks: list[int], parent: Tuple | None
+    ) -> bool:
+        """Give an emit to its attempt, and say whether it has one."""
+        if parent is None:
+            anchors = []
+        else:
+            anchors = parent.values if parent.origin is self._ack_stream else [parent]
+        attempt = find_attempt(self, anchors)
+        if attempt is None:
+            if thread_id() != self._thread:
+                self.unheld_emits += 1
+            return False
+        values = list(self._runtime.value_rules.detach(values))
+        children = [self._make_child(route, values, nbytes, parent) for _ in tasks]
+        attempt.hold(HeldEmit(route, values, tasks, children, anchors), nbytes)
+        return True
 
     def _note_emit(self, route: Route, values: list[Any], tasks: list[int]) -> None:
         if self._debug:
@@ -197,19 +278,11 @@ class BoltTask(Task):
         route.emitted += 1
 
     def _make_child(
-        self,
-        route: Route,
-        values: list[Any],
-        nbytes: int,
-        parent: Tuple | None,
-        parents: list[Tuple] | None,
+        self, route: Route, values: list[Any], nbytes: int, parent: Tuple | None
     ) -> Tuple:
         child = route.make_tuple(values, nbytes)
         if parent is not None:
-            self._anchor(child, parent)
-        elif parents is not None:
-            for each in parents:
-                self._anchor(child, each)
+            self._acks.anchor(child, parent)
         return child
 
     def send_held(self, emit: HeldEmit) -> None:
@@ -218,27 +291,20 @@ class BoltTask(Task):
         for task, child in zip(tasks, children, strict=True):
             route.deliver(task, child)
 
-    def discard_held(self, emit: HeldEmit) -> None:
-        for child in emit.children:
-            self._log_ack(child)
+    def join(self, parents: list[Tuple]) -> Tuple:
+        """A tuple that stands for `parents`, which are its `values`. Pass it to `log_ack` last."""
+        for parent in parents:
+            self._check_anchor(_checked(parent))
+        joint = new_tuple(self._ack_stream, self.task_id, parents, 0)
+        self._acks.join(joint, parents)
+        return joint
 
-    def _count_trees(self, parent: Tuple) -> int:
-        """Check an anchor, and return the most trees that it can put its child in."""
+    def _check_anchor(self, parent: Tuple) -> None:
         if parent.settled and parent.root:
             raise EmitError(
                 f"{self.component.name!r} anchored a tuple to {describe(parent)}, which is "
                 "already acked or failed: emit first, set auto_ack = False, or pass anchors=[]"
             )
-        return 1 if parent.more_edges is None else 1 + len(parent.more_edges)
-
-    def _anchor(self, child: Tuple, parent: Tuple) -> None:
-        if parent.root:
-            edge = random_id()
-            parent.children ^= edge
-            child.join_tree(parent.root, edge)
-            if parent.more_edges is not None:
-                for root in parent.more_edges:
-                    child.join_tree(root, edge)
 
     def ack(self, tup: Tuple) -> None:
         if not _checked(tup).settled:
@@ -252,26 +318,18 @@ class BoltTask(Task):
                 self.held_untracked -= 1
             if self._debug:
                 self._trace("acking", tup)
-            self._log_ack(tup)
+            self.log_ack(tup)
 
-    def _log_ack(self, tup: Tuple) -> None:
+    def log_ack(self, tup: Tuple) -> None:
         if tup.root:
-            self._acks.add(tup.root, tup.edge ^ tup.children)
-            if tup.more_edges is not None:
-                self._acks_interleave = True
-                for root, edge in tup.more_edges.items():
-                    self._acks.add(root, edge ^ tup.children)
+            self._acks.ack(tup)
             self._reactor_waker.wake()
 
     def send_acks(self) -> None:
-        """Send the logged acks. Consecutive acks of one root go as one message.
-
-        The reactor calls this, so that an ack leaves even if the bolt then blocks.
-        """
+        """The reactor calls this, so that an ack leaves even if the bolt then blocks."""
         while self._let_go:
             self._fail_let_go(self._let_go.popleft())
-        acks = self._acks.drain()
-        for root, value in _merge(acks) if self._acks_interleave else acks:
+        for root, value in self._acks.drain():
             self._ack_route.to_acker(root, value)
 
     def fail(self, tup: Tuple) -> None:
@@ -284,9 +342,8 @@ class BoltTask(Task):
         if self._debug:
             self._trace("failing", tup)
         if tup.root:
-            self._fail_route.to_acker(tup.root, tup.edge ^ tup.children)
-            for root, edge in (tup.more_edges or {}).items():
-                self._fail_route.to_acker(root, edge ^ tup.children)
+            for root in roots_of(tup):
+                self._fail_route.to_acker(root, tup.edge ^ tup.children)
             self._reactor_waker.wake()
         else:
             self.held_untracked -= 1
@@ -310,7 +367,7 @@ class BoltTask(Task):
         if not _checked(tup).settled:
             self.signs_of_life += 1
             if tup.root and self._reset_route is not None:
-                for root in tup.root, *(tup.more_edges or ()):
+                for root in roots_of(tup):
                     self._reset_route.to_acker(root, 0)
                 self._reactor_waker.wake()
 
@@ -322,12 +379,8 @@ class BoltTask(Task):
         return stats
 
 
-def _merge(acks: Iterable[tuple[int, int]]) -> Iterable[tuple[int, int]]:
-    """Each of a batch's children is in all of its trees, so a root's acks are not neighbours."""
-    merged: dict[int, int] = {}
-    for root, value in acks:
-        merged[root] = merged.get(root, 0) ^ value
-    return merged.items()
+def _count_trees(tup: Tuple) -> int:
+    return 1 if tup.more_roots is None else 1 + len(tup.more_roots) // ROOT_SIZE
 
 
 def _checked(tup: Any) -> Tuple:

@@ -26,6 +26,8 @@ cdef class SpoutTask(Task):
     cdef list _replays
     cdef long long _replayed, _dismissed
 
+    cdef inline list _emit_in_turn(self, tup, tup_id, stream, direct_task)
+
     @cython.locals(
         route=Route, child=Tuple, entry=Pending, nbytes=Py_ssize_t, at_once=cython.bint,
         root=cython.longlong, edge=cython.longlong, edges=cython.longlong,

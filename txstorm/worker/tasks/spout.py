@@ -6,7 +6,7 @@ to replay it or dismiss it. Any other end is a loss, which the run's status show
 """
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from heapq import heappop, heappush
 from itertools import count
 from math import inf
@@ -33,6 +33,7 @@ LIGHT_LOAD = 1024  # Pending tuples.
 EXCUSED_LOSSES = 10
 
 _serial = count()
+_NO_MORE = object()
 
 
 class SpoutTask(Task):
@@ -81,6 +82,30 @@ class SpoutTask(Task):
         direct_task: int | None = None,
         need_task_ids: bool = False,
     ) -> list[int] | None:
+        tasks = self._emit_in_turn(tup, tup_id, stream, direct_task)
+        return list(tasks) if need_task_ids else None
+
+    def emit_many(
+        self,
+        rows: Iterable[Any],
+        tup_ids: Iterable[object] | None,
+        stream: str | None,
+        direct_task: int | None,
+    ) -> None:
+        ids = None if tup_ids is None else iter(tup_ids)
+        for row in rows:
+            tup_id = None if ids is None else next(ids, _NO_MORE)
+            if tup_id is _NO_MORE:
+                raise EmitError(
+                    f"{self.component.name!r} gave emit_many no id for {describe(row)}: "
+                    "tup_ids needs one for each row"
+                )
+            self._emit_in_turn(row, tup_id, stream, direct_task)
+
+    def _emit_in_turn(
+        self, tup: Any, tup_id: object, stream: str | None, direct_task: int | None
+    ) -> list[int]:
+        """Wait until the task may emit again, and emit."""
         is_first = self.emits == self.emits_before_call and thread_id() == self._thread
         if not is_first and self.before_emit is not None:
             try:
@@ -90,12 +115,10 @@ class SpoutTask(Task):
                     self._runtime.drops.record(1, "its spout was stopped in the middle of a call")
                 raise
         try:
-            tasks = self._emit(tup, tup_id, stream, direct_task, None)
+            return self._emit(tup, tup_id, stream, direct_task, None)
         except EmitError as error:
-            if thread_id() != self._thread:
-                self._note_refusal(error)
+            self._note_refusal(error)
             raise
-        return list(tasks) if need_task_ids else None
 
     def _emit(
         self,

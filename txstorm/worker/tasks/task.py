@@ -100,8 +100,9 @@ class Task:
 
     def _note_refusal(self, error: EmitError) -> None:
         """Report an emit that failed on another thread, whose pool would swallow the error."""
-        errors = self._runtime.errors
-        errors.report(self.component.name, self.task_id, "a thread", error, None, False)
+        if thread_id() != self._thread:
+            errors = self._runtime.errors
+            errors.report(self.component.name, self.task_id, "a thread", error, None, False)
 
     def emitted(self) -> int:
         return sum([route.emitted for route in self._routes.values()])

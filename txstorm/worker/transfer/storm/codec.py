@@ -17,6 +17,7 @@ from txstorm.wire import zstd
 from txstorm.wire.java import Integer
 from txstorm.wire.kryo import KryoError, decompress, likely_versions
 from txstorm.wire.kryo.tuples import new_kryo_tuple
+from txstorm.wire.native.segments import unpack_roots
 from txstorm.wire.native.values import UnsendableValue
 from txstorm.worker.channels.channel import Channel
 from txstorm.worker.channels.registry import Sources
@@ -125,9 +126,9 @@ class TupleCodec:
         sent = new_kryo_tuple(tup.task, stream.number, tup.values)
         if tup.root:
             sent.anchor(tup.root, tup.edge)
-            if tup.more_edges is not None:
-                for root, edge in tup.more_edges.items():
-                    sent.anchor(root, edge)
+            if tup.more_roots is not None:
+                for root in unpack_roots(tup.more_roots):
+                    sent.anchor(root, tup.edge)
         return self._kryo.encode(sent)
 
     def decode(self, payload: bytes, sources: Sources) -> Tuple:
@@ -149,10 +150,7 @@ class TupleCodec:
         if stream.width < len(stream.fields):
             return _as_ack(stream, sent.task, values, len(payload))
         tup = new_tuple(stream, sent.task, values, len(payload) + _pointer_bytes(values))
-        tup.join_tree(sent.root, sent.edge)  # Both are 0 if it has no anchor.
-        if sent.more_anchors is not None:
-            for root, edge in sent.more_anchors.items():
-                tup.join_tree(root, edge)
+        tup.join_tree(sent.root, sent.edge, sent.more_anchors)  # With no anchor, the root is 0.
         return tup
 
     def origin(self, payload: bytes) -> OutputStream | None:

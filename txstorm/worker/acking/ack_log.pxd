@@ -1,0 +1,20 @@
+cimport cython
+from txstorm.topology.tuples cimport Tuple
+from txstorm.worker.acking._xor cimport XorLog, random_id
+
+@cython.final
+cdef class AckLog:
+    cdef XorLog _acks
+    cdef object _shared_acks
+    cdef bint _roots_interleave
+
+    cdef anchor(self, Tuple child, Tuple parent)
+
+    @cython.locals(parent=Tuple, edge=cython.longlong)
+    cdef join(self, Tuple joint, list parents)
+
+    cdef equalize(self, Tuple tup, dict more_edges)
+    cdef ack(self, Tuple tup)
+    cpdef drain(self)
+
+cpdef tuple roots_of(Tuple tup)
