@@ -110,11 +110,15 @@ def test_a_tuple_that_does_not_fit_is_shown_with_a_note():
 
 
 def test_a_segments_tuples_are_named_with_all_their_anchors():
-    segment = segment_of([(9, 4, 3, 5, 6), (9, 4, 2, 5, 6)], ["a", 1, {7: 8}, "b", {7: 8}])
-    first, second = describe(TaskMessage(4, encode(segment)))["tuples"]
+    segment = segment_of(
+        [(9, 4, 3, 5, 6), (9, 4, 2, 5, 6), (9, 4, 3, 5, 1)],
+        ["a", 1, (7).to_bytes(8, "little"), "b", bytes(8), "c", 2, b""],
+    )
+    first, second, third = describe(TaskMessage(4, encode(segment)))["tuples"]
     assert (first["fields"], first["values"]) == (("word", "n"), ["a", 1])
-    assert json.dumps(first["anchors"]) == "[[5, 6], [7, 8]]"
-    assert (second["values"], second["anchors"]) == (["b", {"map": [[7, 8]]}], [(5, 6)])
+    assert json.dumps(first["anchors"]) == "[[5, 6], [7, 6]]"
+    assert third["anchors"] == [(5, 1), (7, 1)]
+    assert (second["values"], second["anchors"]) == (["b", {"bytes": "00" * 8}], [(5, 6)])
     acks = describe(TaskMessage(1, encode(segment_of([(4, 1, 0, 5, 6)], []))))
     assert ("note" in acks, acks["tuples"][0]["stream_name"]) == (False, "__ack_ack")
 

@@ -82,14 +82,16 @@ def count_messages(record: Record) -> int:
 def _add_names(record: Record, names: Names) -> None:
     record["task_name"] = names.component(record["task"]).name
     in_segment = record["frame"] == "run"
+    roots = None
     for tup in record["tuples"] if in_segment else [record]:
         tup["source_name"] = names.component(tup["source"]).name
         stream = names.stream(tup["source"], tup["stream"])
         tup["stream_name"] = stream.name
         if in_segment and tup["anchors"] and len(tup["values"]) == stream.width + 1:
-            match tup["values"][-1]:  # Only its stream's width tells more edges from a value.
-                case {"map": edges}:
-                    tup["anchors"] += edges
+            match tup["values"][-1]:  # Only its stream's width tells more roots from a value.
+                case {"bytes": item} if roots := segments.read_roots(bytes.fromhex(item), roots):
+                    edge = tup["anchors"][0][1]
+                    tup["anchors"] += [(root, edge) for root in segments.unpack_roots(roots)]
                     del tup["values"][-1]
         is_an_anchor = in_segment and stream.width < len(stream.fields)  # As an ack is, there.
         names.check(record["task"], stream, None if is_an_anchor else tup["values"])

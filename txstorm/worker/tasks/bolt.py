@@ -257,9 +257,8 @@ class BoltTask(Task):
         self, route: Route, values: list[Any], nbytes: int, tasks: list[int], parent: Tuple | None
     ) -> bool:
         """Give an emit to its attempt, and say whether it has one."""
-        if parent is None:
-            anchors = []
-        else:
+        anchors: list[Tuple] = []
+        if parent is not None:
             anchors = parent.values if parent.origin is self._ack_stream else [parent]
         attempt = find_attempt(self, anchors)
         if attempt is None:
