@@ -92,9 +92,11 @@ class Plan(msgspec.Struct, frozen=True):
         return self._daemon(self.hosts[0], "kdc", self.security.kdc)
 
     def zookeeper(self) -> Daemon:
-        first, logger = self.hosts[0], ZOOKEEPER_JAR.with_name("slf4j-simple.jar")
+        first = self.hosts[0]
+        # Debian installs these with ZooKeeper, which needs them for its log and for TLS.
+        more = (ZOOKEEPER_JAR.with_stem(name) for name in ("slf4j-simple", "netty-codec"))
         command = [
-            *("java", "-Xmx128m", *_SMALL_JVM, "-cp", f"{ZOOKEEPER_JAR}:{logger}"),
+            *("java", "-Xmx128m", *_SMALL_JVM, "-cp", ":".join(map(str, [ZOOKEEPER_JAR, *more]))),
             "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
             *self.security.jvm_options.get(first.name, ()),
             "org.apache.zookeeper.server.ZooKeeperServerMain",

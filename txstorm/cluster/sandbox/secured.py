@@ -216,6 +216,8 @@ def _by_tls(daemons: Path, client: Path, names: list[str]) -> Security:
     }
     zookeeper = {
         "serverCnxnFactory": "org.apache.zookeeper.server.NettyServerCnxnFactory",
+        "ssl.protocol": "TLSv1.3",  # Storm's client offers no other.
+        "ssl.ciphersuites": "TLS_AES_128_GCM_SHA256",
         "ssl.keyStore.location": str(own),
         "ssl.keyStore.password": password,
         "ssl.trustStore.location": str(trusted),

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from txstorm.cluster.storm.slot import SUPER_ACL
 from txstorm.errors import ClusterError
 
 RELEASE_LINES = "2.8.", "3."
@@ -14,18 +15,8 @@ _DELEGATES = [
 ]
 
 # Each key, the value that we need if it is set at all, and what any other means.
-_TO_REACH_NIMBUS = {
-    "storm.thrift.transport": (
-        "org.apache.storm.security.auth.SimpleTransportPlugin",
-        "SASL or Kerberos for Thrift",
-    ),
-    "nimbus.thrift.client.use.tls": (False, "TLS for Thrift"),
-}
-_TO_RUN = _TO_REACH_NIMBUS | {
-    "java.security.auth.login.config": ("", "Kerberos or digest logins"),
-    "storm.zookeeper.auth.scheme": ("", "ZooKeeper authentication"),
-    "storm.zookeeper.ssl.enable": (False, "TLS for ZooKeeper"),
-    "supervisor.run.worker.as.user": (False, "running workers as their submitter"),
+_TO_REACH_NIMBUS = {"storm.doAsUser": ("", "acting as another user")}
+_TO_RUN = {
     "storm.disable.symlinks": (False, "a Supervisor that makes no symbolic links"),
     "storm.cluster.state.store": (
         "org.apache.storm.cluster.ZKStateStorageFactory",
@@ -58,6 +49,11 @@ def check_cluster(cluster: Any, nimbus_conf: Mapping[str, Any]) -> None:
             "use Storm's default, which also reads the gzip that Python workers write"
         )
     _check_modes(_TO_RUN, nimbus_conf, "the cluster")
+    if nimbus_conf.get("storm.zookeeper.auth.scheme") and not nimbus_conf.get(SUPER_ACL):
+        raise ClusterError(
+            f"the cluster logs in to ZooKeeper, but does not set {SUPER_ACL}, so its daemons "
+            "could not read what workers write there: ask its administrator to set that"
+        )
 
 
 def storm_version(cluster: Any) -> str:

@@ -9,7 +9,7 @@ from txstorm.errors import ConfigError
 from txstorm.wording import printable
 
 try:
-    import gssapi  # type: ignore[import-not-found, unused-ignore]
+    import gssapi
 except ImportError:
     raise ConfigError(
         "Kerberos needs gssapi, from the `kerberos` extra: "

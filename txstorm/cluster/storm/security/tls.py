@@ -4,6 +4,8 @@ import secrets
 import socket
 import ssl
 from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from selectors import EVENT_READ, DefaultSelector
 from tempfile import NamedTemporaryFile
 from typing import Any
 
@@ -23,6 +25,7 @@ except ImportError:
 
 _WRONG_NAME = 62, 64  # OpenSSL's codes, for a host's name and for an address.
 _OUT_OF_DATE = 9, 10
+_VERDICT_TIMEOUT = 1
 
 
 class Tls(Transport):
@@ -35,7 +38,13 @@ class Tls(Transport):
 
     def wrap(self, link: socket.socket, host: str) -> socket.socket:
         try:
-            return self._context.wrap_socket(link, server_hostname=host)
+            with ExitStack() as on_failure:
+                secured = on_failure.enter_context(
+                    self._context.wrap_socket(link, server_hostname=host)
+                )
+                _await_verdict(secured)
+                on_failure.pop_all()
+                return secured
         except ssl.SSLCertVerificationError as error:
             raise LoginError(f"its certificate is not trusted: {self._flaw(error, host)}") from None
         except (ssl.SSLError, ConnectionError) as error:
@@ -66,6 +75,24 @@ class Tls(Transport):
         if error.verify_code in _OUT_OF_DATE:
             return error.verify_message
         return f"no chain leads from it to {self._prefix}truststore.path ({error.verify_message})"
+
+
+def _await_verdict(link: ssl.SSLSocket) -> None:
+    """In TLS 1.3, a server judges our certificate only after our side of the handshake is over.
+
+    It then sends an alert or, as a rule, a session ticket. None of ours sends data unasked.
+    """
+    if link.version() != "TLSv1.3":
+        return
+    with DefaultSelector() as selector:
+        selector.register(link, EVENT_READ)
+        selector.select(_VERDICT_TIMEOUT)
+    timeout = link.gettimeout()
+    link.setblocking(False)
+    with suppress(ssl.SSLWantReadError):
+        link.recv(1)
+        raise ConnectionResetError
+    link.settimeout(timeout)
 
 
 def to_daemon(daemon: str, conf: Mapping[str, Any], check_name: bool) -> Tls:
