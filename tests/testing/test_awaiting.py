@@ -59,12 +59,24 @@ def test_awaiting_a_cancelled_task_fails_only_that_tuple():
         assert harness.failed() == [(1,)]
 
 
-def test_an_async_test_is_told_to_be_a_plain_one():
+@pytest.mark.parametrize("blocking", [False, True])
+def test_the_harness_works_inside_a_running_loop(blocking):
     async def process(self, tup):
-        BoltHarness(bolt(process), ["n"])
+        await asyncio.sleep(3600)
 
-    with pytest.raises(RuntimeError, match="make the test a plain `def`"):
-        BoltHarness(bolt(process), ["n"]).feed([1])
+    async def cell():
+        own = asyncio.get_running_loop(), asyncio.current_task()
+        with BoltHarness(bolt(process), ["n"], blocking=blocking) as harness:
+            harness.feed([1])
+            await asyncio.sleep(0)  # Its own loop still turns, between the harness's calls.
+            assert harness.acked() == []
+            harness.advance(3600)
+            assert harness.acked() == [(1,)]
+            harness.finish()  # This task holds the bolt, and is not taken for one of the bolt's.
+        return own == (asyncio.get_running_loop(), asyncio.current_task())
+
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+        assert runner.run(cell())
 
 
 def test_a_task_that_raises_ends_the_worker():

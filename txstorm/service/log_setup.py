@@ -1,10 +1,8 @@
 """Where a worker's logs go."""
 
 import json
-import logging
 import re
 import sys
-from bisect import bisect
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import partial
@@ -15,9 +13,9 @@ from twisted.logger import (
     FilteringLogObserver,
     ILogObserver,
     LogEvent,
-    Logger,
     LogLevel,
     LogLevelFilterPredicate,
+    PredicateResult,
     eventAsText,
     textFileLogObserver,
 )
@@ -28,27 +26,7 @@ from txstorm.service.log_file import LogFile
 if TYPE_CHECKING:
     from txstorm.worker import Worker
 
-_LEVELS = LogLevel.debug, LogLevel.info, LogLevel.warn, LogLevel.error, LogLevel.critical
-_THRESHOLDS = logging.INFO, logging.WARNING, logging.ERROR, logging.CRITICAL  # Between those.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # A terminal would act on these.
-
-
-class _Bridge(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        level = _LEVELS[bisect(_THRESHOLDS, record.levelno)]
-        try:
-            Logger(record.name).emit(level, "{text}", text=self.format(record))
-        except Exception:
-            self.handleError(record)
-
-
-def bridge_standard_logging(debug: bool) -> None:
-    others = _Bridge()
-    others.addFilter(lambda record: record.name.partition(".")[0] != "topology")
-    logging.getLogger().addHandler(others)
-    # Components have a handler of their own, since any of them may replace the root's.
-    logging.getLogger("topology").addHandler(_Bridge())
-    logging.getLogger("topology").setLevel(logging.DEBUG if debug else logging.INFO)
 
 
 class WorkerLog:
@@ -98,7 +76,13 @@ def launched_observer() -> ILogObserver:
     """For `txstorm run`: what components log, and the worker's warnings, on standard error."""
     levels = LogLevelFilterPredicate(LogLevel.warn)
     levels.setLogLevelForNamespace("topology", LogLevel.debug)
-    return FilteringLogObserver(FileLogObserver(sys.stderr, _format), [levels])
+    predicates: list[Any] = [_pass_standard_logging, levels]
+    return FilteringLogObserver(FileLogObserver(sys.stderr, _format), predicates)
+
+
+def _pass_standard_logging(event: LogEvent) -> Any:
+    """What comes from `logging` has passed the levels that the user set there."""
+    return PredicateResult.yes if event.get("is_standard") else PredicateResult.maybe
 
 
 def _format(event: LogEvent) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from math import inf
 from threading import get_ident
@@ -61,12 +61,30 @@ class FakeReactor(Clock):
 
     @contextmanager
     def standing_in(self) -> Iterator[None]:
-        """Meanwhile, take the timers and the thread pool of the global reactor."""
+        """Meanwhile, take the global reactor's timers and thread pool, and hide a running loop."""
         from twisted.internet import reactor
 
         names = "callLater", "seconds", "callFromThread", "getThreadPool"
-        with patch.multiple(reactor, **{name: getattr(self, name) for name in names}):
+        stand_ins = {name: getattr(self, name) for name in names}
+        with patch.multiple(reactor, **stand_ins), _outside_running_loop():
             yield
+
+
+@contextmanager
+def _outside_running_loop() -> Iterator[None]:
+    """Hide the loop of a notebook or an async test, since a thread may run only one.
+
+    That loop cannot turn meanwhile anyway: the harness was called from it, and does not await.
+    """
+    loop = asyncio._get_running_loop()
+    with ExitStack() as undo:
+        if loop is not None:
+            if task := asyncio.current_task(loop):
+                asyncio._leave_task(loop, task)
+                undo.callback(asyncio._enter_task, loop, task)
+            asyncio._set_running_loop(None)
+            undo.callback(asyncio._set_running_loop, loop)
+        yield
 
 
 class FakeLoop(asyncio.SelectorEventLoop):

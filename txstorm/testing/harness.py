@@ -16,7 +16,7 @@ from txstorm.topology.layout import ComponentLayout, Layout
 from txstorm.topology.specs import DEFAULT_STREAM, ComponentSpec, specs_of
 from txstorm.transport import BaseClient, BaseServer
 from txstorm.worker import Address, Assignment, Stats, WorkerStopped
-from txstorm.worker.simulation import MAX_PENDING, Simulation, running_loop
+from txstorm.worker.simulation import MAX_PENDING, Simulation
 
 __tracebackhide__ = True
 
@@ -102,8 +102,6 @@ class BaseHarness:
         self._record = Record(limit)
         self._simulation = simulation = _Watched(self._record, blocking)
         if any(component.is_async for component in layout.components.values()):
-            if running_loop():
-                raise RuntimeError("the harness runs its own loop: make the test a plain `def`")
             simulation.loop = FakeLoop(simulation.clock)
         assignment = Assignment.deal(layout, [Address("127.0.0.1", n + 1) for n in range(workers)])
         with self._running():

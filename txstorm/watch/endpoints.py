@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import msgspec
-from prometheus_client import generate_latest
+from prometheus_client import REGISTRY, generate_latest
+from twisted.logger import Logger
 
 from txstorm.config import KEYS
 from txstorm.errors import BindError
@@ -12,10 +13,12 @@ from txstorm.watch.metrics import CONTENT_TYPE, StatusCollector
 from txstorm.watch.web import Reply, WebServer
 from txstorm.worker import Status
 
+_log = Logger("txstorm.worker")
+
 
 def serve_status(reactor: Any, host: str, port: int, status: Callable[[], Status]) -> WebServer:
     routes = {
-        "/metrics": lambda: Reply(generate_latest(StatusCollector(status())), CONTENT_TYPE),
+        "/metrics": lambda: Reply(_metrics(status()), CONTENT_TYPE),
         "/status": lambda: Reply(msgspec.json.encode(status()), "application/json"),
         "/health": lambda: _verdict(errors(status())),
         "/ready": lambda: _verdict(hindrances(status())),
@@ -27,6 +30,14 @@ def serve_status(reactor: Any, host: str, port: int, status: Callable[[], Status
             f"{error}. Each worker needs a port of its own, from {KEYS['watch_port']} or "
             f"{KEYS['watch_offset']}, at an address of this machine in {KEYS['watch_host']}"
         ) from None
+
+
+def _metrics(status: Status) -> bytes:
+    """Ours, and then those that components keep in prometheus_client's default registry."""
+    text = generate_latest(StatusCollector(status))
+    with _log.failuresHandled("Serving only txstorm's metrics, as a collector raised"):
+        text += generate_latest(REGISTRY)
+    return text
 
 
 def errors(status: Status) -> list[str]:

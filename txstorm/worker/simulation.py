@@ -24,7 +24,6 @@ from txstorm.worker.channels.channel import Channel, WorkerStopped, simulated_wa
 from txstorm.worker.environment import Environment
 from txstorm.worker.executors.driver import Driver
 from txstorm.worker.executors.executor import Executor
-from txstorm.worker.executors.on_reactor.invoker import running_loop
 from txstorm.worker.executors.spout import SpoutExecutor
 from txstorm.worker.executors.threads import ComponentThread
 from txstorm.worker.monitoring.observer import Event
@@ -32,7 +31,7 @@ from txstorm.worker.monitoring.stats import Stats
 from txstorm.worker.waker import Waker
 from txstorm.worker.worker import Worker
 
-__all__ = ["MAX_PENDING", "Event", "Simulation", "running_loop"]
+__all__ = ["MAX_PENDING", "Event", "Simulation"]
 
 _EPOCH = 1024  # Like the steady clock, a worker's time is never 0.
 _TURNS_IN_A_ROW = 100

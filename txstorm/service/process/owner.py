@@ -18,8 +18,8 @@ from txstorm.cluster.deployment import Deployment
 from txstorm.cluster.monotonic import use_monotonic_clock
 from txstorm.cluster.outcome import SUCCESS
 from txstorm.service.debugger import Debugger
-from txstorm.service.log_setup import WorkerLog, bridge_standard_logging
-from txstorm.service.process import prints
+from txstorm.service.log_setup import WorkerLog
+from txstorm.service.process import prints, standard_logging
 from txstorm.service.process.exit import Exit
 from txstorm.service.process.signals import StopSignals, on_sigusr1
 from txstorm.tracebacks import format_user_error
@@ -45,6 +45,7 @@ class ProcessOwner:
             from txstorm.service.process.systemd import Notifier
 
             self._notifier = Notifier(reactor)
+        standard_logging.install()
         use_monotonic_clock()
         gc.freeze()  # Full scans then pass over our own imports, but not over the topology's.
         gc.enable()  # Whoever started twistd may have held it off for the imports.
@@ -54,8 +55,10 @@ class ProcessOwner:
     def start(self, deployment: Deployment) -> None:
         self._deployment = deployment
         settings = deployment.worker.layout.settings
-        bridge_standard_logging(settings.debug)
+        if settings.debug:
+            standard_logging.show_debug()
         prints.keep_lines_whole(self._takes_prints)
+        standard_logging.follow_streams()
         is_asyncio = type(self._reactor).__name__ == "AsyncioSelectorReactor"
         loop = asyncio.get_event_loop() if is_asyncio else None
         self._signals.install(loop)
