@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 INPUT ?= README.md
 WORKERS ?= 2
+OTHER_PYTHON ?= $(abspath $(VENV)/python3.14/bin/python3)
 
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip --quiet --disable-pip-version-check install --no-build-isolation
@@ -18,7 +19,7 @@ CHAOS = PYTHONPATH=tests $(BIN)/python -m chaos $(if $(SEED),--seed $(SEED)) $(A
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-interop peers chaos chaos-short lint docs bench clean
-.PHONY: test-cluster test-cluster-jars test-cluster-default test-cluster-resource-aware
+.PHONY: test-nodes test-cluster test-cluster-jars test-cluster-default test-cluster-resource-aware
 
 run: $(VENV)/.txstorm
 	@$(BIN)/txstorm run examples/wordcount.py --workers $(WORKERS) -o input='$(INPUT)'
@@ -54,6 +55,30 @@ test-cluster-default test-cluster-resource-aware: $(VENV)/.extra-test $(VENV)/.t
 	LC_ALL=C $(BIN)/txstorm sandbox --config tests/storm_cluster/cluster.yaml --logs build/$@ $(SCHEDULER) \
 		$(if $(STORM),--storm $(STORM)) \
 		$(BIN)/pytest -q --timeout 300 tests/storm_cluster -k '$(TESTS)'
+
+# Three nodes. Each file in tests/storm_cluster/nodes has a sandbox and a target, such as
+# test-nodes-faults. test-nodes-pythons needs micromamba, unless OTHER_PYTHON names a Python 3.14.
+test-nodes: $(addprefix test-nodes-,three failover faults pythons)
+test-nodes-three: HOSTS = --host-config nimbus1=tests/storm_cluster/nodes/nimbus.yaml
+test-nodes-failover: HOSTS = --nimbuses 2
+test-nodes-pythons: export OTHER_PYTHON := $(OTHER_PYTHON)
+test-nodes-pythons: $(OTHER_PYTHON) $(VENV)/wheels-3.14
+test-nodes-%: $(VENV)/.extra-test $(VENV)/.txstorm
+	rm -rf build/$@
+	$(BIN)/txstorm sandbox --nodes 3 $(HOSTS) --logs build/$@ $(if $(STORM),--storm $(STORM)) \
+		--config tests/storm_cluster/cluster.yaml --config tests/storm_cluster/nodes/cluster.yaml \
+		env WHEELS=$(abspath $(VENV)/wheels-3.14) \
+		$(BIN)/pytest -q --timeout 500 tests/storm_cluster/nodes/test_$*.py $(ARGS)
+
+$(abspath $(VENV)/python3.14/bin/python3):
+	micromamba create --quiet --yes --prefix $(abspath $(VENV)/python3.14) --channel conda-forge python=3.14
+
+# pip reaches no index from a sandbox.
+$(VENV)/wheels-3.14: $(VENV)/.extra-test
+	$(BIN)/python -m pip freeze --exclude txstorm > $@.txt
+	$(BIN)/python -m pip download --quiet --python-version 3.14 --only-binary :all: --dest $@ \
+		--requirement $(VENV)/.dependencies.txt --constraint $@.txt
+	@touch $@
 
 # Downloads all that test-cluster takes from Maven. It needs no environment, so it can run early.
 test-cluster-jars: build/interop/1.2.4/classpath

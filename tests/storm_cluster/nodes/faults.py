@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from storm_cluster.harness import Cluster, build_jar, until
 
 NODES = {"node1", "node2", "node3"}
+NODES_ADDRESSES = "10.77.0.96/27"
 NO_TIMEOUT = "-o", "topology.message.timeout.secs=null"  # So only a known loss is replayed.
 
 
@@ -69,14 +70,21 @@ class Nodes(Cluster):
                 self.signal("supervisor", node, signal.SIGKILL)
 
     @contextmanager
-    def without_zookeeper(self):
-        """The nodes reach each other, but not the host of ZooKeeper and the first Nimbus."""
-        route = "blackhole", "10.77.0.96/27"
-        subprocess.run(["ip", "route", "add", *route], check=True)
+    def _unreachable(self, addresses, *on_host):
+        route = *on_host, "ip", "route"
+        subprocess.run([*route, "add", "blackhole", addresses], check=True)
         try:
             yield
         finally:
-            subprocess.run(["ip", "route", "delete", *route], check=True)
+            subprocess.run([*route, "delete", "blackhole", addresses], check=True)
+
+    def walled_in(self, node):
+        """It reaches Nimbus and ZooKeeper, but no other node."""
+        return self._unreachable(NODES_ADDRESSES, "nsenter", f"--net={self.sandbox / node}/net")
+
+    def without_zookeeper(self):
+        """The nodes reach each other, but not the host of ZooKeeper and the first Nimbus."""
+        return self._unreachable(NODES_ADDRESSES)
 
     def await_nodes(self):
         until(lambda: self.nodes_up() == NODES, self.nodes_up)

@@ -21,6 +21,13 @@ def leader(cluster):
     return cluster.leading_host()
 
 
+def await_copy(cluster, leader):
+    """A follower takes over only if it has the three files of each topology."""
+    (follower,) = NIMBUSES - {leader}
+    files = f"{follower}/local/blobs/*/data_{cluster.info('steady').id}-*/data"
+    until(lambda: len(list(cluster.sandbox.glob(files))) == 3)
+
+
 def assert_runs_once(cluster, flow, submit):
     assert submit.wait(250).status == 0, submit.err
     assert "steady is up, on 3 workers" in submit.err
@@ -59,9 +66,11 @@ def test_submit_sees_its_workers_up_through_the_next_leader(cluster, flow, leade
 def test_a_run_goes_on_and_the_next_leader_manages_it(cluster, flow, leader):
     cluster.txstorm(*flow.submit("--workers=3", *NO_TIMEOUT))
     workers = flow.send()
+    await_copy(cluster, leader)
     cluster.signal("nimbus", leader, signal.SIGKILL)
-    deactivate = cluster.start("txstorm", "deactivate", "steady")
-    assert deactivate.wait().status == 0, deactivate.err
+    assert flow.send() == workers
+    cluster.txstorm("deactivate", "steady")
+    assert cluster.leading_host() != leader
     until(lambda: flow.spout()[0] == "inactive")
     cluster.txstorm("activate", "steady")
     assert flow.send() == workers
@@ -73,6 +82,7 @@ def test_a_run_goes_on_and_the_next_leader_manages_it(cluster, flow, leader):
 
 def test_kill_sees_the_topology_gone_through_the_next_leader(cluster, flow, leader):
     cluster.txstorm(*flow.submit())
+    await_copy(cluster, leader)
     kill = cluster.start("txstorm", "kill", "steady", "--wait=10")
     kill.expect("to finish what is in flight")
     cluster.signal("nimbus", leader, signal.SIGKILL)

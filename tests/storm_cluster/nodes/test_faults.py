@@ -35,6 +35,15 @@ def test_a_mixed_topology_survives_a_lost_node(cluster, flow, component):
         assert cluster.nodes_of("steady") == NODES - {node}
 
 
+def test_nodes_that_cannot_reach_each_other_say_so_and_start_once_they_can(cluster, flow):
+    with cluster.walled_in("node2"):
+        submit = cluster.start("txstorm", *flow.submit("--workers=3", "--timeout=300"))
+        until(lambda: "has not reached" in submit.err, lambda: submit.err, patience=250)
+        assert "node2:67" in submit.err
+    assert submit.wait().status == 0, submit.err
+    assert len(flow.send()) == 3
+
+
 def test_workers_outlive_their_zookeeper_sessions_and_watch_again(cluster, flow):
     patient = "-o", "topology.worker.timeout.secs=300", "-o", "task.refresh.poll.secs=3600"
     workers = submit_python(cluster, flow, *patient)

@@ -116,7 +116,8 @@ class Kill(_Pausing):
         )
         if wait:
             say(f"{topology.name} has {wait} s to finish what is in flight")
-        wait_until_gone(nimbus, topology.id, wait + _REMOVAL_TIMEOUT)
+        # A Nimbus that takes over meanwhile begins the wait again.
+        wait_until_gone(nimbus, topology.id, 2 * wait + _REMOVAL_TIMEOUT)
         say(f"{topology.name} is removed")
 
 

@@ -131,6 +131,24 @@ def test_it_follows_a_peer_that_moves(rig, node):
     assert tap.flows(rig)
 
 
+def test_a_peer_that_stays_out_of_reach_is_shown_once_and_a_shorter_outage_is_not(rig, node):
+    def outages():  # The rig's other workers log in this process too.
+        return [text for text in node.znodes.errors("s") if "has not reached" in text]
+
+    node.start(Tap().job, ["s", "__acker"], ["b"])
+    rig.kill(rig.workers[0])
+    rig.advance(100)
+    peer = rig.add_worker(2)
+    rig.advance(30)
+    rig.kill(peer)
+    rig.advance(100)
+    assert outages() == []
+    rig.advance(200)
+    (error,) = outages()
+    assert error.startswith("Worker 127.0.0.1:1 has not reached 127.0.0.1:2 for 120 s: ")
+    assert error.endswith(SURVIVED)
+
+
 @pytest.mark.parametrize("change", ["gone", "moved", "grown"])
 def test_it_stops_with_no_error_when_its_own_executors_change(rig, node, change):
     node.start(Tap().job, ["s", "__acker"], ["b"])

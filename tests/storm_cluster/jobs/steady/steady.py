@@ -29,6 +29,8 @@ class Numbers(Spout):
         for n in set(range(int((self.folder / "limit").read_text()))) - self.sent:
             self.sent.add(n)
             self.emit([n], tup_id=n)
+        if (self.folder / "end").exists():
+            self.finish()
 
     def ack(self, tup_id):
         note(self.folder / "acked", tup_id)

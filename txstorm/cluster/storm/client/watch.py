@@ -43,8 +43,8 @@ def wait_until_up(
         show(f"{len(workers - silent)} of {len(workers)} workers up" if workers else "scheduling")
     where = ", ".join(f"{host}:{port}" for host, port in sorted(silent))
     problem = (
-        f"nothing was heard from {where}. Look at the worker.log files there, "
-        "and check that the node has python3, or what --python names"
+        f"nothing was heard from {where}. Look at the worker.log files there. Check that the "
+        "nodes have python3, or what --python names, and can reach each other's ports"
         if workers
         else "Nimbus gave it no slots"
     )

@@ -167,6 +167,7 @@ class SlotDeployment(Deployment):
     def _tick(self) -> None:
         self._heartbeat.renew(REACTOR_PATIENCE)
         self._reports.slide_windows()
+        self._reports.check_links()
         with suppress(OSError):  # The failure could only be reported in that same log.
             rotate_log_if_full(self._state.slot)
 

@@ -11,7 +11,7 @@ from txstorm.cluster.storm.manifest import SURVIVED
 from txstorm.cluster.storm.supervised.statistics import Windows
 from txstorm.cluster.storm.supervised.zookeeper import ZOOKEEPER_ERRORS, ClusterState
 from txstorm.cluster.storm.thrift import storm
-from txstorm.worker import Worker
+from txstorm.worker import Address, Worker
 
 # As in Storm, a component may report this many errors in this many seconds.
 ERROR_BURST = 5
@@ -37,6 +37,7 @@ class UiReports:
         }
         self._errors_due = dict.fromkeys(self._errors, -inf)
         self._cause_is_shown = False
+        self._outages_due: dict[Address, float] = {}
 
     def observe(self, event: LogEvent) -> None:
         """A log observer for any thread. It takes txstorm's errors, and warnings of components."""
@@ -54,6 +55,27 @@ class UiReports:
         waiting = [text for texts in self._errors.values() for text in list(texts)]
         if not (self._cause_is_shown or self._names_cause(waiting)):
             self._errors[self._error_component].append(verdict)
+
+    def check_links(self) -> None:
+        """Show each outage that has lasted longer than Storm lets a peer take to start.
+
+        Storm would have replaced a dead peer by then. It sees nothing wrong with two workers that
+        reach Nimbus but not each other, as behind a firewall.
+        """
+        worker, now = self._worker, self._now()
+        allowed = worker.layout.conf["supervisor.worker.start.timeout.secs"]
+        silent = [peer for peer in worker.destinations() if not peer.is_answering]
+        due = {peer.address: self._outages_due.get(peer.address, now + allowed) for peer in silent}
+        for peer in silent:
+            if now >= due[peer.address]:
+                due[peer.address] = inf
+                failure = None if peer.is_connected else peer.last_failure
+                self._errors[self._error_component].append(
+                    f"Worker {worker.address} has not reached {peer.address} for {allowed} s: "
+                    f"{failure.cause.rstrip('.') if failure else 'it does not answer'}. Check that "
+                    "worker's log, and that the nodes can reach each other's names and ports"
+                )
+        self._outages_due = due
 
     def slide_windows(self) -> None:
         self._windows.slide(self._now())

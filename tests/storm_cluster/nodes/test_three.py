@@ -27,6 +27,10 @@ def test_python_workers_lose_nothing_to_a_short_cut_and_replay_what_a_lost_node_
         after = flow.send()
     assert (len(after), workers - after) == (3, {victim})
 
+    cluster.write("end", "")
+    until(lambda: flow.numbers("cleaned") == after)
+    until(lambda: "may hold" in "".join(cluster.errors("steady")), lambda: cluster.logs("steady"))
+
 
 def test_python_and_java_workers_reach_each_other(cluster, flow):
     assert len(submit_mixed(cluster, flow)) == 2
