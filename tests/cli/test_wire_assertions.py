@@ -117,6 +117,19 @@ def test_the_proxy_takes_orders_and_its_own_cut_is_no_error(shell):
     assert shown == ["stall", "resume", "tuple", "cut", "totals"]
 
 
+def test_a_connection_that_reaches_no_server_is_not_one_of_the_first(shell):
+    target = Address("127.0.0.1", *free_ports(1))
+    proxy, address = serve(shell, "proxy", target, "--cut=3", "--first=1")
+    with socket.create_connection(Address.parse(address)):
+        proxy.expect("unreachable")
+    with socket.create_server(target) as server:
+        for expected in GOOD[:3], GOOD:
+            with socket.create_connection(Address.parse(address)) as client:
+                client.sendall(GOOD)
+                with server.accept()[0] as link, link.makefile("rb") as stream:
+                    assert stream.read(len(GOOD)) == expected
+
+
 def test_a_slow_proxy_passes_all_of_an_authenticated_link_and_counts_it(shell):
     conf = {
         "storm.messaging.netty.authentication": True,

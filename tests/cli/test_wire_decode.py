@@ -146,6 +146,7 @@ def test_each_frame_is_at_its_offset_however_the_input_is_split(stream):
     ("data", "hint"),
     [
         (b"ff37 ff37", "add --hex"),
+        (b"\x1f\x8b\x08\x08\0\0", "zcat"),
         (b"\x16\x03\x01\x02\x00\x01\x00\x01\xfc\x03\x03", "is TLS"),
     ],
 )
@@ -180,4 +181,5 @@ def test_the_manuals_values_are_read_and_written_as_it_says():
     forms = re.findall("`(.*?)`", table.partition("A segment")[0])
     assert len(forms) > 15
     for form in forms:
-        assert json.dumps(to_json(kryo.loads(kryo.dumps(from_json(json.loads(form)))))) == form
+        payload = kryo.dumps(from_json(json.loads(form)), "3.0.0")
+        assert json.dumps(to_json(kryo.loads(payload, "3.0.0"))) == form

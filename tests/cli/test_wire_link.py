@@ -10,7 +10,7 @@ from io import FileIO
 import pytest
 import yaml
 
-from support.certificates import pem_conf
+from support.certificates import AUTHORITY, pem_conf
 from support.processes import PATIENCE, ROOT, free_ports
 from support.transports import secret
 from txstorm.cli.wire.messages import LineReader
@@ -53,8 +53,10 @@ def send(shell, conf, address, *options, lines=(TUPLE,)):
 
 
 def test_what_listen_prints_is_what_send_read_over_sasl_and_the_manuals_tls(shell):
-    pem_conf(shell.folder)
-    (shell.folder / "worker-trust.pem").rename(shell.folder / "authority.pem")
+    issued = AUTHORITY.issue_cert("worker.example")
+    issued.cert_chain_pems[0].write_to_path(shell.folder / "tls.crt")
+    issued.private_key_pem.write_to_path(shell.folder / "tls.key")
+    AUTHORITY.cert_pem.write_to_path(shell.folder / "ca.crt")
     conf = yaml.safe_load(blocks("machines.md", "yaml")[1]) | secret("hunter2")
     listener, address = listen(shell, conf, "--json", "--count=2000", "--full=3")
     sender = send(shell, conf, address, "--json", lines=[TUPLE] * 2000)

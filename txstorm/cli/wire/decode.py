@@ -10,7 +10,7 @@ from itertools import chain
 from typing import Any, TextIO
 
 from txstorm.cli.wire.options import READ_BYTES, InputError, Interrupted, ReadingOptions, open_input
-from txstorm.cli.wire.report import Report
+from txstorm.cli.wire.report import Report, say
 from txstorm.cli.wire.streams import Direction, why_unreadable
 from txstorm.cluster.stop_signals import heeded_stop_signals, on_stop_signal
 from txstorm.errors import ConfigError, TxStormError
@@ -97,6 +97,8 @@ class Options(ReadingOptions):
         except InputError as error:
             report.error("bad_frame", str(error))
         reassembler.finish()
+        if not reassembler.count:
+            say(f"the capture has no TCP connection{' on those ports' if self['port'] else ''}")
 
     def _is_digits(self) -> bool:
         source = self["source"]

@@ -47,7 +47,7 @@ class End(Protocol):
         self.closed: Deferred[None] = Deferred()
         self._connection = connection
         self._reactor = connection.reactor
-        self._queue: deque[tuple[float, memoryview]] = deque()  # With when each piece is due.
+        self._queue: deque[tuple[float, memoryview]] = deque()  # With when each was read.
         self._queued = 0
         self._marks: dict[int, Callable[[], object]] = {}
         self._is_blocked = False  # The other socket's buffer is full.
@@ -72,7 +72,7 @@ class End(Protocol):
         if self.cut_share is not None and len(data) > 1:
             kept, self.cut_share = 1 + int(self.cut_share * (len(data) - 1)), None
             self.at(self.passed + self._queued + kept, self._connection.cut)
-        self._queue.append((self._reactor.seconds() + self._connection.delay, memoryview(data)))
+        self._queue.append((self._reactor.seconds(), memoryview(data)))
         self._queued += len(data)
         self.pump()
 
@@ -132,8 +132,8 @@ class End(Protocol):
         while self._queue and self.other.is_open:
             if self.swallowing or self._is_blocked or connection.is_stalled:
                 return
-            due, data = self._queue[0]
-            if (wait := due - self._reactor.seconds()) > 0:
+            read_at, data = self._queue[0]
+            if (wait := read_at + connection.delay - self._reactor.seconds()) > 0:
                 self._timer = self._reactor.callLater(wait, self.pump)
                 return
             if action := self._marks.pop(self.passed, None):
@@ -142,7 +142,7 @@ class End(Protocol):
             size = min(len(data), connection.split or len(data))
             size = min([size, *(mark - self.passed for mark in self._marks)])
             if size < len(data):
-                self._queue[0] = due, data[size:]
+                self._queue[0] = read_at, data[size:]
             else:
                 self._queue.popleft()
             self._queued -= size
@@ -183,6 +183,8 @@ class Connection:
         """Whether a fault has discarded any of its bytes."""
         self.failure: str | None = None
         """Why the server could not be reached."""
+        self.linked: Deferred[None] = Deferred()
+        """Fires if the server is reached, before it is sent anything."""
         self.ended: Deferred[None] = Deferred()
         self.client, self.server = self.ends = End(self), End(self)
         self.client.other, self.server.other = self.server, self.client
@@ -231,6 +233,7 @@ class Connection:
     def end_made(self, end: End) -> None:
         if end is self.server:
             self._dialling = None
+            self.linked.callback(None)
             self.client.pump()
         elif self._proxy.admit(self):
             endpoint = HostEndpoint(self.reactor, *self._proxy.target, _CONNECT_SECONDS)

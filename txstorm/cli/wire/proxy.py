@@ -83,7 +83,7 @@ class Options(ReadingOptions):
         report, session = self._report, self._session
         address, target = Address(self.settings.bind_host, self["port"]), self["target"]
         self._proxy = proxy = Proxy(session.reactor, address, Address.parse(target))
-        if proxy.address == proxy.target:
+        if proxy.target in (proxy.address, Address("localhost", proxy.address.port)):
             raise InputError(f"the proxy cannot be at {target} too: give it another --port")
         proxy.on_connection = self._watch
         say(f"listening on {proxy.address}")
@@ -98,7 +98,6 @@ class Options(ReadingOptions):
         report, client = self._report, connection.client.transport.getPeer()
         name = name_connection(Address(client.host, client.port), self._proxy.target)
         self._names[connection] = name
-        report.connections += 1
         directions = [
             Direction(report, self._describer, self.settings.max_frame_bytes, name, side)
             for side in (() if self._unreadable else _SIDES)
@@ -106,8 +105,12 @@ class Options(ReadingOptions):
         for end, direction in zip(connection.ends, directions, strict=False):
             end.on_passed = direction.feed
         connection.ended.addCallback(lambda _: self._note_end(connection, directions))
+        connection.linked.addCallback(lambda _: self._add_faults(connection))
         connection.is_stalled = self._is_stalled
-        if self["first"] is None or report.connections <= self["first"]:
+
+    def _add_faults(self, connection: Connection) -> None:
+        self._report.connections += 1
+        if self["first"] is None or self._report.connections <= self["first"]:
             connection.delay, connection.split = self["delay"], self["split"]
             if self["cut"] is not None:
                 connection.client.at(self["cut"], partial(self._strike, connection, "cut"))
@@ -159,6 +162,8 @@ class Options(ReadingOptions):
                 self[option] = seconds(text) if option == "delay" else natural_number(text)
                 for connection in proxy.connections:
                     setattr(connection, option, self[option])
+                    for end in connection.ends:
+                        end.pump()
             case ["refuse"]:
                 await proxy.refuse()
             case ["silence"]:

@@ -46,6 +46,7 @@ class _Flow:
     def __init__(self, direction: Direction) -> None:
         self.origin: int | None = None
         self.held = 0
+        self.has_acked = False
         self._direction = direction
         self._position = 0
         self._sent = 0  # The stream is known to be at least this long.
@@ -114,7 +115,7 @@ class _Flow:
 class Reassembler:
     def __init__(self, make: Callable[[str, Side], Direction], *, midstream: bool = False) -> None:
         self.count = 0
-        """How many connections there have been."""
+        """How many connections there have been, leaving out those that were refused."""
         self._make = make
         self._midstream = midstream
         self._connections: dict[frozenset[Address], dict[Address, _Flow]] = {}
@@ -129,6 +130,9 @@ class Reassembler:
         if segment.syn or (self._midstream and segment.data):
             ours.begin(segment.start)
         if segment.ack is not None:
+            if not (ours.has_acked or theirs.has_acked):
+                self.count += 1
+            ours.has_acked = True
             if segment.syn:
                 theirs.begin(segment.ack)
             theirs.note_number(segment.ack)
@@ -154,7 +158,6 @@ class Reassembler:
             self._finish(*flows.values())
             flows, suffix = None, f" #{self.count + 1}"  # The same ports, used again.
         if flows is None:
-            self.count += 1
             client, server = _roles(segment)
             name = name_connection(client, server) + suffix
             flows = {

@@ -148,10 +148,10 @@ class Options(TrafficOptions):
         say(f"sent {sent} message{'' if sent == 1 else 's'}")
 
     def _time_out(self) -> None:
-        cause = "it had not finished" if self._is_linked else "there was no link"
+        cause = f"it was not {'finished' if self._is_linked else 'made'} by the --deadline"
         if not self._is_linked and (failure := self._last_failure()):
-            cause += f" ({failure})"
-        self._session.fail(self._failed(f"{cause} by the --deadline"))
+            cause += f": {failure}"
+        self._session.fail(self._failed(cause))
 
     def _last_failure(self) -> str | None:
         explainer = IExplainingClient(self._client, None)

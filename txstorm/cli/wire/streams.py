@@ -120,4 +120,6 @@ class FrameStream:
         return self._fed - self._decoder.buffered
 
     def _hint(self) -> str:
+        if self._opening.startswith(b"\x1f\x8b\x08"):
+            return "; this is gzip, so pipe it through zcat"
         return "; if it is hex, add --hex" if re.match(rb"[\w\s:]{6}", self._opening) else ""
