@@ -9,11 +9,14 @@ import pytest
 from msgspec import Meta
 
 from support.transports import NETTY, secret
+from txstorm import Spout, Topology
 from txstorm.cli import transports as listing
+from txstorm.cluster.files import merge_conf, quick_redial
 from txstorm.config import SPELLINGS, Settings
 from txstorm.errors import ConfigError
 from txstorm.interfaces import Security
 from txstorm.plugins import local, netty, zeromq
+from txstorm.topology.layout import Layout
 from txstorm.transport import TransportFactory, TransportOptions
 
 KEY = "storm.messaging.transport"
@@ -195,3 +198,21 @@ def test_two_spellings_are_one_key(other, key):
     assert make("acme.Bare", {other: 200}).conf[key] == 200
     assert f"{other} is 200 and {key} is 300" in refusal("netty", {other: 200, key: 300})
     assert refusal("netty", {other: "soon"}).startswith(f"{other} is 'soon'")
+
+
+def test_either_spelling_outweighs_a_clusters_default_and_our_own():
+    own = merge_conf({NETTY + "min.sleep.ms": 70}, {NETTY + "min.sleep.ms": 80})
+    assert Settings.from_conf({NETTY + "min_wait_ms": 100} | own).min_wait_ms == 80
+    assert not quick_redial(own)
+
+
+@pytest.mark.parametrize("key", [NETTY + "max.retries", OWN + "lanes"])
+def test_a_component_cannot_set_a_transports_key(key):
+    class Idle(Spout):
+        def next_tuple(self): ...
+
+    class Job(Topology):
+        idle = Idle.spec(config={key: 1})
+
+    with pytest.raises(ConfigError, match=f"{key} applies to the whole topology"):
+        Layout(Job, {})

@@ -21,7 +21,7 @@ from txstorm.transport import BaseContext, StreamClient, StreamServer, Transport
 MAX_PATH_BYTES = 103  # The limit on macOS. Linux allows 107.
 
 
-class Options(TransportOptions, frozen=True):
+class Options(TransportOptions):
     transport = "unix"
     folder: str = "~/.txstorm-unix"
 

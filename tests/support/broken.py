@@ -7,6 +7,7 @@ import time
 from dataclasses import dataclass
 from functools import cache
 from itertools import count
+from unittest.mock import patch
 
 from twisted.internet.defer import CancelledError, Deferred, succeed
 from twisted.internet.task import deferLater
@@ -202,12 +203,12 @@ class Faulty(netty.Context):
     Client = Server = type("Nothing", (), {})
 
     def make_client(self, topology_id, host, port):
-        kind = type("Client", (self.Client, netty.Client), {})
-        return kind(self.settings, self.reactor, host, port, self.client_tls)
+        with patch.object(netty, "Client", type("Client", (self.Client, netty.Client), {})):
+            return super().make_client(topology_id, host, port)
 
     def make_server(self, topology_id, port):
-        kind = type("Server", (self.Server, netty.Server), {})
-        return kind(self.settings, self.reactor, port, self.server_tls)
+        with patch.object(netty, "Server", type("Server", (self.Server, netty.Server), {})):
+            return super().make_server(topology_id, port)
 
 
 @faulty
@@ -487,8 +488,8 @@ class OnlyMasks(Faulty, IgnoresTls):
 class TrustsAnyCertificate(netty.Context):
     def prepare(self, conf):
         super().prepare(conf)
-        if self.server_tls:
-            self.server_tls.context.set_verify(0)
+        if side := self.credentials.current().server_tls:
+            side.context.set_verify(0)
 
 
 class FalselyIsolated(netty.Context):

@@ -90,12 +90,21 @@ MUTANTS = [
     ("FalselyIsolated", "isolation_opens_no_network_socket", Rule.ISOLATION, "opened a network"),
 ]
 IN_EVERY_RUN = {"drops_rarely", "Reorders", "BoundlessServer", "LeaksTimer"}
-# Only waiting shows these faults, so the kit is given little patience for them.
-HANG = {
-    *("drops_empty", "ResumesOne", "NeverReconnects", "LosesOnClose", "Blocks", "DropsWhatWaited"),
-    *("KeepsACancelledWait", "ForgetsToFreeTasks", "ReportsNoLoad", "NeverTellsOfReports"),
-    "HidesItsBackoff",
-}
+# Only waiting shows these faults, so the kit is given little patience. TCP needs more of it.
+PATIENCE = dict.fromkeys(
+    [
+        "drops_empty",
+        "ResumesOne",
+        "NeverReconnects",
+        "LosesOnClose",
+        "Blocks",
+        "DropsWhatWaited",
+        "KeepsACancelledWait",
+    ],
+    0.2,
+) | dict.fromkeys(
+    ["ForgetsToFreeTasks", "ReportsNoLoad", "NeverTellsOfReports", "HidesItsBackoff"], 1
+)
 BROKER = {"broker.url": "x"}
 
 
@@ -107,7 +116,7 @@ BROKER = {"broker.url": "x"}
     ],
 )
 def test_a_fault_is_caught(transport, case, rule, seen):
-    patience = 0.2 if transport in HANG else 10
+    patience = PATIENCE.get(transport, 10)
     with closing(Kit(f"support.broken.{transport}", BROKER, patience)) as kit:
         verdict = kit.run(case)
     assert verdict.status == "FAIL"

@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import Any
 
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import CancelledError, ensureDeferred
+from twisted.internet.task import deferLater
 from twisted.python import usage
 from twisted.python.failure import Failure
 
+from txstorm.cluster.stop_signals import heeded_stop_signals, on_stop_signal
 from txstorm.config import KEYS, TRANSPORT_PREFIX
 from txstorm.errors import TransportError, TxStormError
 from txstorm.plugins import local
@@ -65,18 +67,18 @@ class Options(ConfOptions):
         from twisted.internet import reactor
 
         running: Any = reactor
-        outcome: list[Failure | None] = []
-
-        def start() -> None:
-            measuring = Deferred.fromCoroutine(self._measure(running, contenders))
-            measuring.addBoth(outcome.append).addCallback(lambda _: running.stop())
-
-        running.callLater(0, start)
-        running.run()
-        if not outcome:
-            raise TxStormError("interrupted before the measurements ended")
-        if outcome[0] is not None:
-            outcome[0].raiseException()
+        failures: list[Failure] = []
+        measuring = deferLater(
+            running, 0, lambda: ensureDeferred(self._measure(running, contenders))
+        )
+        measuring.addErrback(failures.append).addCallback(lambda _: running.stop())
+        # Cancelled, the measurement still closes its links and waits for its peers.
+        on_stop_signal(heeded_stop_signals(), lambda *_: running.callFromThread(measuring.cancel))
+        running.run(installSignalHandlers=False)
+        for failure in failures:
+            if failure.check(CancelledError):
+                raise TxStormError("interrupted before the measurements ended")
+            failure.raiseException()
 
     async def _measure(self, reactor: Any, contenders: list[_Contender]) -> None:
         async with AsyncExitStack() as stack:

@@ -10,7 +10,7 @@ from traceback import walk_tb
 from types import ModuleType
 from typing import Any
 
-from txstorm.config import KEYS, SECRET_SOURCES, has_secret, is_secret
+from txstorm.config import KEYS, SECRET_SOURCES, has_secret, is_secret, with_storm_spellings
 from txstorm.errors import ConfigError, TopologyError
 from txstorm.mistakes import closest
 from txstorm.streamparse.project import INSTALL, StreamparseProject
@@ -54,7 +54,7 @@ def merge_conf(*layers: Mapping[str, Any]) -> dict[str, Any]:
                 f"{key} looks like a variable, and txstorm expands none: set {key}.env to the "
                 f"variable's name, or {key}.file to a file that holds the secret"
             )
-    return conf
+    return with_storm_spellings(conf)
 
 
 def _refuse_nesting(conf: Mapping[str, Any], where: str) -> None:

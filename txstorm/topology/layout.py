@@ -6,7 +6,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from txstorm.config import COMPONENT_KEYS, KEYS, STORM_TIMEOUT, Settings
+from txstorm.config import (
+    COMPONENT_KEYS,
+    KEYS,
+    SPELLINGS,
+    STORM_TIMEOUT,
+    TRANSPORT_PREFIX,
+    Settings,
+)
 from txstorm.errors import ConfigError, TopologyError
 from txstorm.mistakes import ErrorCollector, suggest
 from txstorm.topology import system
@@ -191,7 +198,9 @@ class Layout:
         cls = spec.component_class
         with self._errors.noting():
             check_class(cls)
-        for key in sorted((spec.config.keys() & KEYS.values()) - COMPONENT_KEYS):
+        transports = {key for key in spec.config if str(key).startswith(TRANSPORT_PREFIX)}
+        ours = spec.config.keys() & {*KEYS.values(), *SPELLINGS, *transports}
+        for key in sorted(ours - COMPONENT_KEYS):
             self._errors.add(
                 ConfigError(f"{key} applies to the whole topology: move it out of {name!r}")
             )

@@ -10,7 +10,7 @@ from txstorm.errors import ConfigError
 from txstorm.mistakes import ErrorCollector, closest
 
 
-class TransportOptions(msgspec.Struct, frozen=True):
+class TransportOptions(msgspec.Struct):
     """Subclass this with a typed field for each key, and name it as a context's `options_type`.
 
     The field `socket_folder` is the key `txstorm.transport.NAME.socket.folder`. A field with no
