@@ -21,7 +21,7 @@ from txstorm.cluster.local.launcher import KILL_GRACE, Launcher, explain_start_f
 from txstorm.cluster.local.report_pipe import REPORT_INTERVAL
 from txstorm.cluster.local.run_watch import RunWatch
 from txstorm.cluster.local.worker_process import REPORT_DESCRIPTOR
-from txstorm.cluster.outcome import FAILURE, Outcome
+from txstorm.cluster.outcome import FAILURE, INTERRUPTED, Outcome
 from txstorm.cluster.stop_signals import heeded_stop_signals, on_stop_signal, worker_preamble
 from txstorm.config import KEYS
 from txstorm.errors import ConfigError, TopologyError, TxStormError
@@ -45,7 +45,7 @@ _ECHO_SECONDS = 1.0  # `timeout` sends SIGTERM to its command, and then to the w
 
 class Options(TopologyOptions):
     synopsis = "FILE.py [--workers N] [--config storm.yaml] [-o KEY=VALUE]... [--restart] [--ui]"
-    longdesc = "Runs the file's topology on worker processes of this machine."
+    longdesc = "Runs the topology on this machine. FILE.py may also be package.module:Class."
     optParameters: Any = [
         ["workers", "w", None, "How many; by default topology.workers, or 1.", whole_number],
         ["ui-port", None, None, "The live page's port. Implies --ui.", port_number],
@@ -59,12 +59,15 @@ class Options(TopologyOptions):
         self.override(KEYS["workers"], "workers")
 
     def execute(self) -> int:
+        return self.launch().status
+
+    def launch(self) -> Outcome:
         try:
-            return self._execute()
+            return self._launch()
         except OSError as error:
             raise TxStormError(explain_start_failure(error)) from None
 
-    def _execute(self) -> int:
+    def _launch(self) -> Outcome:
         files = self.read_files()
         path, topology = load_topology(self["topology"], files | self.overrides)
         given = merge_conf(files, topology.config, self.overrides)
@@ -188,7 +191,7 @@ class _Run:
         self._interrupted_at: float | None = None
         self._outcome = Outcome(FAILURE, "failed: the launcher stopped")
 
-    def execute(self) -> int:
+    def execute(self) -> Outcome:
         self._reactor.callWhenRunning(lambda: Deferred.fromCoroutine(self._launch()))
         self._reactor.run()
         stats = self._stats()
@@ -196,7 +199,7 @@ class _Run:
         elapsed = time.monotonic() - self._started
         self._pass_on(2, f"{summary}txstorm: {self._outcome.text} ({elapsed:.1f} s)\n".encode())
         signal.alarm(0)
-        return self._outcome.status
+        return self._outcome
 
     async def _launch(self) -> None:
         on_stop_signal(self._heeded, self._on_signal)
@@ -226,7 +229,7 @@ class _Run:
             signal.alarm(1)
 
     def _drain(self, number: int) -> None:
-        self._launcher.stop(Outcome(128 + number, "interrupted before the end of input"))
+        self._launcher.stop(Outcome(128 + number, INTERRUPTED))
         self._pass_on(2, b"txstorm: draining; interrupt again to stop at once\n")
 
     def _stats(self) -> Stats:

@@ -1,23 +1,19 @@
 """Reads what users write, topology files and settings, and judges those settings."""
 
-import os
 import re
 import sys
 from collections.abc import Mapping
-from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from traceback import walk_tb
 from types import ModuleType
 from typing import Any
 
+from txstorm.cluster.topology_source import find_source
 from txstorm.config import KEYS, SECRET_SOURCES, has_secret, is_secret, with_storm_spellings
 from txstorm.errors import ConfigError, TopologyError
-from txstorm.mistakes import closest
-from txstorm.streamparse.project import INSTALL, StreamparseProject
+from txstorm.streamparse.project import StreamparseProject
 from txstorm.topology import Topology
 from txstorm.topology.layout import Layout
 from txstorm.topology.specs import check_config
-from txstorm.tracebacks import format_user_error, is_ours
 
 # How shells and templates name a value that they will fill in.
 _PLACEHOLDER = re.compile(r"\$\{.+\}|\$\(.+\)|\{\{.+\}\}|^\$[A-Z_][A-Z0-9_]*$|^%[A-Z_][A-Z0-9_]*%$")
@@ -109,16 +105,27 @@ def lay_out(
     return Layout(topology, merge_conf(named, files, topology.config, overrides))
 
 
-def load_topology(name: str, conf: Mapping[str, Any]) -> tuple[Path, type[Topology]]:
-    """Load `FILE.py`, or `FILE.py:Class` if it has several topologies."""
-    file, _, class_name = name.rpartition(":") if ".py:" in name else (name, "", "")
-    path = Path(file)
-    if not path.is_file():
-        raise TopologyError(f"there is no topology file {path}")
-    sys.path.insert(0, str(path.parent.resolve()))  # As for a script: its neighbours import.
+def file_of(topology: type[Topology]) -> Path:
+    """Check a class that is given in place of a file, and return the path that names it."""
+    if not (isinstance(topology, type) and issubclass(topology, Topology)):
+        raise TopologyError(f"pass a subclass of txstorm.Topology, not {topology!r}")
+    check_config(topology.config, topology.__name__)
+    module = sys.modules.get(topology.__module__)
+    return Path(getattr(module, "__file__", None) or topology.__name__)
+
+
+def load_topology(
+    name: str, conf: Mapping[str, Any], folder: Path = Path()
+) -> tuple[Path, type[Topology]]:
+    """Load `FILE.py` or `package.module`, followed by `:Class` if it has several topologies."""
+    source = find_source(name, folder)
+    path = source.path
     if project := StreamparseProject.find(path, conf):
+        source = source.as_script()
+    source.add_to_path()
+    if project:
         project.add_to_path()
-    topology = _find_topology(_import_file(path), class_name)
+    topology = _find_topology(source.import_it(), source.class_name)
     if not issubclass(topology, Topology):
         from txstorm.streamparse.translation import translate  # It needs the `streamparse` extra.
 
@@ -129,34 +136,6 @@ def load_topology(name: str, conf: Mapping[str, Any]) -> tuple[Path, type[Topolo
         config = {**project.options, **topology.config}
         topology = type(topology.__name__, (topology,), {"config": config})
     return path, topology
-
-
-def _import_file(path: Path) -> ModuleType:
-    name = path.stem if path.stem not in sys.modules else f"{path.stem}_topology"
-    module = sys.modules[name] = ModuleType(name)
-    module.__file__ = str(path.resolve())
-    try:
-        SourceFileLoader(name, module.__file__).exec_module(module)
-    except (Exception, SystemExit) as error:
-        raise TopologyError(_explain_import(path, error)) from None
-    # As `import` does. At exit Python clears the last module first, before those that it uses.
-    sys.modules[name] = sys.modules.pop(name, module)
-    return module
-
-
-def _explain_import(path: Path, error: BaseException) -> str:
-    if isinstance(error, ModuleNotFoundError) and error.name in ("streamparse", "pystorm"):
-        return f"{path} uses streamparse, which needs an extra: {INSTALL}"
-    frames = [(frame, line) for frame, line in walk_tb(error.__traceback__) if not is_ours(frame)]
-    if isinstance(error, TopologyError) and frames:
-        frame, line = frames[-1]
-        return f"{os.path.relpath(frame.f_code.co_filename)}, line {line}: {error}"
-    # Before 3.12, Python suggests a name only for an error that ends the program.
-    if isinstance(error, AttributeError) and error.name and sys.version_info < (3, 12):
-        public = [name for name in dir(error.obj) if not name.startswith("_")]
-        if near := closest(error.name, public):
-            error.add_note(f"Did you mean: {near!r}?")
-    return f"{path} will not import:\n{format_user_error(error)}"
 
 
 def _find_topology(module: ModuleType, class_name: str) -> type[Any]:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:  # Every command needs this module, and few need a worker.
 SUCCESS = 0
 FAILURE = 1
 DOUBTFUL = 3  # It finished, but its results may hold repeats or gaps.
+INTERRUPTED = "interrupted before the end of input"
 
 
 class Outcome(NamedTuple):

@@ -1,6 +1,5 @@
 """The service that runs a worker. It changes nothing that belongs to the whole process."""
 
-import sys
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
 from os import PathLike
@@ -12,12 +11,11 @@ from twisted.internet.defer import Deferred, succeed
 from twisted.logger import Logger
 
 from txstorm.cluster.deployment import Deployment
-from txstorm.cluster.files import lay_out, unused_settings
+from txstorm.cluster.files import file_of, lay_out, unused_settings
 from txstorm.cluster.local.file_deployment import FileDeployment
 from txstorm.cluster.outcome import Outcome, judge
-from txstorm.errors import TopologyError, TxStormError
+from txstorm.errors import TxStormError
 from txstorm.topology import Topology
-from txstorm.topology.specs import check_config
 from txstorm.watch.exposure import expose
 from txstorm.wire.frames import COMPILED
 
@@ -113,11 +111,7 @@ class WorkerService(DeploymentService):
     ) -> None:
         from twisted.internet import reactor
 
-        if not (isinstance(topology, type) and issubclass(topology, Topology)):
-            raise TopologyError(f"pass a subclass of txstorm.Topology, not {topology!r}")
-        check_config(topology.config, topology.__name__)
         # Named for its file, as `twistd storm-worker` names it, so that the two can be peers.
-        file = getattr(sys.modules.get(topology.__module__), "__file__", None)
-        layout = lay_out(Path(file or topology.__name__), topology, conf or {}, {})
+        layout = lay_out(file_of(topology), topology, conf or {}, {})
         path = Path(assignment).absolute()  # twistd may change the working folder.
         super().__init__(lambda: FileDeployment(reactor, layout, path, host, port))

@@ -19,6 +19,7 @@ from txstorm.cluster.storm.client.project import Project
 from txstorm.cluster.storm.client.submission import STATS_INTERVAL, Submission
 from txstorm.cluster.storm.client.watch import wait_until_up
 from txstorm.cluster.storm.resources import blob_names
+from txstorm.cluster.topology_source import find_source
 from txstorm.config import KEYS, MIB
 from txstorm.errors import ClusterError, ConfigError
 from txstorm.service.options import TopologyOptions, whole_number
@@ -141,7 +142,10 @@ class Options(NimbusCommand, TopologyOptions):
 
         layout = submission.layout
         private = [*self.config_files, *filter(None, [self["jar"]])]
-        project = Project(path, self["include"], self["exclude"], private, legacy)
+        source = find_source(self["topology"])
+        if legacy:
+            source = source.as_script()
+        project = Project(path, self["include"], self["exclude"], private, legacy, source.packages)
         if legacy:
             project.files[CONFIG] = folder / CONFIG
             project.files[CONFIG].write_text(legacy.config_for_nodes())
@@ -156,10 +160,11 @@ class Options(NimbusCommand, TopologyOptions):
                 say(f"left out {name}, as the blob {blob} takes its place")
 
         requirements = Requirements()
-        beside = path.with_name("requirements.txt")
-        if legacy and legacy.requirements.exists():
-            beside = legacy.requirements
-        for file in self["requirements"] or filter(Path.exists, [beside]):
+        if legacy and legacy.requirements.exists() and not self["requirements"]:
+            requirements.read(legacy.requirements)
+        elif not self["requirements"]:
+            requirements.read_usual(source)
+        for file in self["requirements"]:
             requirements.read(file)
         # txstorm decides which releases of these it needs.
         wanted = [one for one in requirements.wanted if one.name not in ("pystorm", "streamparse")]
@@ -181,8 +186,7 @@ class Options(NimbusCommand, TopologyOptions):
                     "from the requirements to a virtual environment on the nodes, for --python"
                 )
 
-        class_name = self["topology"].partition(".py:")[2]
-        name = f"{project.topology_name}:{class_name}".rstrip(":")
+        name = f"{source.module or project.topology_name}:{source.class_name}".rstrip(":")
         manifest = archive.make_manifest(
             name, layout, target.python, submission.chosen, submission.conf
         )

@@ -21,7 +21,7 @@ def with_passwords(conf: Mapping[str, Any], credentials: Mapping[str, str]) -> d
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
-    topology: str  # FILE.py or FILE.py:Class, within resources/app.
+    topology: str  # FILE.py or package.module, within resources/app, and perhaps :Class.
     python: str  # The release that resources/site-packages is for, such as 3.11.
     reactor_options: list[str] = []  # For twistd.
     fingerprint: int  # `Layout.numbering`, as it was submitted.

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from txstorm.cluster.topology_source import is_installed
 from txstorm.config import KIB, MIB
 from txstorm.errors import ClusterError
 from txstorm.streamparse.project import StreamparseProject
@@ -32,18 +33,24 @@ class Project:
         exclude: Sequence[str],
         private: list[Path],
         legacy: StreamparseProject | None = None,
+        packages: Sequence[Path] = (),
     ) -> None:
         """The patterns match a name or a path in the folder. `private` files are left out.
 
         A `legacy` project's folder is its root, of which only the topologies and `src` go.
+        For a topology in a package, the folder is the one that holds `packages`, and only those go.
         """
         beside = topology.parent.resolve()
-        self._folder = legacy.root if legacy else beside
-        self._wanted = [legacy.source, beside] if legacy else [beside]
+        self._folder, self._wanted = beside, [beside]
+        if legacy:
+            self._folder, self._wanted = legacy.root, [legacy.source, beside]
+        elif packages:
+            self._folder, self._wanted = packages[0].parent, list(packages)
         self._include = [os.path.normpath(pattern) for pattern in include]
         self._exclude = [os.path.normpath(pattern) for pattern in exclude]
         self._private = {path.resolve() for path in private}
-        self._ignored = _ignored_by_git(self._folder)
+        # A virtual environment is ignored whole, but a package in it was asked for by name.
+        self._ignored = set() if is_installed(self._folder) else _ignored_by_git(self._folder)
         self._bytes = 0
         self.topology_name = (beside / topology.name).relative_to(self._folder).as_posix()
         self.files = {self.topology_name: topology}
@@ -52,6 +59,8 @@ class Project:
         self._add_folder(self._folder, within=frozenset())
         for pattern in self._include:
             self._add_by_path(pattern)
+        if self.topology_name != "__init__.py":
+            self.files.pop("__init__.py", None)  # It would make a package of the node's folder.
 
     def _add_by_path(self, name: str) -> None:
         """The walk does not enter a folder that is left out, but a file in it may be named."""

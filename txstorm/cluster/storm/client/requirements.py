@@ -1,12 +1,15 @@
-"""Reads pip's requirements files."""
+"""Reads what a topology requires: from pip's requirements files, or from its package."""
 
 import re
 import shlex
+import tomllib
 from dataclasses import dataclass, field
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 
+from txstorm.cluster.topology_source import TopologySource, is_installed
 from txstorm.errors import ConfigError
 
 _OPTION = re.compile(r"(-[a-z]|--[\w-]+)[\s=]*(.*)")
@@ -43,6 +46,29 @@ class Requirements:
                 self.links.append(f"{option} {place}")
             elif line and option in ("", "-e", "--editable"):
                 self.wanted.append(_parse(line, path))
+
+    def read_usual(self, source: TopologySource) -> None:
+        """Read the requirements.txt beside the topology, or else its package's own list."""
+        beside = source.path.with_name("requirements.txt")
+        project = source.root.parent if source.root.name == "src" else source.root
+        if beside.exists():
+            self.read(beside)
+        elif source.module is None:
+            return
+        elif is_installed(source.root):
+            owners = packages_distributions().get(source.module.partition(".")[0], ())
+            self.wanted += map(Requirement, sorted(set(owners)))
+        elif (project / "requirements.txt").exists():
+            self.read(project / "requirements.txt")
+        elif (project / "pyproject.toml").exists():
+            self._read_pyproject(project / "pyproject.toml")
+
+    def _read_pyproject(self, path: Path) -> None:
+        try:
+            project = tomllib.loads(path.read_text("utf-8-sig")).get("project", {})
+        except (OSError, ValueError) as error:
+            raise ConfigError(f"cannot read {path}: {error}") from None
+        self.wanted += [_parse(line, path) for line in project.get("dependencies", ())]
 
 
 def _parse(line: str, path: Path) -> Requirement:

@@ -79,7 +79,7 @@ def _prepare_layout(
     conf = with_passwords({**conf, **manifest.settings}, credentials)
     if secret := credentials.get(SECRET_CREDENTIAL):
         conf |= {KEYS["authentication"]: True, KEYS["secret"]: secret}
-    _, topology = load_topology(str(slot.path("resources", "app", manifest.topology)), conf)
+    _, topology = load_topology(manifest.topology, conf, slot.path("resources", "app"))
     layout = Layout(topology, without_inherited(conf, manifest.chosen, topology))
     settings = layout.settings
     if not (settings.authentication or settings.tls or settings.insecure):
