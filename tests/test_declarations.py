@@ -179,6 +179,16 @@ def test_declared_keys_are_checked_like_ours(name, conf, complaint):
     assert complaint in refusal(name, {OWN + "broker.url": "x"} | conf)
 
 
+def test_a_declared_password_can_come_from_a_file_or_the_environment(tmp_path, monkeypatch):
+    conf, key = {OWN + "broker.url": "x"}, OWN + "broker.password"
+    (tmp_path / "secret").write_text("filed\n")
+    monkeypatch.setenv("ACME", "exported")
+    file, env = {f"{key}.file": str(tmp_path / "secret")}, {f"{key}.env": "ACME"}
+    assert make("acme.Keyed", conf | file).options.broker_password == "filed"
+    assert make("acme.Keyed", conf | env).options.broker_password == "exported"
+    assert "are both set" in refusal("acme.Keyed", conf | file | env)
+
+
 def test_keys_pass_only_if_another_installed_transport_could_own_them(install):
     assert "declares no keys" in refusal("netty", {OWN + "lanes": 2})
     assert "declares no keys" in refusal("netty", {"txstorm.transport.netty.lanes": 2})

@@ -1,7 +1,7 @@
 """The configuration keys that txstorm reads, with their defaults and checks."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from difflib import get_close_matches
 from functools import lru_cache
@@ -150,7 +150,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         for key in sorted(conf.keys() - KEYS.values() - SPELLINGS.keys(), key=str):
             with errors.noting():
                 if key in SECRET_SOURCES:
-                    _check_source(key, conf)
+                    check_source(key, conf)
                 else:
                     _refuse_near_miss(key)
         with errors.noting():
@@ -239,9 +239,11 @@ def is_secret(key: str) -> bool:
     return key == KEYS["secret"] or key.endswith(".password")
 
 
-SECRET_SOURCES = {
-    f"{key}.{kind}": key for key in filter(is_secret, KEYS.values()) for kind in ("file", "env")
-}
+def sources_of(keys: Iterable[str]) -> dict[str, str]:
+    return {f"{key}.{kind}": key for key in filter(is_secret, keys) for kind in ("file", "env")}
+
+
+SECRET_SOURCES = sources_of(KEYS.values())
 """The keys that say where a secret is, and that secret's own key. Only a transport reads them."""
 
 
@@ -249,8 +251,8 @@ def has_secret(conf: Mapping[str, Any]) -> bool:
     return any(conf.get(KEYS["secret"] + ending) for ending in ("", ".file", ".env"))
 
 
-def _check_source(source: str, conf: Mapping[str, Any]) -> None:
-    name, rival = conf[source], f"{SECRET_SOURCES[source]}.env"
+def check_source(source: str, conf: Mapping[str, Any]) -> None:
+    name, rival = conf[source], f"{source.rpartition('.')[0]}.env"
     if name is not None and not (name and isinstance(name, str)):
         raise ConfigError(f"{source} must be the name of a file or variable, as text")
     if name and source != rival and conf.get(rival):

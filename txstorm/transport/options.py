@@ -5,16 +5,18 @@ from typing import Any, ClassVar, Self
 
 import msgspec
 
-from txstorm.config import TRANSPORT_PREFIX, convert_conf
+from txstorm.config import TRANSPORT_PREFIX, check_source, convert_conf, sources_of
 from txstorm.errors import ConfigError
 from txstorm.mistakes import ErrorCollector, closest
+from txstorm.transport.secret_sources import read_secret
 
 
 class TransportOptions(msgspec.Struct):
     """Subclass this with a typed field for each key, and name it as a context's `options_type`.
 
     The field `socket_folder` is the key `txstorm.transport.NAME.socket.folder`. A field with no
-    default is required. A key that ends in `.password` is a secret, which txstorm never shows.
+    default is required. A key that ends in `.password` is a secret: txstorm never shows it, and
+    reads it from a file or a variable if the key is given with `.file` or `.env` added.
     """
 
     transport: ClassVar[str]
@@ -24,12 +26,17 @@ class TransportOptions(msgspec.Struct):
     def from_conf(cls, conf: Mapping[str, Any]) -> Self:
         """Raise `ConfigError` for each of these keys that is unknown, missing or wrong."""
         fields, errors = fields_by_key(cls), ErrorCollector()
+        sources, secrets = sources_of(fields), {}
         for key in sorted(conf.keys() - fields.keys(), key=str):
-            if f"{key}.".startswith(prefix_of(cls)):
-                near = closest(key, fields, cutoff=0)
+            if key in sources:
+                check_source(key, conf)
+                if conf[key]:
+                    secrets[sources[key]] = read_secret(key, conf[key])
+            elif f"{key}.".startswith(prefix_of(cls)):
+                near = closest(key, [*fields, *sources], cutoff=0)
                 advice = f"did you mean {near}?" if near else "remove it"
                 errors.add(ConfigError(f"{key!r} is not a setting: {advice}"))
-        return convert_conf(conf, cls, fields, errors)
+        return convert_conf({**conf, **secrets}, cls, fields, errors)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.transport}>"  # Keeps passwords out of logs.

@@ -17,12 +17,16 @@ def with_secrets(conf: Mapping[str, Any]) -> Mapping[str, Any]:
     for source, key in SECRET_SOURCES.items():
         switch = KEYS["authentication" if key == KEYS["secret"] else "tls"]
         if conf.get(switch) and (name := conf.get(source)):
-            read = _read_file if source.endswith(".file") else _read_variable
-            try:
-                found[key] = read(name)
-            except ValueError as problem:
-                raise ConfigError(f"{source} is {name!r}, which {problem}") from None
+            found[key] = read_secret(source, name)
     return {**conf, **found} if found else conf
+
+
+def read_secret(source: str, name: str) -> str:
+    """`source` is the key that ends in `.file` or `.env`, and `name` its value."""
+    try:
+        return _read_file(name) if source.endswith(".file") else _read_variable(name)
+    except ValueError as problem:
+        raise ConfigError(f"{source} is {name!r}, which {problem}") from None
 
 
 def _read_variable(name: str) -> str:
