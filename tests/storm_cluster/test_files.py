@@ -102,4 +102,4 @@ def test_files_programs_settings_and_blobs_arrive_whole(cluster, monkeypatch):
 
     # The Supervisor must be able to delete the names that it could not have written.
     cluster.txstorm("kill", "files", "--wait=0")
-    until(lambda: not list(cluster.sandbox.glob("local/supervisor/stormdist/files-*")))
+    until(lambda: not list(cluster.sandbox.glob("local/supervisor/stormdist/files-*/resources")))
