@@ -86,7 +86,7 @@ class Options(TopologyOptions):
                 f"{layout.java_components[0]!r} is a Java component, which needs Storm's own "
                 "workers: use `txstorm submit`, on a cluster or inside `txstorm sandbox`"
             )
-        if not _can_authenticate(layout, asked=given.get(KEYS["authentication"])):
+        if not _should_authenticate(layout, asked=given.get(KEYS["authentication"])):
             overrides |= {key: given.get(key) for key in authenticated}
             layout = lay_out(path, topology, overrides, files)
         _check_transport(layout)
@@ -127,14 +127,16 @@ class Options(TopologyOptions):
         ]
 
 
-def _can_authenticate(layout: Layout, asked: object) -> bool:
-    """Whether the transport can use the run's secret. Warns of what the user may not expect."""
+def _should_authenticate(layout: Layout, asked: object) -> bool:
+    """Yes if the user `asked`, or the transport can. Warns of what the user may not expect."""
+    if asked:
+        return True
     provides = provided_by(prepare_context(layout.conf))
     if Security.AUTHENTICATION in provides:
         if asked is False:
             warn(f"{KEYS['authentication']} stays on, or any user here could send tuples")
         return True
-    if not (asked or layout.settings.tls or Security.ISOLATION in provides):
+    if not (layout.settings.tls or Security.ISOLATION in provides):
         warn(
             f"the transport {layout.settings.transport} declares no authentication, so any user "
             "here could send tuples"
