@@ -33,6 +33,12 @@ def test_backoff_stays_between_the_two_waits(shortest, spread, failures):
     assert backoff(settings, failures, max) <= (shortest + spread) / 1000
 
 
+@pytest.mark.parametrize("longest", [1, 1000])
+def test_a_shortest_wait_of_zero_is_allowed_and_never_spins(longest):
+    settings = Settings.from_conf({NETTY + "min_wait_ms": 0, NETTY + "max_wait_ms": longest})
+    assert 0.001 <= backoff(settings, 1, min) <= 0.002
+
+
 @pytest.mark.parametrize("case", vectors.load("backoff"))
 def test_storms_backoff_vectors(case):
     settings = Settings(min_wait_ms=case["min_wait_ms"], max_wait_ms=case["max_wait_ms"])

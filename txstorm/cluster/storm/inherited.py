@@ -8,7 +8,7 @@ it and the worker leave the others out.
 from collections.abc import Container, Mapping
 from typing import Any
 
-from txstorm.config import KEYS
+from txstorm.config import KEYS, SECRET_SOURCES
 from txstorm.topology import Topology
 from txstorm.topology.java import JavaComponent
 from txstorm.topology.specs import specs_of
@@ -19,6 +19,8 @@ _STORMS_DEFAULTS = {KEYS["flush_timeout_ms"]: 600_000, KEYS["min_wait_ms"]: 100}
 _TIMEOUT = KEYS["message_timeout"]
 # Storm's own client has long retried for ever, so a limit in a cluster's settings is a leftover.
 _RETRIES = KEYS["max_retries"]
+# Each topology gets a fresh secret, and a file's would win over it in the Python workers alone.
+_SECRET_SOURCES = [source for source, key in SECRET_SOURCES.items() if key == KEYS["secret"]]
 
 
 def chosen_keys(own: Mapping[str, Any]) -> list[str]:
@@ -31,7 +33,7 @@ def without_inherited(
 ) -> dict[str, Any]:
     """`conf` holds the cluster's settings, overlaid with the user's."""
     inherited = {key for key, default in _STORMS_DEFAULTS.items() if conf.get(key) == default}
-    inherited.add(_RETRIES)
+    inherited.update([_RETRIES, *_SECRET_SOURCES])
     if not (_expects_timeouts(topology) or conf.get(KEYS["storm_protocol"])):
         inherited.add(_TIMEOUT)
     dropped = {key for key in inherited if key not in chosen}

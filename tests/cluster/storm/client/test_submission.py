@@ -192,6 +192,20 @@ def test_python_workers_redial_quickly_unless_someone_has_chosen(topology, given
     assert submit(topology, given, nimbus).conf.get(MIN_WAIT) == sent
 
 
+def test_a_clusters_retry_limit_is_ignored_but_the_users_stands():
+    key = "storm.messaging.netty.max_retries"
+    assert submit(Python, {}, {key: 9}).layout.settings.max_retries is None
+    assert submit(Python, {key: 3}, {key: 9}).layout.settings.max_retries == 3
+
+
+def test_a_secrets_file_does_not_displace_the_fresh_secret():
+    source = "storm.zookeeper.topology.auth.payload.file"
+    submission = submit(Python, {source: "secret"})
+    (warning,) = submission.warnings
+    assert "always get a fresh secret" in warning
+    assert submission.layout.conf.get(source) is None
+
+
 def test_the_streams_of_jvm_workers_go_to_a_rotated_log():
     def is_rotated(submission):
         return "logwriter.xml" in " ".join(submission.conf["topology.worker.logwriter.childopts"])

@@ -16,7 +16,7 @@ from txstorm.cluster.storm.manifest import PASSWORDS_CREDENTIAL, SECRET_CREDENTI
 from txstorm.cluster.storm.node_settings import NODE_DEFAULTS
 from txstorm.cluster.storm.slot import AUTH_SCHEME, SUPER_ACL, ZOOKEEPER_SSL
 from txstorm.cluster.storm.thrift import storm
-from txstorm.config import KEYS, is_secret
+from txstorm.config import KEYS, has_secret, is_secret
 from txstorm.errors import ClusterError, ConfigError
 from txstorm.topology import Topology
 from txstorm.topology.layout import Layout
@@ -156,7 +156,7 @@ class Submission:
             if own.get(key) not in (None, value) and key != _JVM_OPTIONS:
                 warnings.append(f"{key} must be {value} for this topology here, not {own[key]}")
         is_authenticated = self.is_authenticated
-        if own.get(KEYS["secret"]) or own.get(KEYS["authentication"]) == (not is_authenticated):
+        if has_secret(own) or own.get(KEYS["authentication"]) == (not is_authenticated):
             fact = "always get a fresh secret" if is_authenticated else "cannot be given a secret"
             warnings.append(
                 f"{KEYS['authentication']} and {KEYS['secret']} are not sent: these workers {fact}"
