@@ -26,4 +26,4 @@ def test_an_exception_that_ends_a_jvm_worker_ends_submit(cluster):
     cluster.txstorm("submit", cluster.write("broken/unfit.py", job), "--insecure", "--timeout=0")
     until(lambda: cluster.errors("unfit"), lambda: cluster.logs("unfit"))
     with pytest.raises(ClusterError, match=r"words failed on .*\n.*null"):
-        wait_until_up(cluster.nimbus, "unfit", ["words"], 60, print, print)
+        wait_until_up(cluster.leader, "unfit", ["words"], 60, print, print)

@@ -1,8 +1,10 @@
 """The word count on two workers, by the commands in docs/guide/cluster.md."""
 
 import json
+import os
 import random
 import re
+import shutil
 import socket
 from collections import Counter
 from http.client import HTTPConnection
@@ -28,7 +30,8 @@ def ui(cluster):
     classpath = (ROOT / "build/interop/1.2.4/classpath").read_text().strip()
     options = "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", f"-Dstorm.options=ui.port={UI_PORT}"
     home = f"-Dstorm.home={cluster.folder}"
-    server = cluster.start("java", *options, home, "-cp", classpath, "org.apache.storm.ui.core")
+    java = shutil.which("java", path=os.defpath) or "java"  # Storm 3's Java may be too new for it.
+    server = cluster.start(java, *options, home, "-cp", classpath, "org.apache.storm.ui.core")
 
     def is_listening():
         with socket.socket() as probe:

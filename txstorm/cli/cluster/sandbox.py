@@ -75,7 +75,7 @@ class Options(ClusterCommand):
         release.check_tools(with_maven=must_fetch)
         if self["ui"] and not release.has_ui(home):
             raise ClusterError(
-                "the sandbox does not fetch Storm's UI: unpack a release of Storm 2.8, "
+                "the sandbox does not fetch Storm's UI: unpack a release of Storm, "
                 "and name its folder with --storm"
             )
         if must_fetch:

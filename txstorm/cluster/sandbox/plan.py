@@ -147,7 +147,7 @@ class Plan(msgspec.Struct, frozen=True):
 
     def _storm(self, host: Host, name: str, main_class: str, *more_jars: str) -> Daemon:
         conf = self.path_on(host, "conf")
-        jars = [f"{self.storm_home}/{folder}/*" for folder in ("lib", *more_jars)]
+        jars = [f"{self.storm_home}/{folder}/*" for folder in ("lib", "lib-common", *more_jars)]
         command = [
             *("java", "-Xmx384m", *_SMALL_JVM, "-cp", ":".join([str(conf), *jars])),
             *self.security.jvm_options.get(host.name, ()),

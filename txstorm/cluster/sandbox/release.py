@@ -50,9 +50,9 @@ def require_tools(tools: dict[str, str]) -> None:
 
 
 def check_release(home: Path) -> None:
-    for pattern in "lib/storm-server-*.jar", "lib-worker/storm-client-*.jar":
+    for pattern in "lib/storm-server-*.jar", "lib-*/storm-client-*.jar":
         if not any(home.glob(pattern)):
-            raise ClusterError(f"{home} is not an unpacked release of Storm 2: it has no {pattern}")
+            raise ClusterError(f"{home} is not an unpacked release of Storm: it has no {pattern}")
 
 
 def has_ui(home: Path) -> bool:
