@@ -8,9 +8,7 @@ and ticket is made afresh, and stays in the sandbox's folder.
 import os
 import secrets
 import subprocess
-from base64 import b64encode
 from collections.abc import Callable
-from hashlib import sha1
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +18,7 @@ import yaml
 from txstorm.cluster.sandbox.hosts import Host
 from txstorm.cluster.sandbox.release import require_tools, search_path
 from txstorm.cluster.storm import security
-from txstorm.cluster.storm.slot import SUPER_ACL, ZOOKEEPER_SSL
+from txstorm.cluster.storm.slot import SUPER_ACL, ZOOKEEPER_SSL, digest_id
 from txstorm.errors import ClusterError
 
 REALM = "SANDBOX.TEST"
@@ -238,7 +236,7 @@ def _zookeeper_digest() -> dict[str, str]:
     return {
         "storm.zookeeper.auth.scheme": "digest",
         "storm.zookeeper.auth.payload": payload,
-        SUPER_ACL: f"digest:storm:{b64encode(sha1(payload.encode()).digest()).decode()}",
+        SUPER_ACL: f"digest:{digest_id(payload)}",
     }
 
 

@@ -14,7 +14,9 @@ import struct
 import sys
 import time
 import zlib
+from base64 import b64encode
 from collections.abc import Callable, Sequence
+from hashlib import sha1
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote_plus
@@ -135,11 +137,17 @@ def zookeeper_logins(conf: Any) -> "list[tuple[str, str]]":
 
 
 def zookeeper_owners(conf: Any) -> "list[tuple[str, str]]":
-    """The scheme and id of all who may use a worker's znodes. "auth" means whoever makes one."""
-    if not zookeeper_logins(conf):
-        return [("world", "anyone")]
-    scheme, _, daemons = conf[SUPER_ACL].partition(":")
-    return [("auth", ""), (scheme, daemons)]
+    """The scheme and id of all who may use a worker's znodes: its topology, and the daemons.
+
+    ZooKeeper's "whoever made it" would include a certificate, which topologies may share.
+    """
+    own = [(scheme, digest_id(payload)) for scheme, payload in zookeeper_logins(conf)]
+    return [*own, conf[SUPER_ACL].partition(":")[::2]] if own else [("world", "anyone")]
+
+
+def digest_id(payload: str) -> str:
+    """How an ACL names whoever logs in with `payload`, which is USER:PASSWORD."""
+    return payload.partition(":")[0] + ":" + b64encode(sha1(payload.encode()).digest()).decode()
 
 
 def report_error(
