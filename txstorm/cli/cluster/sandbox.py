@@ -15,7 +15,7 @@ from txstorm.cluster.sandbox import release
 from txstorm.cluster.sandbox.hosts import MAX_HOSTS, make_hosts
 from txstorm.cluster.sandbox.outside import run_sandbox
 from txstorm.cluster.sandbox.plan import RESOURCE_AWARE
-from txstorm.cluster.sandbox.secured import KINDS
+from txstorm.cluster.sandbox.secured import KINDS, check_tls_works
 from txstorm.errors import ClusterError
 from txstorm.service.options import number_within, whole_number
 
@@ -82,6 +82,8 @@ class Options(ClusterCommand):
             say(f"fetching Storm's jars into {home}")
             release.fetch_release(home)
         release.check_release(home)
+        if self["secure"] == "tls":
+            check_tls_works(home)
         if self["fetch"]:
             return SUCCESS
         return run_sandbox(

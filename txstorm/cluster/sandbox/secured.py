@@ -51,6 +51,14 @@ class Security(msgspec.Struct, frozen=True, kw_only=True):
     is_tls: bool = False
 
 
+def check_tls_works(home: Path) -> None:
+    if jar := next(home.glob("lib/storm-client-2.8.[0-6].jar"), None):
+        raise ClusterError(
+            f"the TLS server in {jar.name} fails every call on the Java that it needs: "
+            "unpack Storm 2.8.7 or later, and name its folder with --storm"
+        )
+
+
 def secure(kind: str, folder: Path, hosts: list[Host]) -> Security:
     """Writes the files for one of `KINDS`, in the sandbox's `folder`."""
     for name in "daemons", "client":

@@ -7,6 +7,7 @@ every step here can be repeated.
 """
 
 import os
+import stat
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
@@ -36,6 +37,8 @@ def restore_files(slot: Slot, manifest: Manifest) -> None:
         return slot.path("resources", os.fsdecode(unquote_to_bytes(quoted)))
 
     for number, path in enumerate(map(place_of, manifest.numbered)):
+        _allow_writes(slot.path("resources", NUMBERED))
+        _allow_writes(next(folder for folder in path.parents if folder.exists()))
         path.parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileNotFoundError):
             slot.path("resources", NUMBERED, str(number)).rename(path)
@@ -54,6 +57,13 @@ def offer_commands(slot: Slot) -> None:
 def link_blobs(slot: Slot, conf: Mapping[str, Any]) -> None:
     """Storm links them in the slot's folder, but a Python worker works in the topology's."""
     for name in blob_names(conf):
+        _allow_writes(slot.path("resources", "app"))
         # Not to the slot's link, which goes with the slot, nor past the next, which updates move.
         with suppress(FileExistsError):
             slot.path("resources", "app", name).symlink_to(slot.path(name).readlink())
+
+
+def _allow_writes(folder: Path) -> None:
+    """Where workers run as their submitter, Storm gives that user the files, but read-only."""
+    if not (mode := folder.stat().st_mode) & stat.S_IWUSR:
+        folder.chmod(mode | stat.S_IWUSR)

@@ -247,3 +247,56 @@ def test_seeds():
     assert seeds_of(conf) == [("a", 7), ("b", 1), ("::1", 7), ("::1", 2)]
     with pytest.raises(ConfigError, match="HOST:PORT"):
         seeds_of({"nimbus.seeds": "a:http"})
+
+
+SECURED = {"storm.zookeeper.superACL": "sasl:storm", AUTHENTICATION: True}
+KEYSTORE = "nimbus.thrift.tls.client.keystore."
+ZOOKEEPER_PASSWORD = "storm.zookeeper.ssl.keystore.password"
+
+
+@pytest.mark.parametrize("topology", [Python, Mixed])
+def test_on_a_secured_cluster_each_topology_gets_a_fresh_login_and_authenticated_links(topology):
+    first, second = (submit(topology, {SECRET: "me:mine"}, SECURED).conf for _ in range(2))
+    assert (first[AUTHENTICATION], first["storm.zookeeper.topology.auth.scheme"]) == (
+        True,
+        "digest",
+    )
+    assert len({first[SECRET], second[SECRET], "me:mine"}) == 3
+
+
+def test_python_workers_take_no_other_secret_than_the_jvms():
+    submission = submit(Mixed, {f"{SECRET}.file": "/etc/secret"}, SECURED)
+    assert submission.conf[f"{SECRET}.file"] is None
+    assert f"{SECRET}.file" in "".join(submission.warnings)
+
+
+def test_how_the_client_logs_in_is_not_sent_but_how_the_topology_does_is():
+    class Own(Python):
+        config = {f"{KEYSTORE}path": "/workers.p12"}
+
+    given = {
+        f"{KEYSTORE}path": "/me.p12",
+        f"{KEYSTORE}password": "hush",
+        ZOOKEEPER_PASSWORD: "hush",
+    }
+    given |= {"java.security.auth.login.config": "hush", "storm.zookeeper.auth.payload": "hush"}
+    submission = submit(Own, given, SECURED | {ZOOKEEPER_PASSWORD: "hush"})
+    assert submission.conf[f"{KEYSTORE}path"] == "/workers.p12"
+    assert "hush" not in f"{submission.conf} {submission.options()}"
+
+
+def test_a_password_that_only_the_settings_could_carry_to_workers_is_refused():
+    with pytest.raises(ConfigError, match=f"would show in the UI.* {ZOOKEEPER_PASSWORD}.file"):
+        submit(given={ZOOKEEPER_PASSWORD: "hush"}, nimbus=SECURED)
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        "storm.zookeeper.ssl.enable",
+        "supervisor.thrift.client.use.tls",
+        "topology.worker.nimbus.thrift.client.use.tls",
+    ],
+)
+def test_workers_that_reach_a_daemon_by_tls_get_its_packages(key):
+    assert (submit().needs_tls, submit(nimbus={key: True}).needs_tls) == (False, True)

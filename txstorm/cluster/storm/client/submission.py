@@ -16,7 +16,7 @@ from txstorm.cluster.storm.manifest import PASSWORDS_CREDENTIAL, SECRET_CREDENTI
 from txstorm.cluster.storm.node_settings import NODE_DEFAULTS
 from txstorm.cluster.storm.slot import AUTH_SCHEME, SUPER_ACL, ZOOKEEPER_SSL
 from txstorm.cluster.storm.thrift import storm
-from txstorm.config import KEYS, has_secret, is_secret
+from txstorm.config import KEYS, SECRET_SOURCES, has_secret, is_secret
 from txstorm.errors import ClusterError, ConfigError
 from txstorm.topology import Topology
 from txstorm.topology.layout import Layout
@@ -92,6 +92,8 @@ class Submission:
         daemons_use_tls = _check_daemons(self.layout.conf, nimbus_conf)
         self.needs_tls = self.layout.settings.tls or daemons_use_tls
 
+        if has_jvms and has_payload:  # Python workers must use the secret that the JVMs do.
+            ours |= {key: None for key in own if SECRET_SOURCES.get(key) == KEYS["secret"]}
         ours[_LAUNCH] = _launch_options(node_python, has_jvms)
         ours[KEYS["ackers"]] = len(self.layout.components["__acker"].tasks)
         ours |= slots.place(self.layout, own, nimbus_conf)
@@ -201,7 +203,7 @@ def _check_daemons(conf: Mapping[str, Any], nimbus_conf: Mapping[str, Any]) -> b
         if key.startswith(ZOOKEEPER_SSL) and conf[key] != nimbus_conf.get(key):
             raise ConfigError(
                 f"workers need {key} before they can read their credentials, so it would show in "
-                "the UI: use the cluster's stores, or PEM files that have no password"
+                f"the UI: leave it out, or name a file on the nodes that holds it in {key}.file"
             )
     to_nimbus = bool(conf.get(_WORKERS_USE_TLS) or nimbus_conf.get(_WORKERS_USE_TLS))
     conf = {**conf, "nimbus.thrift.client.use.tls": to_nimbus}  # As Nimbus will set it.

@@ -13,6 +13,7 @@ from txstorm.cluster.storm.slot import ZOOKEEPER_SSL
 from txstorm.cluster.storm.thrift.transport import LoginError, Transport
 from txstorm.config import KEYS
 from txstorm.errors import ConfigError
+from txstorm.transport.secret_sources import read_secret
 
 try:
     from cryptography.hazmat.primitives import serialization
@@ -119,6 +120,9 @@ def _store(
 ) -> Store:
     path_key, password_key = f"{name}.path", password_key or f"{name}.password"
     path, password = conf.get(path_key), conf.get(password_key)
+    for source in f"{password_key}.file", f"{password_key}.env":
+        if conf.get(source):
+            password = read_secret(source, str(conf[source]))
     if not path or not isinstance(path, str):
         raise ConfigError(f"TLS is on, so set {path_key} to a PEM or PKCS#12 file")
     if not isinstance(password, str | None):
