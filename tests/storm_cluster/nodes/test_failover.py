@@ -1,4 +1,4 @@
-"""Two Nimbuses, of which the leader is killed. The sandbox starts it again, as the follower."""
+"""Two Nimbuses, of which the leader is killed. The sandbox starts it again, so either may lead next."""
 
 import signal
 
@@ -36,13 +36,13 @@ def assert_runs_once(cluster, flow, submit):
 
 
 def test_submit_waits_for_the_successor_of_a_leader_that_has_just_died(cluster, flow, leader):
+    """If it restarts before its old session expires, it answers, but does not lead."""
     cluster.signal("nimbus", leader, signal.SIGKILL)
     submit = cluster.start("txstorm", *flow.submit("--workers=3"))
     assert_runs_once(cluster, flow, submit)
 
 
 def test_submit_uploads_again_if_the_leader_dies_before_it_accepts(cluster, flow, leader):
-    (follower,) = NIMBUSES - {leader}
     log = cluster.sandbox / "logs" / leader / "nimbus.log"
     start = len(log.read_text())
     # The leader waits for more copies than there can be, and so does its successor, for a while.
@@ -52,7 +52,6 @@ def test_submit_uploads_again_if_the_leader_dies_before_it_accepts(cluster, flow
     cluster.signal("nimbus", leader, signal.SIGKILL)
     assert_runs_once(cluster, flow, submit)
     assert submit.err.count("uploading") >= 2
-    assert cluster.leading_host() == follower
 
 
 def test_submit_sees_its_workers_up_through_the_next_leader(cluster, flow, leader):

@@ -27,9 +27,14 @@ def test_a_worker_that_was_replaced_while_cut_off_ends_and_disturbs_nothing(
 
 
 @pytest.mark.parametrize("component", ["relay", "sink"])
-def test_a_mixed_topology_survives_a_lost_node(cluster, flow, component):
+def test_a_mixed_topology_survives_a_cut_and_then_a_lost_node(cluster, flow, component):
     submit_mixed(cluster, flow)
     node = min(cluster.nodes_of("steady", component) - cluster.nodes_of("steady", "numbers"))
+    with cluster.cut_off(node):
+        batch = flow.offer()
+        until(lambda: flow.numbers("failed").intersection(batch))
+    flow.await_acks()
+    cluster.await_nodes()
     with cluster.lost(node):
         flow.send()
         assert cluster.nodes_of("steady") == NODES - {node}

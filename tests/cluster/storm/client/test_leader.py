@@ -5,8 +5,13 @@ import json
 import pytest
 from twisted.internet.task import Clock
 
-from txstorm.cluster.storm.client.leader import FAILOVER_TIMEOUT, SUBMISSION_ID, Leader
-from txstorm.cluster.storm.client.nimbus import CallFailed, Nimbus, Unavailable
+from txstorm.cluster.storm.client.leader import (
+    FAILOVER_TIMEOUT,
+    SETTLING_TIME,
+    SUBMISSION_ID,
+    Leader,
+)
+from txstorm.cluster.storm.client.nimbus import CallFailed, Nimbus, Refused, Unavailable
 from txstorm.cluster.storm.thrift import storm
 from txstorm.errors import ClusterError
 
@@ -19,6 +24,7 @@ class Cluster(Nimbus):
     def __init__(self):
         super().__init__(*SEEDS[1])
         self.find_faults, self.faults, self.lost_replies = [], [], []
+        self.not_leading = []
         self.asked, self.warnings, self.submitted = [], [], []
         self.clock = Clock()
         self.leader = Leader(SEEDS, self.warnings.append, self.clock.seconds, self.clock.advance)
@@ -28,13 +34,16 @@ class Cluster(Nimbus):
         raise_next(self.find_faults)
         return self
 
+    def check_leads(self):
+        raise_next(self.not_leading)
+
     def call(self, method, *arguments):
         raise_next(self.faults)
         if method == "getTopologyConf":
             return self.submitted[0]
         if method == "submitTopologyWithOpts":
             if self.submitted:
-                raise ClusterError("job is already active")
+                raise Refused("job is already active")
             self.submitted.append(arguments[2])
             raise_next(self.lost_replies)
         jobs = [storm.TopologySummary("job-1", "job") for _ in self.submitted]
@@ -86,6 +95,22 @@ def test_a_call_that_the_leader_fails_twice_is_at_fault(cluster):
     with pytest.raises(ClusterError, match="two failed"):
         cluster.leader.call("getClusterInfo")
     assert len(cluster.faults) == 1
+
+
+def test_a_restarted_nimbus_is_not_used_until_it_leads(cluster):
+    cluster.leader.call("getClusterInfo")
+    cluster.faults = [Unavailable("it is down")]
+    cluster.not_leading = [Unavailable("not leading yet")] * 20
+    cluster.leader.call("getClusterInfo")
+    assert cluster.not_leading == []
+
+
+def test_a_refusal_is_final_unless_the_leader_is_new(cluster):
+    cluster.faults = [Unavailable("it is down"), Refused("not alive"), None, Refused("not alive")]
+    cluster.leader.call("getClusterInfo")
+    cluster.clock.advance(SETTLING_TIME)
+    with pytest.raises(Refused):
+        cluster.leader.call("getClusterInfo")
 
 
 def test_a_submission_that_did_not_arrive_is_uploaded_again(cluster):

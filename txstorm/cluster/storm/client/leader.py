@@ -4,20 +4,25 @@ A leader may die at any point of a command. The others go on naming it until its
 expires, by default after 20 s, and only then does one take over. So each step asks who leads, and
 is tried again if that Nimbus fails it. A step that changes the cluster may have taken effect though
 its answer was lost, so its caller says how to tell.
+
+A new leader denies that any topology is alive until it has loaded them, and steps down again if it
+lacks their files. So for a while after an outage, a refusal is not final either.
 """
 
 import json
 import time
 from collections.abc import Callable, Mapping
+from math import inf
 from typing import Any, TypeVar
 from uuid import uuid4
 
-from txstorm.cluster.storm.client.nimbus import CallFailed, Nimbus, Seed, Unavailable
+from txstorm.cluster.storm.client.nimbus import CallFailed, Nimbus, Refused, Seed, Unavailable
 from txstorm.cluster.storm.thrift.transport import OPEN, LoginError, Transport
 from txstorm.errors import ClusterError
 
 FAILOVER_TIMEOUT = 90
 RETRY_INTERVAL = 1
+SETTLING_TIME = 10
 SUBMISSION_ID = "topology.submission.id"
 
 _T = TypeVar("_T")
@@ -40,6 +45,8 @@ class Leader:
         self._now = now
         self._sleep = sleep
         self._last: Nimbus | None = None
+        self._leads = False
+        self._settled_at = -inf
 
     def call(self, method: str, *arguments: object, timeout: float = FAILOVER_TIMEOUT) -> Any:
         """For a call that does no harm if it is made twice."""
@@ -99,12 +106,16 @@ class Leader:
         while True:
             try:
                 return step(self._find())
-            except Unavailable as error:
+            except (Unavailable, Refused) as error:
                 # A Nimbus fails a call alike if it has just lost the lead, or if the call is at
                 # fault. In the first case, it is not asked a second time.
                 if isinstance(error, CallFailed) and str(error) == last_failure:
                     raise ClusterError(str(error)) from None
-                last_failure = str(error)
+                if isinstance(error, Unavailable):
+                    self._settled_at = self._now() + SETTLING_TIME
+                elif self._now() >= self._settled_at:
+                    raise
+                self._leads, last_failure = False, str(error)
                 if deadline is None:
                     deadline = self._now() + timeout
                     self._warn(f"{error}\nWaiting up to {timeout:.0f} s for a Nimbus to lead")
@@ -113,15 +124,15 @@ class Leader:
             self._sleep(RETRY_INTERVAL)
 
     def _find(self) -> Nimbus:
-        if self._last is None:  # Wrong seeds are not worth waiting for.
-            self._last = Nimbus.find(self._seeds, self._transport)
-            return self._last
+        # The last leader is asked first, since a seed whose host is down takes long to fail.
+        last = [self._last.address] if self._last else []
         try:
-            # The last leader is asked first, since a seed whose host is down takes long to fail.
-            seeds = list(dict.fromkeys([self._last.address, *self._seeds]))
-            self._last = Nimbus.find(seeds, self._transport)
-        except LoginError:
-            raise
+            self._last = Nimbus.find(list(dict.fromkeys([*last, *self._seeds])), self._transport)
         except ClusterError as error:
+            if not last or isinstance(error, LoginError):  # Wrong seeds are not worth waiting for.
+                raise
             raise Unavailable(str(error)) from None
+        if not self._leads or [self._last.address] != last:
+            self._last.check_leads()
+            self._leads = True
         return self._last

@@ -29,6 +29,10 @@ class CallFailed(Unavailable):
     """Nimbus answered only that the call failed, which it also does if it no longer leads."""
 
 
+class Refused(ClusterError):
+    """Nimbus answered with a reason, such as a name that is in use."""
+
+
 def seeds_of(conf: Mapping[str, Any]) -> list[Seed]:
     """Each of `nimbus.seeds` is a host, or HOST:PORT."""
     names = conf.get(SEEDS) or ["localhost"]
@@ -87,6 +91,11 @@ class Nimbus:
             f"~/.storm/storm.yaml{''.join(problems)}"
         )
 
+    def check_leads(self) -> None:
+        """One that has restarted is named as the leader until its old ZooKeeper session expires."""
+        if not any(one.is_leader for one in self.call("getClusterInfo").nimbuses):
+            raise Unavailable("Nimbus at {}:{} is not leading yet".format(*self.address))
+
     def conf(self) -> dict[str, Any]:
         return dict(json.loads(self.call("getNimbusConf")))
 
@@ -122,7 +131,7 @@ class Nimbus:
         except LoginError as error:
             raise LoginError(f"cannot log in to {where}: {error}") from None
         except Refusal as error:
-            raise ClusterError(f"{where} refused: {error}") from None
+            raise Refused(f"{where} refused: {error}") from None
         except CallError as error:
             raise CallFailed(f"{where} failed, and its log says why: {error}") from None
         except (OSError, ThriftError) as error:
