@@ -30,6 +30,7 @@ nav:
   - Guide:
       - guide/tutorial.md
       - guide/topologies.md
+      - guide/values.md
       - guide/failures.md
       - guide/async.md
       - guide/batching.md
@@ -53,6 +54,7 @@ nav:
       - reference/settings.md
       - reference/exit-statuses.md
       - reference/components.md
+      - reference/values.md
       - reference/api.md
       - reference/harnesses.md
       - reference/guarantees.md
@@ -70,6 +72,7 @@ nav:
       - internals/code.md
       - internals/tuple-path.md
       - internals/native-protocol.md
+      - internals/values.md
       - internals/storm-protocol.md
       - internals/wire.md
       - internals/supervisor.md

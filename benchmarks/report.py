@@ -25,10 +25,12 @@ class Terms:
     less_is_better: bool = False
     #: Contenders that are txstorm too, each with the peer whose target it must also reach.
     also_ours: Mapping[str, str] = field(default_factory=dict)
+    #: If every contender is txstorm: the one that the others are compared with.
+    against: str | None = None
 
     def sides(self, contender: str) -> tuple[str, str]:
         """Whose figure is over whose in that contender's ratio."""
-        peer = self.also_ours.get(contender)
+        peer = self.also_ours.get(contender, self.against)
         return (contender, peer) if peer else (OURS, contender)
 
 

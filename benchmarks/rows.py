@@ -11,6 +11,7 @@ import methods_alone
 import pystorm_alone
 import storm_settings as best
 import unacked
+import values
 from gauges import (
     RATE,
     idle_percent,
@@ -136,6 +137,8 @@ ROWS = {
         },
         rounds=3,
     ),
+    "values": values.row("within a worker", workers=1),
+    "values-across": values.row("across two workers", workers=2),
     "latency": Row(
         Terms("Complete latency, 99th percentile: ms", {JAVA: Target(1, 0.5)}, less_is_better=True),
         {

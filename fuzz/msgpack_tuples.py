@@ -13,7 +13,7 @@ import msgspec
 with atheris.instrument_imports(include=["txstorm"]):
     from txstorm.topology.streams import OutputStream
     from txstorm.wire.native import control, segments
-    from txstorm.wire.native.packing import UnpackError
+    from txstorm.wire.native.packing import Packer, UnpackError
     from txstorm.wire.native.segments import RECORD, Segment
     from txstorm.worker.channels import _segment_codec as codec
     from txstorm.worker.channels._tuple_queue import TupleQueue
@@ -31,7 +31,7 @@ def check(data: bytes) -> None:
 
 def load(segment: Segment) -> None:
     queue = TupleQueue()
-    loaded = codec.load(queue, segment, {1: STREAMS}, 1)
+    loaded = codec.load(queue, segment, {1: STREAMS}, 1, Packer())
     assert loaded == queue.size() <= segment.count
     for _ in range(loaded):
         tup = queue.pop()
@@ -42,7 +42,7 @@ def segment_of(value: object) -> bytes:
     records = RECORD.pack(1, 1, 1, 0, 0) + RECORD.pack(1, 2, 3, -1, 1)
     cells = b"\xff\x04word\xfd" + bytes(8) + b"\xff"
     return segments.encode(
-        Segment(SENDER, False, 0, records, cells, segments.pack_items([value, {2: 3}]))
+        Segment(SENDER, False, 0, records, cells, Packer().pack([value, {2: 3}]))
     )
 
 

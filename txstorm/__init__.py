@@ -14,6 +14,7 @@ from txstorm.topology import (
     Topology,
     TopologyContext,
     Tuple,
+    ValueType,
 )
 from txstorm.transport import TaskMessage, TransportFactory
 
@@ -33,4 +34,5 @@ __all__ = [
     "TopologyContext",
     "TransportFactory",
     "Tuple",
+    "ValueType",
 ]

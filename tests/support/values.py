@@ -1,6 +1,6 @@
 """Every kind of value that a tuple may hold."""
 
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -17,12 +17,19 @@ EXTREMES = [
     "",
     "é😀\x00\ud800" * 30,
     b"\x00\xff",
-    [[], (), {}, set()],
+    [[], (), {}, set(), frozenset()],
+    {frozenset([(1, "\ud800")]): {frozenset([2])}},
     {1: {(2, "b"): {3, 4.5}}, None: (b"", [()])},
     datetime.min,
     datetime.max.replace(tzinfo=UTC),
     datetime(2026, 10, 25, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Paris")),
     datetime(2026, 1, 1, tzinfo=timezone(timedelta(hours=-3, microseconds=1), "Here")),
+    date.min,
+    date.max,
+    time.max.replace(fold=1, tzinfo=ZoneInfo("Europe/Paris")),
+    time(tzinfo=timezone(timedelta(hours=5))),
+    timedelta.min,
+    timedelta.max,
     Decimal("1.10"),
     Decimal("-Infinity"),
     Decimal("1E+999999999"),
@@ -37,6 +44,9 @@ _hashable = st.one_of(
     st.text(st.characters(exclude_categories=())),
     st.binary(),
     st.datetimes(timezones=st.sampled_from([None, UTC, ZoneInfo("Asia/Tokyo")])),
+    st.dates(),
+    st.times(timezones=st.sampled_from([None, UTC])),
+    st.timedeltas(),
     st.decimals(allow_nan=False),
     st.uuids(),
 )
@@ -47,6 +57,7 @@ values = st.recursive(
         st.lists(inner).map(tuple),
         st.dictionaries(_hashable, inner),
         st.sets(_hashable),
+        st.frozensets(_hashable),
     ),
     max_leaves=10,
 )
@@ -58,6 +69,6 @@ def exact(value):
         return type(value) is list, [exact(item) for item in value]
     if isinstance(value, dict):
         return "dict", [(exact(key), exact(item)) for key, item in value.items()]
-    if isinstance(value, set):
-        return "set", sorted(map(repr, value))
+    if isinstance(value, set | frozenset):
+        return type(value), sorted(map(repr, value))
     return type(value), repr(value)

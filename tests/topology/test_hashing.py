@@ -1,4 +1,4 @@
-from datetime import UTC, datetime
+from datetime import UTC, datetime, time, timedelta, timezone
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
@@ -10,7 +10,7 @@ from support import vectors
 from support.values import EXTREMES, values
 from txstorm.topology import fields_index
 from txstorm.topology.hashing import as_int32, java_hash, key_hash
-from txstorm.wire.native.packing import pack, unpack
+from txstorm.wire.native.packing import Packer
 
 
 @pytest.mark.parametrize("case", vectors.load("fields_grouping"))
@@ -38,6 +38,9 @@ TWICE = datetime(2026, 10, 25, 2, 30, tzinfo=ZoneInfo("Europe/Paris"))
         [float("inf"), Decimal("Infinity")],
         [NOON, NOON.astimezone(ZoneInfo("Asia/Tokyo"))],
         [TWICE, TWICE.replace(fold=1)],
+        [time(12, tzinfo=UTC), time(14, tzinfo=timezone(timedelta(hours=2)))],
+        [timedelta(1), timedelta(hours=24)],
+        [frozenset([1, "a"]), {"a", 1.0}],
         [(1, [2]), (True, [2.0])],
         [{1, "a", 8, 16}, {16.0, 8, "a", True}],
         [{"a": 1, 2: 2}, {2.0: 2, "a": True}],
@@ -56,4 +59,4 @@ def test_canonical_keys_keep_storms_hash(value):
 
 @given(values | st.sampled_from(EXTREMES))
 def test_a_key_hashes_alike_after_a_journey(value):
-    assert 0 <= key_hash(value) == key_hash(unpack(pack(value))) < 2**32
+    assert 0 <= key_hash(value) == key_hash(Packer().unpack(Packer().pack(value))) < 2**32

@@ -2,8 +2,11 @@
 
 import sys
 from contextlib import redirect_stdout
+from itertools import chain
 
+from txstorm.check.codecs import unused_codecs
 from txstorm.check.drawing import draw_mermaid, draw_tree
+from txstorm.check.fields import find_missing_fields
 from txstorm.check.lint import lint
 from txstorm.check.timeouts import find_timeouts
 from txstorm.cluster.files import lay_out, load_topology, merge_conf, unused_settings
@@ -31,7 +34,9 @@ class Options(TopologyOptions):
                 warn(warning)
             secret = given.get(KEYS["secret"]) or "`run` and `submit` make one"
             layout = lay_out(path, topology, self.overrides | {KEYS["secret"]: secret}, files)
-            for mistake in find_timeouts(layout):
+            for warning in unused_codecs(layout):
+                warn(warning)
+            for mistake in chain(find_timeouts(layout), find_missing_fields(layout)):
                 errors.add(TopologyError(mistake))
             # The key stores and secrets may be only on the machines that will run it.
             elsewhere = dict.fromkeys([KEYS["tls"], *SECRET_SOURCES])

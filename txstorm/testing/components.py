@@ -5,15 +5,15 @@ from typing import Any, Generic, Literal, TypeVar
 
 from txstorm.testing.harness import LIMIT, BaseHarness, check_class
 from txstorm.testing.record import feeder_spec
-from txstorm.topology import Bolt, Spout, Stream, Topology, Tuple
-from txstorm.topology.specs import DEFAULT_STREAM, ComponentSpec
+from txstorm.topology import Bolt, Spout, Topology, Tuple, ValueType
+from txstorm.topology.records import Record
+from txstorm.topology.specs import DEFAULT_STREAM, ComponentSpec, Outputs
 
 __tracebackhide__ = True
 
 _Component = TypeVar("_Component")
 _Bolt = TypeVar("_Bolt", bound=Bolt)
 _Spout = TypeVar("_Spout", bound=Spout)
-_Fields = Sequence[str | Stream]
 _SOURCE, _SINK = "source", "sink"
 
 
@@ -58,6 +58,7 @@ class _ComponentHarness(BaseHarness, Generic[_Component]):
         hold: bool,
         limit: int,
         blocking: bool,
+        value_types: Sequence[type | ValueType],
     ) -> None:
         self._name = str(spec.name)
         self._spouts = [str(spout.name) for spout in sources or [spec]]
@@ -66,7 +67,8 @@ class _ComponentHarness(BaseHarness, Generic[_Component]):
         if spec.streams:
             sink = HoldingSink if hold else Sink
             specs.append(sink.spec(_SINK, [spec[stream] for stream in spec.streams]))
-        topology = type("Test", (Topology,), {f"part{n}": each for n, each in enumerate(specs)})
+        parts = {f"part{n}": each for n, each in enumerate(specs)}
+        topology = type("Test", (Topology,), {"value_types": value_types, **parts})
         super().__init__(topology, conf, 1, limit, blocking)
         self.instance: _Component = min(self._record.instances[self._name].items())[1]
         """The component, initialized."""
@@ -110,23 +112,30 @@ class BoltHarness(_ComponentHarness[_Bolt]):
     def __init__(
         self,
         bolt: type[_Bolt],
-        fields: _Fields | Mapping[str, _Fields],
+        fields: Outputs | Mapping[str, Outputs],
         conf: Mapping[str, Any] | None = None,
         *,
         hold: bool = False,
         limit: int = LIMIT,
         blocking: bool = False,
+        value_types: Sequence[type | ValueType] = (),
     ) -> None:
         check_class(bolt, Bolt)
         by_source = fields if isinstance(fields, Mapping) else {_SOURCE: fields}
         sources = [feeder_spec(name, outputs) for name, outputs in by_source.items()]
         inputs = [source[stream] for source in sources for stream in source.streams]
         super().__init__(
-            bolt.spec(bolt.__name__, inputs, par=1), sources, conf, hold, limit, blocking
+            bolt.spec(bolt.__name__, inputs, par=1),
+            sources,
+            conf,
+            hold,
+            limit,
+            blocking,
+            value_types,
         )
 
     def feed(
-        self, *rows: Sequence[Any], stream: str | None = None, source: str | None = None
+        self, *rows: Sequence[Any] | Record, stream: str | None = None, source: str | None = None
     ) -> None:
         """Send the bolt a tracked tuple for each of `rows`, by default from the first source."""
         self._feed(source or self._spouts[0], rows, stream)
@@ -143,9 +152,12 @@ class SpoutHarness(_ComponentHarness[_Spout]):
         hold: bool = True,
         limit: int = LIMIT,
         blocking: bool = False,
+        value_types: Sequence[type | ValueType] = (),
     ) -> None:
         check_class(spout, Spout)
-        super().__init__(spout.spec(spout.__name__, par=1), [], conf, hold, limit, blocking)
+        super().__init__(
+            spout.spec(spout.__name__, par=1), [], conf, hold, limit, blocking, value_types
+        )
 
     def pull(self, calls: int = 1) -> None:
         """Let `next_tuple` be called so many more times."""

@@ -2,12 +2,12 @@
 
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
-from txstorm.topology import ReliableSpout, Stream
-from txstorm.topology.specs import ComponentSpec
+from txstorm.topology import ReliableSpout
+from txstorm.topology.specs import ComponentSpec, Outputs
 from txstorm.tracebacks import users_part
 from txstorm.transport.waiters import Waiters
 from txstorm.worker import WorkerStopped
@@ -130,6 +130,6 @@ class Feeder(ReliableSpout):
         self.emit(values, tuple(values) if is_row else values, stream)
 
 
-def feeder_spec(name: str, outputs: Sequence[str | Stream], max_fails: int = 0) -> ComponentSpec:
+def feeder_spec(name: str, outputs: Outputs, max_fails: int = 0) -> ComponentSpec:
     feeder: type[Feeder] = type("Feeder", (Feeder,), {"outputs": outputs, "max_fails": max_fails})
     return feeder.spec(name)

@@ -8,6 +8,7 @@ from txstorm.topology.hashing import fields_index
 from txstorm.topology.java import JavaBolt, JavaSpout
 from txstorm.topology.specs import GlobalStreamId, Stream, Topology
 from txstorm.topology.tuples import Tuple
+from txstorm.wire.native.classes import ValueType
 
 __all__ = [
     "BatchingBolt",
@@ -23,5 +24,6 @@ __all__ = [
     "Topology",
     "TopologyContext",
     "Tuple",
+    "ValueType",
     "fields_index",
 ]

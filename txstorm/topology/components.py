@@ -1,14 +1,15 @@
 """The classes that spouts and bolts extend."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Protocol
 
 from txstorm.topology.context import TopologyContext
-from txstorm.topology.specs import ComponentSpec, Inputs, Stream
+from txstorm.topology.records import Record
+from txstorm.topology.specs import ComponentSpec, Inputs, Outputs
 from txstorm.topology.tuples import Tuple
 
-Values = list[Any] | tuple[Any, ...]
+Values = list[Any] | tuple[Any, ...] | Record
 MaybeAsync = Any
 """What a method returns that may be overridden with `def` or `async def`."""
 
@@ -64,8 +65,8 @@ class BoltOutput(Protocol):
 class Component:
     """What spouts and bolts share. Each task is one instance, called from one thread."""
 
-    outputs: ClassVar[Sequence[str | Stream]] = ()
-    """The field names of the default stream, or `Stream`s."""
+    outputs: ClassVar[Outputs] = ()
+    """The field names of the default stream or a class that declares them, and any `Stream`s."""
     par: ClassVar[int] = 1
     """How many executors run it, unless its spec says."""
     config: ClassVar[Mapping[str, Any]] = {}

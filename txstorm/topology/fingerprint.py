@@ -34,7 +34,7 @@ class Description(NamedTuple):
 
 
 def describe(layout: Layout, read_source: SourceReader) -> Description:
-    found = [*_settings(layout), *_codecs(layout, read_source)]
+    found = [*_settings(layout), *_codecs(layout, read_source), *_value_types(layout, read_source)]
     for component in layout.user_components:
         found += _component(component, read_source)
     facts = {_shorten(subject): _shorten(value) for subject, value in found}
@@ -88,6 +88,15 @@ def _codecs(layout: Layout, read_source: SourceReader) -> _Facts:
         yield f"{subject} is", f"for {codec.python_type.__name__}{number}"
         yield f"{subject} writes", f"with {describe_callable(codec.write, (), read_source)}"
         yield f"{subject} reads", f"with {describe_callable(codec.read, (), read_source)}"
+
+
+def _value_types(layout: Layout, read_source: SourceReader) -> _Facts:
+    for each in layout.value_types:
+        subject = f"the value type {_quote(each.name)}"
+        if each.fields is not None:
+            yield f"{subject} has", _list(each.fields)
+        for role, function in each.functions.items():
+            yield f"the {role} of {subject} is", describe_callable(function, (), read_source)
 
 
 def _component(component: ComponentLayout, read_source: SourceReader) -> _Facts:

@@ -1,19 +1,22 @@
 """Java's `hashCode`, by which Storm routes keys. Python's own `hash` differs between processes."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from struct import pack
 from typing import Any
 from uuid import UUID
 
 from txstorm.wire.java import BigInteger, Float
+from txstorm.wire.native import libraries
+from txstorm.wire.native.packing import keeps_zone
 
 _MASK = 0xFFFFFFFF
 _SIGN = 0x80000000
 # An integer past these is routed by Python's numeric hash, so that no Decimal is ever expanded.
 _HUGE_DIGITS = 400
 _HUGE_BITS = 1100
+_MICROSECOND = timedelta(microseconds=1)
 
 
 def fields_index(values: Sequence[Any], task_count: int) -> int:
@@ -100,8 +103,11 @@ def _big_integer_hash(number: int) -> int:
     return (-code if number < 0 else code) & _MASK
 
 
-def key_hash(value: Any) -> int:
-    """Like `java_hash`, but the same for any two values that Python calls equal."""
+def key_hash(value: Any, value_types: dict[type, Any] | None = None) -> int:
+    """Like `java_hash`, but the same for any two values that Python calls equal.
+
+    `value_types` has the `ValueType` of each listed class.
+    """
     if type(value) is str:
         return _text_hash(value)
     if type(value) is int:
@@ -109,11 +115,13 @@ def key_hash(value: Any) -> int:
             return long_hash(value)
         except OverflowError:
             pass
-    return java_hash(_canonical(value))
+    return java_hash(_canonical(value, value_types))
 
 
-def _canonical(value: Any) -> Any:
+def _canonical(value: Any, value_types: dict[type, Any] | None) -> Any:
     kind = type(value)
+    if kind is str or kind is bytes or value is None:
+        return value
     if kind is int:
         return value if value.bit_length() < _HUGE_BITS else hash(value)
     if kind is bool:
@@ -127,13 +135,23 @@ def _canonical(value: Any) -> Any:
     if kind is UUID:
         return value.int
     if kind is list or kind is tuple:
-        return [_canonical(item) for item in value]
-    if kind is set:
-        return as_int32(sum([key_hash(item) for item in value]) & _MASK)
+        return [_canonical(item, value_types) for item in value]
+    if kind is set or kind is frozenset:
+        return as_int32(sum([key_hash(item, value_types) for item in value]) & _MASK)
     if kind is dict:
-        return as_int32(
-            sum([key_hash(key) ^ key_hash(item) for key, item in value.items()]) & _MASK
-        )
+        codes = [key_hash(k, value_types) ^ key_hash(v, value_types) for k, v in value.items()]
+        return as_int32(sum(codes) & _MASK)
+    if kind is date:  # numpy's days equal both a date and its midnight.
+        return _canonical_datetime(datetime(value.year, value.month, value.day))
+    if kind is time:
+        wall_clock = datetime.combine(date.min, value, None) - datetime.min
+        return (wall_clock - (value.utcoffset() or timedelta())) // _MICROSECOND
+    if kind is timedelta:
+        return value // _MICROSECOND
+    if value_types and kind in value_types:
+        return _canonical(value_types[kind].key(value), value_types)
+    if libraries.is_numpy(value) or libraries.is_record_batch(value):
+        return _canonical(libraries.key(value), value_types)
     return value
 
 
@@ -141,13 +159,16 @@ def _canonical_decimal(number: Decimal) -> Any:
     if number.is_nan():
         return float("nan")
     if Decimal.from_float(float(number)) == number:
-        return _canonical(float(number))
+        return _canonical(float(number), None)
     if number.adjusted() < _HUGE_DIGITS and number == number.to_integral_value():
-        return _canonical(int(number))
+        return _canonical(int(number), None)
     return hash(number)
 
 
 def _canonical_datetime(moment: datetime) -> int:
     # Equality ignores `fold` within a zone, and never holds across zones where `fold` matters.
-    epoch = datetime(1970, 1, 1, tzinfo=None if moment.tzinfo is None else UTC)
-    return (moment.replace(fold=0) - epoch) // timedelta(microseconds=1)
+    # A library's zone arrives as a plain offset, though, so there the instant is all that counts.
+    if moment.fold and keeps_zone(moment.tzinfo):
+        moment = moment.replace(fold=0)
+    epoch = datetime(1970, 1, 1, tzinfo=None if moment.utcoffset() is None else UTC)
+    return (moment - epoch) // _MICROSECOND

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from txstorm.errors import TopologyError
-from txstorm.topology.specs import ComponentSpec, Inputs, Stream
+from txstorm.topology.specs import ComponentSpec, Inputs, Outputs
 from txstorm.wire.java import Integer
 
 Argument = str | int | float | bool | bytes
@@ -17,7 +17,7 @@ class JavaComponent:
     """The class, with its package."""
     args_list: ClassVar[Sequence[Argument]] = ()
     """For a public constructor of String, Long, Integer, Double, Boolean or ByteBuffer."""
-    outputs: ClassVar[Sequence[str | Stream]] = ()
+    outputs: ClassVar[Outputs] = ()
     """What it emits. Its own `declareOutputFields` is never called."""
     par: ClassVar[int] = 1
     config: ClassVar[Mapping[str, Any]] = {}
@@ -50,7 +50,7 @@ class JavaSpout(JavaComponent):
         *,
         full_class_name: str | None = None,
         args_list: Sequence[Argument] | None = None,
-        outputs: Sequence[str | Stream] | None = None,
+        outputs: Outputs | None = None,
         par: int | None = None,
         config: Mapping[str, Any] | None = None,
     ) -> ComponentSpec:
@@ -70,7 +70,7 @@ class JavaBolt(JavaComponent):
         full_class_name: str | None = None,
         args_list: Sequence[Argument] | None = None,
         inputs: Inputs = (),
-        outputs: Sequence[str | Stream] | None = None,
+        outputs: Outputs | None = None,
         par: int | None = None,
         config: Mapping[str, Any] | None = None,
     ) -> ComponentSpec:

@@ -23,7 +23,14 @@ from txstorm.topology.components import Spout
 from txstorm.topology.graph import find_cycles, find_stages, reachable
 from txstorm.topology.groupings import Grouping, needs_python
 from txstorm.topology.java import JavaComponent, JavaSpout
-from txstorm.topology.specs import DEAD_LETTERS, ComponentSpec, GlobalStreamId, Topology, specs_of
+from txstorm.topology.specs import (
+    DEAD_LETTERS,
+    ComponentSpec,
+    GlobalStreamId,
+    Topology,
+    specs_of,
+    value_types_of,
+)
 from txstorm.topology.streams import OutputStream
 
 MAX_TASK = 32767  # A task id is a signed 16-bit number on the wire.
@@ -92,6 +99,8 @@ class Layout:
         with self._errors.noting():
             self.settings, self._sound_conf = Settings.from_conf(self.conf), self.conf
         self.kryo_codecs = topology.kryo_codecs
+        with self._errors.noting():
+            self.value_types = value_types_of(topology, specs.values())
         self._bolt_streams, self._acker_streams = system.ack_streams(self.settings.storm_release)
         self.components: dict[str, ComponentLayout] = {}
         self.component_of: dict[int, ComponentLayout] = {}
@@ -214,6 +223,8 @@ class Layout:
         fields |= self._feedback_streams(name)
         direct = [stream.name for stream in spec.streams.values() if stream.direct]
         streams = _number_streams(name, fields | self._event_log_streams(), direct)
+        for stream in spec.streams.values():
+            streams[stream.name].declared_by = stream.declared_by
         executors = _split(tasks, min(spec.par, len(tasks)))
         self._add(ComponentLayout(name, cls, conf, settings, tasks, executors, streams))
         self.components[name].has_dead_letters = spec.has_dead_letters

@@ -1,11 +1,13 @@
 """Declaring a topology: its components, their streams and their inputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Union
 
 from txstorm.errors import TopologyError
 from txstorm.topology.groupings import Grouping, spell_grouping
+from txstorm.topology.records import find_value_types, stream_fields
+from txstorm.wire.native.classes import ValueType
 
 if TYPE_CHECKING:  # An all-Python worker is smaller without Kryo.
     from txstorm.wire.kryo import Codec
@@ -29,12 +31,18 @@ def check_config(config: object, owner: object) -> None:
 
 
 class Stream:
-    """An entry in a component's `outputs`. Every emit on a `direct` stream names its task."""
+    """An entry in a component's `outputs`. Every emit on a `direct` stream names its task.
+
+    `fields` is a list of names, or a class with an annotation for each.
+    """
 
     def __init__(
-        self, fields: Sequence[str] = (), name: str = DEFAULT_STREAM, direct: bool = False
+        self, fields: Sequence[str] | type = (), name: str = DEFAULT_STREAM, direct: bool = False
     ) -> None:
         _check_name(name, "a stream")
+        self.declared_by = fields if isinstance(fields, type) else None
+        if isinstance(fields, type):
+            fields = list(stream_fields(fields))
         if isinstance(fields, str) or not all(isinstance(field, str) for field in fields):
             raise TopologyError(f"stream {name!r} needs a list of field names, not {fields!r}")
         if len(set(fields)) < len(fields):
@@ -42,6 +50,9 @@ class Stream:
         self.fields = tuple(fields)
         self.name = name
         self.direct = direct
+
+
+Outputs = Sequence[str | Stream | type] | type
 
 
 @dataclass(frozen=True)
@@ -92,8 +103,12 @@ class ComponentSpec:
         return f"{self.component_class.__name__}.spec()"
 
     def _read_outputs(self, outputs: object) -> dict[str, Stream]:
+        outputs = [outputs] if isinstance(outputs, type) else outputs
         if not isinstance(outputs, list | tuple):
-            raise TopologyError(f"{self}: outputs must be a list of field names or of Streams")
+            raise TopologyError(
+                f"{self}: outputs must be a list of field names or of Streams, or a class"
+            )
+        outputs = [Stream(output) if isinstance(output, type) else output for output in outputs]
         streams = [output for output in outputs if isinstance(output, Stream)]
         if fields := [output for output in outputs if not isinstance(output, Stream)]:
             streams.append(Stream(fields))
@@ -132,6 +147,8 @@ class Topology:
 
     config: ClassVar[Mapping[str, Any]] = {}
     """Settings for the whole topology. They override `--config`, and `-o` overrides them."""
+    value_types: ClassVar[Sequence[type | ValueType]] = ()
+    """The classes that tuples may hold, beside those in a typed stream's fields."""
     kryo_codecs: ClassVar[Sequence["Codec"]] = ()
     """How to write and read the Java classes in `topology.kryo.register`."""
 
@@ -159,3 +176,12 @@ def specs_of(topology: type[Topology]) -> dict[str, ComponentSpec]:
         elif isinstance(spec, type) and hasattr(spec, "spec") and attribute != spec.__name__:
             raise TopologyError(f"{attribute} is a class: write {spec.__name__}.spec(...)")
     return specs
+
+
+def value_types_of(topology: type[Topology], specs: Iterable[ComponentSpec]) -> list[ValueType]:
+    """Every class that the topology's own code names for its tuples."""
+    hints = [codec.python_type for codec in topology.kryo_codecs]
+    for stream in (stream for spec in specs for stream in spec.streams.values()):
+        if stream.declared_by is not None:
+            hints += stream_fields(stream.declared_by).values()
+    return find_value_types(topology.value_types, hints)

@@ -5,3 +5,4 @@ cdef class OutputStream:
     cdef readonly bint direct
     cdef readonly Py_ssize_t width
     cdef readonly object values_type
+    cdef public object declared_by

@@ -17,6 +17,7 @@ class OutputStream:
         self.number = number
         self.fields = fields
         self.direct = direct
+        self.declared_by: type | None = None  # The class of a typed stream.
         # A tuple of the acking protocol keeps its two numbers in `root` and `edge`, not in values.
         stored = () if name.startswith("__ack_") else fields
         self.width = len(stored)

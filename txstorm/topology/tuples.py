@@ -2,18 +2,26 @@
 
 from collections import deque
 from itertools import count
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 from txstorm.topology.streams import OutputStream
+
+if TYPE_CHECKING:  # Only from Python 3.13 does `typing` take a default.
+    import typing_extensions
+
+    _Values = typing_extensions.TypeVar("_Values", covariant=True, default=Any)
+else:
+    _Values = TypeVar("_Values", covariant=True)
 
 _ids = count(1)
 
 
-class Tuple:
+class Tuple(Generic[_Values]):
     """What a bolt's `process` receives.
 
     `values` is a named tuple of the fields. `component`, `stream` and `task` say where it came
-    from. The other attributes are the worker's.
+    from. The other attributes are the worker's. `Tuple[SomeClass]` says that `values` has the
+    fields of that class.
     """
 
     __slots__ = (
@@ -35,7 +43,7 @@ class Tuple:
 
     origin: OutputStream
     task: int
-    values: Any
+    values: _Values
     nbytes: int
     root: int  # Of its first tree, or 0 if it is untracked.
     edge: int  # The same in each of its trees.

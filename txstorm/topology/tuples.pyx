@@ -2,6 +2,8 @@
 
 cimport cython
 
+from types import GenericAlias
+
 cdef long long _last_id = 0
 
 
@@ -13,6 +15,10 @@ cdef class Tuple:
 
     def __init__(self):
         raise TypeError("only a worker makes a Tuple")
+
+    @classmethod
+    def __class_getitem__(cls, values):
+        return GenericAlias(cls, values)
 
     def __reduce__(self):
         raise TypeError("a Tuple cannot be copied or pickled: use its values")

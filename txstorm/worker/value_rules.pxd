@@ -1,9 +1,22 @@
+cimport cython
 from txstorm.topology.hashing cimport key_hash
-from txstorm.wire.native.values cimport copy_values, has_containers, size_of
+from txstorm.wire.native.packing cimport Packed, Packer
+from txstorm.wire.native.values cimport are_scalars, is_scalar
+
+cdef Py_ssize_t _HEADER, _SHORT_TEXT
 
 cdef class ValueRules:
     cdef readonly bint always_serialize
+    cdef readonly Packer packer
 
-    cpdef Py_ssize_t size_of(self, value, Py_ssize_t budget) except -1
+    cpdef pack(self, value, Py_ssize_t limit)
+
+    @cython.locals(bits=Py_ssize_t, packed=Packed)
+    cpdef Py_ssize_t size_of(self, value) except -1
+
+    @cython.locals(index=Py_ssize_t)
+    cpdef list copy(self, list values, bint is_local)
+
+    cdef _hand_over(self, Packed packed, bint is_local)
     cpdef detach(self, list values)
     cpdef long long hash(self, value) except -1

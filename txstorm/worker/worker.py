@@ -39,7 +39,7 @@ QUIET_BY, CLEANED_UP_BY, CLOSED_BY = 0.7, 0.9, 1.0
 
 def _choose_protocol(layout: Layout) -> tuple[Callable[..., Coordinator], ValueRules]:
     if not layout.has_jvms:
-        return NativeCoordinator, ValueRules(layout.settings.always_serialize)
+        return NativeCoordinator, ValueRules(layout.settings.always_serialize, layout.value_types)
     # Imported only here, so that workers with no JVM peer stay smaller.
     from txstorm.worker.coordination.storm_coordinator import StormCoordinator
     from txstorm.worker.transfer.storm.codec import JavaValueRules

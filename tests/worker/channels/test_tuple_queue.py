@@ -11,6 +11,7 @@ from msgpack import ExtType
 from support.segments import BLANK, segment_of
 from txstorm.topology.streams import OutputStream
 from txstorm.topology.tuples import Tuple, new_tuple
+from txstorm.wire.native.packing import Packer
 from txstorm.wire.native.segments import BROKEN, RECORD, Segment, pack_roots
 from txstorm.worker.acking._xor import XorLog, random_id
 from txstorm.worker.channels import _segment_codec as codec
@@ -40,6 +41,10 @@ def export(queue, max_tuples, max_bytes):
     return Segment(BLANK.sender, False, 0, *tuples), nbytes
 
 
+def load(queue, segment, sources, nbytes):
+    return codec.load(queue, segment, sources, nbytes, Packer())
+
+
 def empty(queue):
     tuples = [queue.pop() for _ in range(queue.size())]
     return [(t.origin, t.task, (t.root, t.edge, t.more_roots), t.values) for t in tuples]
@@ -54,7 +59,7 @@ def test_tuples_come_out_as_they_went_in(some, repeats, segment_length):
     fill(sender, many)
     while sender.size():
         segment, nbytes = export(sender, segment_length, 10**6)
-        assert codec.load(receiver, segment, SOURCES, 10) == nbytes // 10 <= segment_length
+        assert load(receiver, segment, SOURCES, 10) == nbytes // 10 <= segment_length
     assert empty(direct) == empty(receiver) == expected
 
 
@@ -63,19 +68,19 @@ def test_a_segment_has_the_documented_layout_and_stops_at_its_size():
     roots = struct.pack("<2q", 4, 5)
     fill(queue, [(STREAMS[1], 32767, (-2, 3, roots))] * 5)
     segment, nbytes = export(queue, 9, 5)
-    assert (segment.records, segment.values(), nbytes) == (
+    assert (segment.records, segment.values(Packer()), nbytes) == (
         RECORD.pack(32767, 2, 2, -2, 3),
         [0, roots],
         10,
     )
     segment, nbytes = export(queue, 9, 45)
-    assert (segment.values(), nbytes) == ([1, roots, 2, b""], 20)
+    assert (segment.values(Packer()), nbytes) == ([1, roots, 2, b""], 20)
 
 
 def test_roots_are_shared_even_from_a_tuple_that_is_skipped():
     queue, roots = TupleQueue(), pack_roots([4])
     items = ["no roots yet", b"", ExtType(99, b""), roots, "kept", b""]
-    assert codec.load(queue, segment_of([(1, 2, 2, 1, 1)] * 3, items), SOURCES, 1) == 1
+    assert load(queue, segment_of([(1, 2, 2, 1, 1)] * 3, items), SOURCES, 1) == 1
     assert [row[2:] for row in empty(queue)] == [((1, 1, roots), ("kept",))]
 
 
@@ -92,15 +97,15 @@ def test_each_value_keeps_its_type_and_content(values):
         for queue in direct, sender:
             queue.append(new_tuple(STREAMS[1], 1, [value], 1))
     segment, _ = export(sender, 99, 99)
-    codec.load(receiver, segment, SOURCES, 1)
+    load(receiver, segment, SOURCES, 1)
     found = [[row[3][0] for row in empty(queue)] for queue in (direct, receiver)]
-    assert repr(found[0]) == repr(found[1]) == repr(segment.values()) == repr(values)
+    assert repr(found[0]) == repr(found[1]) == repr(segment.values(Packer())) == repr(values)
 
 
 def test_either_build_reads_every_kind_of_cell():
     cells = b"\x02ab\x00" + struct.pack("<BqBdB", 253, -5, 254, 1.5, 255)
     queue = TupleQueue()
-    codec.load(queue, segment_of([(1, 2, 1, 0, 0)] * 5, [None], cells), SOURCES, 1)
+    load(queue, segment_of([(1, 2, 1, 0, 0)] * 5, [None], cells), SOURCES, 1)
     assert [row[3][0] for row in empty(queue)] == ["ab", "", -5, 1.5, None]
 
 
@@ -109,9 +114,7 @@ def test_either_build_reads_every_kind_of_cell():
 )
 def test_a_malformed_cell_ends_its_segment(cell):
     queue = TupleQueue()
-    assert (
-        codec.load(queue, segment_of([(1, 2, 1, 0, 0)] * 3, [], b"\x01a" + cell), SOURCES, 1) == 1
-    )
+    assert load(queue, segment_of([(1, 2, 1, 0, 0)] * 3, [], b"\x01a" + cell), SOURCES, 1) == 1
     assert [row[3] for row in empty(queue)] == [("a",)]
 
 
@@ -123,10 +126,10 @@ def test_a_malformed_cell_ends_its_segment(cell):
 def test_any_cells_load_as_the_values_that_they_stand_for(shapes, cells, items):
     records = [(1, stream, count, 3, 4) for stream, count in shapes]
     segment = segment_of(records, items, cells)
-    values = [ExtType(99, b"") if value is BROKEN else value for value in segment.values()]
+    values = [ExtType(99, b"") if value is BROKEN else value for value in segment.values(Packer())]
     from_cells, from_items = TupleQueue(), TupleQueue()
-    codec.load(from_cells, segment, SOURCES, 1)
-    codec.load(from_items, segment_of(records, values), SOURCES, 1)
+    load(from_cells, segment, SOURCES, 1)
+    load(from_items, segment_of(records, values), SOURCES, 1)
     assert repr(empty(from_cells)) == repr(empty(from_items))
 
 
@@ -136,7 +139,7 @@ def test_a_malformed_tuple_is_skipped_alone():
     records.append((1, 2, 2**32 - 1, 0, 0))
     items = ["first", "no such task", "no such stream", "bad roots", bytes(7), "last"]
     queue = TupleQueue()
-    assert codec.load(queue, segment_of(records, items), SOURCES, 1) == 2
+    assert load(queue, segment_of(records, items), SOURCES, 1) == 2
     assert [row[3] for row in empty(queue)] == [("first",), ("last",)]
 
 

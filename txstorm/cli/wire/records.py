@@ -15,6 +15,7 @@ from txstorm.wire import zstd
 from txstorm.wire.frames import Backpressure, Control, SaslToken, TaskMessage
 from txstorm.wire.kryo import Kryo, KryoError, likely_versions
 from txstorm.wire.native import control, greeting, segments
+from txstorm.wire.native.packing import Packer
 from txstorm.wire.native.segments import RECORD, Segment
 from txstorm.wire.reports import load_backpressure, load_load
 
@@ -154,11 +155,11 @@ def _greeting(said: greeting.Greeting) -> Record:
 
 
 def _tuples_in(run: Segment) -> Iterator[Record]:
-    every_value, end = run.values(), 0
+    every_value, end = run.values(Packer(keep_unlisted=True)), 0
     for source, stream, count, root, edge in RECORD.iter_unpack(run.records):
         start, end = end, end + count
         anchors = [(root, edge)] if root else []
-        if segments.BROKEN in every_value[start:end]:
+        if any(value is segments.BROKEN for value in every_value[start:end]):
             raise ValueError("a value will not unpack")
         values = to_json(every_value[start:end])
         yield {"source": source, "stream": stream, "anchors": anchors, "values": values}

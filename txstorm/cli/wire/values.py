@@ -5,7 +5,7 @@ object whose one key names its type, such as {"int": 7}.
 """
 
 import json
-from datetime import datetime
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from math import isfinite
 from typing import Any
@@ -14,10 +14,14 @@ from uuid import UUID
 import msgspec
 
 from txstorm.wire import java
+from txstorm.wire.native.classes import Unlisted
+from txstorm.wire.native.libraries import is_numpy, is_record_batch
 
 _WHOLE = {"int": java.Integer, "short": java.Short, "byte": java.Byte, "char": java.Char}
 _WHOLE_NAMES: dict[type, str] = {kind: name for name, kind in _WHOLE.items()}
-_PYTHON_ONLY: dict[type, str] = {datetime: "datetime", Decimal: "decimal", UUID: "uuid"}
+_PYTHON_ONLY: dict[type, str] = {
+    kind: kind.__name__.lower() for kind in (datetime, date, time, timedelta, Decimal, UUID)
+}
 _DECIMAL_BITS = 1024  # Beyond this an integer is in hex, which converts in linear time.
 _NAMES = ", ".join(
     [*_WHOLE, "bigint", "float", "double", "bytes", "values", "set", "map", "detached"]
@@ -28,6 +32,8 @@ def to_json(value: Any) -> Any:
     kind = type(value)
     if kind is str or kind is bool or value is None:
         return value
+    if is_numpy(value) or is_record_batch(value):
+        return {"numpy" if is_numpy(value) else "arrow": repr(value)}
     if kind in _WHOLE_NAMES:
         return {_WHOLE_NAMES[kind]: int(value)}
     if isinstance(value, int):
@@ -47,8 +53,11 @@ def to_json(value: Any) -> Any:
         return {"detached": value._asdict() | {"values": to_json(value.values)}}
     if kind is tuple:
         return {"values": list(map(to_json, value))}
-    if isinstance(value, set):
-        return {"set": sorted(map(to_json, value), key=json.dumps)}
+    if isinstance(value, set | frozenset):
+        name = "frozenset" if kind is frozenset else "set"
+        return {name: sorted(map(to_json, value), key=json.dumps)}
+    if kind is Unlisted:
+        return {"instance": [str(value.name), to_json(value.state)]}
     if isinstance(value, dict):
         return {"map": [[to_json(key), to_json(item)] for key, item in value.items()]}
     return {_PYTHON_ONLY.get(kind, "unknown"): str(value)}

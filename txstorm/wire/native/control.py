@@ -11,7 +11,7 @@ from typing import Annotated
 
 import msgspec
 
-WIRE_VERSION = 2
+WIRE_VERSION = 3
 """Raise this with any change to segments or envelopes that the release before would misread."""
 
 CONTROL_TASK = 0  # Storm numbers tasks from 1.

@@ -1,127 +1,271 @@
-"""msgpack, with extensions for the values that it lacks. `values` says which are allowed."""
+"""Turns a value into bytes and back. One pass over the value checks, measures and packs it.
 
-from datetime import datetime, timedelta, timezone, tzinfo
+The bytes are msgpack. A value that msgpack has no type for is an extension, whose body is itself
+one packed value: its state. docs/internals/values.md lists the states. They may be stored, so a
+code or a state that has been released never changes its meaning.
+
+The bytes stand alone. They name a class, and the name is only ever looked up among the classes
+that the `Packer` was given.
+"""
+
+from collections.abc import Callable, Iterable
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
 from functools import partial
-from itertools import pairwise
 from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
-import msgpack
+from msgspec.msgpack import Decoder
 
-from txstorm.wire.native.values import MAX_DEPTH
+from txstorm.wire.native import libraries
+from txstorm.wire.native._output import Output, new_output
+from txstorm.wire.native.classes import Unlisted, ValueType, explain_unlisted
+from txstorm.wire.native.values import MAX_DEPTH, UnsendableValue
 
-_BIG_INT, _TUPLE, _SET, _DATETIME, _DECIMAL, _UUID = range(6)
+MAX_BYTES = _LARGEST = 2**31 - 1
+_DEEPEST = MAX_DEPTH  # Compiled, the private names are C variables.
+
+_BIG_INT = 0
+_TUPLE = 1
+_SET = 2
+_DATETIME = 3
+_DECIMAL = 4
+_UUID = 5
+_FROZENSET = 6
+_DATE = 7
+_TIME = 8
+_TIMEDELTA = 9
+_SURROGATE_TEXT = 10
+_INSTANCE = 11  # The codes from 12 are in `libraries`.
+
 _MICROSECOND = timedelta(microseconds=1)
-_TRUSTED_BYTES = 256  # Shorter input cannot claim an array large enough to matter.
-_MALFORMED = (
-    ValueError,
-    TypeError,
-    LookupError,
-    ArithmeticError,
-    OSError,
-    RecursionError,  # From looking up a zone whose name has hundreds of parts.
-    msgpack.OutOfData,
-)
+_UTC_STATE = [0, "UTC"]
 
 
 class UnpackError(ValueError):
-    """Bytes that `pack` did not make."""
+    """Bytes that `pack` did not make, or that hold a class which cannot be rebuilt."""
 
 
-def pack(value: object) -> bytes:
-    packed: bytes = msgpack.packb(
-        value, default=_extend, strict_types=True, unicode_errors="surrogatepass", buf_size=4096
-    )
-    return packed
+class Packed:
+    """A value that has been checked, on its way to the tasks that get it."""
+
+    value: Any  # The sender's own.
+    data: bytes
+    nbytes: int  # What it counts for in a queue.
+    unshared: int  # How many of its parts are mutable, or arrive as something else.
 
 
-def unpack(data: bytes) -> Any:
-    try:
-        return _unpack(data, 0)
-    except _MALFORMED as error:
-        raise UnpackError(f"not packed values: {error!r}") from error
+class Packer:
+    """Packs Python's own values and instances of `value_types`. Threads may share one.
+
+    With `keep_unlisted`, an instance of any other class unpacks as an `Unlisted`.
+    """
+
+    def __init__(self, value_types: Iterable[ValueType] = (), keep_unlisted: bool = False) -> None:
+        self.value_types = {each.cls: each for each in value_types}
+        self._named = {each.name: each for each in self.value_types.values()}
+        self._keep_unlisted = keep_unlisted
+        # One for each depth of extensions. The deepest value's own state may have two more.
+        self._decoders: list[Any] = [None] * (MAX_DEPTH + 3)
+
+    def pack(self, value: Any, limit: int = MAX_BYTES) -> bytes:
+        """Raises `UnsendableValue`, as soon as the bytes would pass `limit` too."""
+        return self.prepare(value, limit).data
+
+    def unpack(self, data: bytes) -> Any:
+        """Raises only `UnpackError`."""
+        try:
+            return self._read(data, 0)
+        except Exception as error:  # A user's function may raise anything.
+            raise UnpackError(f"cannot unpack a value: {error!r}") from error
+
+    def prepare(self, value: Any, limit: int) -> Packed:
+        """`pack`, with what else the pass has learnt."""
+        output = new_output(min(limit, _LARGEST))
+        self._write(output, value, 0)
+        packed = Packed.__new__(Packed)
+        packed.value, packed.data, packed.unshared = value, output.finish(), output.unshared
+        # An item that packs to one byte still takes a pointer in memory.
+        packed.nbytes = max(len(packed.data), 8 * output.items)
+        return packed
+
+    def copy(self, packed: Packed) -> Any:
+        """What `unpack` would give, by a shorter way where there is one."""
+        value = packed.value
+        if packed.unshared == 0:
+            return value
+        kind = type(value)
+        if packed.unshared == 1 and (kind is dict or kind is list or kind is set):
+            return value.copy()
+        return self.unpack(packed.data)
+
+    def _write(self, output: Output, value: Any, depth: int) -> None:
+        if output.scalar(value):
+            return
+        kind = type(value)
+        if kind is dict:
+            output.unshared += 1
+            self._write_map(output, value, _deeper(depth))
+        elif kind is list:
+            output.unshared += 1
+            self._write_array(output, value, _deeper(depth))
+        elif kind is tuple or kind is set or kind is frozenset:
+            output.unshared += kind is set
+            code = _TUPLE if kind is tuple else _SET if kind is set else _FROZENSET
+            start = output.begin_extension(code)
+            self._write_array(output, list(value), _deeper(depth))
+            output.end_extension(start)
+        elif kind is datetime:
+            day = [value.year, value.month, value.day]
+            self._write_state(output, _DATETIME, day + _time_state(output, value))
+        elif kind is date:
+            self._write_state(output, _DATE, [value.year, value.month, value.day])
+        elif kind is time:
+            self._write_state(output, _TIME, _time_state(output, value))
+        elif kind is timedelta:
+            self._write_state(output, _TIMEDELTA, [value.days, value.seconds, value.microseconds])
+        elif kind is Decimal:
+            self._write_state(output, _DECIMAL, str(value))
+        elif kind is UUID:
+            self._write_state(output, _UUID, value.bytes)
+        elif kind is int:
+            size = value.bit_length() // 8 + 1
+            self._write_state(output, _BIG_INT, value.to_bytes(size, signed=True))
+        elif kind is str:
+            self._write_state(output, _SURROGATE_TEXT, value.encode("utf-8", "surrogatepass"))
+        elif kind in self.value_types:
+            self._write_instance(output, self.value_types[kind], value, depth)
+        elif (found := libraries.split(value, output.limit)) is not None:
+            code, state, is_mutable = found
+            output.unshared += is_mutable
+            self._write_state(output, code, state)
+        else:
+            raise UnsendableValue(explain_unlisted(kind, self._named))
+
+    def _write_array(self, output: Output, items: list[Any], depth: int) -> None:
+        count = len(items)
+        output.array(count)
+        for index in range(count):  # Whatever another thread does, the count stays true.
+            self._write(output, items[index], depth)
+
+    def _write_map(self, output: Output, entries: dict[Any, Any], depth: int) -> None:
+        output.map(len(entries))
+        for key, item in entries.items():
+            self._write(output, key, depth)
+            self._write(output, item, depth)
+
+    def _write_state(self, output: Output, code: int, state: Any) -> None:
+        """The state of a value that holds no others, so its own lists count for nothing."""
+        start = output.begin_extension(code)
+        items, unshared = output.items, output.unshared
+        self._write(output, state, 0)
+        output.items, output.unshared = items, unshared
+        output.end_extension(start)
+
+    def _write_instance(self, output: Output, listed: Any, value: Any, depth: int) -> None:
+        try:
+            state = listed.encode(value)
+        except Exception as error:
+            raise UnsendableValue(f"a {listed.name} that cannot be encoded: {error!r}") from error
+        output.unshared += not listed.is_immutable
+        start = output.begin_extension(_INSTANCE)
+        output.array(2)
+        self._write(output, listed.name, depth)
+        if type(state) is dict:
+            self._write_map(output, state, _deeper(depth))
+        else:
+            self._write(output, state, _deeper(depth))
+        output.end_extension(start)
+
+    def _read(self, data: Any, depth: int) -> Any:
+        if depth >= len(self._decoders):
+            raise ValueError("nested too deeply")
+        if self._decoders[depth] is None:
+            self._decoders[depth] = Decoder(ext_hook=partial(self._restore, depth + 1)).decode
+        return self._decoders[depth](data)
+
+    def _restore(self, depth: int, code: int, body: memoryview) -> Any:
+        state = self._read(body, depth)
+        if code == _INSTANCE:
+            name, state = state
+            if name in self._named:
+                return self._named[name].decode(state)
+            if self._keep_unlisted:
+                return Unlisted(name, state)
+            raise ValueError(f"the topology lists no value type named {name!r:.100}")
+        if code in _RESTORERS:
+            return _RESTORERS[code](state)
+        return libraries.join(code, state)
 
 
-def split(data: bytes) -> list[bytes]:
-    """The items of a packed list, each still packed."""
-    skimmer = _skim(data)
-    try:
-        count = skimmer.read_array_header()
-        bounds = [skimmer.tell()]
-        for _ in range(count):
-            skimmer.skip()
-            bounds.append(skimmer.tell())
-    except _MALFORMED as error:
-        raise UnpackError(f"not a packed list: {error!r}") from error
-    return [data[start:end] for start, end in pairwise(bounds)]
+def _deeper(depth: int) -> int:
+    if depth >= _DEEPEST:
+        raise UnsendableValue(f"containers over {MAX_DEPTH} deep, or one that contains itself")
+    return depth + 1
 
 
-def _skim(data: bytes) -> Any:
-    skimmer = msgpack.Unpacker(read_size=len(data), max_buffer_size=len(data))
-    skimmer.feed(data)
-    return skimmer
+def is_built_in(cls: type) -> bool:
+    """Whether its instances are packed without being listed."""
+    plain = type(None), bool, int, float, str, bytes, list, tuple, dict, set, frozenset
+    return cls in (*plain, datetime, date, time, timedelta, Decimal, UUID)
 
 
-def _unpack(data: bytes, depth: int) -> Any:
-    if depth > MAX_DEPTH + 1:
-        raise ValueError("nested too deeply")
-    if len(data) > _TRUSTED_BYTES:
-        # msgpack allocates each array at its claimed size, so first see that the items are there.
-        _skim(data).skip()
-    return msgpack.unpackb(
-        data,
-        ext_hook=partial(_restore, depth + 1),
-        strict_map_key=False,
-        unicode_errors="surrogatepass",
-    )
+def keeps_zone(zone: Any) -> bool:
+    """Whether the zone arrives as it is. A library's own arrives as its offset."""
+    return zone is None or type(zone) is timezone or (type(zone) is ZoneInfo and bool(zone.key))
 
 
-def _extend(value: Any) -> Any:
-    if type(value) is tuple:
-        return msgpack.ExtType(_TUPLE, pack(list(value)))
-    if type(value) is set:
-        return msgpack.ExtType(_SET, pack(list(value)))
-    if type(value) is int:
-        return msgpack.ExtType(_BIG_INT, value.to_bytes(value.bit_length() // 8 + 1, signed=True))
-    if type(value) is datetime:
-        wall_clock = (value.replace(tzinfo=None) - datetime.min) // _MICROSECOND
-        return msgpack.ExtType(_DATETIME, pack([wall_clock, value.fold, _name_zone(value.tzinfo)]))
-    if type(value) is Decimal:
-        return msgpack.ExtType(_DECIMAL, str(value).encode())
-    if type(value) is UUID:
-        return msgpack.ExtType(_UUID, value.bytes)
-    raise TypeError(f"cannot pack a {type(value).__qualname__}")
+def _time_state(output: Output, value: Any) -> list[Any]:
+    zone = _zone_state(output, value)
+    return [value.hour, value.minute, value.second, value.microsecond, value.fold, zone]
 
 
-def _restore(depth: int, code: int, data: bytes) -> object:
-    if code == _TUPLE:
-        return tuple(_unpack(data, depth))
-    if code == _SET:
-        return set(_unpack(data, depth))
-    if code == _BIG_INT:
-        return int.from_bytes(data, signed=True)
-    if code == _DATETIME:
-        wall_clock, fold, zone = _unpack(data, depth)
-        moment: datetime = datetime.min + wall_clock * _MICROSECOND
-        return moment.replace(fold=fold, tzinfo=_find_zone(zone))
-    if code == _DECIMAL:
-        return Decimal(data.decode())
-    if code == _UUID:
-        return UUID(bytes=data)
-    raise ValueError(f"unknown extension {code}")
-
-
-def _name_zone(zone: Any) -> object:
+def _zone_state(output: Output, value: Any) -> Any:
+    zone = value.tzinfo
+    if zone is None:
+        return None
+    if zone is UTC:
+        return _UTC_STATE
     if type(zone) is timezone:
-        return [zone.utcoffset(None) // _MICROSECOND, zone.tzname(None)]
-    return None if zone is None else zone.key
+        return [value.utcoffset() // _MICROSECOND, value.tzname()]
+    if keeps_zone(zone):
+        return zone.key
+    output.unshared += 1
+    try:
+        offset = value.utcoffset()
+    except Exception as error:
+        raise UnsendableValue(f"a time whose {type(zone).__name__} has no offset") from error
+    return None if offset is None else [offset // _MICROSECOND, None]
 
 
-def _find_zone(name: Any) -> tzinfo | None:
-    if type(name) is list:
-        offset, label = name
-        unnamed = timezone(offset * _MICROSECOND)
-        return unnamed if unnamed.tzname(None) == label else timezone(offset * _MICROSECOND, label)
-    return None if name is None else ZoneInfo(name)
+def _find_zone(state: Any) -> tzinfo | None:
+    if type(state) is not list:
+        return None if state is None else ZoneInfo(state)
+    if state == _UTC_STATE:
+        return UTC
+    offset, name = state
+    unnamed = timezone(offset * _MICROSECOND)
+    return (
+        unnamed if name in (None, unnamed.tzname(None)) else timezone(offset * _MICROSECOND, name)
+    )
+
+
+def _restore_clock(kind: Any, state: Any) -> Any:
+    zone, fold = _find_zone(state.pop()), state.pop()
+    return kind(*state, zone, fold=fold) if fold else kind(*state, zone)
+
+
+_RESTORERS: dict[int, Callable[[Any], object]] = {
+    _BIG_INT: partial(int.from_bytes, signed=True),
+    _TUPLE: tuple,
+    _SET: set,
+    _DATETIME: partial(_restore_clock, datetime),
+    _DECIMAL: Decimal,
+    _UUID: lambda state: UUID(bytes=state),
+    _FROZENSET: frozenset,
+    _DATE: lambda state: date(*state),
+    _TIME: partial(_restore_clock, time),
+    _TIMEDELTA: lambda state: timedelta(*state),
+    _SURROGATE_TEXT: lambda state: state.decode("utf-8", "surrogatepass"),
+}

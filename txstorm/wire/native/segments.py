@@ -16,9 +16,10 @@ from struct import Struct
 from typing import Any
 
 import msgspec
+from msgspec import Raw
 
 from txstorm.wire.native.control import Sender
-from txstorm.wire.native.packing import UnpackError, pack, split, unpack
+from txstorm.wire.native.packing import Packer, UnpackError
 
 SEGMENT_OVERHEAD = 512  # A bound on a segment's bytes beside its tuples.
 RECORD = Struct("<hHIqq")
@@ -44,24 +45,34 @@ class Segment(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
     def count(self) -> int:
         return len(self.records) // RECORD.size
 
-    def items(self) -> list[Any]:
+    def items(self, packer: Packer) -> list[Any]:
         """Unpack what can be unpacked, and never raise: a refused segment is resent for ever."""
-        items = _try_to_unpack(self.packed_items) if self.packed_items else []
+        items = _try_to_unpack(self.packed_items, packer) if self.packed_items else []
         if type(items) is list:
             return items
         try:
-            return [_try_to_unpack(item) for item in split(self.packed_items)]
-        except UnpackError:
+            return [_try_to_unpack(bytes(item), packer) for item in _split(self.packed_items)]
+        except (msgspec.DecodeError, RecursionError):
             return []
 
-    def values(self) -> list[Any]:
+    def diagnose(self, packer: Packer) -> str:
+        """A remark on why an item is `BROKEN`, if any is."""
+        try:
+            if self.packed_items:
+                packer.unpack(self.packed_items)
+        except UnpackError as error:
+            return f": {error!s:.300}"
+        return ""
+
+    def values(self, packer: Packer) -> list[Any]:
         """The value of each cell, up to the first malformed cell."""
-        items = self.items()
+        items = self.items(packer)
         return items if self.cells == cells_for(items) else list(_read_cells(self.cells, items))
 
 
 encode = msgspec.msgpack.Encoder().encode
 _DECODER = msgspec.msgpack.Decoder(Segment)
+_split = msgspec.msgpack.Decoder(list[Raw]).decode
 
 
 def decode(payload: bytes) -> Segment:
@@ -75,7 +86,12 @@ def decode(payload: bytes) -> Segment:
 
 
 def pack_items(items: list[Any]) -> bytes:
-    return pack(items) if items else b""
+    """Each is a scalar, or a `Raw` that is packed already."""
+    try:
+        return encode(items) if items else b""
+    except (OverflowError, UnicodeEncodeError):  # A long number or a surrogate needs an extension.
+        pack = Packer().pack
+        return encode([item if type(item) is Raw else Raw(pack(item)) for item in items])
 
 
 def cells_for(items: list[Any]) -> bytes:
@@ -118,8 +134,8 @@ def _read_cells(cells: bytes, items: list[Any]) -> Iterator[Any]:
             return
 
 
-def _try_to_unpack(item: bytes) -> object:
+def _try_to_unpack(item: bytes, packer: Packer) -> object:
     try:
-        return unpack(item)
+        return packer.unpack(item)
     except UnpackError:
         return BROKEN

@@ -152,6 +152,9 @@ class ReplayGrace:
 
 
 def _are_alike(these: tuple[Any, ...], those: tuple[Any, ...]) -> bool:
+    with suppress(ValueError):  # Arrays are compared element by element.
+        if these == those:
+            return True
     with suppress(ValueError):  # A huge number has no repr.
-        return these == those or repr(these) == repr(those)  # NaN is not equal to itself.
+        return repr(these) == repr(those)  # NaN is not equal to itself.
     return False

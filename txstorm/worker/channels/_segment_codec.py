@@ -8,6 +8,7 @@ from typing import Any
 
 from txstorm.topology.streams import OutputStream
 from txstorm.topology.tuples import new_tuple
+from txstorm.wire.native.packing import Packer
 from txstorm.wire.native.segments import BROKEN, RECORD, Segment, cells_for, pack_items, read_roots
 from txstorm.worker.channels._tuple_queue import TupleQueue
 
@@ -37,10 +38,14 @@ def export(queue: TupleQueue, max_tuples: int, max_bytes: int) -> tuple[bytes, b
 
 
 def load(
-    queue: TupleQueue, segment: Segment, sources: dict[int, dict[int, OutputStream]], nbytes: int
+    queue: TupleQueue,
+    segment: Segment,
+    sources: dict[int, dict[int, OutputStream]],
+    nbytes: int,
+    packer: Packer,
 ) -> int:
     """Add a peer's tuples, counting `nbytes` for each. Return how many were well formed."""
-    items = segment.values()
+    items = segment.values(packer)
     loaded = end = 0
     roots = None
     for task, number, count, root, edge in RECORD.iter_unpack(segment.records):

@@ -72,9 +72,9 @@ def export(TupleQueue queue not None, Py_ssize_t max_tuples, int64_t max_bytes):
     )
 
 
-def load(TupleQueue queue not None, segment, dict sources, int64_t nbytes):
+def load(TupleQueue queue not None, segment, dict sources, int64_t nbytes, packer):
     cdef bytes records = segment.records, cells = segment.cells
-    cdef list items = segment.items()
+    cdef list items = segment.items(packer)
     cdef const uint8_t *record
     cdef const uint8_t *first_cell
     cdef const uint8_t *cell = <const uint8_t *>PyBytes_AS_STRING(cells)

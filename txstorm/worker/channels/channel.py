@@ -22,6 +22,7 @@ from threading import Condition, get_ident
 from txstorm.errors import CycleOverflow, EmitError
 from txstorm.topology.streams import OutputStream
 from txstorm.topology.tuples import Tuple
+from txstorm.wire.native.packing import Packer
 from txstorm.wire.native.segments import RECORD, Segment
 from txstorm.worker.channels import _segment_codec
 from txstorm.worker.channels._tuple_queue import TupleQueue
@@ -119,10 +120,14 @@ class Channel:
         return records, cells, items
 
     def load(
-        self, segment: Segment, sources: dict[int, dict[int, OutputStream]], nbytes: int
+        self,
+        segment: Segment,
+        sources: dict[int, dict[int, OutputStream]],
+        nbytes: int,
+        packer: Packer,
     ) -> int:
         """Add a segment's tuples, full or not, at `nbytes` each. Return how many were valid."""
-        loaded = _segment_codec.load(self._tuples, segment, sources, nbytes)
+        loaded = _segment_codec.load(self._tuples, segment, sources, nbytes, packer)
         self.added += loaded
         self.nbytes += loaded * nbytes
         self._waker.wake()

@@ -8,7 +8,7 @@ from txstorm.topology.layout import ComponentLayout
 from txstorm.topology.streams import OutputStream
 from txstorm.topology.tuples import Tuple, new_tuple
 from txstorm.wire.native.segments import SEGMENT_OVERHEAD
-from txstorm.wire.native.values import UnsendableValue
+from txstorm.wire.native.values import UnsendableValue, ValueTooLarge, are_scalars, is_scalar
 from txstorm.worker.channels.channel import Channel
 from txstorm.worker.routing.groupers import Grouper, make_grouper
 from txstorm.worker.runtime import Runtime
@@ -36,6 +36,7 @@ class Route:
         self.emitted = 0
         self.transferred = 0
         self._task = task
+        self._local_tasks = local_tasks
         self._max_bytes = layout.settings.max_frame_bytes - SEGMENT_OVERHEAD
         self._rules = runtime.value_rules
         self._is_direct = stream.direct
@@ -60,27 +61,42 @@ class Route:
     def as_list(self, values: Any) -> list[Any]:
         if type(values) is list:
             return values
-        if not isinstance(values, (list, tuple)):
-            raise self._refuse(f"a {type(values).__name__}: put the values in a list")
-        return list(values)
+        if isinstance(values, (list, tuple)):
+            return list(values)
+        if self.stream.declared_by in type(values).__mro__:
+            return [getattr(values, field) for field in self.stream.fields]
+        raise self._refuse(f"a {type(values).__name__}: put the values in a list")
 
-    def check(self, values: list[Any], trees: int) -> int:
-        """Raise `EmitError` unless `values` can go to any worker. Return their size."""
+    def pack(self, values: list[Any]) -> list[Any]:
+        """Raise `EmitError` unless `values` can go to any worker. Return them for `check` and
+        `make_tuple`: the same list if it holds only scalars, or else one with the others packed.
+        """
         if len(values) != len(self.stream.fields):
             raise self._refuse(f"{len(values)} values, but its fields are {[*self.stream.fields]}")
-        nbytes = _TUPLE_BYTES + _TREE_BYTES * trees
+        packed = values
         for index in range(len(values)):
-            try:
-                nbytes += self._rules.size_of(values[index], self._max_bytes - nbytes)
-            except UnsendableValue as error:
-                field = self.stream.fields[index]
-                raise self._refuse(f"a tuple whose field {field!r} holds {error}") from None
+            if not is_scalar(values[index]) or self._rules.always_serialize:
+                if packed is values:
+                    packed = list(values)
+                packed[index] = self._pack_field(values[index], index)
+        return packed
+
+    def _pack_field(self, value: Any, index: int) -> Any:
+        try:
+            return self._rules.pack(value, self._max_bytes)
+        except ValueTooLarge:
+            raise self._refuse_size(index) from None
+        except UnsendableValue as error:
+            field = self.stream.fields[index]
+            raise self._refuse(f"a tuple whose field {field!r} holds {error}") from error.__cause__
+
+    def check(self, packed: list[Any], trees: int) -> int:
+        """Raise `EmitError` if the tuple is too large. Return its size."""
+        nbytes = _TUPLE_BYTES + _TREE_BYTES * trees
+        for index in range(len(packed)):
+            nbytes += self._rules.size_of(packed[index])
             if nbytes > self._max_bytes:
-                raise self._refuse(
-                    f"a tuple that its field {self.stream.fields[index]!r} makes too large: "
-                    f"keep it under {self._max_bytes} bytes, or raise "
-                    "txstorm.messaging.max.frame.bytes"
-                )
+                raise self._refuse_size(index)
         return nbytes
 
     def size_of_trees(self, trees: int) -> int:
@@ -111,9 +127,11 @@ class Route:
             f"its direct subscribers are the tasks {sorted(self._direct_tasks)}"
         )
 
-    def make_tuple(self, values: list[Any], nbytes: int) -> Tuple:
-        """A tuple for one target. Once delivered, it shares nothing mutable with `values`."""
-        return new_tuple(self.stream, self._task, self._rules.detach(values), nbytes)
+    def make_tuple(self, packed: list[Any], nbytes: int, task: int) -> Tuple:
+        """A tuple for `task`. Once delivered, it shares nothing mutable with what was emitted."""
+        if not are_scalars(packed):
+            packed = self._rules.copy(packed, task in self._local_tasks)
+        return new_tuple(self.stream, self._task, packed, nbytes)
 
     def deliver(self, task: int, tup: Tuple) -> None:
         channel: Any = self._channel_at[task]
@@ -130,6 +148,12 @@ class Route:
 
     def channels(self) -> list[Channel]:
         return [channel for channel in self._channel_at if channel is not None]
+
+    def _refuse_size(self, index: int) -> EmitError:
+        return self._refuse(
+            f"a tuple that its field {self.stream.fields[index]!r} makes too large: "
+            f"keep it under {self._max_bytes} bytes, or raise txstorm.messaging.max.frame.bytes"
+        )
 
     def _refuse(self, what: str) -> EmitError:
         return EmitError(

@@ -52,7 +52,7 @@ cdef class BoltTask(Task):
     cdef inline _note_emit(self, Route route, list values, list tasks)
 
     @cython.locals(child=Tuple)
-    cdef inline Tuple _make_child(self, Route route, list values, Py_ssize_t nbytes, Tuple parent)
+    cdef inline Tuple _make_child(self, Route route, list packed, Py_ssize_t nbytes, task, Tuple parent)
 
     @cython.locals(route=Route)
     cpdef send_held(self, emit)
@@ -68,7 +68,7 @@ cdef class BoltTask(Task):
 
     @cython.locals(attempt=Attempt)
     cdef bint _hold(
-        self, Route route, list values, Py_ssize_t nbytes, list tasks, Tuple parent
+        self, Route route, list packed, Py_ssize_t nbytes, list tasks, Tuple parent
     ) except -1
 
     cpdef Tuple join(self, list parents)

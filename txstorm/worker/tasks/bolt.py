@@ -236,25 +236,26 @@ class BoltTask(Task):
     ) -> list[int]:
         route = self._find_route(stream)
         values = route.as_list(tup)
+        packed = route.pack(values)
         if parent is None or not parent.root:
-            nbytes = route.check(values, 0)
+            nbytes = route.check(packed, 0)
         else:
             self._check_anchor(parent)
-            nbytes = route.check(values, _count_trees(parent))
+            nbytes = route.check(packed, _count_trees(parent))
             if parent.more_roots is not None and self._shares_roots:
                 if parent.more_roots is self._last_roots:  # An earlier tuple's size has them.
                     nbytes -= route.size_of_trees(_count_trees(parent) - 1)
                 self._last_roots = parent.more_roots
         tasks = route.choose(values, direct_task)
-        if self.may_retry and self._hold(route, values, nbytes, tasks, parent):
+        if self.may_retry and self._hold(route, packed, nbytes, tasks, parent):
             return tasks
         self._note_emit(route, values, tasks)
         for task in tasks:
-            route.deliver(task, self._make_child(route, values, nbytes, parent))
+            route.deliver(task, self._make_child(route, packed, nbytes, task, parent))
         return tasks
 
     def _hold(
-        self, route: Route, values: list[Any], nbytes: int, tasks: list[int], parent: Tuple | None
+        self, route: Route, packed: list[Any], nbytes: int, tasks: list[int], parent: Tuple | None
     ) -> bool:
         """Give an emit to its attempt, and say whether it has one."""
         anchors: list[Tuple] = []
@@ -265,8 +266,8 @@ class BoltTask(Task):
             if thread_id() != self._thread:
                 self.unheld_emits += 1
             return False
-        values = list(self._runtime.value_rules.detach(values))
-        children = [self._make_child(route, values, nbytes, parent) for _ in tasks]
+        values = list(self._runtime.value_rules.copy(packed, True))
+        children = [self._make_child(route, packed, nbytes, task, parent) for task in tasks]
         attempt.hold(HeldEmit(route, values, tasks, children, anchors), nbytes)
         return True
 
@@ -277,9 +278,9 @@ class BoltTask(Task):
         route.emitted += 1
 
     def _make_child(
-        self, route: Route, values: list[Any], nbytes: int, parent: Tuple | None
+        self, route: Route, packed: list[Any], nbytes: int, task: int, parent: Tuple | None
     ) -> Tuple:
-        child = route.make_tuple(values, nbytes)
+        child = route.make_tuple(packed, nbytes, task)
         if parent is not None:
             self._acks.anchor(child, parent)
         return child

@@ -143,7 +143,7 @@ def test_the_size_of_a_list_of_nulls_is_what_it_takes_in_memory(rig):
     client.send(3, word(value))
     rig.advance(1)
     (channel,) = rig.workers[1]._group.queues.queue_of(3).channels
-    assert min(channel.nbytes, JavaValueRules(rig.layout).size_of(value, 10**6)) > 32_000
+    assert min(channel.nbytes, JavaValueRules(rig.layout).pack(value, 10**6).nbytes) > 32_000
 
 
 def test_the_size_of_a_value_is_no_less_than_it_takes_in_a_payload(rig):
@@ -151,7 +151,7 @@ def test_the_size_of_a_value_is_no_less_than_it_takes_in_a_payload(rig):
     rules, kryo = JavaValueRules(rig.layout), Kryo()
     texts = [each * count for each in "aé\U0001f600" for count in (0, 1, 64, 65, 10_000)]
     for value in [*texts, b"", bytes(10_000), None, True, 0.5, 0, -(2**63), 2**63, 2**200]:
-        assert rules.size_of(value, 10**6) > len(kryo.dumps(value))
+        assert rules.size_of(value) > len(kryo.dumps(value))
 
 
 TIGHT = {"topology.executor.receive.buffer.size": 4, "topology.executor.overflow.limit": 3}

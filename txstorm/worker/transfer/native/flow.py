@@ -140,12 +140,14 @@ class ChannelReceiver:
         if channel.waiting() + count > channel.max_capacity or self._room_bytes() <= 0:
             self._drop(segment, count, "sent without credit")
             return
-        loaded = channel.load(segment, self._sources, size // count)
+        packer = self._runtime.value_rules.packer
+        loaded = channel.load(segment, self._sources, size // count, packer)
         if loaded < count:
-            self._drop(segment, count - loaded, "undecodable, or not from a subscribed stream")
+            cause = "undecodable, or not from a subscribed stream"
+            self._drop(segment, count - loaded, cause, segment.diagnose(packer))
 
-    def _drop(self, segment: Segment, count: int, cause: str) -> None:
-        where = f"from {segment.sender.address} to task {self.channel.task}"
+    def _drop(self, segment: Segment, count: int, cause: str, remark: str = "") -> None:
+        where = f"from {segment.sender.address} to task {self.channel.task}{remark}"
         receiver = self._runtime.layout.component_of[self.channel.task]
         self._runtime.drops.lose(count, cause, where, receiver.name)
 

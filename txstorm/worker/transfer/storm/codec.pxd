@@ -4,6 +4,8 @@ from txstorm.topology.streams cimport OutputStream
 from txstorm.topology.tuples cimport Tuple, new_tuple
 from txstorm.wire.kryo cimport _kryo
 from txstorm.wire.kryo.tuples cimport KryoTuple, new_kryo_tuple
+from txstorm.wire.native.packing cimport Packed
+from txstorm.wire.native.values cimport is_scalar
 from txstorm.worker.channels.channel cimport Channel
 from txstorm.worker.value_rules cimport ValueRules
 
@@ -19,8 +21,13 @@ cdef class JavaValueRules(ValueRules):
     cdef set _registered
     cdef _kryo.Kryo _kryo
 
-    cpdef Py_ssize_t size_of(self, value, Py_ssize_t budget) except -1
-    cpdef detach(self, list values)
+    @cython.locals(packed=Packed)
+    cpdef pack(self, value, Py_ssize_t limit)
+
+    @cython.locals(packed=Packed)
+    cpdef Py_ssize_t size_of(self, value) except -1
+
+    cdef _hand_over(self, Packed packed, bint is_local)
     cpdef long long hash(self, value) except -1
 
 @cython.final

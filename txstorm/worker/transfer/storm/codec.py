@@ -17,10 +17,12 @@ from txstorm.wire import zstd
 from txstorm.wire.java import Integer
 from txstorm.wire.kryo import KryoError, decompress, likely_versions
 from txstorm.wire.kryo.tuples import new_kryo_tuple
+from txstorm.wire.native.packing import Packed
 from txstorm.wire.native.segments import unpack_roots
-from txstorm.wire.native.values import UnsendableValue
+from txstorm.wire.native.values import UnsendableValue, is_scalar
 from txstorm.worker.channels.channel import Channel
 from txstorm.worker.channels.registry import Sources
+from txstorm.worker.transfer.storm.java_forms import java_form
 from txstorm.worker.value_rules import ValueRules
 
 _IMMUTABLE = (str, int, float, bytes, type(None))
@@ -35,7 +37,7 @@ def _pointer_bytes(values: Any) -> int:
     """What containers take in memory. Kryo writes thousands of nulls in a few bytes."""
     total = 0
     for value in values:
-        if isinstance(value, (list, tuple, set)):
+        if isinstance(value, (list, tuple, set, frozenset)):
             total += 8 * len(value) + _pointer_bytes(value)
         elif isinstance(value, dict):
             total += _pointer_bytes(value.items())
@@ -54,7 +56,24 @@ class JavaValueRules(ValueRules):
         self._registered = {codec.python_type for codec in layout.kryo_codecs}
         self._kryo = make_kryo(layout)
 
-    def size_of(self, value: Any, budget: int) -> int:
+    def pack(self, value: Any, limit: int) -> Any:
+        packed = Packed.__new__(Packed)
+        packed.value, packed.unshared = value, not isinstance(value, _IMMUTABLE)
+        try:
+            packed.data = self._kryo.dumps(value)
+        except KryoError:
+            packed.data, packed.unshared = self._dump_java_form(value), 1
+        # A list of fields may mark each as not null.
+        packed.nbytes = len(packed.data) + 1 + _pointer_bytes([value])
+        return packed
+
+    def _dump_java_form(self, value: Any) -> bytes:
+        try:
+            return self._kryo.dumps(java_form(value, self._registered))
+        except KryoError as error:
+            raise UnsendableValue(f"what a JVM worker cannot take: {error}") from None
+
+    def size_of(self, value: Any) -> int:
         kind = type(value)
         if kind is str and len(value) <= _SHORT_TEXT:
             return _HEADER + 6 * len(value)
@@ -62,22 +81,19 @@ class JavaValueRules(ValueRules):
             return _HEADER + len(value)
         if kind is float or kind is bool or value is None or (kind is int and _is_long(value)):
             return _HEADER + 9
-        try:
-            size = len(self._kryo.dumps(value)) + 1  # A list of fields may mark each as not null.
-        except KryoError as error:
-            raise UnsendableValue(f"what a JVM worker cannot take: {error}") from None
-        return size + _pointer_bytes([value])
+        packed: Packed = value if kind is Packed else self.pack(value, 0)
+        return packed.nbytes
 
-    def detach(self, values: list[Any]) -> Any:
-        for value in values:
-            if self.always_serialize or not isinstance(value, _IMMUTABLE):
-                return [self._kryo.loads(self._kryo.dumps(each)) for each in values]
-        return values
+    def _hand_over(self, packed: Packed, is_local: bool) -> Any:
+        """Another worker's tuples are encoded later, whole, so they too need a copy."""
+        if packed.unshared or self.always_serialize:
+            return self._kryo.loads(packed.data)
+        return packed.value
 
     def hash(self, value: Any) -> int:
         if self._registered:
             self._check_key(value)
-        return java_hash(value)
+        return java_hash(value if is_scalar(value) else java_form(value, self._registered))
 
     def _check_key(self, value: Any) -> None:
         if type(value) in self._registered:

@@ -1,0 +1,114 @@
+"""Times tuples from `emit` to `process`, with each kind of value in them.
+
+Each lap takes the kinds in turn. The spout emits one kind for a while, untracked, and then a
+tracked marker. The marker's ack says that all are processed, and that the next kind may begin.
+"""
+
+import json
+import os
+import time
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from enum import Enum
+from typing import NamedTuple
+
+import numpy
+import pyarrow
+import pydantic
+
+from txstorm import Bolt, Spout, Stream, Topology
+
+SECONDS = 0.2  # For each kind, in each lap.
+BURST = 50
+
+
+class Side(Enum):
+    BUY = 1
+
+
+class Point(NamedTuple):
+    x: int
+    y: int
+    label: str
+
+
+@dataclass
+class Reading:
+    sensor: str
+    celsius: float
+    count: int
+
+
+class Model(pydantic.BaseModel):
+    sensor: str
+    celsius: float
+    count: int
+
+
+KINDS = {
+    "int": 1234567,
+    "text": "a few words",
+    "datetime": datetime(2026, 3, 1, 12, 30, tzinfo=UTC),
+    "date": date(2026, 3, 1),
+    "Decimal": Decimal("19.99"),
+    "dict of 10": {f"field{n}": n * 1000 if n % 2 else "text" for n in range(10)},
+    "nested dict": {"id": 7, "user": {"name": "ada", "age": 36}, "tags": ["a", "b", "c"]},
+    "list of 100 words": [f"word{n}" for n in range(100)],
+    "enum": Side.BUY,
+    "named tuple": Point(1, 2, "a"),
+    "dataclass": Reading("hall", 20.5, 3),
+    "pydantic model": Model(sensor="hall", celsius=20.5, count=3),
+    "numpy scalar": numpy.float64(1.5),
+    "array of 1,000": numpy.arange(1000.0),
+    "record batch of 1,000": pyarrow.record_batch({"n": numpy.arange(1000.0)}),
+}
+
+
+class Source(Spout):
+    outputs = ["value", Stream(["lap", "kind", "sent", "pid", "seconds"], name="marker")]
+
+    def initialize(self, conf, context):
+        self.turns = [(lap, kind) for lap in range(conf["laps"]) for kind in KINDS]
+        self.is_waiting = False
+
+    def next_tuple(self):
+        if self.is_waiting:
+            return
+        lap, kind = self.turns.pop(0)
+        row, emit, count, end = [KINDS[kind]], self.emit, 0, time.monotonic() + SECONDS
+        while time.monotonic() < end:
+            for _ in range(BURST):
+                emit(row)
+            count += BURST
+        self.is_waiting = True
+        emit([lap, kind, count, os.getpid(), time.process_time()], kind, "marker")
+
+    def ack(self, tup_id):
+        if self.turns:
+            self.is_waiting = False
+        else:
+            self.finish()
+
+
+class Sink(Bolt):
+    count = seconds = 0
+
+    def process(self, tup):
+        values = tup.values
+        if len(values) == 1:
+            self.count += 1
+            self.last = values[0]
+            return
+        is_across = values.pid != os.getpid()
+        seconds = time.process_time() + (values.seconds if is_across else 0)
+        is_right = self.count == values.sent and repr(self.last) == repr(KINDS[values.kind])
+        nanoseconds = (seconds - self.seconds) / self.count * 1e9
+        print(json.dumps([values.lap, values.kind, nanoseconds, 1 + is_across, is_right]))
+        self.count, self.seconds = 0, seconds
+
+
+class Values(Topology):
+    value_types = [Side, Point, Reading, Model]
+    source = Source.spec()
+    sink = Sink.spec(inputs=[source, source["marker"]])

@@ -1,0 +1,25 @@
+cimport cython
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+
+@cython.final
+cdef class Output:
+    cdef readonly Py_ssize_t limit
+    cdef public Py_ssize_t items, unshared
+    cdef Py_ssize_t _size, _capacity
+    cdef uint8_t *_bytes
+    cdef uint8_t _first_bytes[256]
+
+    cpdef bytes finish(self)
+    cpdef bint scalar(self, value) except -1
+    cpdef int array(self, Py_ssize_t count) except -1
+    cpdef int map(self, Py_ssize_t count) except -1
+    cpdef Py_ssize_t begin_extension(self, int code) except -1
+    cpdef void end_extension(self, Py_ssize_t start) noexcept
+    cdef int _integer(self, int64_t number) except -1
+    cdef int _sized(self, uint8_t tag, const char *data, Py_ssize_t size) except -1
+    cdef int _header(self, Py_ssize_t count, uint8_t short_tag, uint8_t tag) except -1
+    cdef inline int _put(self, uint8_t tag, uint64_t number, int size) except -1
+    cdef inline uint8_t *_take(self, Py_ssize_t size) except NULL
+    cdef int _grow(self, Py_ssize_t size) except -1
+
+cpdef Output new_output(Py_ssize_t limit)
