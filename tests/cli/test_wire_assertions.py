@@ -1,6 +1,7 @@
 """The wire commands as a test's assertions: their verdicts, names, transports and proxy."""
 
 import json
+import os
 import re
 import socket
 import subprocess
@@ -64,6 +65,28 @@ def test_listens_verdict(shell, data, options, status, errors):
     assert {each["connection"] for each in others if each.get("kind") != "count"} == {name}
 
 
+def test_listen_names_an_unfinished_frame_and_its_ipv6_connection(shell):
+    options = "--count=1", "-o", "txstorm.messaging.bind.host=::1"
+    listener, address = serve(shell, "listen", *PATIENT, *options)
+    with socket.create_connection(Address.parse(address)) as peer:
+        name = f"[::1]:{peer.getsockname()[1]} > {address}"
+        peer.sendall(GOOD + GOOD[:8])
+        assert listener.wait().status == 1
+    _, error, _ = records(listener)
+    assert (error["kind"], error["connection"]) == ("bad_frame", name)
+    assert "stuck 8 bytes into a frame" in error["text"]
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="only Linux has /dev/full")
+def test_output_that_cannot_be_written_ends_listen(shell):
+    with open("/dev/full", "wb") as full:
+        listener, address = serve(shell, "listen", "--lenient", stdout=full)
+    with socket.create_connection(Address.parse(address)) as peer:
+        peer.sendall(GOOD)
+        assert listener.wait().status == 1
+    assert listener.err.endswith("txstorm: cannot write the records: No space left on device\n")
+
+
 def test_each_command_ends_at_its_deadline(shell):
     (port,) = free_ports(1)
     nobody = f"127.0.0.1:{port}"
@@ -115,6 +138,33 @@ def test_the_proxy_takes_orders_and_its_own_cut_is_no_error(shell):
     assert proxy.wait().status == 0
     shown = [each.get("fault", each["frame"]) for each in records(proxy)]
     assert shown == ["stall", "resume", "tuple", "cut", "totals"]
+
+
+def test_each_writer_of_a_named_pipe_can_give_an_order(shell):
+    os.mkfifo(pipe := shell.folder / "orders")
+    proxy, _ = serve(shell, "proxy", Address("127.0.0.1", *free_ports(1)), "--control", pipe)
+    for order in "stall", "resume":
+        assert shell.run("sh", "-c", f"echo {order} > orders").status == 0
+        proxy.expect(f"done: {order}")
+
+
+def test_the_proxy_fails_if_a_client_dies_in_a_frame(shell):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        proxy, address = serve(shell, "proxy", Address(*server.getsockname()))
+        with socket.create_connection(Address.parse(address)) as client:
+            client.sendall(GOOD + GOOD[:4])
+        with server.accept()[0] as link, link.makefile("rb") as stream:
+            assert stream.read() == GOOD + GOOD[:4]
+    proxy.expect("4 bytes into that frame")
+    proxy.popen.terminate()
+    assert (proxy.wait().status, records(proxy)[-1]["errors"]) == (1, {"bad_frame": 1})
+
+
+def test_the_proxy_refuses_to_be_its_own_target_by_another_name(shell):
+    (port,) = free_ports(1)
+    options = "--port", port, "-o", "txstorm.messaging.bind.host=localhost", "--deadline=0"
+    proxy = shell.run("txstorm", "wire", "proxy", f"127.0.0.1:{port}", *options)
+    assert (proxy.status, "give it another --port" in proxy.err) == (1, True)
 
 
 def test_a_connection_that_reaches_no_server_is_not_one_of_the_first(shell):

@@ -1,4 +1,4 @@
-"""`txstorm wire decode` on packet captures that are made by hand. tests/interop has tcpdump's."""
+"""`txstorm wire decode` on made-up captures, and one of dumpcap's. tests/interop has tcpdump's."""
 
 import json
 import signal
@@ -6,6 +6,7 @@ import struct
 from io import BytesIO
 from ipaddress import ip_address
 from itertools import pairwise
+from pathlib import Path
 
 import dpkt
 import pytest
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 
 from txstorm.cli.wire import decode, reassembly
 from txstorm.transport import MessageBatch, TaskMessage
+from txstorm.wire.kryo import Kryo
 
 SYN, ACK, FIN = dpkt.tcp.TH_SYN, dpkt.tcp.TH_ACK, dpkt.tcp.TH_FIN
 PAYLOADS = [bytes([number]) * number for number in range(1, 9)]
@@ -123,6 +125,34 @@ def test_pcapng_with_interfaces_of_two_kinds_in_the_other_byte_order(run):
         data.append(blocks.EnhancedPacketBlock(iface_id=0, pkt_data=framed(packet, ETHERNET)))
     data.append(blocks.EnhancedPacketBlock(iface_id=1, pkt_data=framed(link.part(), 276)))
     assert run(b"".join(map(bytes, data))) == (0, {name(): PAYLOADS}, [])
+
+
+def test_dumpcaps_file_with_each_packet_on_two_interfaces(run):
+    """`dumpcap -i any -i lo` made it, while `send` gave `listen` two tuples over IPv6."""
+    status, payloads, errors = run(Path(__file__).with_name("dumpcap.pcapng").read_bytes())
+    sent = [Kryo("3.0.0").dump_tuple(1, 1, {}, [each]) for each in "ab"]
+    assert (status, payloads, errors) == (0, {name(55064, host="[::1]"): sent}, [])
+
+
+def test_an_interface_of_an_unknown_kind_is_an_error_only_if_there_is_no_other(run):
+    link, blocks = Link(), dpkt.pcapng
+    usb = blocks.InterfaceDescriptionBlock(linktype=189), blocks.EnhancedPacketBlock(pkt_data=b"x")
+    alone = b"".join(map(bytes, [blocks.SectionHeaderBlock(), *usb]))
+    status, _, (error,) = run(alone)
+    assert (status, "link type 189" in error) == (1, True)
+    ethernet = pcap([*link.opening(), link.part()], writer=blocks.Writer)
+    assert run(alone + ethernet) == (0, {name(): PAYLOADS}, [])
+
+
+@pytest.mark.parametrize(
+    ("packets", "options"),
+    [([], []), ([Link().part()[:30]], []), (Link().opening(), ["--port=1"])],
+    ids=["empty", "too short a snapshot length", "another port"],
+)
+def test_a_capture_with_no_connection_fails_unless_that_is_expected(run, packets, options):
+    status, _, (error,) = run(pcap(packets), *options)
+    assert (status, error.startswith("gap: the capture has no TCP connection")) == (1, True)
+    assert run(pcap(packets), *options, "--count=0") == (0, {}, [])
 
 
 @pytest.mark.parametrize(

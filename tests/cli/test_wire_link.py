@@ -105,6 +105,14 @@ def test_a_refusal_ends_send_and_a_secret_in_argv_draws_a_warning(shell):
     assert failure.endswith(diagnosis.REFUSED)
 
 
+def test_send_warns_of_a_server_that_may_not_speak_storms_protocol(shell):
+    _, address = listen(shell, {}, "--raw")
+    warning = "drops these tuples unless txstorm.storm.protocol is true"
+    assert warning in send(shell, {}, address).err
+    assert warning not in send(shell, {"txstorm.storm.protocol": True}, address).err
+    assert warning not in send(shell, {}, address, lines=[{"task": 3, "text": "raw"}]).err
+
+
 def test_listen_names_the_wrong_dialect(shell):
     listener, address = listen(shell, {})
     payload = Kryo("1.2.4").dump_tuple(1, 4, {}, ["word", 1])
@@ -171,6 +179,7 @@ def test_send_fails_if_the_server_takes_too_little(shell):
         (b'{"task": 1}', "just one of"),
         (b'{"task": "split", "hex": ""}', "add --topology"),
         (b'{"task": 1, "values": []}', '"source"'),
+        (b'{"task":1, "source":1, "stream":1, "values":[], "anchors":[[1,2],[1,3]]}', "root twice"),
         (b'{"task": 1, "source": 1, "stream": 1, "values": [{"a": 1}]}', "names its type"),
         (b'{"task": 1, "source": 1, "stream": 1, "values": [{"byte": 200}]}', "-128 to 127"),
         (b'{"task": 1, "source": 1, "stream": 1, "values": [{"set": [1, 1.0]}]}', "equal"),

@@ -11,7 +11,7 @@ from txstorm.cli.wire import decode, listen, numbers, proxy, send
 
 
 class Options(usage.Options):
-    synopsis = ""  # It would come before that of each command.
+    synopsis = ""  # Twisted would print a synopsis here before each command's own.
     longdesc = "Reads, receives, sends and passes on the traffic between Storm's workers."
     subOptions: Any
     subCommands = [

@@ -60,12 +60,14 @@ class _File:
 
 
 def read_segments(chunks: Iterator[bytes]) -> Iterator[TcpSegment]:
-    """Pass over any packet that is not TCP. If it was meant to be, its stream will have a gap."""
+    """Yield the TCP segments, and pass over all else. A damaged one leaves a gap in its stream."""
     file = _File(chunks)
     packets = _read_pcapng(file) if file.peek(4) == _PCAPNG else _read_pcap(file)
+    unknown_link, has_tcp = None, False
     for number, (link, data) in enumerate(packets, 1):
-        if link not in _LINKS:
-            raise InputError(f"packet {number} has the link type {link}: capture on Ethernet or IP")
+        if link not in _LINKS:  # A pcapng file may have other interfaces that can be read.
+            unknown_link = link
+            continue
         try:
             layer = _LINKS[link](data)
         except _MALFORMED:
@@ -73,7 +75,10 @@ def read_segments(chunks: Iterator[bytes]) -> Iterator[TcpSegment]:
         while isinstance(layer, dpkt.Packet) and not isinstance(layer.data, dpkt.tcp.TCP):
             layer = layer.data
         if isinstance(layer, dpkt.ip.IP | dpkt.ip6.IP6):
+            has_tcp = True
             yield _segment(number, layer)
+    if unknown_link is not None and not has_tcp:
+        raise InputError(f"the capture has the link type {unknown_link}: capture on Ethernet or IP")
 
 
 def _segment(number: int, ip: Any) -> TcpSegment:

@@ -10,7 +10,8 @@ from itertools import chain
 from typing import Any, TextIO
 
 from txstorm.cli.wire.options import READ_BYTES, InputError, Interrupted, ReadingOptions, open_input
-from txstorm.cli.wire.report import Report, say
+from txstorm.cli.wire.reassembly import Reassembler
+from txstorm.cli.wire.report import Report
 from txstorm.cli.wire.streams import Direction, why_unreadable
 from txstorm.cluster.stop_signals import heeded_stop_signals, on_stop_signal
 from txstorm.errors import ConfigError, TxStormError
@@ -63,42 +64,45 @@ class Options(ReadingOptions):
             signal.setitimer(signal.ITIMER_REAL, 0)
 
     def _decode(self, report: Report) -> None:
-        chunks, opening = self._chunks(report), b""
-        while any(magic.startswith(opening[:3]) for magic in _CAPTURE_MAGIC) and len(opening) < 4:
-            if (chunk := next(chunks, None)) is None:
-                break
-            opening += chunk
-        chunks = chain([opening], chunks)
+        magic, chunks = _peek_at_magic(self._chunks(report))
         make = partial(Direction, report, self.make_describer(), self.settings.max_frame_bytes)
-        if opening[:4] not in _CAPTURE_MAGIC:
-            report.connections = 1
-            direction = make("-" if self._is_digits() else self["source"], "client")
-            for chunk in chunks:
-                direction.feed(chunk)
-                if not direction.is_readable:
-                    return
-            direction.finish()
+        if magic in _CAPTURE_MAGIC:
+            self._decode_capture(report, chunks, Reassembler(make, midstream=self["midstream"]))
             return
+        report.connections = 1
+        direction = make("-" if self._is_digits() else self["source"], "client")
+        for chunk in chunks:
+            direction.feed(chunk)
+            if not direction.is_readable:
+                return
+        direction.finish()
+
+    def _decode_capture(
+        self, report: Report, chunks: Iterator[bytes], reassembler: Reassembler
+    ) -> None:
         try:
             from txstorm.cli.wire.captures import read_segments
         except ImportError as error:
             raise InputError(
                 f"a packet capture needs the pcap extra ({error}): pip install 'txstorm[pcap]'"
             ) from None
-        from txstorm.cli.wire.reassembly import Reassembler
-
         report.has_headings = True
-        reassembler = Reassembler(make, midstream=self["midstream"])
+        ports = set(self["port"] or ())
         try:
             for segment in read_segments(chunks):
-                if not self["port"] or {segment.source.port, segment.target.port} & {*self["port"]}:
+                if not ports or ports & {segment.source.port, segment.target.port}:
                     reassembler.add(segment)
                     report.connections = reassembler.count
         except InputError as error:
             report.error("bad_frame", str(error))
         reassembler.finish()
-        if not reassembler.count:
-            say(f"the capture has no TCP connection{' on those ports' if self['port'] else ''}")
+        # Otherwise a test that captured the wrong traffic would pass.
+        if not (reassembler.count or report.errors or self["count"] == 0):
+            report.error(
+                "gap",
+                f"the capture has no TCP connection{' on those ports' if ports else ''}: "
+                "check its interface, its filter and its snapshot length",
+            )
 
     def _is_digits(self) -> bool:
         source = self["source"]
@@ -117,6 +121,16 @@ class Options(ReadingOptions):
             yield chunk
             if report.is_unread:
                 raise Interrupted(signal.SIGPIPE)
+
+
+def _peek_at_magic(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    """The first four bytes, and the whole input. It waits for four only if they may be a magic."""
+    opening = b""
+    for chunk in chunks:
+        opening += chunk
+        if len(opening) >= 4 or not any(magic.startswith(opening) for magic in _CAPTURE_MAGIC):
+            break
+    return opening[:4], chain([opening], chunks)
 
 
 def _interrupt(number: int, _: object) -> None:

@@ -7,10 +7,9 @@ from typing import Any
 
 from twisted.internet.defer import Deferred
 from twisted.internet.task import LoopingCall
-from twisted.python import usage
 
 from txstorm.cli.wire.options import InputError, ReadingOptions, task_or_name
-from txstorm.cli.wire.report import Report, name_connection, say
+from txstorm.cli.wire.report import UNKNOWN_CLIENT, Report, name_connection, say
 from txstorm.cli.wire.running import Session
 from txstorm.errors import ConfigError, ConnectionClosed
 from txstorm.interfaces import IConnection, IContext, IReportingServer
@@ -20,6 +19,7 @@ from txstorm.transport import TaskMessage, TransportFactory
 from txstorm.worker import Address
 
 _LOAD_SECONDS = 1.0
+_MAX_PEERS_COUNTED = 2**16
 
 
 def _tasks(text: str) -> list[int | str]:
@@ -46,10 +46,6 @@ class Options(ReadingOptions):
     ]
     optFlags: Any = [["keep-going", "k", "Do not stop at the first error."]]
 
-    def postOptions(self) -> None:
-        if set(self["full"] or ()) & set(self["free"] or ()):
-            raise usage.UsageError("a task cannot be both --full and --free")
-
     def work(self, report: Report) -> None:
         self.warn_of_unused_settings()
         context = TransportFactory.make_context(self.conf)
@@ -71,12 +67,14 @@ class Options(ReadingOptions):
                 session.spawn(self._receive(server, receiver))
         say(f"listening on {self._address}")
         await session.within(self["deadline"], report.when(self._is_done))
+        links = server.links if isinstance(server, Server) else None
         if report.has_enough:  # Any more that come meanwhile make the count wrong.
-            await session.part(
-                [link.ended for link in server.links]
-                if isinstance(server, Server)
-                else [Deferred()]
-            )
+            # Other transports do not say when a sender closes, so they get the whole wait.
+            await session.part([Deferred()] if links is None else [link.ended for link in links])
+        if self["count"] is not None and report.messages <= self["count"] and not report.errors:
+            for link in links or ():
+                if size := link.decoder.buffered:
+                    self._fail_frame(link.peer, f"is stuck {size} bytes into a frame")
         self._has_stopped = True
         await context.term()
 
@@ -112,8 +110,7 @@ class Options(ReadingOptions):
         with suppress(ConnectionClosed):
             while True:
                 batch = await server.recv(0, receiver)
-                # The contract does not say who sent a message.
-                self._show("*", (TaskMessage(each.task, each.message) for each in batch))
+                self._show(UNKNOWN_CLIENT, (TaskMessage(each.task, each.message) for each in batch))
 
     def _show(self, peer: str, batch: Iterable[Any]) -> None:
         def is_wanted(_: object) -> bool:
@@ -128,11 +125,17 @@ class Options(ReadingOptions):
 
     def _frame_cut_off(self, peer: str, size: int) -> None:
         if not (self._has_stopped or self._session.is_over):
-            text = f"the link from {peer} ended {size} bytes into a frame"
-            self._report.error("bad_frame", text, self._connection(peer), "client")
+            self._fail_frame(peer, f"ended {size} bytes into a frame")
+
+    def _fail_frame(self, peer: str, cause: str) -> None:
+        text = f"the link from {peer} {cause}"
+        self._report.error("bad_frame", text, self._connection(peer), "client")
 
     def _connection(self, peer: str) -> str:
-        if len(self._peers) < 2**16:  # One host has no more ports.
+        """Count the connection from `peer`, and name it as the other commands do."""
+        if len(self._peers) < _MAX_PEERS_COUNTED:
             self._peers.add(peer)
             self._report.connections = len(self._peers)
-        return name_connection(peer, self._address)
+        return name_connection(
+            peer if peer == UNKNOWN_CLIENT else Address.parse(peer), self._address
+        )

@@ -16,11 +16,12 @@ from txstorm.wire.frames import Control
 from txstorm.wire.kryo import Kryo
 from txstorm.wire.message import MAX_TASK, check_message
 
-# What the other commands print that is not a message.
+# The records of the other commands that are not messages.
 _PASSED_OVER = [
     *("sasl_token", "backpressure", "load", "report", "fault", "unreachable", "error", "totals"),
     *(each.name.lower() for each in Control),
 ]
+# The keys of their messages' records that make no part of a payload.
 _ONLY_DESCRIBE = {
     *("offset", "packet", "connection", "from", "frame", "note", "compressed"),
     *("task_name", "source_name", "stream_name", "fields"),
@@ -58,6 +59,7 @@ class LineReader:
         self._kryo = Kryo(settings.storm_version, names.layout.kryo_codecs if names else ())
         self._names = names
         self._lenient = lenient
+        self.has_made_tuples = False
 
     def read(self, file: FileIO) -> Iterator[list[TaskMessage]]:
         """Yield the messages of each read. Those before a bad line come before its `InputError`."""
@@ -113,8 +115,10 @@ class LineReader:
             number = stream.number
         else:
             tasks, values = [task], from_json(given)
-        source = self._first_task(line.source)
-        return tasks, self._kryo.dump_tuple(source, number, dict(line.anchors), values)
+        if len(anchors := dict(line.anchors)) < len(line.anchors):
+            raise ValueError('"anchors" has a root twice: give it once, with the XOR of its edges')
+        self.has_made_tuples = True
+        return tasks, self._kryo.dump_tuple(self._first_task(line.source), number, anchors, values)
 
     def _first_task(self, task: int | str) -> int:
         return task if isinstance(task, int) else self._named.tasks(task)[0]

@@ -1,9 +1,8 @@
 """The options that the wire commands share, and the steps that each goes through."""
 
 import sys
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from io import FileIO
-from math import isfinite
 from typing import Any
 
 from twisted.python import usage
@@ -43,9 +42,10 @@ def natural_number(text: str) -> int:
 
 
 def seconds(text: str) -> float:
-    if not (isfinite(number := float(text)) and 0 <= number < 2**31):
-        raise ValueError(f"{text!r} is not a number of seconds")
-    return number
+    with suppress(ValueError):
+        if 0 <= (number := float(text)) < 2**31:
+            return number
+    raise ValueError(f"{text!r} is not a number of seconds")
 
 
 class WireOptions(ConfOptions):
@@ -107,7 +107,7 @@ class WireOptions(ConfOptions):
         if self["topology"] is None:
             self.conf = self.read_conf()
         else:
-            with redirect_stdout(sys.stderr):  # What the file prints is no record.
+            with redirect_stdout(sys.stderr):  # Keep what the file prints out of the records.
                 layout = load_layout(self["topology"], self.overrides, self.read_files())
             self.conf, self.names = layout.conf, Names(layout)
         self.settings = Settings.from_conf(self.conf)
@@ -141,9 +141,9 @@ class ReadingOptions(TrafficOptions):
         return Describer(self.settings.storm_version, raw=self["raw"], names=self.names)
 
 
-def open_input(name: str) -> FileIO:
+def open_input(name: str, mode: str = "r") -> FileIO:
     """Open a file, or standard input for "-". It is unbuffered, so a read gives what has come."""
     try:
-        return FileIO(0, closefd=False) if name == "-" else FileIO(name)
+        return FileIO(0, closefd=False) if name == "-" else FileIO(name, mode)
     except OSError as error:
         raise InputError(f"cannot read {name}: {error.strerror}") from None

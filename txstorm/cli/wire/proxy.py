@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from twisted.python import usage
@@ -23,6 +24,7 @@ from txstorm.config import KEYS
 from txstorm.errors import ConfigError
 from txstorm.service.options import port_number
 from txstorm.transport import check_bind_address
+from txstorm.transport.addresses import is_loopback, look_up
 from txstorm.worker import Address
 
 _SIDES: tuple[Side, Side] = "client", "server"
@@ -48,7 +50,7 @@ class Options(ReadingOptions):
         ["delay", None, 0.0, "Hold every byte for this many seconds.", seconds],
         ["split", None, 0, "Pass on at most this many bytes in one write.", natural_number],
         ["stall", None, None, "Pass nothing on for this many seconds, once.", seconds],
-        ["stall-at", None, 0, "Begin that after this many of the client's bytes.", natural_number],
+        ["stall-at", None, 0, "Stall after this many of the client's bytes.", natural_number],
         ["first", None, None, "Put these faults only in the first N connections.", natural_number],
         ["control", None, None, f"A file, or -, of orders, one a line: {_ORDERS}."],
     ]
@@ -83,7 +85,7 @@ class Options(ReadingOptions):
         report, session = self._report, self._session
         address, target = Address(self.settings.bind_host, self["port"]), self["target"]
         self._proxy = proxy = Proxy(session.reactor, address, Address.parse(target))
-        if proxy.target in (proxy.address, Address("localhost", proxy.address.port)):
+        if _leads_to(proxy.target, proxy.address):
             raise InputError(f"the proxy cannot be at {target} too: give it another --port")
         proxy.on_connection = self._watch
         say(f"listening on {proxy.address}")
@@ -141,7 +143,10 @@ class Options(ReadingOptions):
 
     async def _take_orders(self) -> None:
         in_thread = make_in_thread(self._session.reactor)
-        file = await in_thread(open_input, self["control"])
+        # A named pipe would end with its first writer, unless the proxy is a writer too.
+        name = self["control"]
+        is_named_pipe = Path(name).is_fifo() and not name.startswith(("/dev/fd/", "/dev/stdin"))
+        file = await in_thread(open_input, name, "r+" if is_named_pipe else "r")
         while line := await in_thread(file.readline, _LONGEST_ORDER):
             if words := line.decode("utf-8-sig", "replace").split():
                 try:
@@ -172,3 +177,12 @@ class Options(ReadingOptions):
                 proxy.restore()
             case _:
                 raise ValueError(f"give {_ORDERS}")
+
+
+def _leads_to(target: Address, listener: Address) -> bool:
+    if target.port != listener.port:
+        return False
+    hosts = look_up(target.host)
+    if listener.host in ("0.0.0.0", "::"):
+        return any(map(is_loopback, hosts))
+    return not set(hosts).isdisjoint(look_up(listener.host)[:1])

@@ -18,6 +18,7 @@ from txstorm.wording import count
 ErrorKind = Literal["bad_frame", "bad_tuple", "gap", "link", "count", "fatal"]
 Side = Literal["client", "server"]
 
+UNKNOWN_CLIENT = "*"  # The transports' contract does not give a client's address.
 _HEX_SHOWN = 128
 
 
@@ -39,7 +40,7 @@ class Report:
         self.has_headings = False
         """Whether people are told each time that the connection, or its direction, changes."""
         self.is_unread = False
-        """Whether the reader of standard output has gone, as `head` does."""
+        """Whether standard output takes no more, as when `head` exits or the disk is full."""
         self._awaited: tuple[Callable[[], bool], Deferred[None]] | None = None
         self._as_json = as_json
         self._expected = expected
@@ -50,8 +51,8 @@ class Report:
 
     @property
     def has_enough(self) -> bool:
-        """Whether the expected messages have come. That none will come is never known."""
-        return bool(self._expected) and self.messages >= (self._expected or 0)
+        """Whether `--count` messages have come. A count of 0 is met only at the deadline."""
+        return 0 < (self._expected or 0) <= self.messages
 
     def when(self, condition: Callable[[], bool]) -> Deferred[None]:
         """Fire once a record makes `condition` true, or nobody reads the records any more."""
@@ -115,19 +116,21 @@ class Report:
     def _print(self, line: str) -> None:
         try:
             sys.stdout.buffer.write(line.encode(sys.stdout.encoding, "backslashreplace") + b"\n")
-        except BrokenPipeError:
-            self._discard_output()
+        except OSError as error:
+            self._discard_output(error)
 
     def _flush(self) -> None:
         try:
             sys.stdout.buffer.flush()
-        except BrokenPipeError:
-            self._discard_output()
+        except OSError as error:
+            self._discard_output(error)
         if self._awaited and (self.is_unread or self._awaited[0]()):
             (_, event), self._awaited = self._awaited, None
             event.callback(None)
 
-    def _discard_output(self) -> None:
+    def _discard_output(self, error: OSError) -> None:
+        if not isinstance(error, BrokenPipeError):
+            say(f"cannot write the records: {error.strerror}")
         self.is_unread = True
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 

@@ -10,7 +10,7 @@ from twisted.python import usage
 
 from txstorm.cli.wire.messages import LineReader, read_whole
 from txstorm.cli.wire.options import InputError, TrafficOptions, open_input, seconds, task_or_name
-from txstorm.cli.wire.report import Report, name_connection, say
+from txstorm.cli.wire.report import UNKNOWN_CLIENT, Report, name_connection, say
 from txstorm.cli.wire.running import Session
 from txstorm.cluster.daemon_thread import make_in_thread
 from txstorm.config import KEYS, Settings
@@ -59,9 +59,23 @@ class Options(TrafficOptions):
         self.settings = Settings.from_conf(conf)
         context = TransportFactory.make_context(conf)
         self._address = Address.parse(self["address"])
-        self.connection = name_connection("*", self._address)
+        self.connection = name_connection(UNKNOWN_CLIENT, self._address)
         self._report, self._session = report, Session()
+        self._reader = LineReader(self.settings, self.names, lenient=self["lenient"])
+        self._has_heard_report = False
         self._session.run(lambda: self._send(context))
+        if self._may_have_been_dropped():
+            warn(
+                "the server sent no backpressure status. If it is a worker of an all-Python "
+                f"topology, it drops these tuples unless {KEYS['storm_protocol']} is true"
+            )
+
+    def _may_have_been_dropped(self) -> bool:
+        """From Storm 2 on, a worker that speaks Storm's protocol greets a client with a status."""
+        expects_status = self.settings.storm_release >= (2,)
+        is_vouched_for = self.names is not None or self.settings.storm_protocol
+        is_in_doubt = expects_status and not (self._has_heard_report or is_vouched_for)
+        return self._reader.has_made_tuples and is_in_doubt
 
     async def _send(self, context: IContext) -> None:
         session = self._session
@@ -87,7 +101,7 @@ class Options(TrafficOptions):
     def _open(self) -> Iterator[list[TaskMessage]]:
         file = open_input(self["source"])
         if self["task"] is None:
-            return LineReader(self.settings, self.names, lenient=self["lenient"]).read(file)
+            return self._reader.read(file)
         return read_whole(file, self.tasks_of(self["task"])[0], self.settings)
 
     async def _link(self, client: IConnection) -> None:
@@ -132,6 +146,7 @@ class Options(TrafficOptions):
             while True:
                 await reported.when_reported()
                 if client.status is ConnectionStatus.READY:
+                    self._has_heard_report = True
                     state = {"full": sorted(reported.backpressured), "loads": dict(reported.loads)}
                     self._report.show([{"frame": "report"} | state], str(self.connection), "server")
 
