@@ -19,6 +19,7 @@ CHAOS = PYTHONPATH=tests $(BIN)/python -m chaos $(if $(SEED),--seed $(SEED)) $(A
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-interop peers chaos chaos-short lint docs bench clean
+.PHONY: test-secured
 .PHONY: test-nodes test-cluster test-cluster-jars test-cluster-default test-cluster-resource-aware
 
 run: $(VENV)/.txstorm
@@ -79,6 +80,17 @@ $(VENV)/wheels-3.14: $(VENV)/.extra-test
 	$(BIN)/python -m pip download --quiet --python-version 3.14 --only-binary :all: --dest $@ \
 		--requirement $(VENV)/.dependencies.txt --constraint $@.txt
 	@touch $@
+
+# Needs the packages that docs/guide/secured.md names. For TLS, STORM must be 2.8.7 or later.
+test-secured: $(addprefix test-secured-,kerberos digest $(if $(STORM),tls))
+	$(if $(STORM),,@echo 'TLS was not tested: name an unpacked Storm 2.8.7 or later in STORM.')
+test-secured-kerberos: $(VENV)/.extra-kerberos
+$(VENV)/.extra-kerberos: export CFLAGS = -O0
+test-secured-%: $(VENV)/.extra-test $(VENV)/.txstorm
+	rm -rf build/$@
+	$(BIN)/txstorm sandbox --secure $* --logs build/$@ $(if $(STORM),--storm $(STORM)) \
+		--config tests/storm_cluster/cluster.yaml -o nimbus.credential.renewers.freq.secs=2 \
+		$(BIN)/pytest -q --timeout 400 $(addprefix tests/secured_cluster/test_,$*.py topologies.py) $(ARGS)
 
 # Downloads all that test-cluster takes from Maven. It needs no environment, so it can run early.
 test-cluster-jars: build/interop/1.2.4/classpath

@@ -42,6 +42,7 @@ nav:
       - guide/systemd.md
       - guide/embedding.md
       - guide/cluster.md
+      - guide/secured.md
       - guide/java.md
       - guide/streamparse.md
       - guide/transports.md

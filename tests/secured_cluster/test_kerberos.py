@@ -1,10 +1,13 @@
 """Kerberos to Nimbus, with MIT's KDC."""
 
+import shutil
 import subprocess
 
 import pytest
 
 from storm_cluster.harness import until
+from support.pages import blocks
+from support.processes import WORDCOUNT
 from txstorm.cluster.storm import security
 
 
@@ -63,3 +66,17 @@ def test_a_ticket_for_another_service_is_rejected(cluster):
 def test_a_password_does_not_stand_in_for_a_ticket(cluster):
     digest = "-o", f"storm.thrift.transport={security.DIGEST}"
     assert "rejects" in cluster.refusal(*login(cluster, username="user", password="x"), *digest)
+
+
+def test_the_manuals_example_runs(cluster):
+    shutil.copytree(WORDCOUNT.parent, cluster.folder / "examples")
+    done = cluster.start("sh", "-ec", *blocks("docs/guide/secured.md", "sh")).wait(300)
+    assert (done.status, done.out) == (0, "refused\n"), done.err
+    assert "wordcount is removed" in done.err
+
+
+def test_the_manuals_settings_log_in(cluster):
+    page = "docs/guide/secured.md"
+    cluster.write("my.jaas", blocks(page, "text")[0])
+    cluster.write("my.yaml", blocks(page, "yaml")[0].replace("/etc/storm/client.jaas", "my.jaas"))
+    cluster.txstorm("list", "--config=my.yaml")

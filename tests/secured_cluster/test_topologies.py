@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 from base64 import b64decode, b64encode
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -79,7 +80,7 @@ def test_no_secret_is_shown(cluster, ticking):
 
     shown = [ticking.out, ticking.err, *cluster.errors("ticking")]
     for file in *cluster.sandbox.glob("logs/**/*.log*"), *Path("/proc").glob("[0-9]*/cmdline"):
-        if file.exists():
+        with suppress(FileNotFoundError, ProcessLookupError):  # The process has ended.
             shown.append(file.read_text(errors="replace"))
     assert "acked 40" in "".join(shown)
     assert [secret for secret in [*secrets, conf[PAYLOAD]] if secret in "".join(shown)] == []

@@ -62,6 +62,8 @@ class Options(ClusterCommand):
         self["command"] = list(command) or [os.environ.get("SHELL", "sh")]
         if self["secure"] not in (None, *KINDS):
             raise usage.UsageError(f"--secure takes one of {', '.join(KINDS)}")
+        if self["secure"] and self["ui"]:
+            raise usage.UsageError("a secured sandbox has no UI: drop --ui or --secure")
         if (self["ui"] or 0) > 65534:
             raise usage.UsageError("--ui takes a port below 65535")
 

@@ -18,7 +18,6 @@ from txstorm.cluster.files import read_conf
 from txstorm.cluster.outcome import FAILURE
 from txstorm.cluster.sandbox.hosts import connect_hosts
 from txstorm.cluster.sandbox.plan import ZOOKEEPER_PORT, Daemon, Plan
-from txstorm.cluster.sandbox.release import has_ui
 from txstorm.cluster.sandbox.secured import KDC_PORT
 from txstorm.cluster.storm.client.nimbus import Nimbus
 from txstorm.cluster.storm.security import transport_to
@@ -54,7 +53,7 @@ class Daemons:
         for daemon in plan.storm_daemons():
             self._start(daemon)
         self._await("Storm's daemons", lambda: _cluster_is_ready(plan))
-        if has_ui(Path(plan.storm_home)):
+        if plan.runs_ui:
             self._await("the UI", lambda: _is_listening(plan.ui_port))
 
     def restart(self, pid: int) -> None:

@@ -59,6 +59,11 @@ class Plan(msgspec.Struct, frozen=True):
     forwarded: dict[int, int]
     security: Security
 
+    @property
+    def runs_ui(self) -> bool:
+        """A secured UI would need logins for browsers too."""
+        return has_ui(Path(self.storm_home)) and not self.security.settings
+
     def path(self, *parts: str) -> Path:
         return Path(self.folder, *parts)
 
@@ -110,7 +115,7 @@ class Plan(msgspec.Struct, frozen=True):
             for host in self.hosts
             for role in host.roles
         ]
-        if has_ui(Path(self.storm_home)):
+        if self.runs_ui:
             first = self.hosts[0]
             daemons += [
                 self._storm(first, "ui", "ui.UIServer", "lib-webapp"),

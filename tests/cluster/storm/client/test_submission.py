@@ -69,6 +69,7 @@ def submit(topology=Python, given=(), nimbus=(), version="2.8.3", nodes="2.8.3",
         ({"nimbus": {DELEGATE: DELEGATES.format("Zstd")}}, "also reads the gzip"),
         ({"nimbus": {"storm.zookeeper.auth.scheme": "digest"}}, "does not set .*superACL"),
         ({"nimbus": {"storm.thrift.transport": "a.Plugin"}}, "cannot run a Java plugin"),
+        ({"given": {"topology.auto-credentials": ["a.AutoTGT"]}}, "only Storm's Java client"),
         ({"nimbus": {"storm.cluster.state.store": "Pacemaker"}}, "Pacemaker"),
         ({"nimbus": {"storm.disable.symlinks": True}}, "symbolic links"),
         ({"given": {"topology.name": "taken"}}, "taken is in use"),
@@ -262,12 +263,6 @@ def test_on_a_secured_cluster_each_topology_gets_a_fresh_login_and_authenticated
         "digest",
     )
     assert len({first[SECRET], second[SECRET], "me:mine"}) == 3
-
-
-def test_python_workers_take_no_other_secret_than_the_jvms():
-    submission = submit(Mixed, {f"{SECRET}.file": "/etc/secret"}, SECURED)
-    assert submission.conf[f"{SECRET}.file"] is None
-    assert f"{SECRET}.file" in "".join(submission.warnings)
 
 
 def test_how_the_client_logs_in_is_not_sent_but_how_the_topology_does_is():

@@ -16,7 +16,7 @@ from txstorm.cluster.storm.manifest import PASSWORDS_CREDENTIAL, SECRET_CREDENTI
 from txstorm.cluster.storm.node_settings import NODE_DEFAULTS
 from txstorm.cluster.storm.slot import AUTH_SCHEME, SUPER_ACL, ZOOKEEPER_SSL
 from txstorm.cluster.storm.thrift import storm
-from txstorm.config import KEYS, SECRET_SOURCES, has_secret, is_secret
+from txstorm.config import KEYS, has_secret, is_secret
 from txstorm.errors import ClusterError, ConfigError
 from txstorm.topology import Topology
 from txstorm.topology.layout import Layout
@@ -71,6 +71,7 @@ class Submission:
         """
         support.check_cluster(cluster, nimbus_conf)
         own = {**topology.config, **_for_workers(given, nimbus_conf)}
+        support.check_auto_credentials(own)
         # Nimbus does not say whether its ZooKeeper is secured, but then it must have this key.
         has_payload = bool(nimbus_conf.get(SUPER_ACL))
         self.name = _check_name(own[KEYS["topology_name"]], cluster)
@@ -92,8 +93,6 @@ class Submission:
         daemons_use_tls = _check_daemons(self.layout.conf, nimbus_conf)
         self.needs_tls = self.layout.settings.tls or daemons_use_tls
 
-        if has_jvms and has_payload:  # Python workers must use the secret that the JVMs do.
-            ours |= {key: None for key in own if SECRET_SOURCES.get(key) == KEYS["secret"]}
         ours[_LAUNCH] = _launch_options(node_python, has_jvms)
         ours[KEYS["ackers"]] = len(self.layout.components["__acker"].tasks)
         ours |= slots.place(self.layout, own, nimbus_conf)
@@ -157,9 +156,10 @@ class Submission:
         for key, value in ours.items():
             if own.get(key) not in (None, value) and key != _JVM_OPTIONS:
                 warnings.append(f"{key} must be {value} for this topology here, not {own[key]}")
-        is_authenticated = self.is_authenticated
-        if has_secret(own) or own.get(KEYS["authentication"]) == (not is_authenticated):
-            fact = "always get a fresh secret" if is_authenticated else "cannot be given a secret"
+        if has_secret(own) or own.get(KEYS["authentication"]) == (not self.is_authenticated):
+            fact = (
+                "always get a fresh secret" if self.is_authenticated else "cannot be given a secret"
+            )
             warnings.append(
                 f"{KEYS['authentication']} and {KEYS['secret']} are not sent: these workers {fact}"
             )

@@ -29,6 +29,16 @@ def check_client_conf(conf: Mapping[str, Any]) -> None:
     _check_modes(_TO_REACH_NIMBUS, conf, "your configuration")
 
 
+def check_auto_credentials(conf: Mapping[str, Any]) -> None:
+    """These two read the submitter's files. Others are filled by Nimbus, for JVM workers."""
+    for plugin in "AutoTGT", "AutoSSL":
+        if f".{plugin}" in str(conf.get("topology.auto-credentials")):
+            raise ClusterError(
+                f"topology.auto-credentials has {plugin}, which only Storm's Java client can run: "
+                "remove it, and put the keytab or the stores on the nodes"
+            )
+
+
 def check_cluster(cluster: Any, nimbus_conf: Mapping[str, Any]) -> None:
     """`cluster` is a `ClusterSummary`."""
     daemons = [("Nimbus", _leader(cluster)), *(("Supervisor", one) for one in cluster.supervisors)]
