@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 
 from support.processes import ROOT, WORDCOUNT, parse_counts
+from support.transports import NETTY
 
 pytestmark = pytest.mark.large
 
@@ -57,3 +58,12 @@ def test_run_never_goes_without_authentication_in_silence(shell, monkeypatch):
     done = shell.run("txstorm", "run", WORDCOUNT, *options)
     assert (done.status, done.out) == (0, "a 1\n")
     assert "declares no authentication, so any user here could send tuples" in done.err
+
+
+@pytest.mark.parametrize("command", ["run", "check"])
+@pytest.mark.parametrize("key", ["authentication", "tls.enable"])
+def test_security_that_was_asked_for_is_not_dropped(shell, command, key):
+    options = "-o", "storm.messaging.transport=local", "-o", f"{NETTY}{key}=true"
+    done = shell.run("txstorm", command, WORDCOUNT, *options)
+    assert done.status == 1
+    assert f"{NETTY}{key} is on, but the transport local does not declare" in done.err

@@ -16,6 +16,7 @@ from txstorm.mistakes import ErrorCollector
 from txstorm.service.options import TopologyOptions, warn
 from txstorm.topology.specs import specs_of
 from txstorm.transport import TransportFactory
+from txstorm.transport.declarations import check_security
 
 
 class Options(TopologyOptions):
@@ -40,7 +41,7 @@ class Options(TopologyOptions):
                 errors.add(TopologyError(mistake))
             # The key stores and secrets may be only on the machines that will run it.
             elsewhere = dict.fromkeys([KEYS["tls"], *SECRET_SOURCES])
-            TransportFactory.make_context(layout.conf | elsewhere)
+            check_security(TransportFactory.make_context(layout.conf | elsewhere), layout.settings)
         for spec in specs_of(topology).values():
             for finding in lint(spec):
                 errors.add(TopologyError(finding))
