@@ -34,6 +34,7 @@ def test_tasks_streams_and_fields(jvm, ackers):
             "txstorm.storm.version": jvm.version,
             "topology.acker.executors": ackers,
             "topology.eventlogger.executors": event_loggers,
+            "topology.upstream.feedback.enable": rng.random() < 0.5,  # Only Storm 3 heeds it.
         }
         layout = Layout(random_topology(rng), conf)
         storm = TheirTopology(jvm, layout)

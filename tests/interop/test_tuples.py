@@ -1,5 +1,7 @@
 """Each side reads the other's tuples, and groups them the same way."""
 
+import math
+
 import pytest
 
 from interop.harness.direction import assert_same
@@ -8,10 +10,14 @@ from interop.harness.random_values import RandomValues
 from interop.harness.releases import release
 from interop.harness.their_topology import StormTuple, TheirTopology
 from interop.harness.typed import Reading
-from txstorm import Spout, Stream, Topology
+from txstorm import Grouping, Spout, Stream, Topology
 from txstorm.topology import fields_index
+from txstorm.topology.kryo import make_kryo
 from txstorm.topology.layout import Layout
+from txstorm.wire.java import Char, Float, Short
 from txstorm.wire.kryo import Codec, Kryo, KryoError
+from txstorm.worker.routing.groupers import make_grouper
+from txstorm.worker.transfer.storm.codec import JavaValueRules
 
 WIDTHS = [*range(6), 62, 63, 64, 130]
 
@@ -89,6 +95,21 @@ def test_fields_grouping_picks_the_same_task(jvm):
         assert_same(ours, list(zip(storm.route(keys, range(count)), keys, strict=True)))
 
 
+@pytest.mark.needs("partial_key")
+def test_a_partial_key_with_no_fields_picks_the_same_tasks(jvm):
+    rng = RandomValues(5)
+    # Before Java 19, some other floats are given more digits than they need.
+    reals = [0.0, -0.0, 0.1, 1e-3, 1e-4, 9999999.0, 1e7, -1.25e7, 123.456, math.inf, math.nan]
+    keys = [42, 2**70, True, Char(233), [1, None, ["a", 0.5]], (Short(2),), [], *reals]
+    keys += [*map(Float, reals), *(rng.whole() for _ in range(500))]
+    keys += [rng.text() for _ in range(500)]
+    layout = Layout(Job, {"txstorm.storm.version": jvm.version})
+    stream, tasks = layout.components["source"].streams["w1"], range(1, 1010)
+    grouper = make_grouper(Grouping.partial_key(), stream, tasks, (), JavaValueRules(layout), None)
+    ours = [(*grouper.choose([key]), key) for key in keys]
+    assert_same(ours, list(zip(Both(jvm).storm.route_partially(keys, tasks), keys, strict=True)))
+
+
 def write_reading(writer, reading):
     writer.write_long(reading.value)
     writer.write_string(reading.sensor)
@@ -125,6 +146,21 @@ def test_a_users_class_with_kryos_default_serializer(jvm):
     Both(jvm, conf, [Codec("peer.Reading", Reading, write, read)]).check_both_ways(
         rows_of_readings()
     )
+
+
+def test_a_codec_is_numbered_among_all_the_registered_classes(jvm):
+    key = "topology.kryo.register"
+    others = ["java.util.Date", "java.util.HashMap", "java.lang.Long", "java.util.TreeMap"]
+
+    class Registered(Topology):
+        config = {key: [*CUSTOM[key], *others]}
+        kryo_codecs = [Codec("peer.Reading", Reading, write_reading, read_reading)]
+        source = AnyWidth.spec(config={key: ["java.util.BitSet"]})
+
+    # Nimbus adds each component's classes to the topology's.
+    both = Both(jvm, {key: [*Registered.config[key], "java.util.BitSet"]})
+    both.kryo = make_kryo(Layout(Registered, {"txstorm.storm.version": jvm.version}))
+    both.check_both_ways(rows_of_readings())
 
 
 def test_a_class_with_no_codec_is_named_by_its_id(jvm):

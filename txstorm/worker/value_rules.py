@@ -81,3 +81,7 @@ class ValueRules:
 
     def hash(self, value: Any) -> int:
         return key_hash(value, self.packer.value_types)
+
+    def partial_key(self, value: Any) -> bytes:
+        """What a partial key grouping with no fields hashes, for a first value that is no text."""
+        return self.hash(value).to_bytes(4)

@@ -8,6 +8,7 @@ from support.processes import ROOT
 
 _OPTIONS = [
     "-Xmx1g",
+    "-Dfile.encoding=UTF-8",  # As from Java 18 on. A partial key is hashed in this encoding.
     "-XX:+UseSerialGC",
     "-XX:TieredStopAtLevel=1",
     # Netty 4.2 checks the server's name by default, but Storm gives it none. Without this, Storm's

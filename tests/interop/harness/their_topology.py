@@ -54,6 +54,9 @@ class TheirTopology:
     def route(self, keys, tasks):
         return self._call("route", keys=[describe_all(key) for key in keys], tasks=list(tasks))
 
+    def route_partially(self, keys, tasks):
+        return self._call("routePartially", keys=describe_all(keys), tasks=list(tasks))
+
     def acker(self, payloads):
         """The messages that Storm's acker sends on getting these."""
         return parse_messages(self._call("acker", payloads=[each.hex() for each in payloads]))

@@ -79,12 +79,12 @@ class PartialKeyGrouper(Grouper):
         self._uses = [0] * len(tasks)
 
     def choose(self, values: list[Any]) -> list[int]:
-        if not self._positions and type(values[0]) is str:
+        if self._positions:
+            key = b"".join([self._rules.hash(values[at]).to_bytes(4) for at in self._positions])
+        elif type(values[0]) is str:
             key = values[0].encode("utf-8", "replace")
         else:
-            key = b"".join(
-                [self._rules.hash(values[at]).to_bytes(4) for at in self._positions or [0]]
-            )
+            key = self._rules.partial_key(values[0])
         draws = JavaRandom(as_int32(java_hash(key)))
         first = draws.next_int(len(self._tasks))
         second = draws.next_int(len(self._tasks))

@@ -9,6 +9,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
 import org.apache.storm.generated.StormTopology;
+import org.apache.storm.grouping.PartialKeyGrouping;
 import org.apache.storm.messaging.TaskMessage;
 import org.apache.storm.serialization.KryoTupleDeserializer;
 import org.apache.storm.serialization.KryoTupleSerializer;
@@ -102,6 +103,17 @@ public final class Topology {
             List<String> names = new ArrayList<>();
             key.forEach(field -> names.add("field" + names.size()));
             chosen.add(Adapter.groupByFields(new Fields(names), key, targets));
+        }
+        return chosen;
+    }
+
+    /** The task that a partial key grouping with no fields picks for each key in turn. */
+    public Object routePartially(Request request) {
+        var grouping = new PartialKeyGrouping();
+        grouping.prepare(null, null, request.integers("tasks"));
+        List<Integer> chosen = new ArrayList<>();
+        for (Object key : Typed.parseAll(request.get("keys"))) {
+            chosen.addAll(grouping.chooseTasks(0, List.of(key)));
         }
         return chosen;
     }

@@ -111,6 +111,15 @@ def test_a_registered_class_arrives_as_a_copy(rig, hands):
     assert [(each.x, each is point) for each in seen] == [(7, False)]
 
 
+@pytest.mark.parametrize(("key", "tasks"), [(42, {5, 6}), (b"no text", None), ({1: 2}, None)])
+def test_a_partial_key_with_no_fields_goes_to_two_tasks_as_from_java(rig, key, tasks):
+    seen, s = set(), source([key] * 4).spec()
+    z = bolt(lambda self, tup: seen.add(self.task_id - 2))
+    rig.start(topology(s=s, z=z.spec(inputs={s: Grouping.partial_key()}, par=10)), conf=STORM)
+    assert len(seen) == 2
+    assert tasks in (None, seen)
+
+
 def test_a_registered_class_is_no_key(rig):
     s = source([[{"inside": Point(7)}]]).spec()
     z = sink([]).spec(inputs={s: Grouping.fields("n")}, par=2)

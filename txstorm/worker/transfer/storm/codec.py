@@ -7,6 +7,7 @@ from typing import Any
 from txstorm.config import KEYS
 from txstorm.errors import EmitError
 from txstorm.topology.hashing import java_hash
+from txstorm.topology.java_text import java_text
 from txstorm.topology.kryo import make_kryo
 from txstorm.topology.layout import Layout
 from txstorm.topology.streams import OutputStream
@@ -94,6 +95,12 @@ class JavaValueRules(ValueRules):
         if self._registered:
             self._check_key(value)
         return java_hash(value if is_scalar(value) else java_form(value, self._registered))
+
+    def partial_key(self, value: Any) -> bytes:
+        if self._registered:
+            self._check_key(value)
+        text = java_text(java_form(value, self._registered))
+        return self.hash(value).to_bytes(4) if text is None else text.encode("utf-8", "replace")
 
     def _check_key(self, value: Any) -> None:
         if type(value) in self._registered:
