@@ -167,11 +167,21 @@ def test_the_proxy_refuses_to_be_its_own_target_by_another_name(shell):
     assert (proxy.status, "give it another --port" in proxy.err) == (1, True)
 
 
+def test_the_proxy_loses_nothing_that_is_sent_before_its_server_listens(shell):
+    target = Address("127.0.0.1", *free_ports(1))
+    proxy, address = serve(shell, "proxy", target)
+    with socket.create_connection(Address.parse(address)) as client:
+        client.sendall(GOOD)
+    proxy.expect(f"waiting for {target}")
+    with socket.create_server(target) as server, server.accept()[0] as link:
+        assert link.recv(len(GOOD) + 1, socket.MSG_WAITALL) == GOOD
+
+
 def test_a_connection_that_reaches_no_server_is_not_one_of_the_first(shell):
     target = Address("127.0.0.1", *free_ports(1))
     proxy, address = serve(shell, "proxy", target, "--cut=3", "--first=1")
-    with socket.create_connection(Address.parse(address)):
-        proxy.expect("unreachable")
+    socket.create_connection(Address.parse(address)).close()
+    proxy.expect("unreachable")
     with socket.create_server(target) as server:
         for expected in GOOD[:3], GOOD:
             with socket.create_connection(Address.parse(address)) as client:

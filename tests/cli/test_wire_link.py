@@ -181,6 +181,7 @@ def test_send_fails_if_the_server_takes_too_little(shell):
         (b'{"task": 1, "values": []}', '"source"'),
         (b'{"task":1, "source":1, "stream":1, "values":[], "anchors":[[1,2],[1,3]]}', "root twice"),
         (b'{"task": 1, "source": 1, "stream": 1, "values": [{"a": 1}]}', "names its type"),
+        (b'{"task": 1, "source": 1, "stream": 1, "values": [{"double": true}]}', "not a value"),
         (b'{"task": 1, "source": 1, "stream": 1, "values": [{"byte": 200}]}', "-128 to 127"),
         (b'{"task": 1, "source": 1, "stream": 1, "values": [{"set": [1, 1.0]}]}', "equal"),
     ],

@@ -12,9 +12,10 @@ from math import inf
 from typing import Any
 
 from twisted.internet.defer import Deferred, gatherResults, maybeDeferred
-from twisted.internet.error import CannotListenError, ConnectionDone
+from twisted.internet.error import CannotListenError, ConnectionDone, ConnectionRefusedError
 from twisted.internet.interfaces import IDelayedCall, IHalfCloseableProtocol, IPushProducer
 from twisted.internet.protocol import Protocol, connectionDone
+from twisted.internet.task import deferLater
 from twisted.python.failure import Failure
 from zope.interface import implementer
 
@@ -25,7 +26,8 @@ from txstorm.transport.stream import most_links, quiet_factory
 from txstorm.worker import Address
 
 QUEUE_BYTES = 4 * MIB
-_CONNECT_SECONDS = 30
+CONNECT_SECONDS = 30
+_REDIAL_SECONDS = 0.1
 
 
 @implementer(IHalfCloseableProtocol, IPushProducer)
@@ -41,6 +43,7 @@ class End(Protocol):
         """How many of its bytes have been passed on."""
         self.on_passed: Callable[[bytes], object] = lambda data: None
         self.swallowing = False
+        """Whether its bytes, and its close, are discarded."""
         self.cut_share: float | None = None
         self.lost = False
         """Whether its peer will send no more."""
@@ -57,6 +60,11 @@ class End(Protocol):
     @property
     def is_open(self) -> bool:
         return self.transport is not None and not self.closed.called
+
+    @property
+    def has_given_up(self) -> bool:
+        """Whether its peer has reset it, or has closed it with nothing left to pass on."""
+        return self.closed.called or (self.lost and not self._queue)
 
     def at(self, offset: int, action: Callable[[], object]) -> None:
         """Do `action` once just so many bytes have been passed on, if there are more to pass."""
@@ -183,6 +191,8 @@ class Connection:
         """Whether a fault has discarded any of its bytes."""
         self.failure: str | None = None
         """Why the server could not be reached."""
+        self.waiting: Deferred[None] = Deferred()
+        """Fires if the server is not listening yet, and the proxy waits for it."""
         self.linked: Deferred[None] = Deferred()
         """Fires if the server is reached, before it is sent anything."""
         self.ended: Deferred[None] = Deferred()
@@ -236,16 +246,30 @@ class Connection:
             self.linked.callback(None)
             self.client.pump()
         elif self._proxy.admit(self):
-            endpoint = HostEndpoint(self.reactor, *self._proxy.target, _CONNECT_SECONDS)
-            self._dialling = Deferred.fromCoroutine(
-                endpoint.connect(quiet_factory(lambda: self.server))
-            )
+            self._dialling = Deferred.fromCoroutine(self._dial())
             self._dialling.addErrback(self._unreachable)
 
     def end_lost(self) -> None:
         if not (self._dialling or self.ended.called or any(end.is_open for end in self.ends)):
             self._proxy.connections.remove(self)
             self.ended.callback(None)
+
+    async def _dial(self) -> None:
+        """The client is connected already and may be sending, so giving up loses its bytes."""
+        endpoint = HostEndpoint(self.reactor, *self._proxy.target, CONNECT_SECONDS)
+        give_up_at = self.reactor.seconds() + self._proxy.patience
+        while True:
+            try:
+                await endpoint.connect(quiet_factory(lambda: self.server))
+                return
+            except ConnectionRefusedError:
+                if self.reactor.seconds() >= give_up_at:
+                    raise
+                if not self.waiting.called:
+                    self.waiting.callback(None)
+                await deferLater(self.reactor, _REDIAL_SECONDS)
+                if self.client.has_given_up:
+                    raise
 
     def _unreachable(self, failure: Failure) -> None:
         self._dialling = None
@@ -262,6 +286,8 @@ class Proxy:
         self.reactor = reactor
         self.address = address
         self.target = target
+        self.patience = 0.0
+        """The seconds for which a client is kept, while `target` refuses connections."""
         self.connections: list[Connection] = []
         self.on_connection: Callable[[Connection], object] = lambda connection: None
         self._listener: Any = None
@@ -269,7 +295,7 @@ class Proxy:
         self.restore()
 
     def live(self) -> list[Connection]:
-        """The live connections, with the one that was last used last."""
+        """The live connections, from the least recently used to the most."""
         live = [connection for connection in self.connections if connection.is_live]
         return sorted(live, key=lambda connection: connection.client.heard_at or inf)
 

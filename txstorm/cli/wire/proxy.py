@@ -7,7 +7,7 @@ from typing import Any
 
 from twisted.python import usage
 
-from txstorm.cli.wire.forwarding import Connection, Proxy
+from txstorm.cli.wire.forwarding import CONNECT_SECONDS, Connection, Proxy
 from txstorm.cli.wire.options import (
     InputError,
     Interrupted,
@@ -87,7 +87,7 @@ class Options(ReadingOptions):
         self._proxy = proxy = Proxy(session.reactor, address, Address.parse(target))
         if _leads_to(proxy.target, proxy.address):
             raise InputError(f"the proxy cannot be at {target} too: give it another --port")
-        proxy.on_connection = self._watch
+        proxy.on_connection, proxy.patience = self._watch, CONNECT_SECONDS
         say(f"listening on {proxy.address}")
         if self["control"]:
             session.spawn(self._take_orders())
@@ -107,6 +107,7 @@ class Options(ReadingOptions):
         for end, direction in zip(connection.ends, directions, strict=False):
             end.on_passed = direction.feed
         connection.ended.addCallback(lambda _: self._note_end(connection, directions))
+        connection.waiting.addCallback(lambda _: say(f"waiting for {self._proxy.target} to listen"))
         connection.linked.addCallback(lambda _: self._add_faults(connection))
         connection.is_stalled = self._is_stalled
 

@@ -89,14 +89,16 @@ def _add_names(record: Record, names: Names) -> None:
         stream = names.stream(tup["source"], tup["stream"])
         tup["stream_name"] = stream.name
         if in_segment and tup["anchors"] and len(tup["values"]) == stream.width + 1:
-            match tup["values"][-1]:  # Only its stream's width tells more roots from a value.
+            # A tuple in several trees carries its other roots as one value too many.
+            match tup["values"][-1]:
                 case {"bytes": item} if roots := segments.read_roots(bytes.fromhex(item), roots):
                     edge = tup["anchors"][0][1]
                     tup["anchors"] += [(root, edge) for root in segments.unpack_roots(roots)]
                     del tup["values"][-1]
-        is_an_anchor = in_segment and stream.width < len(stream.fields)  # As an ack is, there.
-        names.check(record["task"], stream, None if is_an_anchor else tup["values"])
-        if not is_an_anchor:
+        # In a segment, a message to an acker has its fields in its anchor, not in its values.
+        has_every_field = not in_segment or stream.width >= len(stream.fields)
+        names.check(record["task"], stream, tup["values"] if has_every_field else None)
+        if has_every_field:
             tup["fields"] = stream.fields
 
 

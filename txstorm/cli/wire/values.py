@@ -71,7 +71,9 @@ def from_json(form: Any, *, is_key: bool = False) -> Any:
     if not isinstance(form, dict):
         return form
     match list(form.items()):
-        case [(name, int(number))] if name in _WHOLE and not isinstance(number, bool):
+        case [(_, bool())]:
+            pass  # The cases below would take it for an int.
+        case [(name, int(number))] if name in _WHOLE:
             return _WHOLE[name](number)
         case [("bigint", int() | str() as number)]:
             return java.BigInteger(int(str(number), 0))
