@@ -29,6 +29,7 @@ nav:
   - Start: README.md
   - Guide:
       - guide/tutorial.md
+      - guide/project.md
       - guide/topologies.md
       - guide/values.md
       - guide/failures.md
@@ -37,6 +38,7 @@ nav:
       - guide/checking.md
       - guide/testing.md
       - guide/running.md
+      - guide/scripts.md
       - guide/watching.md
       - guide/machines.md
       - guide/systemd.md

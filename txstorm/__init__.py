@@ -1,5 +1,6 @@
 """Apache Storm's worker, in Python, on Twisted."""
 
+from txstorm.scripting import run
 from txstorm.topology import (
     BatchingBolt,
     Bolt,
@@ -35,4 +36,5 @@ __all__ = [
     "TransportFactory",
     "Tuple",
     "ValueType",
+    "run",
 ]

@@ -27,7 +27,8 @@ from txstorm.cluster.storm.client.target import Target
 from txstorm.cluster.storm.resources import COMMANDS
 from txstorm.errors import ClusterError
 
-_FOR_COMMANDS = "txstorm", "rich"  # No worker imports it, so txstorm's need of it is ignored.
+# No worker on a node imports these, so txstorm's need of them is ignored.
+_FOR_COMMANDS = ("txstorm", "cloudpickle"), ("txstorm", "rich")
 _PLUGIN = "twisted/plugins/txstorm_worker.py"
 # Twisted's tests (half of its bulk), bytecode, and a file that may hold a token.
 _UNWANTED = re.compile(r"^twisted/(.*/)?test/|\.pyc$|/direct_url\.json$")
@@ -79,7 +80,7 @@ def _walk(
                 wanted += [
                     (need, extra, is_needed_here)
                     for need in map(Requirement, distribution.requires or ())
-                    if (name, need.name) != _FOR_COMMANDS
+                    if (name, need.name) not in _FOR_COMMANDS
                 ]
     for packages in found, needs:
         packages.pop("txstorm", None)
