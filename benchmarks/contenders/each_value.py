@@ -1,7 +1,7 @@
 """Times tuples from `emit` to `process`, with each kind of value in them.
 
-Each lap takes the kinds in turn. The spout emits one kind for a while, untracked, and then a
-tracked marker. The marker's ack says that all are processed, and that the next kind may begin.
+Each lap takes the kinds in turn. A bolt emits one kind for a while, untracked, and then an
+anchored marker. The marker's ack says that all are processed, and that the next kind may begin.
 """
 
 import json
@@ -65,30 +65,31 @@ KINDS = {
 }
 
 
-class Source(Spout):
-    outputs = ["value", Stream(["lap", "kind", "sent", "pid", "seconds"], name="marker")]
+class Turns(Spout):
+    outputs = ["lap", "kind"]
+    config = {"topology.max.spout.pending": 1}
 
     def initialize(self, conf, context):
-        self.turns = [(lap, kind) for lap in range(conf["laps"]) for kind in KINDS]
-        self.is_waiting = False
+        self.turns = [[lap, kind] for lap in range(conf["laps"]) for kind in KINDS]
 
     def next_tuple(self):
-        if self.is_waiting:
-            return
-        lap, kind = self.turns.pop(0)
-        row, emit, count, end = [KINDS[kind]], self.emit, 0, time.monotonic() + SECONDS
-        while time.monotonic() < end:
-            for _ in range(BURST):
-                emit(row)
-            count += BURST
-        self.is_waiting = True
-        emit([lap, kind, count, os.getpid(), time.process_time()], kind, "marker")
-
-    def ack(self, tup_id):
         if self.turns:
-            self.is_waiting = False
+            self.emit(self.turns.pop(0), tup_id=len(self.turns))
         else:
             self.finish()
+
+
+class Sender(Bolt):
+    outputs = ["value", Stream(["lap", "kind", "sent", "pid", "seconds"], name="marker")]
+    auto_anchor = False
+
+    def process(self, tup):
+        row, sent, end = [KINDS[tup.values.kind]], 0, time.monotonic() + SECONDS
+        while time.monotonic() < end:
+            for _ in range(BURST):
+                self.emit(row)
+            sent += BURST
+        self.emit([*tup.values, sent, os.getpid(), time.process_time()], "marker", [tup])
 
 
 class Sink(Bolt):
@@ -110,5 +111,6 @@ class Sink(Bolt):
 
 class Values(Topology):
     value_types = [Side, Point, Reading, Model]
-    source = Source.spec()
-    sink = Sink.spec(inputs=[source, source["marker"]])
+    turns = Turns.spec()
+    sender = Sender.spec(inputs=[turns])
+    sink = Sink.spec(inputs=[sender, sender["marker"]])

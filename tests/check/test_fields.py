@@ -62,7 +62,8 @@ class Many(Bolt):
 
 class Batch(BatchingBolt):
     def group_key(self, tup: Tuple[Model]) -> Hashable:
-        return tup.values.user + 1  # operator
+        print(tup.values.user + 1)  # operator
+        return tup.values.user
 
     def process_batch(self, key: Hashable, tups: list[Tuple[Money]]) -> None:
         print(tups[0].values.cent)  # attr-defined
