@@ -1,4 +1,4 @@
-"""Two Nimbuses, of which the leader is killed. The sandbox starts it again, so either may lead next."""
+"""Two Nimbuses, of which the leader is killed. It is started again, so either may lead next."""
 
 import signal
 
