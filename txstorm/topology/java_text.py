@@ -1,7 +1,8 @@
 """Java's `toString`, by which Storm routes a partial key that has no fields."""
 
 from contextlib import suppress
-from decimal import Decimal
+from decimal import ROUND_HALF_EVEN, ROUND_UP, Context, Decimal
+from itertools import product
 from math import isinf, isnan
 from typing import Any
 
@@ -32,7 +33,7 @@ def _float_text(number: float) -> str:
         return "NaN"
     if isinf(number):
         return "Infinity" if number > 0 else "-Infinity"
-    sign, figures, last = Decimal(_fewest_digits(number)).as_tuple()
+    sign, figures, last = _fewest_digits(number).as_tuple()
     digits, power = "".join(map(str, figures)), len(figures) + int(last) - 1 if number else 0
     if 0 <= power < 7:
         digits, point, exponent = digits.ljust(power + 1, "0"), power + 1, ""
@@ -43,10 +44,13 @@ def _float_text(number: float) -> str:
     return f"{'-' * sign}{digits[:point]}.{digits[point:].rstrip('0') or 0}{exponent}"
 
 
-def _fewest_digits(number: float) -> str:
-    for places in range(1, 9) if type(number) is Float else [1]:
-        text = f"{number:.{places}e}"
+def _fewest_digits(number: float) -> Decimal:
+    # For a double that needs more than two digits, Python's own text has the same ones.
+    precisions = range(2, 10 if type(number) is Float else 3)
+    # A power of two has more room above than below, so a farther number above may still name it.
+    for precision, rounding in product(precisions, [ROUND_HALF_EVEN, ROUND_UP]):
+        short = Context(precision, rounding).create_decimal_from_float(float(number))
         with suppress(ValueError):  # Rounding took it past the largest Float.
-            if type(number)(float(text)) == number:
-                return text
-    return float.__repr__(number)
+            if type(number)(float(short)) == number:
+                return short
+    return Decimal(float.__repr__(number))

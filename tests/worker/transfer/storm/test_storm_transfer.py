@@ -114,7 +114,7 @@ def test_a_registered_class_arrives_as_a_copy(rig, hands):
 @pytest.mark.parametrize(("key", "tasks"), [(42, {5, 6}), (b"no text", None), ({1: 2}, None)])
 def test_a_partial_key_with_no_fields_goes_to_two_tasks_as_from_java(rig, key, tasks):
     seen, s = set(), source([key] * 4).spec()
-    z = bolt(lambda self, tup: seen.add(self.task_id - 2))
+    z = bolt(lambda self, tup: seen.add(self.task_id - 3))
     rig.start(topology(s=s, z=z.spec(inputs={s: Grouping.partial_key()}, par=10)), conf=STORM)
     assert len(seen) == 2
     assert tasks in (None, seen)
