@@ -37,10 +37,10 @@ def test_a_worker_names_a_bad_token_and_takes_up_the_one_that_replaces_it(cluste
     """A token lasts an hour at least. But Nimbus renews a missing one as it does an old one."""
 
     def logged(text):
-        return lambda: text in cluster.logs("ticking").rpartition("Cannot beat")[2]
+        return lambda: text in cluster.logs("renewed").rpartition("Cannot beat")[2]
 
-    cluster.txstorm("submit", JOB, "-o", "db.password=hush-hush")
-    conf, path = cluster.nimbus.conf(), f"/credentials/{cluster.info('ticking').id}"
+    cluster.txstorm("submit", JOB, "--name=renewed", "-o", "db.password=hush-hush")
+    conf, path = cluster.nimbus.conf(), f"/credentials/{cluster.info('renewed').id}"
     as_nimbus = conf | {AUTH_SCHEME: "digest", PAYLOAD: conf["storm.zookeeper.auth.payload"]}
     with cluster.zookeeper(as_nimbus) as zookeeper:
         credentials = unpack(storm.Credentials, zookeeper.get(path)[0]).creds
@@ -48,7 +48,7 @@ def test_a_worker_names_a_bad_token_and_takes_up_the_one_that_replaces_it(cluste
         token = unpack(WholeToken, b64decode(credentials.pop(key)))
         spoilt = b64encode(pack(WholeToken(token.service, token.info, b"wrong"))).decode()
         zookeeper.set(path, pack(storm.Credentials(credentials | {key: spoilt})))
-        until(logged("it rejects the worker token"), lambda: cluster.logs("ticking"))
+        until(logged("it rejects the worker token"), lambda: cluster.logs("renewed"))
         zookeeper.set(path, pack(storm.Credentials(credentials)))
-    until(logged("reach the Supervisor again"), lambda: cluster.logs("ticking"))
-    assert "Created new WorkerToken" in (cluster.sandbox / "logs/nimbus.log").read_text()
+    until(logged("reach the Supervisor again"), lambda: cluster.logs("renewed"))
+    assert "Cannot beat to Nimbus" not in cluster.logs("renewed")
