@@ -17,7 +17,7 @@ from txstorm.cli.wire.records import Describer
 from txstorm.errors import AssignmentError
 from txstorm.topology.layout import Layout
 from txstorm.transport import TaskMessage
-from txstorm.wire.kryo import Kryo
+from txstorm.wire.kryo import Codec, Kryo
 from txstorm.wire.native.segments import encode
 from txstorm.worker import Address, Assignment
 
@@ -134,3 +134,13 @@ def test_assign_gives_a_worker_just_the_components_that_it_names():
     ):
         with pytest.raises(AssignmentError, match=complaint):
             _deal(layout(), chosen)
+
+
+def test_a_codec_has_its_id_among_the_topologys_registered_classes():
+    job = topology(s=source([]).spec())
+    job.config = {"topology.kryo.register": ["a.First", "b.Second"]}
+    job.kryo_codecs = [Codec("b.Second", complex, print, lambda reader: 1j)]
+    second = bytes([2, 4, 0, 0x82, 23 + 2, 0])
+    describer = Describer("2.8.8", raw=False, names=Names(Layout(job, {})))
+    record = describer.describe(TaskMessage(1, second))
+    assert "1j" in str(record["values"])

@@ -9,14 +9,14 @@ from txstorm.wire.kryo import Kryo
 REGISTER = "topology.kryo.register"
 
 
-def make_kryo(layout: Layout) -> Kryo:
-    """It reads no compressed tuple, since its caller must learn the size of the plain one."""
+def make_kryo(layout: Layout, max_decompressed_bytes: int = 0) -> Kryo:
+    """By default it reads no compressed tuple, since a worker must learn the plain one's size."""
     classes = registered_classes(layout)
     return Kryo(
         layout.settings.storm_version,
         layout.kryo_codecs,
         registered=classes if classes or layout.java_components else None,
-        max_decompressed_bytes=0,
+        max_decompressed_bytes=max_decompressed_bytes,
     )
 
 

@@ -11,6 +11,7 @@ from txstorm.cli.wire.names import Names
 from txstorm.cli.wire.options import READ_BYTES, InputError
 from txstorm.cli.wire.values import from_json
 from txstorm.config import KEYS, Settings
+from txstorm.topology.kryo import make_kryo
 from txstorm.transport import TaskMessage
 from txstorm.wire.frames import Control
 from txstorm.wire.kryo import Kryo
@@ -56,7 +57,7 @@ class LineReader:
         self, settings: Settings, names: Names | None = None, *, lenient: bool = False
     ) -> None:
         self._max_payload = settings.max_frame_bytes
-        self._kryo = Kryo(settings.storm_version, names.layout.kryo_codecs if names else ())
+        self._kryo = make_kryo(names.layout) if names else Kryo(settings.storm_version)
         self._names = names
         self._lenient = lenient
         self.has_made_tuples = False

@@ -138,7 +138,8 @@ class ReadingOptions(TrafficOptions):
     optFlags: Any = [["raw", None, "Show payloads in hex without decoding them."]]
 
     def make_describer(self) -> Describer:
-        return Describer(self.settings.storm_version, raw=self["raw"], names=self.names)
+        storm, limit = self.settings.storm_version, self.settings.max_decompressed_bytes
+        return Describer(storm, raw=self["raw"], names=self.names, limit=limit)
 
 
 def open_input(name: str, mode: str = "r") -> FileIO:

@@ -9,8 +9,10 @@ import msgspec
 
 from txstorm.cli.wire.names import Names
 from txstorm.cli.wire.values import to_json
+from txstorm.config import Settings
 from txstorm.plugins.netty.diagnosis import explain_dialect
 from txstorm.plugins.netty.report_frames import LOAD_TASK, likely_releases
+from txstorm.topology.kryo import make_kryo
 from txstorm.wire import zstd
 from txstorm.wire.frames import Backpressure, Control, SaslToken, TaskMessage
 from txstorm.wire.kryo import Kryo, KryoError, likely_versions
@@ -26,8 +28,18 @@ Single = TaskMessage | Control | SaslToken | Backpressure
 class Describer:
     """A payload that it cannot read is given in hex. That, or a misfit, gets a `note` of why."""
 
-    def __init__(self, storm: str, *, raw: bool, names: Names | None = None) -> None:
-        self._kryo = Kryo(storm, names.layout.kryo_codecs if names else ())
+    def __init__(
+        self,
+        storm: str,
+        *,
+        raw: bool,
+        names: Names | None = None,
+        limit: int = Settings().max_decompressed_bytes,
+    ) -> None:
+        """`limit` is the most bytes that a compressed tuple may hold."""
+        self._kryo = (
+            make_kryo(names.layout, limit) if names else Kryo(storm, max_decompressed_bytes=limit)
+        )
         self._raw = raw
         self._names = names
 
