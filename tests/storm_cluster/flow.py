@@ -35,7 +35,11 @@ class Flow:
 
     def await_acks(self):
         everything = set(range(self.limit))
-        until(lambda: self.numbers("acked") == everything, lambda: self.cluster.logs("steady"))
+        until(
+            lambda: self.numbers("acked") == everything,
+            lambda: self.cluster.logs("steady"),
+            patience=240,  # Nimbus may have to give up on a node, and JVMs start elsewhere.
+        )
 
     def send(self):
         """Returns the workers that took part."""
