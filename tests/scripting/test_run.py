@@ -1,6 +1,7 @@
 """`txstorm.run`, from a script, from a test and from a real Jupyter kernel."""
 
 import os
+import re
 import signal
 import sys
 import threading
@@ -20,6 +21,14 @@ def test_the_guides_script(shell):
     script = shell.run(sys.executable, shell.write("lengths.py", blocks(PAGE, "python")[0]))
     assert (script.status, script.out) == (0, blocks(PAGE, "text")[0])
     assert script.err.count("txstorm: finished") == 2
+
+
+@large
+def test_a_module_that_runs_as_it_is_imported_is_refused(shell):
+    shell.write("lengths.py", blocks(PAGE, "python")[0])
+    script = shell.run(sys.executable, "-c", "import lengths")
+    assert (script.status, script.out) == (1, "")
+    assert re.search(r"lengths.py, line \d+: txstorm.run is called by a module", script.err)
 
 
 ENDLESS = """

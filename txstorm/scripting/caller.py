@@ -19,7 +19,7 @@ from txstorm.cluster.files import file_of
 from txstorm.cluster.outcome import FAILURE, INTERRUPTED, Outcome
 from txstorm.config import KEYS
 from txstorm.scripting import pickling
-from txstorm.scripting.handover import ANSWER, write_topology
+from txstorm.scripting.handover import ANSWER, is_reading, write_topology
 from txstorm.topology import Topology
 from txstorm.topology.specs import check_config
 
@@ -32,6 +32,11 @@ _LAUNCHER = (
 
 
 def run(topology: type[Topology], workers: int | None, conf: Mapping[str, Any]) -> Outcome:
+    if is_reading.get():  # Each launcher would start another, without end.
+        raise errors.TopologyError(
+            "txstorm.run is called by a module that the workers must import: "
+            'put the call under `if __name__ == "__main__":`'
+        )
     check_config(conf, "txstorm.run")
     config = {KEYS["topology_name"]: file_of(topology).stem, **topology.config, **conf}
     if workers is not None:
