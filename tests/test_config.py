@@ -11,6 +11,10 @@ from txstorm.errors import ConfigError
         ("topology.max.spout.pendng", "topology.max.spout.pending"),
         ("opology.worker", "topology.workers"),
         ("TOPOLOGY_WORKERS", "topology.workers"),
+        ("storm.messaging.netty.tls", "storm.messaging.netty.tls.enable"),
+        ("storm.messaging.tls.enabled", "storm.messaging.netty.tls.enable"),
+        ("storm.messaging.netty.auth", "storm.messaging.netty.authentication"),
+        ("storm.messaging.authentication", "storm.messaging.netty.authentication"),
         ("txstorm.insecure", "txstorm.messaging.insecure"),
     ],
 )

@@ -252,7 +252,7 @@ def has_secret(conf: Mapping[str, Any]) -> bool:
 
 
 def check_source(source: str, conf: Mapping[str, Any]) -> None:
-    name, rival = conf[source], f"{source.rpartition('.')[0]}.env"
+    name, rival = conf.get(source), f"{source.rpartition('.')[0]}.env"
     if name is not None and not (name and isinstance(name, str)):
         raise ConfigError(f"{source} must be the name of a file or variable, as text")
     if name and source != rival and conf.get(rival):
@@ -334,6 +334,17 @@ def _words(key: str) -> str:
 
 
 _KEY_BY_WORDS = {_words(key): key for key in (*KEYS.values(), *SECRET_SOURCES)}
+# No slip of a letter, but whoever guesses one of these would otherwise get open links in silence.
+_KEY_BY_WORDS |= {
+    f"storm.messaging.{netty}{guess}{ending}": KEYS[meant]
+    for meant, guesses in {
+        "tls": ["tls", "ssl"],
+        "authentication": ["authentication", "auth"],
+    }.items()
+    for guess in guesses
+    for netty in ("", "netty.")
+    for ending in ("", ".enable")
+}
 _NEAR_MISS = 0.925  # A slip of a letter or two.
 _STORM_LOOKALIKES = {"topology.disruptor.batch.timeout.millis"}
 

@@ -1,6 +1,7 @@
 """Secrets from files and variables, keys in files of their own, and the renewal of both."""
 
 import os
+import ssl
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -40,10 +41,23 @@ def two_files(folder, issuer=AUTHORITY, **dates):
 
 
 @pytest.mark.parametrize("saved", ["é 1", "é 1\n", "é 1\r\n\r\n", "\ufeffé 1\r\n", "\né 1"])
-def test_a_secrets_file_as_people_save_it(tmp_path, saved):
+def test_a_secret_as_people_save_it(tmp_path, monkeypatch, saved):
     (tmp_path / "secret").write_bytes(saved.encode())
-    conf = AUTHENTICATED | {f"{SECRET}.file": str(tmp_path / "secret"), SECRET: "loses"}
-    assert TransportFactory.make_context(conf).settings.secret == "é 1"
+    monkeypatch.setenv("SAVED", saved)
+    for source in {f"{SECRET}.file": str(tmp_path / "secret")}, {f"{SECRET}.env": "SAVED"}:
+        conf = AUTHENTICATED | source | {SECRET: "loses"}
+        assert TransportFactory.make_context(conf).settings.secret == "é 1"
+
+
+@pytest.mark.parametrize(("held", "problem"), [("", "empty"), (" ", "empty"), ("\udcff", "UTF-8")])
+def test_a_bad_variable(monkeypatch, held, problem):
+    monkeypatch.setenv("HELD", held)
+    assert problem in complaint(AUTHENTICATED | {f"{SECRET}.env": "HELD"})
+
+
+@pytest.mark.parametrize("expanded", ["hunter2", "9f86d081884c7d65", "AB12" * 8])
+def test_a_secret_given_in_place_of_its_variables_name_is_not_shown(expanded):
+    assert expanded not in complaint(AUTHENTICATED | {f"{SECRET}.env": expanded})
 
 
 @pytest.mark.parametrize(
@@ -52,7 +66,7 @@ def test_a_secrets_file_as_people_save_it(tmp_path, saved):
         (lambda path: None, "cannot be read: No such file"),
         (lambda path: path.write_text(" \n"), "is empty"),
         (lambda path: path.write_text("hunter2", "utf-16"), "is not UTF-8"),
-        (lambda path: path.write_text("hunter2" * 10_000), "has over 65536 characters"),
+        (lambda path: path.write_text("hunter2" * 10_000), "has over 65536 bytes"),
         (os.mkfifo, "is not a plain file"),
     ],
 )
@@ -67,7 +81,7 @@ def test_a_bad_file_is_named_and_not_quoted(tmp_path, make, message):
 @pytest.mark.parametrize(
     ("conf", "message"),
     [
-        ({f"{SECRET}.env": "TXSTORM_UNSET"}, "is unset or empty"),
+        ({f"{SECRET}.env": "TXSTORM_UNSET"}, "is 'TXSTORM_UNSET', which is unset"),
         ({f"{SECRET}.env": "A", f"{SECRET}.file": "b"}, "are both set"),
         ({f"{SECRET}.file": 7}, "must be the name of a file"),
         ({f"{SECRET}.flie": "a"}, f"did you mean {SECRET}.file"),
@@ -92,6 +106,41 @@ def test_a_key_that_is_not_the_certificates(tmp_path):
     assert "no certificate for the key in" in complaint(
         conf | {KEY_PATH: str(tmp_path / "worker.pem")}
     )
+
+
+@pytest.mark.parametrize(("name", "end"), [("tls.crt", 200), ("trusted", -8)])
+def test_a_store_cut_short_after_its_first_certificate_is_refused(tmp_path, name, end):
+    conf = two_files(tmp_path) | {TLS + "truststore.path": str(tmp_path / "trusted")}
+    AUTHORITY.cert_pem.write_to_path(tmp_path / "trusted")
+    with open(tmp_path / name, "ab") as store:
+        store.write(STRANGER.cert_pem.bytes()[:end])
+    assert f"{name}', which is cut short" in complaint(conf)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("key", ["keystore.path", "truststore.path"])
+def test_no_damage_to_a_certificate_raises_anything_but_a_config_error(tmp_path, key):
+    conf = two_files(tmp_path)
+    path = Path(conf[TLS + key])
+    whole, refused = ssl.PEM_cert_to_DER_cert(path.read_text()), 0
+    for at in range(0, len(whole), 5):
+        path.write_text(ssl.DER_cert_to_PEM_cert(whole[:at] + b"\xff" + whole[at + 1 :]))
+        try:
+            credentials.Credentials.read(conf)
+        except ConfigError:
+            refused += 1
+    assert refused
+
+
+def test_renewal_outlasts_a_change_of_the_working_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("secret").write_text("old")
+    conf = AUTHENTICATED | {f"{SECRET}.file": "secret"}
+    source = credentials.CredentialSource(conf, clock := Clock())
+    Path("secret").write_text("renewed")
+    monkeypatch.chdir(tmp_path.parent)
+    clock.advance(credentials.CHECK_INTERVAL)
+    assert source.current().secret == "renewed"
 
 
 def test_a_certificate_out_of_its_time_is_refused_at_the_start(tmp_path):

@@ -182,8 +182,8 @@ def complaint(conf):
         ("truststore.path", None, "so set storm.messaging.netty.tls.truststore.path"),
         (
             "client.keystore.path",
-            "absent.p12",
-            "client.keystore.path is 'absent.p12', which cannot",
+            "/absent.p12",
+            "client.keystore.path is '/absent.p12', which cannot",
         ),
         ("keystore.password", "swordfish", "keystore.password is likely wrong"),
         ("truststore.password", None, "truststore.password is likely missing"),
@@ -206,7 +206,7 @@ def test_a_bad_setting_is_named(tmp_path, key, value, expected):
         (b"", "neither PEM nor PKCS#12"),
         (AUTHORITY.cert_pem.bytes(), "has no private key"),
         (AUTHORITY.private_key_pem.bytes() + STRANGER.cert_pem.bytes(), "no certificate for its"),
-        (AUTHORITY.cert_pem.bytes()[:200], "damaged certificate"),
+        (AUTHORITY.cert_pem.bytes()[:200], "is cut short"),
     ],
     ids=["jks", "empty", "no key", "another's certificate", "cut short"],
 )

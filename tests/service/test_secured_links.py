@@ -39,7 +39,7 @@ def test_a_worker_behind_a_mapped_port_outlives_its_authority(shell):
     def days_left():
         metrics = get(f"127.0.0.1:{watched}", "/metrics")[1]
         return round(
-            float(re.search(r'remaining_seconds{file="tls.crt".*} (\S+)', metrics)[1]) / DAY
+            float(re.search(r'remaining_seconds{file="[^"]*/tls.crt".*} (\S+)', metrics)[1]) / DAY
         )
 
     mapped, other, real, watched = free_ports(4)

@@ -5,10 +5,10 @@ from typing import Any, ClassVar, Self
 
 import msgspec
 
-from txstorm.config import TRANSPORT_PREFIX, check_source, convert_conf, sources_of
+from txstorm.config import TRANSPORT_PREFIX, convert_conf, sources_of
 from txstorm.errors import ConfigError
 from txstorm.mistakes import ErrorCollector, closest
-from txstorm.transport.secret_sources import read_secret
+from txstorm.transport.secret_sources import read_secrets
 
 
 class TransportOptions(msgspec.Struct):
@@ -26,17 +26,13 @@ class TransportOptions(msgspec.Struct):
     def from_conf(cls, conf: Mapping[str, Any]) -> Self:
         """Raise `ConfigError` for each of these keys that is unknown, missing or wrong."""
         fields, errors = fields_by_key(cls), ErrorCollector()
-        sources, secrets = sources_of(fields), {}
-        for key in sorted(conf.keys() - fields.keys(), key=str):
-            if key in sources:
-                check_source(key, conf)
-                if conf[key]:
-                    secrets[sources[key]] = read_secret(key, conf[key])
-            elif f"{key}.".startswith(prefix_of(cls)):
-                near = closest(key, [*fields, *sources], cutoff=0)
+        known = [*fields, *sources_of(fields)]
+        for key in sorted(conf.keys() - known, key=str):
+            if f"{key}.".startswith(prefix_of(cls)):
+                near = closest(key, known, cutoff=0)
                 advice = f"did you mean {near}?" if near else "remove it"
                 errors.add(ConfigError(f"{key!r} is not a setting: {advice}"))
-        return convert_conf({**conf, **secrets}, cls, fields, errors)
+        return convert_conf({**conf, **read_secrets(fields, conf)}, cls, fields, errors)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.transport}>"  # Keeps passwords out of logs.

@@ -7,6 +7,7 @@ up are left alone.
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from twisted.internet.interfaces import IReactorTime
@@ -58,11 +59,13 @@ class CredentialSource:
     """Raises `ConfigError` if the first credentials are bad. Later bad ones are passed over."""
 
     def __init__(self, conf: Mapping[str, Any], clock: IReactorTime) -> None:
-        self._conf = conf
+        # twistd's --rundir, or a component, may change the working folder.
+        paths = {key: str(Path(conf[key]).absolute()) for key in _PATH_KEYS if conf.get(key)}
+        self._conf = {**conf, **paths}
         self._clock = clock
-        self._paths = sorted({conf[key] for key in _PATH_KEYS if conf.get(key)})
+        self._paths = sorted(set(paths.values()))
         self._versions = list(map(_version, self._paths))
-        self._credentials = Credentials.read(conf)
+        self._credentials = Credentials.read(self._conf)
         self._checked = clock.seconds()
         self._complaint = ""
 

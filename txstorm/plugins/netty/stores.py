@@ -1,5 +1,6 @@
 """Reads key stores and trust stores, in PEM or PKCS#12."""
 
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from shlex import quote
@@ -7,13 +8,14 @@ from shlex import quote
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from cryptography.hazmat.primitives.serialization import load_pem_private_key, pkcs12
-from cryptography.x509 import Certificate, load_pem_x509_certificates
+from cryptography.x509 import Certificate, InvalidVersion, load_pem_x509_certificates
 
 from txstorm.config import KEYS, MIB, Settings
 from txstorm.errors import ConfigError
 
 _MAX_BYTES = 16 * MIB
 _JAVA_MAGIC = (b"\xfe\xed\xfe\xed", b"\xce\xce\xce\xce")  # JKS and JCEKS.
+_PEM_END = re.compile(rb"-----END [^-]+-----")
 _DER_SEQUENCE = b"\x30"
 _KEY_SETTINGS = {KEYS[name]: KEYS[f"{name}_key"] for name in ("keystore", "client_keystore")}
 
@@ -55,7 +57,7 @@ class Store:
             apart = _KEY_SETTINGS.get(self.setting)
             other_way = f", or name its file in {apart}" if apart else ""
             raise self.error(f"has no private key: add it{other_way}")
-        chain = [each for each in rest if each.public_key() == key.public_key()][:1]
+        chain = [each for each in rest if _is_for(each, key)][:1]
         if not chain:
             whose = f"the key in {self.key_file.path!r}" if self.key_file else "its private key"
             raise self.error(f"has no certificate for {whose}: add it to this file")
@@ -94,15 +96,21 @@ class Store:
             )
         if not (_is_pem(data) or data.startswith(_DER_SEQUENCE)):
             raise self.error("is neither PEM nor PKCS#12: name a file in one of those formats")
+        # The parser passes over an unfinished block, and would give only part of a chain.
+        if _is_pem(data) and not _PEM_END.search(data, data.rfind(b"-----BEGIN ")):
+            raise self.error("is cut short: write it again")
         return data
 
     def _pem(self, data: bytes) -> list[Certificate]:
         if b"-----BEGIN CERTIFICATE" not in data:
             return []
         try:
-            return load_pem_x509_certificates(data)
-        except ValueError:
+            certificates = load_pem_x509_certificates(data)
+            for each in certificates:
+                _ = each.subject, each.issuer  # These are parsed only when asked for.
+        except (ValueError, TypeError, KeyError, InvalidVersion):
             raise self.error("has a damaged certificate: export it again") from None
+        return certificates
 
     def _pem_key(self, data: bytes) -> PrivateKeyTypes | None:
         if b"PRIVATE KEY-----" not in data:
@@ -127,6 +135,13 @@ class Store:
         key = self.password_setting
         state = "wrong" if self.password else "missing"
         return self.error(f"does not open as {form}: the password in {key} is likely {state}")
+
+
+def _is_for(certificate: Certificate, key: PrivateKeyTypes) -> bool:
+    try:
+        return certificate.public_key() == key.public_key()
+    except (ValueError, UnsupportedAlgorithm):
+        return False
 
 
 def _is_pem(data: bytes) -> bool:

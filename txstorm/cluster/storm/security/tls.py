@@ -13,7 +13,7 @@ from txstorm.cluster.storm.slot import ZOOKEEPER_SSL
 from txstorm.cluster.storm.thrift.transport import LoginError, Transport
 from txstorm.config import KEYS
 from txstorm.errors import ConfigError
-from txstorm.transport.secret_sources import read_secret
+from txstorm.transport.secret_sources import read_secrets
 
 try:
     from cryptography.hazmat.primitives import serialization
@@ -119,10 +119,8 @@ def _store(
     conf: Mapping[str, Any], name: str, password_key: str = "", key_file: Store | None = None
 ) -> Store:
     path_key, password_key = f"{name}.path", password_key or f"{name}.password"
-    path, password = conf.get(path_key), conf.get(password_key)
-    for source in f"{password_key}.file", f"{password_key}.env":
-        if conf.get(source):
-            password = read_secret(source, str(conf[source]))
+    path = conf.get(path_key)
+    password = read_secrets([password_key], conf).get(password_key, conf.get(password_key))
     if not path or not isinstance(path, str):
         raise ConfigError(f"TLS is on, so set {path_key} to a PEM or PKCS#12 file")
     if not isinstance(password, str | None):
