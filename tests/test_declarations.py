@@ -11,6 +11,7 @@ from msgspec import Meta
 from support.transports import NETTY, secret
 from txstorm import Spout, Topology
 from txstorm.cli import transports as listing
+from txstorm.cli.wire.streams import why_unreadable
 from txstorm.cluster.files import merge_conf, quick_redial
 from txstorm.config import SPELLINGS, Settings
 from txstorm.errors import ConfigError
@@ -18,6 +19,7 @@ from txstorm.interfaces import Security
 from txstorm.plugins import local, netty, zeromq
 from txstorm.topology.layout import Layout
 from txstorm.transport import TransportFactory, TransportOptions
+from txstorm.transport.factory import make_trial_context
 
 KEY = "storm.messaging.transport"
 OWN = "txstorm.transport.acme."
@@ -151,8 +153,35 @@ def test_the_list_has_each_transports_declarations_and_survives_a_broken_one(ins
         f'  {OWN}mode (default "safe")',
         f"  {OWN}broker.password (secret)",
     ]
-    assert lines[7].startswith("  cannot be loaded: ")
+    assert "'broken', which cannot be loaded: AttributeError" in lines[7]
     assert {"  provides authentication, tls", "made: acme.Static, from acme 1.0"} < set(lines)
+
+
+def test_the_list_offers_no_name_that_would_not_work(install, capsys, tmp_path):
+    install("acme", "exits = acme_exits:Context", "netty = acme:Bare", "zeromq = acme:Bare")
+    (tmp_path / "acme/acme_exits.py").write_text("raise SystemExit('install libacme')")
+    assert listing.Options().execute() == 0
+    listed = capsys.readouterr().out
+    assert "cannot be loaded: SystemExit: install libacme" in listed
+    assert "netty: acme" not in listed
+    assert listed.count("'zeromq', which several packages claim") == 2
+
+
+def test_a_name_that_finds_no_transport_gets_advice():
+    assert refusal("zmq").endswith("did you mean 'zeromq'?")
+    assert refusal("no_such.Context").endswith("put its folder on PYTHONPATH")
+
+
+def test_a_trial_needs_no_secret_but_checks_the_keys():
+    conf = {KEY: "acme.Keyed", OWN + "broker.url": "x", OWN + "broker.password.file": "absent"}
+    assert isinstance(make_trial_context(conf), Keyed)
+    for mistake in OWN + "broker.password.env", OWN + "brokr.password.file":
+        with pytest.raises(ConfigError, match=mistake):
+            make_trial_context(conf | {mistake: "A"})
+
+
+def test_the_wire_commands_need_none_of_a_transports_keys_to_tell_that_it_is_not_netty():
+    assert "only netty's frames" in why_unreadable(Settings(transport="acme.Keyed"))
 
 
 def test_declared_keys_are_read_and_null_means_the_default():
@@ -194,6 +223,13 @@ def test_keys_pass_only_if_another_installed_transport_could_own_them(install):
     assert "declares no keys" in refusal("netty", {"txstorm.transport.netty.lanes": 2})
     install("acme", "acme = acme:Keyed")
     assert isinstance(make("netty", {OWN + "lanes": 2}), netty.Context)
+
+
+def test_transports_are_told_apart_by_name_and_not_by_module(install):
+    install("acme", "acme = acme:Keyed", "bare = acme:Bare", "made = acme:Static")
+    assert isinstance(make("bare", {OWN + "lanes": 2}), Bare)
+    for name in "made", "acme.Static":
+        assert "declares no keys" in refusal(name, {"txstorm.transport.made.lanes": 2})
 
 
 @pytest.mark.parametrize("name", ["acme.Static", "acme"])

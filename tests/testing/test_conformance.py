@@ -158,6 +158,7 @@ def test_a_case_that_cannot_run_is_not_shown_as_passed(shell):
     _, line, total = done.out.splitlines()
     assert re.fullmatch(r"not run tls_hides_the_payload: .*pip install 'txstorm\[tls\]'", line)
     assert total == "netty is not fully checked: 1 passed, 0 failed, 0 skipped, 1 not run"
+    assert done.status == 1
 
 
 @pytest.mark.large

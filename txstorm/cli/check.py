@@ -10,13 +10,13 @@ from txstorm.check.fields import find_missing_fields
 from txstorm.check.lint import lint
 from txstorm.check.timeouts import find_timeouts
 from txstorm.cluster.files import lay_out, load_topology, merge_conf, unused_settings
-from txstorm.config import KEYS, SECRET_SOURCES
+from txstorm.config import KEYS
 from txstorm.errors import TopologyError
 from txstorm.mistakes import ErrorCollector
 from txstorm.service.options import TopologyOptions, warn
 from txstorm.topology.specs import specs_of
-from txstorm.transport import TransportFactory
 from txstorm.transport.declarations import check_security
+from txstorm.transport.factory import make_trial_context
 
 
 class Options(TopologyOptions):
@@ -39,9 +39,7 @@ class Options(TopologyOptions):
                 warn(warning)
             for mistake in chain(find_timeouts(layout), find_missing_fields(layout)):
                 errors.add(TopologyError(mistake))
-            # The key stores and secrets may be only on the machines that will run it.
-            elsewhere = dict.fromkeys([KEYS["tls"], *SECRET_SOURCES])
-            check_security(TransportFactory.make_context(layout.conf | elsewhere), layout.settings)
+            check_security(make_trial_context(layout.conf), layout.settings)
         for spec in specs_of(topology).values():
             for finding in lint(spec):
                 errors.add(TopologyError(finding))

@@ -19,7 +19,7 @@ from txstorm.testing.conformance.kit import PATIENCE_SECONDS, Kit
 
 class Options(ConfOptions):
     synopsis = "NAME [CASE]... [--config storm.yaml] [-o KEY=VALUE]..."
-    longdesc = "Tests a transport against txstorm.interfaces. Exits with 0 only if no case fails."
+    longdesc = "Tests a transport. Exits with 0 only if every case that applies ran and passed."
     optParameters: Any = [
         ["patience", None, PATIENCE_SECONDS, "Seconds that a case may be stuck.", whole_number]
     ]
@@ -57,4 +57,4 @@ class Options(ConfOptions):
         if seen["not run"]:
             counts += f", {seen['not run']} not run"
         print(f"{self['transport']} {outcome}: {counts}")
-        return FAILURE if seen["FAIL"] else 0
+        return FAILURE if seen["FAIL"] or seen["not run"] else 0

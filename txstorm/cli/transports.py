@@ -1,14 +1,12 @@
 """`txstorm transports`."""
 
-from importlib.metadata import EntryPoint
-
 import msgspec
 from twisted.python import usage
 
 from txstorm.config import is_secret
 from txstorm.interfaces import Security
 from txstorm.transport.declarations import options_type_of, provided_by
-from txstorm.transport.loading import installed_transports, maker_of
+from txstorm.transport.loading import dotted_name, find_plugin, installed_transports, maker_of
 from txstorm.transport.options import fields_by_key
 from txstorm.wording import printable
 
@@ -20,18 +18,18 @@ class Options(usage.Options):
     def execute(self) -> int:
         for each in installed_transports():
             package = f", from {each.dist.name} {each.dist.version}" if each.dist else ""
-            print(printable(f"{each.name}: {each.value.replace(':', '.')}{package}"))
+            print(printable(f"{each.name}: {dotted_name(each)}{package}"))
             try:
-                lines = _declarations(each)
+                lines = _declarations(each.name)
             except Exception as error:  # One broken package must not hide the rest.
-                lines = [f"cannot be loaded: {error}"]
+                lines = [str(error)]
             for line in lines:
                 print(f"  {printable(line)}")
         return 0
 
 
-def _declarations(entry_point: EntryPoint) -> list[str]:
-    plugin = entry_point.load()
+def _declarations(name: str) -> list[str]:
+    plugin = find_plugin(name)
     if maker_of(plugin):
         return ["declares nothing until it has made a context"]
     provides = [str(each.name).lower() for each in Security if each in provided_by(plugin)]

@@ -7,7 +7,7 @@ from txstorm.config import KEYS, TRANSPORT_PREFIX, Settings
 from txstorm.errors import ConfigError
 from txstorm.interfaces import Security
 from txstorm.mistakes import ErrorCollector, closest
-from txstorm.transport.loading import installed_transports
+from txstorm.transport.loading import dotted_name, installed_transports, is_netty
 from txstorm.transport.options import TransportOptions, fields_by_key, prefix_of
 
 
@@ -44,7 +44,7 @@ def check_security(context: object, settings: Settings) -> None:
     errors.raise_any()
 
 
-def check_own_keys(context: object, conf: Mapping[str, Any]) -> None:
+def check_own_keys(context: object, conf: Mapping[str, Any], chosen: str) -> None:
     """Raise `ConfigError` for a key under `txstorm.transport.` that is wrong, or is nobody's."""
     others = [key for key in conf if key.startswith(TRANSPORT_PREFIX)]
     known: list[str] = []
@@ -56,12 +56,15 @@ def check_own_keys(context: object, conf: Mapping[str, Any]) -> None:
     for key in others:
         name = key.removeprefix(TRANSPORT_PREFIX).partition(".")[0]
         # One storm.yaml may serve several transports. Each checks its keys when it is chosen.
-        if not any(_is_another(each.module, context) for each in installed_transports(name)):
+        if not _is_another(name, chosen):
             near = closest(key, known, cutoff=0)
             advice = f"did you mean {near}?" if near else "the transport in use declares no keys"
             errors.add(ConfigError(f"{key!r} is not a setting: {advice}"))
     errors.raise_any()
 
 
-def _is_another(module: str, context: object) -> bool:
-    return not f"{type(context).__module__}.".startswith(f"{module}.")
+def _is_another(name: str, chosen: str) -> bool:
+    """Whether `name` is that of an installed transport, other than the `chosen` one."""
+    if name == chosen or (is_netty(name) and is_netty(chosen)):
+        return False
+    return any(dotted_name(each) != chosen for each in installed_transports(name))

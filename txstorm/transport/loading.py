@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from inspect import getattr_static
 from typing import TYPE_CHECKING, Any, cast
 
-from twisted.python.reflect import namedAny
+from twisted.python.reflect import ObjectNotFound, namedAny
 from zope.interface import Invalid
 from zope.interface.verify import verifyObject
 
@@ -31,31 +31,49 @@ _FIXED_NAMES = {
 _MAKERS = "make_context", "makeContext"
 
 
+def dotted_name(entry_point: "EntryPoint") -> str:
+    return entry_point.value.replace(":", ".")
+
+
+def is_netty(name: str) -> bool:
+    return _FIXED_NAMES.get(name, name) == _FIXED_NAMES["netty"]
+
+
 def installed_transports(name: str | None = None) -> list["EntryPoint"]:
     """The entry points of all transports, or of those called `name`."""
     from importlib.metadata import entry_points  # Most workers never need it.
 
-    return sorted(
-        (each for each in entry_points(group=GROUP) if name in (None, each.name)),
-        key=lambda each: (each.name, each.value),
-    )
+    found = [
+        each
+        for each in entry_points(group=GROUP)
+        if name in (None, each.name) and _FIXED_NAMES.get(each.name) in (None, dotted_name(each))
+    ]
+    return sorted(found, key=lambda each: (each.name, each.value))
 
 
 def find_plugin(name: str) -> Any:
     """Import what an entry point's name, a dotted name or one of Storm's stands for."""
     dotted = _FIXED_NAMES.get(name, name)
     found = [] if "." in dotted else installed_transports(name)
-    if len({each.value for each in found}) > 1:
-        choices = " or ".join(each.value.replace(":", ".") for each in found)
-        raise ConfigError(f"{_subject(name)}, which several packages claim: write {choices}")
+    if len(choices := sorted(set(map(dotted_name, found)))) > 1:
+        raise ConfigError(
+            f"{_subject(name)}, which several packages claim: write {' or '.join(choices)}"
+        )
+    is_module = not found and "." not in dotted
     try:
-        return found[0].load() if found else namedAny(dotted)
-    except Exception as error:
+        plugin = found[0].load() if found else namedAny(dotted)
+    except (Exception, SystemExit) as error:
         advice = ""
-        if not found and "." not in dotted:
-            names = dict.fromkeys(each.name for each in installed_transports())
-            advice = f". Those installed are {', '.join(names)}: {suggest(name, names)}"
+        if is_module:
+            advice = _list_installed(name)
+        elif isinstance(error, ObjectNotFound):
+            advice = ": install its package, or put its folder on PYTHONPATH"
         raise ConfigError(_cannot_load(name, error) + advice) from error
+    if is_module and not maker_of(plugin):  # Such as `zmq`.
+        raise ConfigError(
+            f"{_subject(name)}, which is a module with no make_context{_list_installed(name)}"
+        )
+    return plugin
 
 
 def prepare_context(conf: Mapping[str, Any]) -> IContext:
@@ -103,5 +121,10 @@ def _subject(name: str) -> str:
     return f"{KEYS['transport']} is {name!r}"
 
 
-def _cannot_load(name: str, error: Exception) -> str:
+def _list_installed(name: str) -> str:
+    names = dict.fromkeys(each.name for each in installed_transports())
+    return f". Those installed are {', '.join(names)}: {suggest(name, names)}"
+
+
+def _cannot_load(name: str, error: BaseException) -> str:
     return f"{_subject(name)}, which cannot be loaded: {type(error).__name__}: {error}"

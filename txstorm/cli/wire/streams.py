@@ -9,7 +9,7 @@ from txstorm.cli.wire.report import ErrorKind, Report, Side
 from txstorm.config import KEYS, Settings
 from txstorm.plugins.netty import Context
 from txstorm.plugins.netty.diagnosis import opens_tls
-from txstorm.transport import TransportFactory
+from txstorm.transport.loading import find_plugin
 from txstorm.wire.frames import Control, Frame, FrameError, MessageBatch, MessageDecoder
 
 _HEADER_BYTES = 6
@@ -61,9 +61,8 @@ class Direction:
 
 def why_unreadable(settings: Settings) -> str | None:
     """Say why the configured transport's bytes are not Storm's frames, if they are not."""
-    if settings.transport == Settings().transport:
-        return None
-    if isinstance(TransportFactory.make_context({KEYS["transport"]: settings.transport}), Context):
+    plugin = find_plugin(settings.transport)
+    if isinstance(plugin, type) and issubclass(plugin, Context):
         return None
     return f"{KEYS['transport']} is {settings.transport!r}, and only netty's frames can be read"
 

@@ -22,6 +22,7 @@ AUTHENTICATION = "storm.messaging.netty.authentication"
 MIN_WAIT = "storm.messaging.netty.min_wait_ms"
 DELEGATE = "storm.meta.serialization.delegate"
 DELEGATES = "org.apache.storm.serialization.{}ThriftSerializationDelegate"
+TRANSPORT = "storm.messaging.transport"
 INSECURE = {"txstorm.messaging.insecure": True}
 RAS = {
     "storm.scheduler": "org.apache.storm.scheduler.resource.ResourceAwareScheduler",
@@ -62,6 +63,12 @@ def submit(topology=Python, given=(), nimbus=(), version="2.8.3", nodes="2.8.3",
 @pytest.mark.parametrize(
     ("case", "message"),
     [
+        ({"given": {TRANSPORT: "local"}}, "local does not declare .*AUTHENTICATION"),
+        (
+            {"given": {TRANSPORT: "zeromq", "storm.messaging.netty.tls.enable": True}},
+            "zeromq does not declare .*TLS",
+        ),
+        ({"topology": Mixed, "given": INSECURE | {TRANSPORT: "zeromq"}}, "JVM workers do not have"),
         ({"version": None}, "no leading Nimbus"),
         ({"version": "2.7.1"}, "Nimbus on master runs Storm 2.7.1"),
         ({"nodes": "4.0.0"}, "Supervisor on node runs Storm 4.0.0, and txstorm supports only"),
@@ -295,3 +302,15 @@ def test_a_password_that_only_the_settings_could_carry_to_workers_is_refused():
 )
 def test_workers_that_reach_a_daemon_by_tls_get_its_packages(key):
     assert (submit().needs_tls, submit(nimbus={key: True}).needs_tls) == (False, True)
+
+
+def test_a_transport_that_may_be_only_on_the_nodes_gets_a_warning():
+    assert submit(given={TRANSPORT: "zeromq"}).warnings == []
+    (warning,) = submit(given={TRANSPORT: "no_such.Context"}).warnings
+    assert warning.startswith("the transport is not checked until the workers start")
+
+
+@pytest.mark.parametrize("name", ["netty", "txstorm.plugins.netty.Context"])
+def test_jvm_workers_are_given_storms_name_for_netty(name):
+    sent = submit(Mixed, INSECURE | {TRANSPORT: name}).conf[TRANSPORT]
+    assert sent == "org.apache.storm.messaging.netty.Context"

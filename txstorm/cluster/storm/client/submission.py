@@ -8,7 +8,7 @@ from typing import Any
 
 from txstorm.cluster.files import quick_redial, unused_settings
 from txstorm.cluster.storm import security
-from txstorm.cluster.storm.client import jvm_settings, slots, support
+from txstorm.cluster.storm.client import jvm_settings, slots, support, transports
 from txstorm.cluster.storm.client.nimbus import SEEDS
 from txstorm.cluster.storm.client.structure import to_thrift
 from txstorm.cluster.storm.inherited import chosen_keys, without_inherited
@@ -90,6 +90,8 @@ class Submission:
         """Whether links between workers ask for a secret."""
         if not self.is_authenticated:
             self._check_jvm_links(nimbus_conf)
+        if has_jvms:
+            ours |= transports.name_for_jvms(self.layout)
         daemons_use_tls = _check_daemons(self.layout.conf, nimbus_conf)
         self.needs_tls = self.layout.settings.tls or daemons_use_tls
 
@@ -109,6 +111,7 @@ class Submission:
         why = ", one for each executor, to keep Python and Java apart" if one_each else ""
         slots.check_free(ours[KEYS["workers"]], cluster, why)
         self.warnings = self._explain_unused(own, ours) + _explain_nodes_own(own, nimbus_conf)
+        self.warnings += transports.check_transport(self.layout, self.is_authenticated)
         confs = {name: spec.config for name, spec in specs_of(topology).items()}
         for name in self.layout.java_components:
             component = self.layout.components[name]
