@@ -247,7 +247,12 @@ class Asks(Bolt):
             print(tup.values.usr)
 
 
-@pytest.mark.parametrize("bolt", [Rebinds, Shadows, Asks])
+class Configured(Bolt):
+    def process(self, tup):
+        print(tup.values.weight if self.is_weighted else 1)
+
+
+@pytest.mark.parametrize("bolt", [Rebinds, Shadows, Asks, Configured])
 def test_a_read_that_could_be_right_is_let_be(bolt):
     assert findings(bolt, ["user"]) == []
 

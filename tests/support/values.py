@@ -21,6 +21,7 @@ EXTREMES = [
     {frozenset([(1, "\ud800")]): {frozenset([2])}},
     {1: {(2, "b"): {3, 4.5}}, None: (b"", [()])},
     datetime.min,
+    datetime.max.replace(fold=1, tzinfo=timezone(timedelta(hours=-23), "")),
     datetime.max.replace(tzinfo=UTC),
     datetime(2026, 10, 25, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Paris")),
     datetime(2026, 1, 1, tzinfo=timezone(timedelta(hours=-3, microseconds=1), "Here")),

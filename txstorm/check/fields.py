@@ -25,6 +25,7 @@ _METHODS = {
     "process_many": (1, True),
     "process_batch": (2, True),
 }
+_OWN_TESTS = "self.", "not self."
 _GUARDS = "hasattr", "AttributeError"
 _PROMOTED: dict[type, tuple[type, ...]] = {float: (int, float)}  # As type checkers have it.
 
@@ -124,7 +125,8 @@ def _bad_reads(
         isinstance(node, ast.Name) and node.id in _GUARDS for node in nodes
     ):  # The method may be meant for other inputs too.
         return
-    for node in nodes:
+    optional = _optional(nodes)
+    for node in (node for node in nodes if node not in optional):
         match node:
             case ast.Attribute(ast.Attribute(ast.Name(name), "values"), field) if name in names:
                 if not any(hasattr(stream.values_type, field) for stream in bolt.inputs):
@@ -135,6 +137,16 @@ def _bad_reads(
             ) if name in names and reordered:
                 problem = f"reads values by position, as {list(orders[0])}, but {reordered[0]} has"
                 yield _line(method, node), f"{problem} {list(reordered[0].fields)}: use their names"
+
+
+def _optional(nodes: list[ast.AST]) -> set[ast.AST]:
+    """What is under a test of the bolt's own attributes, which a setting may turn off."""
+    return {
+        inner
+        for node in nodes
+        if isinstance(node, ast.If | ast.IfExp) and ast.unparse(node.test).startswith(_OWN_TESTS)
+        for inner in ast.walk(node)
+    }
 
 
 def _line(method: FunctionType, node: ast.expr | ast.stmt) -> int:

@@ -150,7 +150,7 @@ def _canonical(value: Any, value_types: dict[type, Any] | None) -> Any:
         return value // _MICROSECOND
     if value_types and kind in value_types:
         return _canonical(value_types[kind].key(value), value_types)
-    if libraries.is_numpy(value) or libraries.is_record_batch(value):
+    if libraries.is_numpy(kind) or libraries.is_record_batch(kind):
         return _canonical(libraries.key(value), value_types)
     return value
 

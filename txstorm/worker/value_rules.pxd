@@ -1,6 +1,7 @@
 cimport cython
 from txstorm.topology.hashing cimport key_hash
-from txstorm.wire.native.packing cimport Packed, Packer
+from txstorm.wire.native._output cimport Packed
+from txstorm.wire.native.packing cimport Packer, leaf_size
 from txstorm.wire.native.values cimport are_scalars, is_scalar
 
 cdef Py_ssize_t _HEADER, _SHORT_TEXT
@@ -14,9 +15,10 @@ cdef class ValueRules:
     @cython.locals(bits=Py_ssize_t, packed=Packed)
     cpdef Py_ssize_t size_of(self, value) except -1
 
-    @cython.locals(index=Py_ssize_t)
+    @cython.locals(index=Py_ssize_t, copies=list)
     cpdef list copy(self, list values, bint is_local)
 
-    cdef _hand_over(self, Packed packed, bint is_local)
+    @cython.locals(packed=Packed)
+    cdef _hand_over(self, value, bint is_local)
     cpdef detach(self, list values)
     cpdef long long hash(self, value) except -1

@@ -2,7 +2,7 @@
 
 A scalar waits in a queue as it is. Any other value is packed once, as it is emitted, which also
 checks and measures it. A task in another worker is then sent those bytes, and one in this worker
-gets what they would unpack to.
+gets what they would unpack to. A date or the like needs no check, so it is packed only to be sent.
 """
 
 from collections.abc import Iterable
@@ -12,8 +12,9 @@ from msgspec import Raw
 
 from txstorm.errors import EmitError
 from txstorm.topology.hashing import key_hash
+from txstorm.wire.native._output import Packed
 from txstorm.wire.native.classes import ValueType
-from txstorm.wire.native.packing import MAX_BYTES, Packed, Packer, UnpackError
+from txstorm.wire.native.packing import MAX_BYTES, Packer, UnpackError, leaf_size
 from txstorm.wire.native.values import are_scalars, is_scalar
 
 _HEADER = 11  # The most that msgpack puts before a body: an extension's header, then its state's.
@@ -35,6 +36,8 @@ class ValueRules:
 
         Raises `UnsendableValue`.
         """
+        if leaf_size(value) and not self.always_serialize:
+            return value
         return self.packer.prepare(value, limit)
 
     def size_of(self, value: Any) -> int:
@@ -50,19 +53,26 @@ class ValueRules:
         if type(value) is Packed:
             packed = value
             return packed.nbytes + 1
-        return len(value) + _HEADER if type(value) is bytes else 10
+        if type(value) is bytes:
+            return len(value) + _HEADER
+        return 10 if is_scalar(value) else leaf_size(value)
 
     def copy(self, values: list[Any], is_local: bool) -> list[Any]:
         """One receiver's values, from scalars and what `pack` returned: maybe the same list."""
-        if are_scalars(values):
-            return values
-        copies = list(values)
-        for index in range(len(copies)):
-            if type(copies[index]) is Packed:
-                copies[index] = self._hand_over(copies[index], is_local)
+        copies = values
+        for index in range(len(values)):
+            value = values[index]
+            if not is_scalar(value):
+                own = self._hand_over(value, is_local)
+                if own is not value:
+                    copies = values[:] if copies is values else copies
+                    copies[index] = own
         return copies
 
-    def _hand_over(self, packed: Packed, is_local: bool) -> Any:
+    def _hand_over(self, value: Any, is_local: bool) -> Any:
+        if type(value) is not Packed:
+            return value if is_local else Raw(self.packer.prepare(value, MAX_BYTES).data)
+        packed = value
         if not is_local:
             return Raw(packed.data)
         try:

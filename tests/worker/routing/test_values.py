@@ -10,12 +10,14 @@ import pydantic
 import pytest
 
 from txstorm import Bolt, Grouping, Spout, Topology, ValueType
+from txstorm.cli.wire.values import to_json
 from txstorm.errors import EmitError
 from txstorm.testing import BoltHarness, TopologyHarness
 from txstorm.topology.fingerprint import describe, name_differences
 from txstorm.topology.layout import Layout
 from txstorm.wire import java
 from txstorm.wire.kryo import Codec
+from txstorm.wire.native.packing import Packer
 
 Kind = enum.StrEnum("Kind", "a")
 JAVA = {"txstorm.storm.protocol": True}
@@ -82,6 +84,40 @@ def test_equal_keys_meet():
 def test_a_refusal_names_the_field_and_the_fix(value, message):
     with pytest.raises(EmitError, match=message):
         deliver(job(), [value])
+
+
+def test_a_value_that_a_peer_cannot_decode_is_dropped_alone_and_explained(shell):
+    job = """
+        from fractions import Fraction
+
+        class Source(Spout):
+            outputs = ["value"]
+
+            def next_tuple(self):
+                self.emit_many([[Fraction(1)], [Fraction(0)], [Fraction(2)]])
+                self.finish()
+
+        class Show(Bolt):
+            def process(self, tup):
+                print(tup.values.value, {"numpy", "pyarrow"} & sys.modules.keys())
+
+        class Job(Topology):
+            value_types = [ValueType(Fraction, int, lambda number: Fraction(1, number))]
+            source = Source.spec()
+            show = Show.spec(inputs=[source])
+    """
+    run = shell.run("txstorm", "run", shell.topology(job), "--workers=2")
+    assert run.out == "1 set()\n1/2 set()\n"
+    assert run.status != 0
+    assert "cannot unpack a value: ZeroDivisionError" in run.err
+
+
+def test_wire_decode_shows_a_value_without_its_class():
+    data = Packer([ValueType(Reading)]).pack(Reading([date.min, frozenset([1]), np.int8(2)]))
+    values = [{"date": "0001-01-01"}, {"frozenset": [1]}, {"numpy": "np.int8(2)"}]
+    assert to_json(Packer(keep_unlisted=True).unpack(data)) == {
+        "instance": ["Reading", {"map": [["sensor", values]]}]
+    }
 
 
 def test_a_retry_and_a_dead_letter_get_the_value_as_it_came():

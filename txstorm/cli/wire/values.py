@@ -32,8 +32,8 @@ def to_json(value: Any) -> Any:
     kind = type(value)
     if kind is str or kind is bool or value is None:
         return value
-    if is_numpy(value) or is_record_batch(value):
-        return {"numpy" if is_numpy(value) else "arrow": repr(value)}
+    if is_numpy(kind) or is_record_batch(kind):
+        return {"numpy" if is_numpy(kind) else "arrow": repr(value)}
     if kind in _WHOLE_NAMES:
         return {_WHOLE_NAMES[kind]: int(value)}
     if isinstance(value, int):

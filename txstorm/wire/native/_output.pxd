@@ -2,6 +2,12 @@ cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 @cython.final
+cdef class Packed:
+    cdef public object value
+    cdef public bytes data
+    cdef public Py_ssize_t nbytes, unshared
+
+@cython.final
 cdef class Output:
     cdef readonly Py_ssize_t limit
     cdef public Py_ssize_t items, unshared
@@ -9,7 +15,7 @@ cdef class Output:
     cdef uint8_t *_bytes
     cdef uint8_t _first_bytes[256]
 
-    cpdef bytes finish(self)
+    cpdef Packed finish(self, value)
     cpdef bint scalar(self, value) except -1
     cpdef int array(self, Py_ssize_t count) except -1
     cpdef int map(self, Py_ssize_t count) except -1

@@ -1,10 +1,21 @@
 """Writes msgpack's own types. Where there is a compiler, the `.pyx` twin replaces this module."""
 
+from typing import Any
+
 from msgspec.msgpack import Encoder
 
 from txstorm.wire.native.values import ValueTooLarge, is_scalar
 
 _encode_into = Encoder().encode_into
+
+
+class Packed:
+    """A value that has been checked, on its way to the tasks that get it."""
+
+    value: Any  # The sender's own.
+    data: bytes
+    nbytes: int  # What it counts for in a queue.
+    unshared: int  # How many of its parts are mutable, or arrive as something else.
 
 
 class Output:
@@ -16,8 +27,12 @@ class Output:
         self.unshared = 0  # The parts of the value that a receiver must get its own copy of.
         self._buffer = bytearray()
 
-    def finish(self) -> bytes:
-        return bytes(self._buffer)
+    def finish(self, value: Any) -> Packed:
+        packed = Packed()
+        packed.value, packed.data, packed.unshared = value, bytes(self._buffer), self.unshared
+        # An item that packs to one byte still takes a pointer in memory.
+        packed.nbytes = max(len(self._buffer), 8 * self.items)
+        return packed
 
     def scalar(self, value: object) -> bool:
         """Write `value` if msgpack has a type for it, and say whether it has."""

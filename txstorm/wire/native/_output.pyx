@@ -12,14 +12,25 @@ from txstorm.wire.native.values import ValueTooLarge
 
 
 @cython.final
+@cython.no_gc
+@cython.freelist(8)
+cdef class Packed:
+    pass
+
+
+@cython.final
 @cython.freelist(4)
 cdef class Output:
     def __dealloc__(self):
         if self._bytes != self._first_bytes:
             PyMem_Free(self._bytes)
 
-    cpdef bytes finish(self):
-        return PyBytes_FromStringAndSize(<char *>self._bytes, self._size)
+    cpdef Packed finish(self, value):
+        cdef Packed packed = Packed.__new__(Packed)
+        packed.value, packed.unshared = value, self.unshared
+        packed.data = PyBytes_FromStringAndSize(<char *>self._bytes, self._size)
+        packed.nbytes = max(self._size, 8 * self.items)
+        return packed
 
     cpdef bint scalar(self, value) except -1:
         cdef int overflow = 0

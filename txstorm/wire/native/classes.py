@@ -12,7 +12,7 @@ from contextlib import suppress
 from copy import deepcopy
 from enum import Enum, Flag
 from functools import cached_property, reduce
-from inspect import getattr_static, isdatadescriptor
+from inspect import getattr_static, isdatadescriptor, ismemberdescriptor
 from operator import or_
 from typing import Any
 
@@ -81,9 +81,9 @@ def explain_unlisted(cls: type, listed: Collection[str]) -> str:
         return f"a {name} of txstorm's: convert it to one of Python's own types, such as a tuple"
     entry = name if find_form(cls) else _pair(cls)
     line = f"`value_types = [{'..., ' if listed else ''}{entry}]`"
-    advice = "give" if entry == name else "convert it to a plain value, or give"
+    advice = "add" if entry == name else "convert it to a plain value, or add"
     other = "another class of that name" if name in listed else "no such class"
-    return f"a {cls.__module__}.{name}, but the topology lists {other}: {advice} its class {line}"
+    return f"a {cls.__module__}.{name}, but the Topology lists {other}: {advice} {line}"
 
 
 def _pair(cls: type) -> str:
@@ -120,7 +120,10 @@ class Form:
         own = getattr(value, "__dict__", {})
         if self._are_plain and own.keys() == self._names:
             return own
-        state = {name: getattr(value, name) for name in self.fields if hasattr(value, name)}
+        try:
+            state = {name: getattr(value, name) for name in self.fields}
+        except AttributeError:  # A field that `__init__` leaves out may never have been set.
+            state = {name: getattr(value, name) for name in self.fields if hasattr(value, name)}
         if own and (others := {name: own[name] for name in own if self._is_other(name)}):
             state["__dict__"] = others
         return state
@@ -259,12 +262,13 @@ class _Model(Form):
 
     def encode(self, value: Any) -> Any:
         state = super().encode(value)
-        more = {
-            "__unset__": sorted(self._names - value.__pydantic_fields_set__),
-            "__extra__": value.__pydantic_extra__,
-            "__private__": value.__pydantic_private__,
-        }
-        return state | {name: item for name, item in more.items() if item}
+        if unset := self._names - value.__pydantic_fields_set__:
+            state = state | {"__unset__": sorted(unset)}
+        if extra := value.__pydantic_extra__:
+            state = state | {"__extra__": extra}
+        if private := value.__pydantic_private__:
+            state = state | {"__private__": private}
+        return state
 
     def decode(self, state: Any) -> Any:
         unset, others = state.pop("__unset__", ()), state.pop("__dict__", {})
@@ -363,4 +367,9 @@ def find_form(cls: Any) -> Form | None:
         return _Model(cls)
     if hasattr(cls, "__attrs_attrs__"):
         return _Attrs(cls)
-    return _Dataclass(cls) if dataclasses.is_dataclass(cls) else None
+    return _Dataclass(cls) if dataclasses.is_dataclass(cls) and not _has_other_slots(cls) else None
+
+
+def _has_other_slots(cls: Any) -> bool:
+    slots = {name for name in dir(cls) if ismemberdescriptor(getattr_static(cls, name, None))}
+    return not slots <= cls.__dataclass_fields__.keys()

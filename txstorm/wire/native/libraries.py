@@ -11,23 +11,23 @@ _ARRAY, _SCALAR, _RECORD_BATCH = 12, 13, 14
 _SAFE_ARROW = 15  # Before 14.0.1, reading a batch could unpickle.
 
 
-def is_numpy(value: object) -> bool:
-    """Whether it is an array or a scalar, and of no subclass."""
-    numpy, kind = sys.modules.get("numpy"), type(value)
+def is_numpy(kind: type) -> bool:
+    """Whether it is the class of arrays or of a scalar, and no subclass."""
+    numpy = sys.modules.get("numpy")
     if numpy is None or kind.__module__ != "numpy":
         return False
     return kind is numpy.ndarray or (issubclass(kind, numpy.generic) and kind is not numpy.record)
 
 
-def is_record_batch(value: object) -> bool:
-    return type(value) is getattr(sys.modules.get("pyarrow"), "RecordBatch", None)
+def is_record_batch(kind: type) -> bool:
+    return kind is getattr(sys.modules.get("pyarrow"), "RecordBatch", None)
 
 
 def split(value: Any, limit: int) -> tuple[int, Any, bool] | None:
     """The value's extension code, its state, and whether it is mutable. None if it is neither's."""
-    if is_record_batch(value):
+    if is_record_batch(type(value)):
         return _RECORD_BATCH, _write_batch(value, limit), True  # It may be a view of an array.
-    if not is_numpy(value):
+    if not is_numpy(type(value)):
         return None
     dtype = value.dtype
     if dtype.hasobject:
@@ -69,7 +69,7 @@ def join(code: int, state: Any) -> Any:
 
 def key(value: Any) -> Any:
     """A plainer value for a grouping to go by. Equal values have equal ones."""
-    if is_record_batch(value):  # Other columns may hold what Python has no type for.
+    if is_record_batch(type(value)):  # Other columns may hold what Python has no type for.
         types = sys.modules["pyarrow"].types
         tests = types.is_integer, types.is_string, types.is_large_string
         telling = [each for each in value.columns if any(test(each.type) for test in tests)]

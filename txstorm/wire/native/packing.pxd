@@ -1,18 +1,12 @@
 cimport cython
-from txstorm.wire.native._output cimport Output, new_output
+from txstorm.wire.native._output cimport Output, Packed, new_output
 
 cdef int _BIG_INT, _TUPLE, _SET, _DATETIME, _DECIMAL, _UUID, _FROZENSET, _DATE, _TIME, _TIMEDELTA
 cdef int _SURROGATE_TEXT, _INSTANCE, _DEEPEST
-cdef Py_ssize_t _LARGEST
+cdef Py_ssize_t _LARGEST, _LEAF_BYTES
 cdef object UTC, date, datetime, time, timedelta, timezone, Decimal, UUID, ZoneInfo
 cdef object _MICROSECOND, _UTC_STATE
 cdef dict _RESTORERS
-
-@cython.final
-cdef class Packed:
-    cdef public object value
-    cdef public bytes data
-    cdef public Py_ssize_t nbytes, unshared
 
 @cython.final
 cdef class Packer:
@@ -23,7 +17,7 @@ cdef class Packer:
 
     cpdef unpack(self, data)
 
-    @cython.locals(output=Output, packed=Packed)
+    @cython.locals(output=Output)
     cpdef Packed prepare(self, value, Py_ssize_t limit)
 
     cpdef copy(self, Packed packed)
@@ -45,6 +39,7 @@ cdef class Packer:
     cdef _read(self, data, int depth)
 
 cdef int _deeper(int depth) except -1
+cpdef Py_ssize_t leaf_size(value) except -1
 cpdef bint keeps_zone(zone) except -1
 cdef list _time_state(Output output, value)
 cdef _zone_state(Output output, value)

@@ -19,7 +19,7 @@ from zoneinfo import ZoneInfo
 from msgspec.msgpack import Decoder
 
 from txstorm.wire.native import libraries
-from txstorm.wire.native._output import Output, new_output
+from txstorm.wire.native._output import Output, Packed, new_output
 from txstorm.wire.native.classes import Unlisted, ValueType, explain_unlisted
 from txstorm.wire.native.values import MAX_DEPTH, UnsendableValue
 
@@ -39,21 +39,13 @@ _TIMEDELTA = 9
 _SURROGATE_TEXT = 10
 _INSTANCE = 11  # The codes from 12 are in `libraries`.
 
+_LEAF_BYTES = 32
 _MICROSECOND = timedelta(microseconds=1)
 _UTC_STATE = [0, "UTC"]
 
 
 class UnpackError(ValueError):
     """Bytes that `pack` did not make, or that hold a class which cannot be rebuilt."""
-
-
-class Packed:
-    """A value that has been checked, on its way to the tasks that get it."""
-
-    value: Any  # The sender's own.
-    data: bytes
-    nbytes: int  # What it counts for in a queue.
-    unshared: int  # How many of its parts are mutable, or arrive as something else.
 
 
 class Packer:
@@ -84,19 +76,16 @@ class Packer:
         """`pack`, with what else the pass has learnt."""
         output = new_output(min(limit, _LARGEST))
         self._write(output, value, 0)
-        packed = Packed.__new__(Packed)
-        packed.value, packed.data, packed.unshared = value, output.finish(), output.unshared
-        # An item that packs to one byte still takes a pointer in memory.
-        packed.nbytes = max(len(packed.data), 8 * output.items)
-        return packed
+        return output.finish(value)
 
     def copy(self, packed: Packed) -> Any:
         """What `unpack` would give, by a shorter way where there is one."""
         value = packed.value
         if packed.unshared == 0:
             return value
-        kind = type(value)
-        if packed.unshared == 1 and (kind is dict or kind is list or kind is set):
+        if packed.unshared == 1 and type(value) is list:
+            return list(value)
+        if packed.unshared == 1 and (type(value) is dict or type(value) is set):
             return value.copy()
         return self.unpack(packed.data)
 
@@ -208,7 +197,23 @@ def _deeper(depth: int) -> int:
 def is_built_in(cls: type) -> bool:
     """Whether its instances are packed without being listed."""
     plain = type(None), bool, int, float, str, bytes, list, tuple, dict, set, frozenset
-    return cls in (*plain, datetime, date, time, timedelta, Decimal, UUID)
+    is_standard = cls in (*plain, datetime, date, time, timedelta, Decimal, UUID)
+    return is_standard or libraries.is_numpy(cls) or libraries.is_record_batch(cls)
+
+
+def leaf_size(value: Any) -> int:
+    """A bound on the packed size of a value that is immutable and holds no other, or else 0."""
+    kind = type(value)
+    if kind is datetime or kind is time:
+        zone = value.tzinfo
+        if zone is None or zone is UTC:
+            return _LEAF_BYTES
+        if not keeps_zone(zone):
+            return 0
+        return 2 * _LEAF_BYTES + 4 * len(zone.key if type(zone) is ZoneInfo else value.tzname())
+    if kind is Decimal:
+        return _LEAF_BYTES + len(str(value))
+    return _LEAF_BYTES if kind is date or kind is timedelta or kind is UUID else 0
 
 
 def keeps_zone(zone: Any) -> bool:

@@ -4,7 +4,7 @@ from txstorm.topology.streams cimport OutputStream
 from txstorm.topology.tuples cimport Tuple, new_tuple
 from txstorm.wire.kryo cimport _kryo
 from txstorm.wire.kryo.tuples cimport KryoTuple, new_kryo_tuple
-from txstorm.wire.native.packing cimport Packed
+from txstorm.wire.native._output cimport Packed
 from txstorm.wire.native.values cimport is_scalar
 from txstorm.worker.channels.channel cimport Channel
 from txstorm.worker.value_rules cimport ValueRules
@@ -27,7 +27,8 @@ cdef class JavaValueRules(ValueRules):
     @cython.locals(packed=Packed)
     cpdef Py_ssize_t size_of(self, value) except -1
 
-    cdef _hand_over(self, Packed packed, bint is_local)
+    @cython.locals(packed=Packed)
+    cdef _hand_over(self, value, bint is_local)
     cpdef long long hash(self, value) except -1
 
 @cython.final

@@ -18,7 +18,7 @@ from txstorm.wire import zstd
 from txstorm.wire.java import Integer
 from txstorm.wire.kryo import KryoError, decompress, likely_versions
 from txstorm.wire.kryo.tuples import new_kryo_tuple
-from txstorm.wire.native.packing import Packed
+from txstorm.wire.native._output import Packed
 from txstorm.wire.native.segments import unpack_roots
 from txstorm.wire.native.values import UnsendableValue, is_scalar
 from txstorm.worker.channels.channel import Channel
@@ -85,8 +85,9 @@ class JavaValueRules(ValueRules):
         packed: Packed = value if kind is Packed else self.pack(value, 0)
         return packed.nbytes
 
-    def _hand_over(self, packed: Packed, is_local: bool) -> Any:
+    def _hand_over(self, value: Any, is_local: bool) -> Any:
         """Another worker's tuples are encoded later, whole, so they too need a copy."""
+        packed: Packed = value
         if packed.unshared or self.always_serialize:
             return self._kryo.loads(packed.data)
         return packed.value

@@ -38,7 +38,7 @@ def java_form(value: Any, registered: set[type], depth: int = 0, is_key: bool = 
         are_keys = is_key or kind in (set, frozenset)
         items = [java_form(item, registered, depth + 1, are_keys) for item in value]
         return (java.SetKey if is_key else set)(items) if kind is frozenset else kind(items)
-    if is_numpy(value) and kind.__name__ != "ndarray":
+    if is_numpy(kind) and kind.__name__ != "ndarray":
         if isinstance(value, str):
             return str.__str__(value)
         if isinstance(value, bytes):
