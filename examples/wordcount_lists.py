@@ -13,7 +13,7 @@ from txstorm import Bolt, Grouping, Topology
 
 class Lines(wordcount.Lines):
     def next_tuple(self):
-        self.emit_many(([line] for line in self.file), tup_ids=count())
+        self.emit_many(((line,) for line in self.file), tup_ids=count())
         self.finish()
 
 
@@ -21,7 +21,7 @@ class Split(Bolt):
     outputs = ["word"]
 
     def process_many(self, tups):
-        self.emit_many([word] for tup in tups for word in tup.values.line.split())
+        self.emit_many((word,) for tup in tups for word in tup.values.line.split())
 
 
 class Count(Bolt):

@@ -116,3 +116,10 @@ def new_tuple(origin: OutputStream, task: int, values: Any, nbytes: int) -> Tupl
     tup.more_roots = tup.attempt = None
     tup.settled = False
     return tup
+
+
+def read_as_slots(values_type: Any) -> None:
+    """Make a named tuple's fields quicker to read. Only the compiled twin can.
+
+    The interpreter reads a slot with one instruction, but calls a named tuple's descriptor.
+    """

@@ -1,15 +1,34 @@
 """The compiled twin of `tuples.py`. Only a `.pyx` can ask for a free list and no collector."""
 
 cimport cython
+from cpython.mem cimport PyMem_Malloc
+from cpython.object cimport PyObject, PyTypeObject
+from cpython.type cimport PyType_Modified
 
-from types import GenericAlias
+from types import GenericAlias, MemberDescriptorType
+
+cdef extern from "structmember.h":
+    """
+    #define FIRST_ITEM offsetof(PyTupleObject, ob_item)
+    #define class_dict(kind) Py_NewRef(((PyTypeObject *)(kind))->tp_dict)
+    """
+    ctypedef struct PyMemberDef:
+        const char *name
+        int type
+        Py_ssize_t offset
+        int flags
+        const char *doc
+    const int READONLY, T_OBJECT_EX
+    const Py_ssize_t FIRST_ITEM
+    dict class_dict(kind)
+    object PyDescr_NewMember(PyTypeObject *kind, PyMemberDef *member)
 
 cdef long long _last_id = 0
 
 
 @cython.final
 @cython.no_gc
-@cython.freelist(2048)  # Enough for the lists of `process_many`.
+@cython.freelist(8)
 cdef class Tuple:
     """What a bolt's `process` receives: `values`, from `component`, `stream` and `task`."""
 
@@ -66,3 +85,29 @@ cpdef Tuple new_tuple(OutputStream origin, int task, values, Py_ssize_t nbytes):
     tup.values = values
     tup.nbytes = nbytes
     return tup
+
+
+def read_as_slots(values_type):
+    for index, field in enumerate(values_type._fields):
+        add_slot(values_type, field, FIRST_ITEM + index * sizeof(PyObject *))
+
+
+cdef dict _slot_names = {}  # A slot points into its name for ever.
+
+
+cdef add_slot(kind, str name, Py_ssize_t offset):
+    if type(class_dict(kind)[name]) is MemberDescriptorType:
+        return
+    cdef bytes encoded = _slot_names.setdefault(name, name.encode())
+    cdef PyMemberDef *member = <PyMemberDef *>PyMem_Malloc(sizeof(PyMemberDef))
+    if member == NULL:
+        raise MemoryError
+    member.name, member.doc = encoded, NULL
+    member.type, member.offset, member.flags = T_OBJECT_EX, offset, READONLY
+    class_dict(kind)[name] = PyDescr_NewMember(<PyTypeObject *>kind, member)
+    PyType_Modified(kind)
+
+
+cdef Tuple _probe = Tuple.__new__(Tuple)
+# Cython gives no address for an object's field. `values` comes just before `nbytes`.
+add_slot(Tuple, "values", <char *>&_probe.nbytes - <char *><PyObject *>_probe - sizeof(PyObject *))

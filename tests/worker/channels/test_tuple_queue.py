@@ -150,11 +150,12 @@ def test_values_that_are_kept_do_not_change_and_none_leaks():
     for number in range(1000):
         queue.append(new_tuple(STREAMS[1], 1, [value if number % 2 else number], 1))
     kept = []
+    tup = None
     for number in range(600):
-        values = queue.pop().values
+        tup = queue.pop(tup)
         if number % 4 == 0:
-            kept.append(values)
-        del values
+            kept.append(tup.values)
+    del tup
     assert kept == [(number,) for number in range(0, 600, 4)]
     del queue
     assert sys.getrefcount(value) == references

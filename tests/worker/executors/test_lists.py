@@ -92,6 +92,34 @@ def test_a_tuple_that_is_settled_is_no_anchor_for_later_emits():
         assert harness.acked() == [("first",), ("good",)]
 
 
+def test_tuples_and_values_that_a_bolt_keeps_stay_as_they_were():
+    tuples, values = [], []
+
+    def keep_some(self, tups):
+        tuples.extend(tups[::3])
+        values.extend(tup.values for tup in tups[1::3])
+
+    with BoltHarness(list_bolt(keep_some), ["n"]) as harness:
+        for start in range(0, 30, 6):
+            harness.feed(*([n] for n in range(start, start + 6)))
+    assert [tup.values.n for tup in tuples] == list(range(0, 30, 3))
+    assert values == [(n,) for n in range(1, 30, 3)]
+
+
+@pytest.mark.parametrize("retries", [0, 1])
+def test_one_list_may_serve_as_every_row(retries):
+    def rows():
+        row = [0]
+        for row[0] in range(3):
+            yield row
+
+    step = list_bolt(lambda self, tups: self.emit_many(rows()), retries=retries)
+    s, seen = source([1]).spec(), []
+    a = step.spec(inputs=s)
+    TopologyHarness(topology(s=s, a=a, z=sink(seen).spec(inputs=a))).finish()
+    assert seen == [0, 1, 2]
+
+
 def test_the_list_is_the_bolts_to_change():
     with BoltHarness(list_bolt(lambda self, tups: tups.clear()), ["n"]) as harness:
         harness.feed([1], [2])

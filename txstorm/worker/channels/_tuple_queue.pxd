@@ -24,13 +24,11 @@ cdef class TupleQueue:
     cdef Page *_head
     cdef Page *_tail
     cdef Py_ssize_t _size
-    cdef object _last_values
 
     cpdef Py_ssize_t size(self) noexcept
     cpdef append(self, Tuple tup)
     cdef long long next_root(self) noexcept
-    cpdef Tuple pop(self)
-    cdef inline object _blank_values(self, OutputStream stream)
+    cpdef Tuple pop(self, Tuple spent=*)
 
 # The segment codec calls these for each tuple too. A method cannot be inlined in another module.
 

@@ -11,7 +11,6 @@ cimport cython
 from cpython.mem cimport PyMem_Free
 from cpython.object cimport PyTypeObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
-from cpython.sequence cimport PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_SET_ITEM
 from txstorm.topology.tuples cimport new_tuple
 from txstorm.wire.native._cells cimport WIDE_CELL, cell_size, read_cell, write_cell, write_reference
@@ -23,7 +22,11 @@ cdef extern from *:
     #else
     #define forget_hash(values)
     #endif
+    #define is_list_or_tuple(values) (PyList_Check(values) || PyTuple_Check(values))
     """
+    bint is_list_or_tuple(PyObject *values)
+    Py_ssize_t count_items "PySequence_Fast_GET_SIZE"(PyObject *values)
+    PyObject **items_of "PySequence_Fast_ITEMS"(PyObject *values)
     void forget_hash(values)  # From Python 3.14 a tuple caches its hash, and 0 counts as one.
     Py_ssize_t Py_REFCNT(PyObject *)
     object PyType_GenericAlloc(PyTypeObject *kind, Py_ssize_t items)
@@ -56,10 +59,10 @@ cdef class TupleQueue:
         # No Python code runs in here, so the GIL keeps other producers out.
         cdef Py_ssize_t index, width = tup.origin.width
         cdef Py_ssize_t size = 0 if tup.more_roots is None else WIDE_CELL
-        values = tup.values
-        if not isinstance(values, (list, tuple)) or width > PySequence_Fast_GET_SIZE(values):
+        cdef PyObject *values = <PyObject *>tup.values
+        if not is_list_or_tuple(values) or width > count_items(values):
             raise ValueError("the values changed while they were being emitted")
-        cdef PyObject **items = PySequence_Fast_ITEMS(values)
+        cdef PyObject **items = items_of(values)
         for index in range(width):
             size += cell_size(<object>items[index])
         cdef Entry *entry = add_entry(self, tup.origin, size)
@@ -74,40 +77,45 @@ cdef class TupleQueue:
     cdef long long next_root(self) noexcept:
         return first_entry(self).root if self._size else 0
 
-    cpdef Tuple pop(self):
+    cpdef Tuple pop(self, Tuple spent=None):
         if self._size == 0:
             raise IndexError("the queue is empty")
         cdef Entry *entry = first_entry(self)
-        cdef OutputStream stream = <OutputStream>entry.stream
         cdef uint8_t *cell = cells_of(entry)
         cdef Py_ssize_t index
-        values = self._blank_values(stream)
-        cdef Tuple tup = new_tuple(stream, entry.task, values, entry.nbytes)
-        tup.root, tup.edge = entry.root, entry.edge
+        cdef Tuple tup = blank_tuple(<OutputStream>entry.stream, spent)
+        tup.root, tup.edge, tup.task, tup.nbytes = entry.root, entry.edge, entry.task, entry.nbytes
         try:
-            for index in range(stream.width):
+            for index in range(tup.origin.width):
                 value = read_cell(&cell)
-                former = PyTuple_GET_ITEM(values, index)
+                former = PyTuple_GET_ITEM(tup.values, index)
                 Py_INCREF(value)
-                PyTuple_SET_ITEM(values, index, value)
+                PyTuple_SET_ITEM(tup.values, index, value)
                 Py_XDECREF(former)
             if entry.has_more_roots:
                 tup.more_roots = read_cell(&cell)
         finally:  # Even out of memory, no reference may be taken twice.
             remove_entry(self, entry)
-        self._last_values = values if self._size else None
         return tup
 
-    cdef inline object _blank_values(self, OutputStream stream):
+
+cdef inline Tuple blank_tuple(OutputStream stream, Tuple spent):
+    """As `zip` does, use the last objects again if nobody has kept them."""
+    if (
+        spent is None
+        or spent.origin is not stream
+        or spent._let_go is not None
+        or Py_REFCNT(<PyObject *>spent) != 1
+        or (stream.width and Py_REFCNT(<PyObject *>spent.values) != 1)
+    ):
         if stream.width == 0:
-            return ()
-        # As `zip` does, reuse the previous values if nobody has kept them.
-        if (
-            type(self._last_values) is stream.values_type
-            and Py_REFCNT(<PyObject *>self._last_values) == 1
-        ):
-            values = self._last_values
-        else:
-            values = PyType_GenericAlloc(<PyTypeObject *>stream.values_type, stream.width)
+            return new_tuple(stream, 0, (), 0)
+        values = PyType_GenericAlloc(<PyTypeObject *>stream.values_type, stream.width)
         forget_hash(values)
-        return values
+        return new_tuple(stream, 0, values, 0)
+    if stream.width:
+        forget_hash(spent.values)
+    spent.children = spent._id = spent.settled = 0
+    spent.sampled_at = 0
+    spent.more_roots = spent.original = None
+    return spent

@@ -106,8 +106,9 @@ class Channel:
         """The root of the tuple that `take` would return."""
         return self._tuples.next_root()
 
-    def take(self) -> Tuple:
-        tup = self._tuples.pop()
+    def take(self, spent: Tuple | None = None) -> Tuple:
+        """Remove the oldest tuple. It may reuse `spent`, if only the caller refers to that."""
+        tup = self._tuples.pop(spent)
         self.taken += 1
         self.nbytes -= tup.nbytes
         return tup

@@ -82,13 +82,13 @@ class Executor:
             return False
         self.current_task = task = self.tasks[channel.task]
         began, done = self.runtime.now(), 0
+        tup: Any = None
         for done in range(1, count + 1):
-            tup = channel.take()
+            tup = channel.take(tup)
             try:
                 task.execute(tup)
             except Exception as error:
                 self.on_execute_error(task, tup, error)
-            del tup  # The queue reuses a tuple's values once nothing refers to them.
             channel.processed += 1
             if self.suspended or self._turn_is_over(done, began):
                 break

@@ -5,7 +5,7 @@ from txstorm.worker.value_rules cimport ValueRules
 cdef class Grouper:
     cdef readonly list _tasks, _singles  # So that a subclass need not be declared here.
 
-    cpdef list choose(self, list values)
+    cpdef list choose(self, values)
 
 cdef class ShuffleGrouper(Grouper):
     cdef long long _turn
@@ -18,7 +18,7 @@ cdef class FieldsGrouper(Grouper):
     cdef list _positions
 
     @cython.locals(code=cython.longlong, position=Py_ssize_t)
-    cpdef list choose(self, list values)
+    cpdef list choose(self, values)
 
 cdef class PartialKeyGrouper(Grouper):
     cdef ValueRules _rules

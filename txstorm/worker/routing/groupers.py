@@ -21,7 +21,7 @@ class Grouper:
         self._tasks = list(tasks)
         self._singles = [[task] for task in tasks]
 
-    def choose(self, values: list[Any]) -> list[int]:
+    def choose(self, values: Sequence[Any]) -> list[int]:
         return self._tasks
 
 
@@ -32,7 +32,7 @@ class ShuffleGrouper(Grouper):
         super().__init__(Random().sample(tasks, len(tasks)))
         self._turn = 0
 
-    def choose(self, values: list[Any]) -> list[int]:
+    def choose(self, values: Sequence[Any]) -> list[int]:
         self._turn += 1
         return self._singles[self._turn % len(self._singles)]
 
@@ -45,7 +45,7 @@ class LoadAwareGrouper(ShuffleGrouper):
         self._loads = loads
         self._owed = dict.fromkeys(tasks, 0.0)
 
-    def choose(self, values: list[Any]) -> list[int]:
+    def choose(self, values: Sequence[Any]) -> list[int]:
         while True:
             chosen = ShuffleGrouper.choose(self, values)
             task = chosen[0]
@@ -62,7 +62,7 @@ class FieldsGrouper(Grouper):
         self._positions = positions
         self._rules = rules
 
-    def choose(self, values: list[Any]) -> list[int]:
+    def choose(self, values: Sequence[Any]) -> list[int]:
         code = 1
         for position in self._positions:
             code = fold(code, self._rules.hash(values[position]))
@@ -78,7 +78,7 @@ class PartialKeyGrouper(Grouper):
         self._rules = rules
         self._uses = [0] * len(tasks)
 
-    def choose(self, values: list[Any]) -> list[int]:
+    def choose(self, values: Sequence[Any]) -> list[int]:
         if self._positions:
             key = b"".join([self._rules.hash(values[at]).to_bytes(4) for at in self._positions])
         elif type(values[0]) is str:
@@ -118,7 +118,7 @@ class CustomGrouper(Grouper):
         self._stream = stream
         self._choose = deepcopy(choose)
 
-    def choose(self, values: list[Any]) -> list[int]:
+    def choose(self, values: Sequence[Any]) -> list[int]:
         chosen = self._choose(self._stream.values_type(*values), self._offered)
         tasks: list[int] = [chosen] if isinstance(chosen, int) else list(chosen)
         for task in tasks:

@@ -1,7 +1,7 @@
 cimport cython
 from txstorm.topology.streams cimport OutputStream
 from txstorm.topology.tuples cimport Tuple, new_tuple
-from txstorm.wire.native.values cimport are_scalars, is_scalar
+from txstorm.wire.native.values cimport is_scalar
 from txstorm.worker.routing.groupers cimport Grouper
 from txstorm.worker.channels.channel cimport Channel
 from txstorm.worker.value_rules cimport ValueRules
@@ -18,28 +18,27 @@ cdef class Route:
     cdef bint _is_direct
     cdef object _local_tasks
     cdef set _direct_tasks
+    cdef Grouper _sole_grouper
     cdef list _groupers, _channel_at
 
-    cpdef list as_list(self, values)
+    cdef values_of(self, values)
+    cdef Tuple blank_tuple(self)
 
-    @cython.locals(packed=list, index=Py_ssize_t)
-    cpdef list pack(self, list values)
+    @cython.locals(index=Py_ssize_t)
+    cdef pack(self, values, Py_ssize_t trees, Tuple tup)
 
     cdef _pack_field(self, value, Py_ssize_t index)
-
-    @cython.locals(nbytes=Py_ssize_t, index=Py_ssize_t)
-    cpdef Py_ssize_t check(self, list packed, Py_ssize_t trees) except -1
 
     cdef Py_ssize_t size_of_trees(self, Py_ssize_t trees) noexcept
 
     @cython.locals(grouper=Grouper)
-    cpdef list choose(self, list values, direct_task)
+    cdef list choose(self, values, direct_task)
 
     cdef list _choose_direct(self, task)
-    cpdef Tuple make_tuple(self, list packed, Py_ssize_t nbytes, task)
+    cdef list copy_for(self, task, list packed)
 
     @cython.locals(channel=Channel)
-    cpdef deliver(self, Py_ssize_t task, Tuple tup)
+    cdef deliver(self, Py_ssize_t task, Tuple tup)
 
     @cython.locals(channel=Channel)
-    cpdef deliver_at_once(self, Py_ssize_t task, Tuple tup, list overfilled)
+    cdef deliver_at_once(self, Py_ssize_t task, Tuple tup, list overfilled)

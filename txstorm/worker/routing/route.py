@@ -1,6 +1,6 @@
 """Where one task's tuples on one stream go."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from txstorm.errors import EmitError
@@ -8,7 +8,7 @@ from txstorm.topology.layout import ComponentLayout
 from txstorm.topology.streams import OutputStream
 from txstorm.topology.tuples import Tuple, new_tuple
 from txstorm.wire.native.segments import SEGMENT_OVERHEAD
-from txstorm.wire.native.values import UnsendableValue, ValueTooLarge, are_scalars, is_scalar
+from txstorm.wire.native.values import UnsendableValue, ValueTooLarge, is_scalar
 from txstorm.worker.channels.channel import Channel
 from txstorm.worker.routing.groupers import Grouper, make_grouper
 from txstorm.worker.runtime import Runtime
@@ -56,10 +56,12 @@ class Route:
                         grouping, stream, subscriber.tasks, local_tasks, self._rules, runtime.loads
                     )
                 )
+        self._sole_grouper = self._groupers[0] if len(self._groupers) == 1 else None
         self._channel_at = [channels.get(task) for task in range(max(channels, default=0) + 1)]
 
-    def as_list(self, values: Any) -> list[Any]:
-        if type(values) is list:
+    def values_of(self, values: Any) -> Sequence[Any]:
+        """The list or tuple that a component's row stands for."""
+        if type(values) is list or type(values) is tuple:
             return values
         if isinstance(values, (list, tuple)):
             return list(values)
@@ -67,18 +69,28 @@ class Route:
             return [getattr(values, field) for field in self.stream.fields]
         raise self._refuse(f"a {type(values).__name__}: put the values in a list")
 
-    def pack(self, values: list[Any]) -> list[Any]:
-        """Raise `EmitError` unless `values` can go to any worker. Return them for `check` and
-        `make_tuple`: the same list if it holds only scalars, or else one with the others packed.
+    def blank_tuple(self) -> Tuple:
+        """A blank tuple. A channel copies what it is given, so one will do for many emits."""
+        return new_tuple(self.stream, self._task, None, 0)
+
+    def pack(self, values: Sequence[Any], trees: int, tup: Tuple) -> Any:
+        """Raise `EmitError` unless `values` can go to any worker, and give `tup` their size.
+
+        Return `values` itself if they are all scalars. Otherwise return a list for `copy_for`.
         """
-        if len(values) != len(self.stream.fields):
+        if len(values) != self.stream.width:
             raise self._refuse(f"{len(values)} values, but its fields are {[*self.stream.fields]}")
-        packed = values
-        for index in range(len(values)):
-            if not is_scalar(values[index]) or self._rules.always_serialize:
+        packed: Any = values
+        tup.nbytes = _TUPLE_BYTES + _TREE_BYTES * trees
+        for index in range(self.stream.width):
+            value = values[index]
+            if not is_scalar(value) or self._rules.always_serialize:
                 if packed is values:
                     packed = list(values)
-                packed[index] = self._pack_field(values[index], index)
+                value = packed[index] = self._pack_field(value, index)
+            tup.nbytes += self._rules.size_of(value)
+            if tup.nbytes > self._max_bytes:
+                raise self._refuse_size(index)
         return packed
 
     def _pack_field(self, value: Any, index: int) -> Any:
@@ -90,27 +102,17 @@ class Route:
             field = self.stream.fields[index]
             raise self._refuse(f"a tuple whose field {field!r} holds {error}") from error.__cause__
 
-    def check(self, packed: list[Any], trees: int) -> int:
-        """Raise `EmitError` if the tuple is too large. Return its size."""
-        nbytes = _TUPLE_BYTES + _TREE_BYTES * trees
-        for index in range(len(packed)):
-            nbytes += self._rules.size_of(packed[index])
-            if nbytes > self._max_bytes:
-                raise self._refuse_size(index)
-        return nbytes
-
     def size_of_trees(self, trees: int) -> int:
         return _TREE_BYTES * trees
 
-    def choose(self, values: list[Any], direct_task: int | None) -> list[int]:
+    def choose(self, values: Sequence[Any], direct_task: int | None) -> list[int]:
         """The tasks that get `values`, in a list that the caller must not change."""
         if direct_task is not None:
             return self._choose_direct(direct_task)
         if self._is_direct:
             raise self._refuse("a tuple with no direct_task, but the stream is direct: name a task")
-        if len(self._groupers) == 1:
-            grouper = self._groupers[0]
-            return grouper.choose(values)
+        if self._sole_grouper is not None:
+            return self._sole_grouper.choose(values)
         tasks = []
         for grouper in self._groupers:
             tasks += grouper.choose(values)
@@ -127,11 +129,9 @@ class Route:
             f"its direct subscribers are the tasks {sorted(self._direct_tasks)}"
         )
 
-    def make_tuple(self, packed: list[Any], nbytes: int, task: int) -> Tuple:
-        """A tuple for `task`. Once delivered, it shares nothing mutable with what was emitted."""
-        if not are_scalars(packed):
-            packed = self._rules.copy(packed, task in self._local_tasks)
-        return new_tuple(self.stream, self._task, packed, nbytes)
+    def copy_for(self, task: int, packed: list[Any]) -> list[Any]:
+        """Values for `task`, which share nothing mutable with what was emitted."""
+        return self._rules.copy(packed, task in self._local_tasks)
 
     def deliver(self, task: int, tup: Tuple) -> None:
         channel: Any = self._channel_at[task]

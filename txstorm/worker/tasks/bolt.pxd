@@ -9,7 +9,7 @@ from txstorm.worker.routing.route cimport Route
 from txstorm.worker.monitoring.stream_stats cimport StreamStats
 from txstorm.worker.tasks.task cimport Task
 
-cdef Py_ssize_t MAX_LIST_TREES
+cdef Py_ssize_t MAX_LIST_TREES, MAX_SPENT_BYTES
 
 cdef inline Py_ssize_t _count_trees(Tuple tup) except -1
 cdef Tuple _checked(tup)
@@ -24,6 +24,7 @@ cdef class BoltTask(Task):
     cdef long long _executed_at_tick
     cdef AckRoute _ack_route, _fail_route, _reset_route
     cdef Tuple _input
+    cdef list _spent
     cdef StreamStats _sole_stats
     cdef object _let_go, _process, _throttle
     cdef public bint auto_ack
@@ -33,7 +34,7 @@ cdef class BoltTask(Task):
 
     @cython.locals(
         tup=Tuple, nbytes=cython.longlong, last_root=cython.longlong, trees=Py_ssize_t,
-        is_new_tree=cython.bint, _=Py_ssize_t,
+        may_emit=cython.bint, _=Py_ssize_t,
     )
     cpdef take_list(self, Channel channel, Py_ssize_t limit)
 
@@ -49,26 +50,25 @@ cdef class BoltTask(Task):
     cpdef keep(self, Tuple tup)
     cdef inline StreamStats _stats_of(self, Tuple tup)
 
-    cdef inline _note_emit(self, Route route, list values, list tasks)
+    cdef inline _note_emit(self, Route route, values, list tasks)
 
-    @cython.locals(child=Tuple)
-    cdef inline Tuple _make_child(self, Route route, list packed, Py_ssize_t nbytes, task, Tuple parent)
-
-    @cython.locals(route=Route)
+    @cython.locals(route=Route, child=Tuple)
     cpdef send_held(self, emit)
 
     @cython.locals(attempt=Attempt)
     cdef inline Tuple _default_parent(self)
 
     cdef list _emit_anchored(self, rows, stream, list anchors, direct_task)
+
+    @cython.locals(route=Route, child=Tuple)
     cdef list _emit_each(self, rows, stream, Tuple parent, direct_task)
 
-    @cython.locals(route=Route, nbytes=Py_ssize_t)
-    cdef inline list _emit(self, tup, stream, Tuple parent, direct_task)
+    cdef inline list _emit(self, Route route, row, Tuple child, Tuple parent, direct_task)
+    cdef inline _pack_anchored(self, Route route, values, Tuple child, Tuple parent)
 
-    @cython.locals(attempt=Attempt)
+    @cython.locals(attempt=Attempt, child=Tuple)
     cdef bint _hold(
-        self, Route route, list packed, Py_ssize_t nbytes, list tasks, Tuple parent
+        self, Route route, packed, Py_ssize_t nbytes, list tasks, Tuple parent
     ) except -1
 
     cpdef Tuple join(self, list parents)
@@ -76,6 +76,8 @@ cdef class BoltTask(Task):
     cpdef note_tick(self, Tuple tup)
 
     @cython.locals(counts=StreamStats)
+    cdef inline _ack(self, Tuple tup)
+
     cpdef ack(self, Tuple tup)
 
     cpdef log_ack(self, Tuple tup)

@@ -1,13 +1,13 @@
 """A bolt's task: calls `process`, and anchors, routes and acks for it."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import inf
 from typing import Any
 
 from txstorm.errors import EmitError
 from txstorm.topology.system import ACK, FAIL, RESET_TIMEOUT
-from txstorm.topology.tuples import Tuple, new_tuple
+from txstorm.topology.tuples import Tuple, new_tuple, read_as_slots
 from txstorm.wire.native.segments import ROOT_SIZE
 from txstorm.worker.acking._xor import thread_id
 from txstorm.worker.acking.ack_log import AckLog, roots_of
@@ -22,6 +22,7 @@ from txstorm.worker.tasks.attempt import Attempt, HeldEmit, find_attempt, open_a
 from txstorm.worker.tasks.task import Task
 
 MAX_LIST_TREES = 1024  # Each emit of a list is in all of its trees, which would grow at each bolt.
+MAX_SPENT_BYTES = 256  # A larger tuple is freed at once, and not kept to be used again.
 
 
 class BoltTask(Task):
@@ -36,11 +37,14 @@ class BoltTask(Task):
         self._fail_route = self._make_ack_route(FAIL)
         self.auto_anchor = False
         self._input: Tuple | None = None  # During `process`.
+        self._spent: list[Tuple] = []  # Of earlier lists, for the channel to use again.
         self._calls_process = self.component.main_method == "process"
         self._anchors_by_context = self.component.is_async or not self._calls_process
         # Storm's protocol repeats the roots in each tuple. Ours sends those that are shared once.
         self._shares_roots = not runtime.layout.has_jvms
         self._last_roots: bytes | None = None
+        for stream in self.component.inputs:
+            read_as_slots(stream.values_type)
         inputs = [self._stream_stats[stream] for stream in self.component.inputs]
         self._sole_stats = inputs[0] if len(inputs) == 1 else None  # Saves looking it up.
         self._reset_route = None  # Storm 0.x has no such stream.
@@ -89,15 +93,15 @@ class BoltTask(Task):
         """Take what is waiting, for `process_many`. Return the tuples and their size."""
         tups: list[Tuple] = []
         nbytes = trees = last_root = 0
+        may_emit = bool(self._routes)
         for _ in range(min(limit, channel.waiting())):
-            is_new_tree = channel.next_root() != last_root and bool(self._routes)
-            if is_new_tree and trees >= MAX_LIST_TREES:
+            if trees >= MAX_LIST_TREES and channel.next_root() != last_root:
                 break
-            tup = channel.take()
+            tup = channel.take(self._spent.pop() if self._spent else None)
             self.begin(tup)
             tups.append(tup)
             nbytes += tup.nbytes
-            if is_new_tree:
+            if tup.root != last_root and may_emit:
                 last_root = tup.root
                 trees += _count_trees(tup)
         return tups, nbytes
@@ -106,6 +110,8 @@ class BoltTask(Task):
         """`process_many` has returned."""
         for tup in tups:
             self.end(tup, len(tups))
+            if tup.settled and tup.nbytes <= MAX_SPENT_BYTES and len(self._spent) < len(tups):
+                self._spent.append(tup)
 
     def process(self, tup: Tuple) -> object:
         self._input = tup
@@ -141,7 +147,7 @@ class BoltTask(Task):
         if tup.sampled_at:
             self._stats_of(tup).time_execute((self._now() - tup.sampled_at) / among)
         if self.auto_ack:
-            self.ack(tup)
+            self._ack(tup)
         elif not tup.settled:
             self.keep(tup)
 
@@ -179,7 +185,8 @@ class BoltTask(Task):
     ) -> list[int] | None:
         try:
             if anchors is None:
-                tasks = self._emit(tup, stream, self._default_parent(), direct_task)
+                route, parent = self._find_route(stream), self._default_parent()
+                tasks = self._emit(route, tup, route.blank_tuple(), parent, direct_task)
             else:
                 tasks = self._emit_anchored([tup], stream, list(anchors), direct_task)
         except EmitError as error:
@@ -226,36 +233,48 @@ class BoltTask(Task):
     def _emit_each(
         self, rows: Iterable[Any], stream: str | None, parent: Tuple | None, direct_task: int | None
     ) -> list[int]:
+        route = self._find_route(stream)
+        child = route.blank_tuple()
         tasks: list[int] = []
         for row in rows:
-            tasks = self._emit(row, stream, parent, direct_task)
+            if self.closed:
+                self._find_route(stream)  # This says that it is too late.
+            tasks = self._emit(route, row, child, parent, direct_task)
         return tasks
 
     def _emit(
-        self, tup: Any, stream: str | None, parent: Tuple | None, direct_task: int | None
+        self, route: Route, row: Any, child: Tuple, parent: Tuple | None, direct_task: int | None
     ) -> list[int]:
-        route = self._find_route(stream)
-        values = route.as_list(tup)
-        packed = route.pack(values)
-        if parent is None or not parent.root:
-            nbytes = route.check(packed, 0)
+        """Fill in the blank `child`, and deliver it to each task that gets `row`."""
+        values = route.values_of(row)
+        if parent is not None and parent.root:
+            packed = self._pack_anchored(route, values, child, parent)
         else:
-            self._check_anchor(parent)
-            nbytes = route.check(packed, _count_trees(parent))
-            if parent.more_roots is not None and self._shares_roots:
-                if parent.more_roots is self._last_roots:  # An earlier tuple's size has them.
-                    nbytes -= route.size_of_trees(_count_trees(parent) - 1)
-                self._last_roots = parent.more_roots
+            packed = route.pack(values, 0, child)
         tasks = route.choose(values, direct_task)
-        if self.may_retry and self._hold(route, packed, nbytes, tasks, parent):
+        if self.may_retry and self._hold(route, packed, child.nbytes, tasks, parent):
             return tasks
         self._note_emit(route, values, tasks)
         for task in tasks:
-            route.deliver(task, self._make_child(route, packed, nbytes, task, parent))
+            child.values = values if packed is values else route.copy_for(task, packed)
+            if parent is not None and parent.root:
+                self._acks.anchor(child, parent)
+            route.deliver(task, child)
         return tasks
 
+    def _pack_anchored(
+        self, route: Route, values: Sequence[Any], child: Tuple, parent: Tuple
+    ) -> Any:
+        self._check_anchor(parent)
+        packed = route.pack(values, _count_trees(parent), child)
+        if parent.more_roots is not None and self._shares_roots:
+            if parent.more_roots is self._last_roots:  # An earlier tuple's size has them.
+                child.nbytes -= route.size_of_trees(_count_trees(parent) - 1)
+            self._last_roots = parent.more_roots
+        return packed
+
     def _hold(
-        self, route: Route, packed: list[Any], nbytes: int, tasks: list[int], parent: Tuple | None
+        self, route: Route, packed: Any, nbytes: int, tasks: list[int], parent: Tuple | None
     ) -> bool:
         """Give an emit to its attempt, and say whether it has one."""
         anchors: list[Tuple] = []
@@ -266,24 +285,22 @@ class BoltTask(Task):
             if thread_id() != self._thread:
                 self.unheld_emits += 1
             return False
-        values = list(self._runtime.value_rules.copy(packed, True))
-        children = [self._make_child(route, packed, nbytes, task, parent) for task in tasks]
+        packed = list(packed)  # The bolt may go on to change its row.
+        children = []
+        for task in tasks:
+            child = new_tuple(route.stream, self.task_id, route.copy_for(task, packed), nbytes)
+            if parent is not None:
+                self._acks.anchor(child, parent)
+            children.append(child)
+        values = route.copy_for(self.task_id, packed) if self._debug else []
         attempt.hold(HeldEmit(route, values, tasks, children, anchors), nbytes)
         return True
 
-    def _note_emit(self, route: Route, values: list[Any], tasks: list[int]) -> None:
+    def _note_emit(self, route: Route, values: Sequence[Any], tasks: list[int]) -> None:
         if self._debug:
             name = route.stream.name
-            self._trace("emitting", values, name, f" on {name!r} to {tasks}")
+            self._trace("emitting", list(values), name, f" on {name!r} to {tasks}")
         route.emitted += 1
-
-    def _make_child(
-        self, route: Route, packed: list[Any], nbytes: int, task: int, parent: Tuple | None
-    ) -> Tuple:
-        child = route.make_tuple(packed, nbytes, task)
-        if parent is not None:
-            self._acks.anchor(child, parent)
-        return child
 
     def send_held(self, emit: HeldEmit) -> None:
         route, values, tasks, children, _ = emit
@@ -307,18 +324,22 @@ class BoltTask(Task):
             )
 
     def ack(self, tup: Tuple) -> None:
-        if not _checked(tup).settled:
+        self._ack(_checked(tup))
+
+    def _ack(self, tup: Tuple) -> None:
+        if not tup.settled:
             tup.settled = True
             self.acked += 1
             counts = self._stats_of(tup)
             counts.acked += 1
             if tup.sampled_at:
                 counts.time_ack(self._now() - tup.sampled_at)
-            if not tup.root:
-                self.held_untracked -= 1
             if self._debug:
                 self._trace("acking", tup)
-            self.log_ack(tup)
+            if tup.root:
+                self.log_ack(tup)
+            else:
+                self.held_untracked -= 1
 
     def log_ack(self, tup: Tuple) -> None:
         if tup.root:

@@ -29,7 +29,7 @@ cdef class SpoutTask(Task):
     cdef inline list _emit_in_turn(self, tup, tup_id, stream, direct_task)
 
     @cython.locals(
-        route=Route, child=Tuple, entry=Pending, nbytes=Py_ssize_t, at_once=cython.bint,
+        route=Route, child=Tuple, entry=Pending, at_once=cython.bint,
         root=cython.longlong, edge=cython.longlong, edges=cython.longlong,
     )
     cdef list _emit(self, tup, tup_id, stream, direct_task, Pending earlier)

@@ -129,15 +129,15 @@ class SpoutTask(Task):
         earlier: Pending | None,
     ) -> list[int]:
         route = self._find_route(stream)
-        values = route.as_list(tup)
-        packed = route.pack(values)
-        nbytes = route.check(packed, 1)
+        values = route.values_of(tup)
+        child = route.blank_tuple()
+        packed = route.pack(values, 1, child)
         if tup_id is None and self._reliable:
             raise EmitError(f"{self.component.name!r} is a ReliableSpout: give emit a tup_id")
         tasks = route.choose(values, direct_task)
         if self._debug:
             detail = f" {tup_id!r} on {route.stream.name!r} to {tasks}"
-            self._trace("emitting", values, route.stream.name, detail)
+            self._trace("emitting", list(values), route.stream.name, detail)
         route.emitted += 1
         self.emits += 1
         root = self._draw_root() if tup_id is not None and self._self_ack_route is None else 0
@@ -146,7 +146,7 @@ class SpoutTask(Task):
             self.before_emit is not None and not self.overfilled and thread_id() == self._thread
         )
         for task in tasks:
-            child = route.make_tuple(packed, nbytes, task)
+            child.values = values if packed is values else route.copy_for(task, packed)
             if root:
                 edge = random_id()
                 child.join_tree(root, edge)
@@ -158,8 +158,11 @@ class SpoutTask(Task):
         if tup_id is not None:
             entry = Pending.__new__(Pending)
             entry.tup_id, entry.route, entry.direct_task = tup_id, route, direct_task
-            entry.values = tuple(self._rules.copy(packed, True)) if root else None
-            entry.nbytes = nbytes
+            if root:
+                entry.values = tuple(values if packed is values else self._rules.copy(packed, True))
+            else:
+                entry.values = None
+            entry.nbytes = child.nbytes
             self._track(root, edges, entry, earlier)
         return tasks
 
