@@ -14,7 +14,7 @@ from txstorm.check.source import Function, attributes, parse
 from txstorm.errors import TopologyError
 from txstorm.mistakes import suggest
 from txstorm.topology.layout import ComponentLayout, Layout
-from txstorm.topology.records import resolve, stream_fields
+from txstorm.topology.records import annotations_of, resolve, stream_fields
 from txstorm.topology.streams import OutputStream
 from txstorm.topology.tuples import Tuple
 
@@ -44,7 +44,7 @@ def _check_bolt(bolt: ComponentLayout) -> Iterator[str]:
         if not isinstance(method, FunctionType) or method.__code__.co_argcount <= position:
             continue
         parameter = method.__code__.co_varnames[position]
-        hint = inspect.get_annotations(method).get(parameter, Any)
+        hint = annotations_of(method).get(parameter, Any)
         label = f"{cls.__name__}.{name}"
         try:
             wanted = _classes_taken(resolve(hint, method.__globals__, vars(cls)))

@@ -48,13 +48,22 @@ def _fields_of(cls: type) -> dict[str, Any]:
     hints = {
         name: resolve(hint, vars(sys.modules.get(base.__module__, base)), vars(base))
         for base in reversed(cls.__mro__)
-        for name, hint in inspect.get_annotations(base).items()
+        for name, hint in annotations_of(base).items()
         if not _is_class_variable(hint)
     }
     if hasattr(cls, "__pydantic_fields__"):  # pydantic has resolved them, local classes too.
         hints = {name: field.annotation for name, field in cls.__pydantic_fields__.items()}
     form = find_form(cls)
     return {name: hints.get(name, Any) for name in (form.fields if form else hints)}
+
+
+def annotations_of(owner: Any) -> dict[str, Any]:
+    """From Python 3.14 an annotation may name what does not exist, with no quotes."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.get_annotations(owner, format=Format.FORWARDREF)
+    return inspect.get_annotations(owner)
 
 
 def _is_class_variable(hint: object) -> bool:
