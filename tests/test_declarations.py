@@ -170,6 +170,7 @@ def test_the_list_offers_no_name_that_would_not_work(install, capsys, tmp_path):
 def test_a_name_that_finds_no_transport_gets_advice():
     assert refusal("zmq").endswith("did you mean 'zeromq'?")
     assert refusal("no_such.Context").endswith("put its folder on PYTHONPATH")
+    assert "is a function: name the class or module" in refusal("acme.makeContext")
 
 
 def test_a_trial_needs_no_secret_but_checks_the_keys():

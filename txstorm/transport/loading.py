@@ -1,7 +1,7 @@
 """Finds a transport by its name, and gets a context from it."""
 
 from collections.abc import Mapping
-from inspect import getattr_static
+from inspect import getattr_static, isroutine
 from typing import TYPE_CHECKING, Any, cast
 
 from twisted.python.reflect import ObjectNotFound, namedAny
@@ -72,6 +72,10 @@ def find_plugin(name: str) -> Any:
     if is_module and not maker_of(plugin):  # Such as `zmq`.
         raise ConfigError(
             f"{_subject(name)}, which is a module with no make_context{_list_installed(name)}"
+        )
+    if isroutine(plugin):
+        raise ConfigError(
+            f"{_subject(name)}, which is a function: name the class or module that has make_context"
         )
     return plugin
 
