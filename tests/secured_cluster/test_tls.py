@@ -79,5 +79,7 @@ def test_with_pem_stores_a_worker_that_cannot_boot_says_so_in_the_ui(cluster):
     cluster.write("keystore", (unlocked(key) + certificate.public_bytes(PEM)).decode())
     cluster.write("truststore", root.public_bytes(PEM).decode())
     stores = [f"-o{ZOOKEEPER_SSL}{n}.path={cluster.folder / n}" for n in ("keystore", "truststore")]
-    done = cluster.attempt("submit", JOB, *stores, "--python", cluster.broken_python())
+    done = cluster.attempt(
+        "submit", JOB, "--name=broken", *stores, "--python", cluster.broken_python()
+    )
     assert (done.status, "do not import" in done.err) == (1, True)

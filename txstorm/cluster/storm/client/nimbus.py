@@ -63,20 +63,25 @@ class Nimbus:
 
     @classmethod
     def find(cls, seeds: list[Seed], transport: Transport = OPEN) -> "Nimbus":
-        problems, kind, rejections = [], ClusterError, []
+        problems, kind = [], ClusterError
+        rejections: list[ClusterError] = []
         for host, port in seeds:
+            failed = f"cannot log in to Nimbus at {host}:{port}"
             try:
                 with connect(host, port, LEADER_TIMEOUT, transport) as call:
                     leader = call("getLeader")
                 return cls(*leader_address(leader, transport), transport)
             except LoginError as error:
-                rejections.append(LoginError(f"cannot log in to Nimbus at {host}:{port}: {error}"))
+                rejections.append(LoginError(f"{failed}: {error}"))
                 problem = str(error)
             except Refusal as error:
                 problem = f"it refuses us: {error}"
             except CallError as error:
                 problem, kind = f"it names no leader ({error})", Unavailable
             except (ThriftError, ConnectionResetError, TimeoutError) as error:
+                if transport is not OPEN and not isinstance(error, TimeoutError):
+                    # Java may hang up in place of a reason. But so does a Nimbus that dies.
+                    rejections.append(ClusterError(f"{failed}: {error}"))
                 problem = (
                     f"it names no leader ({error}). It is not a Nimbus, or needs "
                     "another storm.thrift.transport or nimbus.thrift.client.use.tls"

@@ -24,6 +24,7 @@ except ImportError:
         "TLS needs cryptography, from the `tls` extra: pip install '.[tls]' in txstorm's folder"
     ) from None
 
+_ZOOKEEPER_NAME = f"{ZOOKEEPER_SSL}hostnameVerification"
 _WRONG_NAME = 62, 64  # OpenSSL's codes, for a host's name and for an address.
 _OUT_OF_DATE = 9, 10
 _VERDICT_TIMEOUT = 1
@@ -66,12 +67,7 @@ class Tls(Transport):
 
     def _flaw(self, error: ssl.SSLCertVerificationError, host: str) -> str:
         if error.verify_code in _WRONG_NAME:
-            is_zookeeper = self._prefix == ZOOKEEPER_SSL
-            switch = (
-                f"{ZOOKEEPER_SSL}hostnameVerification"
-                if is_zookeeper
-                else KEYS["check_nimbus_name"]
-            )
+            switch = _ZOOKEEPER_NAME if self._prefix == ZOOKEEPER_SSL else KEYS["check_nimbus_name"]
             return f"it does not name {host}. Have one issued that does, or set {switch} to false"
         if error.verify_code in _OUT_OF_DATE:
             return error.verify_message
@@ -109,7 +105,7 @@ def to_daemon(daemon: str, conf: Mapping[str, Any], check_name: bool) -> Tls:
 
 
 def to_zookeeper(conf: Mapping[str, Any]) -> Tls:
-    check_name = conf.get(f"{ZOOKEEPER_SSL}hostnameVerification") is not False
+    check_name = conf.get(_ZOOKEEPER_NAME) is not False
     context = _trusting(_store(conf, f"{ZOOKEEPER_SSL}truststore"), check_name)
     _identify(context, _store(conf, f"{ZOOKEEPER_SSL}keystore"))
     return Tls(context, ZOOKEEPER_SSL)
