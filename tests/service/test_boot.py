@@ -18,10 +18,10 @@ from kazoo.protocol.serialization import Create, SetData
 from kazoo.security import OPEN_ACL_UNSAFE
 
 from support.slots import TOPOLOGY_ID, Znodes, beats, make_slot
+from txstorm.cluster.log_file import KEPT_LOGS
 from txstorm.cluster.storm import slot as slot_module
 from txstorm.cluster.storm.client.submission import _launch_options
 from txstorm.cluster.storm.slot import Slot
-from txstorm.cluster.storm.supervised import slot_deployment
 from txstorm.cluster.storm.supervised.zookeeper import ClusterState
 from txstorm.cluster.storm.thrift import storm, unpack
 from txstorm.service import boot, launch
@@ -300,9 +300,10 @@ def test_a_finished_topology_is_not_run_again(tmp_path, znodes, monkeypatch, cle
 def test_a_full_log_is_rotated_and_only_the_newest_are_kept(tmp_path):
     slot = make_slot(tmp_path)
     script = f"""if True:
+        from txstorm.cluster import log_file
         from txstorm.cluster.storm.slot import Slot
         from txstorm.cluster.storm.supervised import slot_deployment
-        slot, slot_deployment.MAX_LOG_BYTES = {slot!r}, 6
+        slot, log_file.MAX_LOG_BYTES = {slot!r}, 6
         slot.capture_output()
         for number in range(10, 41):
             print(number, flush=True)
@@ -311,4 +312,4 @@ def test_a_full_log_is_rotated_and_only_the_newest_are_kept(tmp_path):
     subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path)
     logs = [path.read_text().split() for path in sorted(slot.path("artifacts").iterdir())]
     assert logs[:3] == [["40"], ["38", "39"], ["36", "37"]]
-    assert len(logs) == 1 + slot_deployment.KEPT_LOGS
+    assert len(logs) == 1 + KEPT_LOGS

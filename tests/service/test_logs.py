@@ -9,8 +9,8 @@ import pytest
 
 from support.pages import blocks
 from support.processes import free_ports, is_running, until
+from txstorm.cluster.log_file import LogFile
 from txstorm.errors import ConfigError
-from txstorm.service.log_file import LogFile
 from txstorm.service.log_setup import WorkerLog
 
 TWISTD = {"nodaemon": True, "logfile": None, "logger": None, "syslog": False}
@@ -58,6 +58,24 @@ def test_a_log_file_follows_its_path(tmp_path):
     path.touch()  # Its `create`.
     log.write("four\n")
     assert path.read_text() == "four\n"
+
+
+def test_a_log_that_nothing_else_rotates_is_bounded(tmp_path, monkeypatch):
+    monkeypatch.setattr("txstorm.cluster.log_file.MAX_LOG_BYTES", 6)
+    logs = LogFile(tmp_path / "log"), LogFile(tmp_path / "log")  # Two daemons in one folder.
+    for number in range(10, 41):
+        logs[number % 2].write(f"{number}\n")
+    kept = [path.read_text().split() for path in sorted(tmp_path.iterdir())]
+    assert kept == [["40"], *([str(first), str(first + 1)] for first in range(38, 20, -2))]
+
+
+def test_a_link_to_a_log_is_not_renamed(tmp_path, monkeypatch):
+    monkeypatch.setattr("txstorm.cluster.log_file.MAX_LOG_BYTES", 1)
+    (tmp_path / "link").symlink_to("target")
+    log = LogFile(tmp_path / "link")
+    log.write("one\n")
+    log.write("two\n")
+    assert (tmp_path / "target").read_text() == "one\ntwo\n"
 
 
 def test_a_log_file_that_cannot_be_made_again_keeps_the_old_one(tmp_path):

@@ -20,8 +20,8 @@ from twisted.logger import (
     textFileLogObserver,
 )
 
+from txstorm.cluster.log_file import LogFile
 from txstorm.errors import ConfigError
-from txstorm.service.log_file import LogFile
 
 if TYPE_CHECKING:
     from txstorm.worker import Worker

@@ -1,11 +1,9 @@
 """A worker's life under a Storm Supervisor."""
 
-import os
 import sys
 import traceback
 from collections.abc import Mapping
 from contextlib import suppress
-from itertools import pairwise
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -18,6 +16,7 @@ from twisted.logger import globalLogPublisher
 from txstorm.cluster.daemon_thread import InThread, make_in_thread
 from txstorm.cluster.deployment import Deployment
 from txstorm.cluster.files import load_topology
+from txstorm.cluster.log_file import rotate_if_full
 from txstorm.cluster.outcome import SUCCESS, judge
 from txstorm.cluster.storm.inherited import without_inherited
 from txstorm.cluster.storm.manifest import SECRET_CREDENTIAL, Manifest, with_passwords
@@ -31,7 +30,7 @@ from txstorm.cluster.storm.supervised.zookeeper import (
     report_start_error,
 )
 from txstorm.cluster.storm.supervised.zookeeper_assignment import ZooKeeperAssignment
-from txstorm.config import KEYS, MIB
+from txstorm.config import KEYS
 from txstorm.errors import AssignmentError, ConfigError, TopologyError, TxStormError
 from txstorm.topology.layout import Layout
 from txstorm.transport import is_loopback
@@ -43,8 +42,6 @@ REACTOR_PATIENCE = 10.0  # A reactor that is silent for longer has its heartbeat
 LAST_REPORTS_TIMEOUT = 5.0
 # The parts of the Supervisor's grace by which the worker, then its last reports, must be over.
 STOPPED_BY, REPORTED_BY = 0.65, 0.8
-MAX_LOG_BYTES = 100 * MIB  # As in Storm's own logging.
-KEPT_LOGS = 9
 
 
 def open_deployment(reactor: Any, description: Path) -> Deployment:
@@ -200,10 +197,5 @@ def _stop(timer: LoopingCall) -> None:
 
 def rotate_log_if_full(slot: Slot) -> None:
     """The log is the standard streams, so it also has what C code and child processes write."""
-    if os.fstat(1).st_size < MAX_LOG_BYTES:
-        return
-    names = ["worker.log", *(f"worker.log.{number}" for number in range(1, KEPT_LOGS + 1))]
-    for newer, older in reversed(list(pairwise(names))):
-        with suppress(FileNotFoundError):
-            slot.path("artifacts", newer).replace(slot.path("artifacts", older))
-    slot.capture_output()
+    if rotate_if_full(slot.path("artifacts", "worker.log"), 1):
+        slot.capture_output()
