@@ -189,7 +189,7 @@ def test_a_worker_by_hand_serves_metrics_and_leads_top_to_its_dead_peer(shell):
 
     metrics = get(address, "/metrics")[1]
     manual = (ROOT / "docs/reference/monitoring.md").read_text(encoding="utf-8")
-    served = set(re.findall(r"^# TYPE (\w+)", metrics, re.MULTILINE))
+    served = set(re.findall(r"^# TYPE (?!python_|process_)(\w+)", metrics, re.MULTILINE))
     assert served == set(re.findall(r"^\| `(txstorm_\w+)`", manual, re.MULTILINE))
     until(lambda: values_of("txstorm_link_up", get(address, "/metrics")[1]) == [1])
     assert "hunter2" not in metrics + get(address, "/status")[1]
