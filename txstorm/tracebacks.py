@@ -1,6 +1,7 @@
 """Tracebacks as a user should see them: from the user's own code down."""
 
 import traceback
+from threading import ExceptHookArgs
 from types import FrameType, TracebackType
 
 _OUR_MODULES = ("txstorm.", "importlib.", "contextlib")
@@ -20,3 +21,10 @@ def users_part(frames: TracebackType | None) -> TracebackType | None:
 def format_user_error(error: BaseException) -> str:
     frames = users_part(error.__traceback__)
     return "".join(traceback.format_exception(type(error), error, frames)).rstrip()
+
+
+def describe_thread_error(hook: ExceptHookArgs) -> str | None:
+    """None if the thread only exited."""
+    if issubclass(hook.exc_type, SystemExit):
+        return None
+    return f"thread {hook.thread and hook.thread.name!r} raised {hook.exc_type.__name__}"

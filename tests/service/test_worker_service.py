@@ -49,6 +49,13 @@ class Keep(Bolt):
             reactor.callFromThread(self.notes.flowing.callback, None)
         if tup.values.n == self.notes.poison:
             raise ValueError("poison")
+        if tup.values.n == 2 and self.notes.in_thread:
+            thread = threading.Thread(target=self.notes.in_thread(self), name="saver")
+            thread.start()
+            thread.join()
+
+    def save(self):
+        raise KeyError("unsaved")
 
     def cleanup(self):
         self.notes.cleanups += 1
@@ -60,7 +67,8 @@ class Job(Topology):
 
 
 class Notes:
-    def __init__(self, poison=None):
+    def __init__(self, poison=None, in_thread=None):
+        self.in_thread = in_thread
         self.sent, self.kept, self.cleanups = [], [], 0
         self.flowing, self.poison = Deferred(), poison
 
@@ -119,6 +127,27 @@ class Embedded(TestCase):
         assert (outcome.status, service.running) == (1, False)
         assert "ValueError" in outcome.text
 
+    async def outcomes_beside_another(self, notes):
+        """Both services have the same components' names. The host's own hook must still hear."""
+        heard = []
+        self.patch(threading, "excepthook", heard.append)
+        (other,), (service,) = self.make(Notes(), total=-1), self.make(notes)
+        other.startService()
+        service.startService()
+        outcome = await service.when_finished()
+        await other.stopService()
+        assert (len(heard), threading.excepthook) == (1, heard.append)
+        return outcome, await other.when_finished()
+
+    async def test_a_components_thread_that_raises_fails_its_worker_alone(self):
+        outcomes = await self.outcomes_beside_another(Notes(in_thread=lambda bolt: bolt.save))
+        assert outcomes == ((1, "failed: thread 'saver' raised KeyError"), (0, "stopped"))
+
+    async def test_a_thread_that_could_be_anyones_puts_each_worker_in_doubt(self):
+        first, other = await self.outcomes_beside_another(Notes(in_thread=lambda _: {}.popitem))
+        assert first == (3, "finished, but thread 'saver' raised KeyError: results may hold gaps")
+        assert other.status == 3
+
     async def test_a_port_in_use_is_its_outcome(self):
         (service,) = self.make(Notes(), conf={"txstorm.watch.port": 0})
         with socket.create_server(("127.0.0.1", self.ports[0])):
@@ -147,6 +176,7 @@ class Embedded(TestCase):
             WorkerService("job.py", self.folder / "none.yaml", 1)
 
 
+ALONE = "{version: 1, workers: {'127.0.0.1:%d': [[1, 1], [2, 2], [3, 3]]}}"
 HOST = """
 import asyncio, gc, logging, pdb, threading
 from twisted.internet import asyncioreactor
@@ -158,9 +188,8 @@ def process_state(reactor):
         sys.stdout, sys.stderr, list(sys.path), sys.getswitchinterval(), dict(os.environ),
         gc.isenabled(), gc.get_threshold(), gc.get_freeze_count(),
         sys.platform == "linux" and os.sched_getscheduler(0),
-        [signal.getsignal(number) for number in signal.Signals], threading.excepthook,
+        [signal.getsignal(number) for number in signal.Signals],
         pdb.set_trace, list(logging.root.handlers), logging.root.level, reactor.seconds,
-        asyncio.get_event_loop().get_exception_handler(),
     )
 
 class One(Spout):
@@ -178,8 +207,12 @@ class Job(Topology):
     one = One.spec()
     look = Look.spec(inputs=one)
 
+def hooks():
+    return threading.excepthook, asyncio.get_event_loop().get_exception_handler()
+
 async def main(reactor):
     await task.deferLater(reactor, 0)
+    before = hooks()
     states.append(process_state(reactor))
     from txstorm.service import WorkerService
     service = WorkerService(Job, "assignment.yaml", int(sys.argv[1]))
@@ -188,6 +221,7 @@ async def main(reactor):
     await task.deferLater(reactor, 0.01)
     states.append(process_state(reactor))
     assert states == [states[0]] * 3, states
+    assert hooks() == before
     print(outcome.text, reactor.running)
 
 states = []
@@ -197,10 +231,30 @@ task.react(main)
 
 def test_the_host_is_left_as_it_was(shell):
     (port,) = free_ports(1)
-    workers = f"{{'127.0.0.1:{port}': [[1, 1], [2, 2], [3, 3]]}}"
-    shell.write("assignment.yaml", f"{{version: 1, workers: {workers}}}")
+    shell.write("assignment.yaml", ALONE % port)
     host = shell.run(sys.executable, shell.topology(HOST), port)
     assert (host.status, host.out) == (0, "finished True\n"), host.err
+
+
+STRAY_TASK = HOST.replace(
+    "        states.append(process_state(reactor))\n",
+    """        states.append(process_state(reactor))
+        asyncio.create_task(self.save())
+        await asyncio.Event().wait()
+
+    async def save(self):
+        raise KeyError("unsaved")
+""",
+)
+
+
+@pytest.mark.large
+def test_a_components_asyncio_task_that_raises_fails_its_worker(shell):
+    (port,) = free_ports(1)
+    shell.write("assignment.yaml", ALONE % port)
+    host = shell.run(sys.executable, shell.topology(STRAY_TASK), port)
+    assert host.out == "failed: an asyncio task or callback raised KeyError True\n", host.err
+    assert "unsaved" in host.err  # From the loop's default handler.
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The service that runs a worker. It changes nothing that belongs to the whole process."""
+"""The service that runs a worker. What tunes the whole process is in `process/`."""
 
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
@@ -13,7 +13,7 @@ from twisted.logger import Logger
 from txstorm.cluster.deployment import Deployment
 from txstorm.cluster.files import file_of, lay_out, unused_settings
 from txstorm.cluster.local.file_deployment import FileDeployment
-from txstorm.cluster.outcome import Outcome, judge
+from txstorm.cluster.outcome import DOUBTFUL, SUCCESS, Outcome, judge
 from txstorm.errors import TxStormError
 from txstorm.topology import Topology
 from txstorm.watch.exposure import expose
@@ -61,6 +61,13 @@ class DeploymentService(Service):
         return waiter
 
     async def _run(self) -> None:
+        outcome = await self._work()
+        self.running, self._has_worker, self._outcome = False, False, outcome
+        waiting, self._waiting = self._waiting, []
+        for waiter in waiting:
+            waiter.callback(outcome)
+
+    async def _work(self) -> Outcome:
         deployment = self._deployment
         async with AsyncExitStack() as ports:
             try:
@@ -76,10 +83,7 @@ class DeploymentService(Service):
                 deployment.worker.fail(str(error))
             outcome = judge(deployment.worker)
             await deployment.conclude()
-        self.running, self._has_worker, self._outcome = False, False, outcome
-        waiting, self._waiting = self._waiting, []
-        for waiter in waiting:
-            waiter.callback(outcome)
+        return outcome
 
     def _announce(self) -> None:
         worker = self._deployment.worker
@@ -115,3 +119,12 @@ class WorkerService(DeploymentService):
         layout = lay_out(file_of(topology), topology, conf or {}, {})
         path = Path(assignment).absolute()  # twistd may change the working folder.
         super().__init__(lambda: FileDeployment(reactor, layout, path, host, port))
+
+    async def _work(self) -> Outcome:
+        from txstorm.service.uncaught import watch_uncaught  # `twistd storm-worker` needs none.
+
+        with watch_uncaught(self._deployment.worker) as doubts:
+            outcome = await super()._work()
+        if doubts and outcome.status == SUCCESS:
+            return Outcome(DOUBTFUL, f"{outcome.text}, but {doubts[0]}: results may hold gaps")
+        return outcome

@@ -220,14 +220,19 @@ class Worker:
 
         An asyncio task or callback that raises then ends the worker, as a thread that raises does.
         """
+        if summary := self.describe_loop_error(context):
+            self._errors.report_stray(summary, context["exception"])
+        else:
+            loop.default_exception_handler(context)
+
+    def describe_loop_error(self, context: dict[str, Any]) -> str | None:
+        """None if what the loop reports cannot have lost a component's work."""
         error = context.get("exception")
         ran_code = "handle" in context or isinstance(context.get("future"), asyncio.Task)
         too_late = self.phase >= Phase.STOPPED and isinstance(error, EmitError)
         if ran_code and isinstance(error, Exception) and not too_late:
-            summary = f"an asyncio task or callback raised {type(error).__name__}"
-            self._errors.report_stray(summary, error)
-        else:
-            loop.default_exception_handler(context)
+            return f"an asyncio task or callback raised {type(error).__name__}"
+        return None
 
     def _ask_for_turn(self) -> None:
         if get_ident() != self._reactor_thread:

@@ -22,7 +22,7 @@ from txstorm.service.log_setup import WorkerLog
 from txstorm.service.process import prints, standard_logging
 from txstorm.service.process.exit import Exit
 from txstorm.service.process.signals import StopSignals, on_sigusr1
-from txstorm.tracebacks import format_user_error
+from txstorm.tracebacks import describe_thread_error, format_user_error
 from txstorm.worker import ComponentThread, Phase
 
 MIN_EXIT_PATIENCE = 1.0
@@ -110,8 +110,7 @@ class ProcessOwner:
             faulthandler.dump_traceback_later(1.25 * worker.layout.settings.hang_timeout, file=2)
 
     def _on_thread_exception(self, hook: threading.ExceptHookArgs) -> None:
-        if hook.exc_value is not None and not isinstance(hook.exc_value, SystemExit):
-            cause = f"thread {hook.thread and hook.thread.name!r} raised {hook.exc_type.__name__}"
+        if hook.exc_value is not None and (cause := describe_thread_error(hook)):
             _log.error("{cause}\n{error}", cause=cause, error=format_user_error(hook.exc_value))
             self._deployment.worker.fail(cause)
 
