@@ -31,6 +31,15 @@ def test_a_module_that_runs_as_it_is_imported_is_refused(shell):
     assert re.search(r"lengths.py, line \d+: txstorm.run is called by a module", script.err)
 
 
+@large
+def test_checking_a_script_with_no_guard_runs_nothing(shell):
+    shell.write("lengths.py", blocks(PAGE, "python")[0].partition("print(txstorm.run")[0])
+    shell.write("go.py", "import txstorm\nfrom lengths import Lengths\ntxstorm.run(Lengths)")
+    check = shell.run("txstorm", "check", "go.py")
+    assert (check.status, check.out) == (1, "")
+    assert check.err.startswith("txstorm: go.py, line 3: txstorm.run is called by a module")
+
+
 ENDLESS = """
 import asyncio, txstorm
 
@@ -140,13 +149,22 @@ LOCK = threading.Lock()
     [
         (make_job(lambda: LOCK.locked()), {}, "the global 'LOCK', which <lambda> uses, cannot be"),
         (make_job(print), {"lock": LOCK}, "the setting 'lock' cannot be copied"),
-        (make_job(LOCK.locked), {}, "a part of Job cannot be copied"),
+        (make_job(LOCK.locked), {}, "the variable 'step', which .*next_tuple uses, cannot be"),
+        (type("Job", (make_job(print),), {"lock": LOCK}), {}, "the attribute Job.lock cannot be"),
         ("job.py", {}, "pass a subclass of txstorm.Topology"),
     ],
 )
 def test_what_cannot_be_sent_is_named(job, conf, complaint):
     with pytest.raises(TopologyError, match=complaint):
         txstorm.run(job, conf=conf)
+
+
+def test_a_file_that_is_open_for_reading_is_refused(tmp_path):
+    (tmp_path / "rows.csv").write_bytes("größe\r\n12\r\n".encode())
+    with open(tmp_path / "rows.csv", encoding="utf-8") as rows:
+        rows.readline()  # A copy would go on from the wrong place.
+        with pytest.raises(TopologyError, match=r"the variable 'rows', .* an open file"):
+            txstorm.run(make_job(lambda: print(rows.readline())))
 
 
 CLASSES = """

@@ -7,6 +7,7 @@ of the package does not import a second copy of it.
 
 import os
 import sys
+from contextvars import ContextVar
 from importlib import import_module
 from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec
@@ -19,6 +20,9 @@ from txstorm.errors import TopologyError
 from txstorm.mistakes import closest
 from txstorm.streamparse.project import INSTALL
 from txstorm.tracebacks import format_user_error, is_ours
+
+is_importing = ContextVar("importing a topology", default=False)
+"""Whether a command or a worker is importing the user's modules."""
 
 
 class TopologySource(NamedTuple):
@@ -47,10 +51,13 @@ class TopologySource(NamedTuple):
             sys.path.append(str(self.path.parent.resolve()))  # Its neighbours import by bare name.
 
     def import_it(self) -> ModuleType:
+        importing = is_importing.set(True)
         try:
             return import_module(self.module) if self.module else _run_script(self.path)
         except (Exception, SystemExit) as error:
             raise TopologyError(_explain_import(self.path, error)) from None
+        finally:
+            is_importing.reset(importing)
 
 
 def is_installed(root: Path) -> bool:

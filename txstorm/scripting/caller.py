@@ -17,9 +17,10 @@ from typing import Any
 from txstorm import errors
 from txstorm.cluster.files import file_of
 from txstorm.cluster.outcome import FAILURE, INTERRUPTED, Outcome
+from txstorm.cluster.topology_source import is_importing
 from txstorm.config import KEYS
 from txstorm.scripting import pickling
-from txstorm.scripting.handover import ANSWER, is_reading, write_topology
+from txstorm.scripting.handover import ANSWER, write_topology
 from txstorm.topology import Topology
 from txstorm.topology.specs import check_config
 
@@ -32,7 +33,7 @@ _LAUNCHER = (
 
 
 def run(topology: type[Topology], workers: int | None, conf: Mapping[str, Any]) -> Outcome:
-    if is_reading.get():  # Each launcher would start another, without end.
+    if is_importing.get():  # `txstorm check` would run it, and each worker would start a launcher.
         raise errors.TopologyError(
             "txstorm.run is called by a module that the workers must import: "
             'put the call under `if __name__ == "__main__":`'

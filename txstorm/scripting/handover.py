@@ -5,7 +5,6 @@ import logging
 import os
 import pickle
 import sys
-from contextvars import ContextVar
 from pathlib import Path
 
 from txstorm.topology import Topology
@@ -13,9 +12,6 @@ from txstorm.topology import Topology
 TOPOLOGY = "txstorm_topology.py"
 ANSWER = "answer.json"
 _PICKLE = "topology.pickle"
-
-is_reading = ContextVar("reading a topology", default=False)
-"""Whether `read_topology` is importing the user's modules."""
 
 
 def write_topology(folder: Path, pickled: bytes) -> None:
@@ -29,7 +25,6 @@ def write_topology(folder: Path, pickled: bytes) -> None:
 
 def read_topology(beside: str) -> type[Topology]:
     """Reverse `pickling.dumps`, whose parts are in this order."""
-    reading = is_reading.set(True)
     with Path(beside).with_name(_PICKLE).open("rb") as file:
         unpickler = pickle.Unpickler(file)
         topology, config = unpickler.load()
@@ -37,7 +32,6 @@ def read_topology(beside: str) -> type[Topology]:
             for owner, attributes in updates:
                 vars(owner).update(attributes)
         sources, levels = unpickler.load()
-    is_reading.reset(reading)
     for name, lines in sources.items():
         linecache.cache[name] = sum(map(len, lines)), None, lines, name
     for name, level in levels.items():

@@ -14,6 +14,7 @@ import marshal
 import re
 import sys
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from enum import EnumType
 from types import CodeType, FunctionType, MemberDescriptorType, ModuleType, new_class
 from typing import Any, NewType
@@ -38,7 +39,7 @@ def dumps(topology: type, config: Mapping[str, Any]) -> bytes:
         while updates := pickler.take_updates():  # Each may lead to further classes.
             pickler.dump(updates)
     except Exception as error:
-        raise TopologyError(_explain(topology, pickler.functions, config, error)) from None
+        raise TopologyError(_explain(topology, pickler, config, error)) from None
     files = {function.__code__.co_filename for function in pickler.functions}
     pickler.dump([])
     pickler.dump(({name: linecache.getlines(name) for name in files}, _logging_levels()))
@@ -57,7 +58,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
         self.functions: list[FunctionType] = []
-        """Those that were copied."""
+        self.classes: list[type] = []
+        """These two list what was copied."""
         self._new_classes: list[Any] = []
 
     def reducer_override(self, value: Any) -> Any:
@@ -67,6 +69,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, FunctionType):
             self.functions.append(value)
         elif len(reduced) > 2:  # Otherwise it is a built-in type that has no name to import.
+            self.classes.append(value)
             self._new_classes.append(value)
             if issubclass(value, msgspec.Struct):
                 return _reduce_struct(value)
@@ -103,6 +106,9 @@ def _own_attributes(member: object) -> dict[str, Any]:
 
 
 def _reduce_other(value: Any) -> Any:
+    # cloudpickle would read it all into a StringIO, and take its offset in bytes for characters.
+    if isinstance(value, io.TextIOWrapper) and value not in (sys.stdout, sys.stderr):
+        raise TypeError("cannot pickle an open file")
     if isinstance(value, CodeType):  # cloudpickle would erase the name of its file.
         return marshal.loads, (marshal.dumps(value),)
     if isinstance(value, functools.cached_property):  # It holds a lock.
@@ -178,16 +184,22 @@ def _set_attributes(cls: type, attributes: Mapping[str, Any]) -> None:
         setattr(cls, name, item)
 
 
-def _explain(
-    topology: type, functions: list[FunctionType], config: Mapping[str, Any], error: Exception
-) -> str:
+def _explain(topology: type, pickler: _Pickler, config: Mapping[str, Any], error: Exception) -> str:
     suspects = {f"the setting {key!r}": value for key, value in config.items()}
-    for function in functions:
-        for name in _names_in(function.__code__):
-            value = function.__globals__.get(name)
-            if not isinstance(value, type | FunctionType):
-                suspects[f"the global {name!r}, which {function.__qualname__} uses,"] = value
-    culprit = next((name for name, value in suspects.items() if not _pickles(value)), None)
+    for cls in pickler.classes:
+        for name, value in vars(cls).items():
+            if not name.startswith(("__", "_abc_")):
+                suspects[f"the attribute {cls.__name__}.{name}"] = value
+    for function in pickler.functions:
+        user, code = f"which {function.__qualname__} uses,", function.__code__
+        for name in _names_in(code):
+            suspects[f"the global {name!r}, {user}"] = function.__globals__.get(name)
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            with suppress(ValueError):  # It has no value yet.
+                suspects[f"the variable {name!r}, {user}"] = cell.cell_contents
+    # The last is the deepest. Others may fail only because they lead to it.
+    culprits = (name for name, value in reversed(suspects.items()) if _is_culprit(value))
+    culprit = next(culprits, None)
     return (
         f"{culprit or f'a part of {topology.__name__}'} cannot be copied to the workers ({error}): "
         "make it in the component's initialize, or move the component to a module"
@@ -201,9 +213,11 @@ def _names_in(code: CodeType) -> Iterator[str]:
             yield from _names_in(constant)
 
 
-def _pickles(value: object) -> bool:
+def _is_culprit(value: object) -> bool:
+    if isinstance(value, type | FunctionType):  # Their parts are suspects of their own.
+        return False
     try:
         _Pickler(io.BytesIO()).dump(value)
     except Exception:
-        return False
-    return True
+        return True
+    return False
