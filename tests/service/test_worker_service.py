@@ -172,6 +172,10 @@ class Embedded(TestCase):
             self.make(Notes(), conf={"txstorm.hang.sec": 1})
         with pytest.raises(AssignmentError, match="cannot read"):
             WorkerService(Job, self.folder / "none.yaml", 1)
+        with pytest.raises(ConfigError, match="port is '1': pass a whole number"):
+            WorkerService(Job, self.folder / "none.yaml", "1")
+        with pytest.raises(TopologyError, match="write a dict"):
+            WorkerService(Job, self.folder / "none.yaml", 1, conf=["input=x"])
         with pytest.raises(TopologyError, match="pass a subclass"):
             WorkerService("job.py", self.folder / "none.yaml", 1)
 

@@ -14,8 +14,9 @@ from txstorm.cluster.deployment import Deployment
 from txstorm.cluster.files import file_of, lay_out, unused_settings
 from txstorm.cluster.local.file_deployment import FileDeployment
 from txstorm.cluster.outcome import DOUBTFUL, SUCCESS, Outcome, judge
-from txstorm.errors import TxStormError
+from txstorm.errors import ConfigError, TxStormError
 from txstorm.topology import Topology
+from txstorm.topology.specs import check_config
 from txstorm.watch.exposure import expose
 from txstorm.wire.frames import COMPILED
 
@@ -115,6 +116,9 @@ class WorkerService(DeploymentService):
     ) -> None:
         from twisted.internet import reactor
 
+        if not isinstance(port, int):  # As from the environment.
+            raise ConfigError(f"port is {port!r}: pass a whole number")
+        check_config(conf or {}, "WorkerService")
         # Named for its file, as `twistd storm-worker` names it, so that the two can be peers.
         layout = lay_out(file_of(topology), topology, conf or {}, {})
         path = Path(assignment).absolute()  # twistd may change the working folder.
