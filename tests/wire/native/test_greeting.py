@@ -54,4 +54,5 @@ def test_wire_decode_shows_it_and_wire_send_takes_that_back():
         "facts": ["'a' has 2 tasks"],
         "hex": message.message.hex(),
     }
-    assert _parse(json.dumps(record).encode(), None) == message
+    line = _parse(json.dumps(record).encode())
+    assert TaskMessage(line.task, bytes.fromhex(line.hex)) == message
