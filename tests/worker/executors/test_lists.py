@@ -2,14 +2,17 @@
 
 import asyncio
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from itertools import count
+from threading import Event
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from support.rig import UNPACED, Rig, bolt, sink, source, topology
-from txstorm import BatchingBolt, Bolt, Grouping, ReliableSpout, Spout, Stream
+from txstorm import BatchingBolt, Bolt, GlobalStreamId, Grouping, ReliableSpout, Spout, Stream
 from txstorm.errors import EmitError, TopologyError
 from txstorm.testing import BoltHarness, SpoutHarness, TopologyHarness
 from txstorm.topology.layout import Layout
@@ -239,6 +242,59 @@ def all_at_once(rows):
         self.finish()
 
     return source([], ReliableSpout, next_tuple=next_tuple)
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_a_tuple_that_always_fails_further_on_is_given_up_alone(workers):
+    def judge(self, tup):
+        if tup.values.n == 7:
+            self.fail(tup)
+
+    s = source([], ReliableSpout).spec()
+    a = list_bolt(copy).spec(inputs=s)
+    b = list_bolt(copy).spec(inputs=a)
+    parts = topology(s=s, a=a, b=b, z=bolt(judge, ()).spec(inputs=b))
+    with TopologyHarness(parts, workers=workers, fed=["s"]) as harness:
+        harness.feed("s", *([n] for n in range(20)))
+        harness.advance(10)
+        assert sorted(harness.acked("s")) == [(n,) for n in range(20) if n != 7]
+
+
+def test_in_a_cycle_trees_end_while_input_goes_on():
+    async def process_many(self, tups):
+        await asyncio.sleep(1)
+        lengths.append(len(tups))
+        self.emit_many([tup.values.n - 1] for tup in tups if tup.values.n)
+
+    lengths = []
+    s = source([]).spec()
+    step = list_bolt(process_many, concurrency=1)
+    back = bolt(lambda self, tup: self.emit(tup.values)).spec(inputs=[s, GlobalStreamId("a")])
+    parts = topology(s=s, back=back, a=step.spec(inputs=back))
+    with TopologyHarness(parts, UNPACED, fed=["s"]) as harness:
+        for _ in range(30):
+            harness.feed("s", [2], [2])
+            harness.advance(1)
+        assert len(harness.acked("s")) >= 6
+        assert max(lengths) > 1  # New tuples still share a list.
+
+
+def test_a_thread_that_outlives_the_call_cannot_anchor_to_its_list():
+    def rows():
+        started.set()
+        assert returned.wait(60)
+        yield ["late"]
+
+    def work(self, tups):
+        emits.append(pool.submit(copy_context().run, self.emit_many, rows()))
+        assert started.wait(60)
+
+    emits, started, returned = [], Event(), Event()
+    with ThreadPoolExecutor() as pool, BoltHarness(list_bolt(work), ["n"]) as harness:
+        harness.feed([1], [2])
+        returned.set()
+        with pytest.raises(EmitError, match="already acked"):
+            emits[0].result()
 
 
 def test_a_lists_roots_cross_to_another_worker_once_in_a_segment(rig: Rig):

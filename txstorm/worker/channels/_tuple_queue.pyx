@@ -77,6 +77,9 @@ cdef class TupleQueue:
     cdef long long next_root(self) noexcept:
         return first_entry(self).root if self._size else 0
 
+    cdef bint next_has_more_roots(self) noexcept:
+        return self._size and first_entry(self).has_more_roots
+
     cpdef Tuple pop(self, Tuple spent=None):
         if self._size == 0:
             raise IndexError("the queue is empty")

@@ -66,11 +66,12 @@ class Attempt:
         task = self._task
         if task.component.main_method == "process":
             return self._inputs[0]
-        if task.acked + task.failed != self._settled_before:
-            self._settled_before = task.acked + task.failed
+        settled = task.acked + task.failed
+        if settled != self._settled_before:
             unsettled = [tup for tup in self._inputs if not tup.settled]
             if not self._joints or len(unsettled) < len(self._joints[-1].values):
                 self._joints.append(task.join(unsettled))
+            self._settled_before = settled  # Last, or another thread might find no joint.
         return self._joints[-1]
 
     def hold(self, emit: HeldEmit, nbytes: int) -> None:

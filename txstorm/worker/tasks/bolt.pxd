@@ -17,7 +17,7 @@ cdef Tuple _checked(tup)
 cdef class BoltTask(Task):
     cdef AckLog _acks
     cdef object _ack_stream, _last_roots
-    cdef bint _anchors_by_context, _calls_process, _shares_roots
+    cdef bint _anchors_by_context, _calls_process, _has_jvms, _in_cycle
     cdef readonly long long executed, held_untracked, signs_of_life
     cdef public long long retried, dead_lettered, replayed, unheld_emits
     cdef public double longest_hold
@@ -34,9 +34,11 @@ cdef class BoltTask(Task):
 
     @cython.locals(
         tup=Tuple, nbytes=cython.longlong, last_root=cython.longlong, trees=Py_ssize_t,
-        may_emit=cython.bint, _=Py_ssize_t,
+        may_emit=cython.bint, is_new_root=cython.bint, _=Py_ssize_t,
     )
     cpdef take_list(self, Channel channel, Py_ssize_t limit)
+
+    cdef inline bint _next_stays_apart(self, Channel channel) except -1
 
     @cython.locals(tup=Tuple)
     cpdef end_list(self, list tups)

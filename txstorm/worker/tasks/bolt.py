@@ -40,8 +40,8 @@ class BoltTask(Task):
         self._spent: list[Tuple] = []  # Of earlier lists, for the channel to use again.
         self._calls_process = self.component.main_method == "process"
         self._anchors_by_context = self.component.is_async or not self._calls_process
-        # Storm's protocol repeats the roots in each tuple. Ours sends those that are shared once.
-        self._shares_roots = not runtime.layout.has_jvms
+        self._has_jvms = runtime.layout.has_jvms
+        self._in_cycle = bool(self.component.cycle)
         self._last_roots: bytes | None = None
         for stream in self.component.inputs:
             read_as_slots(stream.values_type)
@@ -95,16 +95,30 @@ class BoltTask(Task):
         nbytes = trees = last_root = 0
         may_emit = bool(self._routes)
         for _ in range(min(limit, channel.waiting())):
-            if trees >= MAX_LIST_TREES and channel.next_root() != last_root:
+            is_new_root = may_emit and channel.next_root() != last_root
+            if is_new_root and self._next_stays_apart(channel):
+                trees = MAX_LIST_TREES
+            if is_new_root and tups and trees >= MAX_LIST_TREES:
                 break
             tup = channel.take(self._spent.pop() if self._spent else None)
             self.begin(tup)
             tups.append(tup)
             nbytes += tup.nbytes
-            if tup.root != last_root and may_emit:
+            if is_new_root:
                 last_root = tup.root
                 trees += _count_trees(tup)
         return tups, nbytes
+
+    def _next_stays_apart(self, channel: Channel) -> bool:
+        """Whether the next tuple may share a list only with those that have its root.
+
+        The trees in one list end together, and fail together. In a cycle, trees that were joined
+        again on each round would not end while there was input. And a tuple that keeps failing
+        would take the same others along each time, so its spout gives it a negative root.
+        """
+        if self._in_cycle and channel.next_has_more_roots():
+            return True
+        return channel.next_root() < 0 and not self._has_jvms  # A JVM's roots have either sign.
 
     def end_list(self, tups: list[Tuple]) -> None:
         """`process_many` has returned."""
@@ -267,7 +281,8 @@ class BoltTask(Task):
     ) -> Any:
         self._check_anchor(parent)
         packed = route.pack(values, _count_trees(parent), child)
-        if parent.more_roots is not None and self._shares_roots:
+        # Storm's protocol repeats the roots in each tuple. Ours sends those that are shared once.
+        if parent.more_roots is not None and not self._has_jvms:
             if parent.more_roots is self._last_roots:  # An earlier tuple's size has them.
                 child.nbytes -= route.size_of_trees(_count_trees(parent) - 1)
             self._last_roots = parent.more_roots
@@ -343,6 +358,7 @@ class BoltTask(Task):
 
     def log_ack(self, tup: Tuple) -> None:
         if tup.root:
+            tup.settled = True  # A joint too: a thread may still be emitting for its call.
             self._acks.ack(tup)
             self._reactor_waker.wake()
 

@@ -140,7 +140,11 @@ class SpoutTask(Task):
             self._trace("emitting", list(values), route.stream.name, detail)
         route.emitted += 1
         self.emits += 1
-        root = self._draw_root() if tup_id is not None and self._self_ack_route is None else 0
+        root = 0
+        if tup_id is not None and self._self_ack_route is None:
+            root = self._draw_root()
+            if earlier is not None and earlier.replays > earlier.losses:
+                root = -root  # It has failed twice. See `BoltTask._next_stays_apart`.
         edges = 0
         at_once = (
             self.before_emit is not None and not self.overfilled and thread_id() == self._thread
