@@ -4,16 +4,20 @@ from txstorm.wire.native._output cimport Packed
 from txstorm.wire.native.packing cimport Packer, leaf_size
 from txstorm.wire.native.values cimport are_scalars, is_scalar
 
-cdef Py_ssize_t _HEADER, _SHORT_TEXT
+cdef Py_ssize_t _HEADER, _SHORT_LIST, _SHORT_TEXT
 
 cdef class ValueRules:
     cdef readonly bint always_serialize
     cdef readonly Packer packer
 
+    @cython.locals(is_short_list=cython.bint)
     cpdef pack(self, value, Py_ssize_t limit)
 
     @cython.locals(bits=Py_ssize_t, packed=Packed)
     cpdef Py_ssize_t size_of(self, value) except -1
+
+    @cython.locals(size=Py_ssize_t)
+    cdef Py_ssize_t _size_of_list(self, list items) except -1
 
     @cython.locals(index=Py_ssize_t, copies=list)
     cpdef list copy(self, list values, bint is_local)

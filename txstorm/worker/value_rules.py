@@ -2,7 +2,8 @@
 
 A scalar waits in a queue as it is. Any other value is packed once, as it is emitted, which also
 checks and measures it. A task in another worker is then sent those bytes, and one in this worker
-gets what they would unpack to. A date or the like needs no check, so it is packed only to be sent.
+gets what they would unpack to. A date or a short list of scalars needs no check, so it is packed
+only to be sent.
 """
 
 from collections.abc import Iterable
@@ -19,6 +20,7 @@ from txstorm.wire.native.values import are_scalars, is_scalar
 
 _HEADER = 11  # The most that msgpack puts before a body: an extension's header, then its state's.
 _SHORT_TEXT = 64
+_SHORT_LIST = 16
 
 
 class ValueRules:
@@ -36,7 +38,10 @@ class ValueRules:
 
         Raises `UnsendableValue`.
         """
-        if leaf_size(value) and not self.always_serialize:
+        is_short_list = type(value) is list and len(value) <= _SHORT_LIST
+        if not self.always_serialize and (
+            are_scalars(value) if is_short_list else leaf_size(value)
+        ):
             return value
         return self.packer.prepare(value, limit)
 
@@ -55,7 +60,15 @@ class ValueRules:
             return packed.nbytes + 1
         if type(value) is bytes:
             return len(value) + _HEADER
+        if type(value) is list:
+            return self._size_of_list(value)
         return 10 if is_scalar(value) else leaf_size(value)
+
+    def _size_of_list(self, items: list[Any]) -> int:
+        size = _HEADER
+        for item in items:
+            size += self.size_of(item)
+        return size
 
     def copy(self, values: list[Any], is_local: bool) -> list[Any]:
         """One receiver's values, from scalars and what `pack` returned: maybe the same list."""
@@ -71,7 +84,9 @@ class ValueRules:
 
     def _hand_over(self, value: Any, is_local: bool) -> Any:
         if type(value) is not Packed:
-            return value if is_local else Raw(self.packer.prepare(value, MAX_BYTES).data)
+            if not is_local:
+                return Raw(self.packer.prepare(value, MAX_BYTES).data)
+            return value[:] if type(value) is list else value
         packed = value
         if not is_local:
             return Raw(packed.data)

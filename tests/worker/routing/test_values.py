@@ -18,6 +18,7 @@ from txstorm.topology.layout import Layout
 from txstorm.wire import java
 from txstorm.wire.kryo import Codec
 from txstorm.wire.native.packing import Packer
+from txstorm.worker.value_rules import ValueRules
 
 Kind = enum.StrEnum("Kind", "a")
 JAVA = {"txstorm.storm.protocol": True}
@@ -160,3 +161,14 @@ def test_beside_java_a_value_arrives_in_its_java_form_in_either_worker():
 def test_beside_java_the_rest_are_refused(value):
     with pytest.raises(EmitError, match=f"Java has no type for a .*{type(value).__name__}.*Codec"):
         deliver(job(value_types=[Kind]), [[frozenset(), value]], JAVA)
+
+
+@pytest.mark.parametrize("length", [0, 16, 17])
+def test_a_list_is_each_receivers_own_and_counts_for_its_size(length):
+    row = ["é" * 10_000, 2**70, "\ud800", None] * 5
+    del row[length:]
+    here, there = deliver(job(), [row])
+    assert here == there == [row]
+    assert here[0] is not row
+    rules = ValueRules(always_serialize=False)
+    assert rules.size_of(rules.pack(row, 10**6)) > len(rules.packer.pack(row))
