@@ -2,7 +2,7 @@
 
 import enum
 import sys
-from collections import Counter, namedtuple
+from collections import Counter, deque, namedtuple
 from dataclasses import dataclass, field, make_dataclass
 from datetime import date
 from fractions import Fraction
@@ -305,6 +305,7 @@ def test_the_classes_in_a_listed_ones_fields_are_found():
         ([date], "take it out of value_types"),
         ([IPv4Address], r"ValueType\(IPv4Address, encode=..., decode=...\)"),
         ([make_dataclass("Both", ["a"], bases=(dict,))], "needs two functions"),
+        ([make_dataclass("Queue", ["a"], bases=(deque,))], "needs two functions"),
         ([make_dataclass("Slotted", ["a"], bases=(Fraction,))], "needs two functions"),
         ([Box, make_dataclass("Box", [])], r"list one as ValueType\(Box, name=...\)"),
     ],

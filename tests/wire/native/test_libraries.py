@@ -80,6 +80,8 @@ def test_a_view_of_some_fields_does_not_carry_the_others():
         [0.5, np.float32(0.5)],
         ["a", np.str_("a")],
         [b"a", np.bytes_(b"a")],
+        [b"a\0", np.bytes_(b"a\0")],
+        [np.ones(2, "i4,f8"), np.rec.array(np.ones(2, "i4,f8")).view(np.ndarray)],
         [np.datetime64("2026-01-01"), date(2026, 1, 1), np.datetime64("2026-01-01T00", "ns")],
         [np.datetime64("2026-01-01T12", "us"), datetime(2026, 1, 1, 12)],
         [np.timedelta64(1, "D"), timedelta(1), np.timedelta64(24, "h")],
@@ -99,6 +101,8 @@ def test_equal_keys_hash_alike(equals):
         (np.array([None]), "refers to Python objects"),
         (np.zeros(1, [("a", "O")]), "refers to Python objects"),
         (np.array(["a"], "T"), "refers to Python objects"),
+        (np.zeros(1, ("i4", [("a", "i2"), ("b", "i2")])), "use astype"),
+        (pa.record_batch({"day": pa.array([1]).view(pa.date64())}), "not valid: .*whole number"),
         (np.ma.array([1], mask=True), r"ValueType\(MaskedArray"),
         (pa.table(BATCH), r"ValueType\(Table"),
     ],
@@ -124,6 +128,7 @@ def extension(code, state):
         extension(13, [{"names": ["a"], "formats": ["O"]}, b"\x01" * 8]),
         extension(12, ["<i8", [10**12], bytes(8)]),
         extension(12, ["<i8", [-1], bytes(8)]),
+        extension(13, ["S", 10**8]),
         extension(14, "/etc/hostname"),
         extension(14, b"not a batch"),
     ],
@@ -131,6 +136,27 @@ def extension(code, state):
 def test_bytes_that_no_worker_made_are_refused(data):
     with pytest.raises(UnpackError):
         unpack(data)
+
+
+def test_a_long_shape_is_refused_before_it_is_multiplied_out():
+    with pytest.raises(UnpackError, match="too many dimensions"):
+        unpack(extension(12, ["i1", [2**62] * 1000, b""]))
+
+
+@pytest.mark.parametrize("version", [pa.ipc.MetadataVersion.V4, pa.ipc.MetadataVersion.V5])
+@pytest.mark.parametrize("compressed", ["dictionary", "record batch"])
+def test_a_compressed_batch_is_refused(version, compressed):
+    def messages(compression):
+        sink = pa.BufferOutputStream()
+        options = pa.ipc.IpcWriteOptions(metadata_version=version, compression=compression)
+        with pa.ipc.new_stream(sink, BATCH.schema, options=options) as writer:
+            writer.write_batch(BATCH)
+        return pa.ipc.MessageReader.open_stream(sink.getvalue())
+
+    pairs = zip(messages(None), messages("zstd"), strict=True)
+    mixed = [small if small.type == compressed else plain for plain, small in pairs]
+    with pytest.raises(UnpackError, match="compressed"):
+        unpack(extension(14, b"".join(message.serialize().to_pybytes() for message in mixed)))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from contextlib import suppress
 from copy import deepcopy
 from enum import Enum, Flag
 from functools import cached_property, reduce
-from inspect import getattr_static, isdatadescriptor, ismemberdescriptor
+from inspect import getattr_static, isbuiltin, isdatadescriptor, ismemberdescriptor
 from operator import or_
 from typing import Any
 
@@ -359,10 +359,10 @@ def find_form(cls: Any) -> Form | None:
         return _Enum(cls)
     if issubclass(cls, tuple):
         return _NamedTuple(cls) if hasattr(cls, "_field_defaults") else None
-    if any(base.__module__ == "builtins" for base in cls.__mro__[:-1]):
-        return None  # A dataclass that extends dict, say, holds more than its fields.
     if issubclass(cls, msgspec.Struct):
         return _Struct(cls)
+    if any(isbuiltin(vars(base).get("__new__")) for base in cls.__mro__[:-1]):
+        return None  # A dataclass that extends dict or deque, say, holds more than its fields.
     if hasattr(cls, "__pydantic_fields_set__"):
         return _Model(cls)
     if hasattr(cls, "__attrs_attrs__"):

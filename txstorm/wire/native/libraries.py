@@ -3,12 +3,14 @@
 import sys
 from functools import lru_cache
 from math import prod
+from struct import unpack_from
 from typing import Any
 
 from txstorm.wire.native.values import UnsendableValue, ValueTooLarge
 
 _ARRAY, _SCALAR, _RECORD_BATCH = 12, 13, 14
 _SAFE_ARROW = 15  # Before 14.0.1, reading a batch could unpickle.
+_MAX_DIMENSIONS = 64  # numpy's own limit.
 
 
 def is_numpy(kind: type) -> bool:
@@ -35,9 +37,8 @@ def split(value: Any, limit: int) -> tuple[int, Any, bool] | None:
             f"numpy data of dtype {dtype}, which refers to Python objects: "
             "use tolist(), or astype() with a dtype of fixed size"
         )
-    if isinstance(value, str | bytes):  # In an array they would lose any trailing zeros.
-        text = str.__str__(value) if isinstance(value, str) else bytes(memoryview(value))
-        return _SCALAR, [dtype.kind, text], False
+    if isinstance(value, str | bytes):
+        return _SCALAR, [dtype.kind, _plain_text(value)], False
     if value.nbytes > limit:  # A broadcast array may be far larger than its memory.
         raise ValueTooLarge(limit)
     numpy = sys.modules["numpy"]
@@ -59,7 +60,7 @@ def join(code: int, state: Any) -> Any:
         return _make_array(*state)
     if code == _SCALAR:
         described, data = state
-        if described in ("U", "S"):
+        if (described, type(data)) in (("U", str), ("S", bytes)):  # A number would be a length.
             return _make_dtype(described).type(data)
         return _make_array(described, [], data)[()]
     if code == _RECORD_BATCH:
@@ -75,10 +76,10 @@ def key(value: Any) -> Any:
         telling = [each for each in value.columns if any(test(each.type) for test in tests)]
         return [value.num_rows, *(column.to_pylist() for column in telling)]
     dtype = value.dtype
-    if type(value).__name__ == "ndarray":
-        return list(value.flat) if value.shape else value[()]
     if dtype.names is not None:
         return [value[name] for name in dtype.names]
+    if type(value).__name__ == "ndarray":
+        return list(value.flat) if value.shape else value[()]
     if dtype.kind == "c":
         return [value.real, value.imag] if value.imag else value.real
     if dtype.kind == "m" and dtype.str.endswith(("Y]", "M]")):  # They have no length in seconds.
@@ -87,7 +88,12 @@ def key(value: Any) -> Any:
         return int(value.astype(f"{dtype.kind}8[us]").astype("i8"))
     if dtype.kind == "f":  # A longdouble's `item` is itself.
         return int(value) if value.is_integer() else float(value)
-    return str.__str__(value) if dtype.kind == "U" else value.item()
+    return _plain_text(value) if dtype.kind in "US" else value.item()
+
+
+def _plain_text(value: Any) -> str | bytes:
+    """`item` and `tobytes` would change the trailing zeros."""
+    return str.__str__(value) if isinstance(value, str) else bytes(memoryview(value))
 
 
 @lru_cache(maxsize=256)
@@ -95,7 +101,7 @@ def _describe(dtype: Any, scalar_type: type) -> Any:
     """`scalar_type` keeps apart, in the cache, equal dtypes such as int64 and longlong."""
     if dtype.subdtype is not None:
         return [_describe(dtype.base, dtype.base.type), list(dtype.shape)]
-    if dtype.names is not None:
+    if dtype.names is not None and dtype.kind == "V":
         fields = [dtype.fields[name] for name in dtype.names]
         return {
             "names": list(dtype.names),
@@ -104,7 +110,7 @@ def _describe(dtype: Any, scalar_type: type) -> Any:
             "titles": [field[2] if len(field) > 2 else None for field in fields],
             "itemsize": dtype.itemsize,
         }
-    if dtype.isbuiltin == 2 or _make_dtype(dtype.str) != dtype:
+    if dtype.isbuiltin == 2 or dtype.names or _make_dtype(dtype.str) != dtype:
         raise UnsendableValue(f"numpy data of dtype {dtype}: use astype() with one of numpy's own")
     is_alias = _make_dtype(dtype.str).type is not scalar_type and dtype.char in "qQ"
     return dtype.str[0] + dtype.char if is_alias else dtype.str
@@ -124,6 +130,8 @@ def _make_array(described: Any, shape: list[int], data: bytes) -> Any:
     dtype = _make_dtype(described)
     if dtype.hasobject:  # The bytes would be taken for pointers.
         raise ValueError("an array of objects")
+    if len(shape) > _MAX_DIMENSIONS:
+        raise ValueError("an array of too many dimensions")
     if type(data) is not bytes or len(data) != prod(map(int, shape)) * dtype.itemsize:
         raise ValueError("an array whose bytes do not fit its shape")
     return sys.modules["numpy"].ndarray(shape, dtype, bytearray(data))
@@ -135,6 +143,10 @@ def _write_batch(batch: Any, limit: int) -> bytes:
         raise UnsendableValue(f"a RecordBatch, which needs pyarrow {_SAFE_ARROW} or later")
     if arrow.ipc.get_record_batch_size(batch) > limit:
         raise ValueTooLarge(limit)
+    try:
+        batch.validate(full=True)  # As a receiver will, which could only drop the tuple.
+    except arrow.ArrowInvalid as error:
+        raise UnsendableValue(f"a RecordBatch that is not valid: {error}") from None
     sink = arrow.BufferOutputStream()
     with arrow.ipc.new_stream(sink, batch.schema) as writer:
         writer.write_batch(batch)
@@ -148,9 +160,29 @@ def _read_batch(data: bytes) -> Any:
     if _is_unsafe(pyarrow):
         raise ValueError(f"a RecordBatch needs pyarrow {_SAFE_ARROW} or later")
     # Given text, the reader would open the file of that name.
-    batch = pyarrow.ipc.open_stream(pyarrow.py_buffer(data)).read_next_batch()
+    buffer = pyarrow.py_buffer(data)
+    if any(map(_may_be_compressed, pyarrow.ipc.MessageReader.open_stream(buffer))):
+        raise ValueError("a compressed RecordBatch, which could fill the memory")
+    batch = pyarrow.ipc.open_stream(buffer).read_next_batch()
     batch.validate(full=True)  # Arrow trusts a batch's offsets.
     return batch
+
+
+def _may_be_compressed(message: Any) -> bool:
+    """pyarrow does not say, so look at the message's tables, which are in Arrow's Message.fbs."""
+    data = message.metadata.to_pybytes()
+
+    def follow(table: int, field: int) -> int:
+        """Where a FlatBuffers table's field points, or 0 if the table lacks the field."""
+        vtable, entry = table - unpack_from("<i", data, table)[0], 4 + 2 * field
+        is_listed = entry < unpack_from("<H", data, vtable)[0]
+        offset = is_listed and unpack_from("<H", data, vtable + entry)[0]
+        return int(offset and table + offset + unpack_from("<I", data, table + offset)[0])
+
+    root = unpack_from("<I", data)[0]
+    header, custom_metadata = follow(root, 2), follow(root, 4)  # The latter once named a codec.
+    batch = follow(header, 1) if message.type == "dictionary" else header
+    return message.type != "schema" and bool(custom_metadata or follow(batch, 3))
 
 
 def _is_unsafe(arrow: Any) -> bool:
