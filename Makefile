@@ -89,7 +89,7 @@ $(VENV)/.extra-kerberos: export CFLAGS = -O0
 test-secured-%: $(VENV)/.extra-test $(VENV)/.txstorm
 	rm -rf build/$@
 	$(BIN)/txstorm sandbox --secure $* --logs build/$@ $(if $(STORM),--storm $(STORM)) \
-		--config tests/storm_cluster/cluster.yaml -o nimbus.credential.renewers.freq.secs=2 \
+		--config tests/secured_cluster/cluster.yaml \
 		$(BIN)/pytest -q --timeout 400 $(addprefix tests/secured_cluster/test_,$*.py topologies.py) $(ARGS)
 
 # Downloads all that test-cluster takes from Maven. It needs no environment, so it can run early.

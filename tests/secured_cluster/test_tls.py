@@ -68,6 +68,7 @@ def test_nimbus_must_have_the_name_that_was_dialled(cluster):
 )
 def test_a_worker_names_a_certificate_that_fails_at_zookeeper(cluster, strangers, store, cause):
     conf = cluster.nimbus.conf() | {ZOOKEEPER_SSL + store: strangers[store]}
+    conf["storm.zookeeper.connection.timeout"] = 8000  # It goes on trying for this long.
     with pytest.raises(AssignmentError, match=cause), cluster.zookeeper(conf):
         pass
 
