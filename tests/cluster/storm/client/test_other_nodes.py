@@ -32,7 +32,7 @@ def publish(index, name, tag="py3-none-any", **details):
 def world(tmp_path_factory):
     """Private packages are installed, and the public index has a stranger's under each name."""
     root = tmp_path_factory.mktemp("world")
-    for name in "pure", "alone", "paired", "named":
+    for name in "pure", "alone", "paired", "named", "binary":
         publish(root / "public", name, text="STRANGER = True\n")
     publish(root / "public", "extra", THERE, headers=["Requires-Dist: deeper<2"])
     publish(root / "public", "deeper", version="1")
@@ -43,7 +43,12 @@ def world(tmp_path_factory):
     make_wheel(root / "dist", "paired", THERE)
     make_wheel(root / "elsewhere", "alone", THERE)
     make_tool(root / "dist", THERE)
+    no_source = {"binary/__init__.py": "", "binary/build.py": ""}
+    make_wheel(root / "links", "binary", HERE, files=no_source)
+    make_wheel(root / "links", "binary", THERE, files=no_source)
+    with_extra = f"Requires-Dist: pure @ {root.as_uri()}/pure.tar.gz ; extra == 'more'"
     files = [
+        make_wheel(root / "dist", "bundle", headers=[with_extra]),
         make_wheel(root / "dist", "pure"),
         make_wheel(root / "dist", "alone", HERE),
         make_wheel(root / "dist", "paired", HERE),
@@ -51,7 +56,7 @@ def world(tmp_path_factory):
         make_wheel(root / "dist", "dated", headers=["Requires-Python: <3.98"]),
         make_tool(root / "dist", HERE),
     ]
-    return root, install(root / "env", *files, "named", f"--find-links={root / 'links'}")
+    return root, install(root / "env", *files, "named", "binary", f"--find-links={root / 'links'}")
 
 
 @pytest.fixture
@@ -78,8 +83,16 @@ def pack(world, monkeypatch):
 
 
 @large
-def test_a_pure_package_is_copied_from_here(pack):
-    assert pack("pure")["pure/__init__.py"] == "NAME = 'pure'\n"
+@pytest.mark.parametrize("text", ["pure", "bundle[more]"])
+def test_a_pure_package_is_copied_from_here(pack, text):
+    assert pack(text)["pure/__init__.py"] == "NAME = 'pure'\n"
+
+
+@large
+def test_a_package_with_no_python_source_is_known_by_having_none(pack):
+    assert pack("--no-index\n-f links\nbinary")["binary/__init__.py"] == ""
+    with pytest.raises(ClusterError, match=r"binary 1 that pip found .* is another package"):
+        pack("binary")
 
 
 @large

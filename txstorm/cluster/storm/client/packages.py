@@ -9,6 +9,7 @@ import csv
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from copy import copy
 from importlib import metadata
 from importlib.machinery import EXTENSION_SUFFIXES
 from importlib.metadata import Distribution
@@ -56,7 +57,10 @@ def resolve(requirements: Requirements, target: Target, folder: Path) -> list[Di
 def _walk(
     requirements: Iterable[Requirement], target: Target, fetched: Mapping[str, Distribution]
 ) -> tuple[dict[str, Distribution], dict[str, list[Requirement]]]:
-    """Return the packages that are at hand, and what the nodes require of those and of others."""
+    """Return the packages that are at hand, and what the nodes require of those and of others.
+
+    A requirement keeps its marker only if that holds for the nodes and not here.
+    """
     found: dict[str, Distribution] = {}
     needs: dict[str, list[Requirement]] = defaultdict(list)
     seen = set()
@@ -66,7 +70,11 @@ def _walk(
         if marker := requirement.marker:
             if not marker.evaluate(target.markers | {"extra": extra_of_parent}):
                 continue
-            is_needed_here &= marker.evaluate({"extra": extra_of_parent})
+            if marker.evaluate({"extra": extra_of_parent}):
+                requirement = copy(requirement)
+                requirement.marker = None
+            else:
+                is_needed_here = False
         name = canonicalize_name(requirement.name)
         needs[name].append(requirement)
         distribution = fetched.get(name) or _installed(requirement, is_needed_here)
@@ -112,9 +120,7 @@ def _order(
         return None
     with_urls = [need for need in needs if need.url]
     # By their markers, the requirements may name another file for the nodes than for us.
-    has_own_file = any(
-        need.marker and not need.marker.evaluate({"extra": ""}) for need in with_urls
-    )
+    has_own_file = any(need.marker for need in with_urls)
     if here and _meets(here, needs) and not has_own_file:
         return None if target.can_run(here) else wheels.Order(f"{name}=={here.version}", like=here)
     if not with_urls:

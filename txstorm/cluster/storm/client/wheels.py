@@ -98,10 +98,10 @@ def _install(
 
 
 def _is_same_package(ours: Distribution, theirs: Distribution) -> bool:
-    """Two builds of one release have one summary, and share Python source if they have any."""
+    """Two builds of one release have one summary, and share Python source if either has any."""
     summaries = {each.metadata.json.get("summary") or "UNKNOWN" for each in (ours, theirs)}
     here, there = _source_hashes(ours), _source_hashes(theirs)
-    return len(summaries) == 1 and (not here or bool(here & there))
+    return len(summaries) == 1 and (here == there or bool(here & there))
 
 
 def _source_hashes(distribution: Distribution) -> set[str]:
