@@ -93,7 +93,7 @@ def example(name, language):
 
 
 def build_jar(folder):
-    classpath = f"{os.environ['STORM_HOME']}/lib-worker/*"
+    classpath = "{0}/lib-worker/*:{0}/lib-common/*".format(os.environ["STORM_HOME"])
     sources = HERE.glob("java/*.java")
     javac = "javac", "-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC", "-proc:none"
     subprocess.run([*javac, "-cp", classpath, "-d", folder, *sources], check=True)

@@ -22,7 +22,8 @@ from txstorm.topology.java import JavaComponent
 from txstorm.topology.specs import ComponentSpec, specs_of
 
 TIMEOUT = 120
-_JAR_FOLDERS = "lib-worker", "lib-common", "extlib"  # Those of a release that its workers have.
+# A worker's class path. Storm 3's distribution keeps in lib-common what the daemons use too.
+_JAR_FOLDERS = "lib-worker", "lib-common", "extlib"
 
 
 class _Answer(msgspec.Struct):
