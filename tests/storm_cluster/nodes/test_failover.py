@@ -40,6 +40,7 @@ def test_submit_waits_for_the_successor_of_a_leader_that_has_just_died(cluster, 
     cluster.signal("nimbus", leader, signal.SIGKILL)
     submit = cluster.start("txstorm", *flow.submit("--workers=3"))
     assert_runs_once(cluster, flow, submit)
+    assert cluster.leading_host() != leader
 
 
 def test_submit_uploads_again_if_the_leader_dies_before_it_accepts(cluster, flow, leader):
@@ -60,6 +61,7 @@ def test_submit_sees_its_workers_up_through_the_next_leader(cluster, flow, leade
     cluster.signal("nimbus", leader, signal.SIGKILL)
     assert_runs_once(cluster, flow, submit)
     assert submit.err.count("uploading") == 1
+    assert "for a Nimbus to lead" in submit.err
 
 
 def test_a_run_goes_on_and_the_next_leader_manages_it(cluster, flow, leader):
@@ -86,4 +88,5 @@ def test_kill_sees_the_topology_gone_through_the_next_leader(cluster, flow, lead
     kill.expect("to finish what is in flight")
     cluster.signal("nimbus", leader, signal.SIGKILL)
     assert kill.wait().status == 0, kill.err
+    assert cluster.leading_host() != leader
     assert cluster.nimbus.call("getClusterInfo").topologies == []

@@ -1,4 +1,4 @@
-"""When a step is tried again. tests/storm_cluster/test_failover.py kills real leaders."""
+"""When a step is tried again. tests/storm_cluster/nodes/test_failover.py kills real leaders."""
 
 import json
 
