@@ -166,16 +166,15 @@ def test_an_empty_queue_refuses_to_pop():
         TupleQueue().pop()
 
 
-def test_neighbouring_acks_of_one_root_are_folded():
-    log = XorLog()
-    for root, value in [(1, 0b011), (1, 0b110), (-(2**63), 2**63 - 1), (1, 8)] + [
-        (n, n) for n in range(2, 99)
-    ]:
-        log.add(root, value)
-    assert log.drain() == [(1, 0b101), (-(2**63), 2**63 - 1), (1, 8)] + [
-        (n, n) for n in range(2, 99)
-    ]
+def test_neighbouring_acks_for_the_same_trees_are_folded():
+    log, more = XorLog(), pack_roots([7])
+    references = sys.getrefcount(more)
+    apart = [(-(2**63), None, 2**63 - 1), (1, None, 8), *((n, None, n) for n in range(2, 99))]
+    for ack in (1, None, 0b011), (1, None, 0b110), (1, more, 1), (1, more, 2), *apart:
+        log.add(*ack)
+    assert log.drain() == [(1, None, 0b101), (1, more, 3), *apart]
     assert log.drain() == []
+    assert sys.getrefcount(more) == references
 
 
 def test_ids_are_distinct_positive_longs_that_use_every_bit():

@@ -323,6 +323,19 @@ def test_lists_are_cut_so_that_trees_do_not_pile_up():
         assert max(trees) < 2048
 
 
+@pytest.mark.parametrize(("fan_out", "longest"), [(1, 1024), (5, 256), (100, 64)])
+def test_a_bolt_that_emits_more_gets_fewer_tracked_tuples_at_once(fan_out, longest):
+    def multiply(self, tups):
+        lengths.append(len(tups))
+        self.emit_many([[0]] * fan_out * len(tups), anchors=[])
+
+    lengths = []
+    with BoltHarness(list_bolt(multiply), ["n"], limit=10**6) as harness:
+        harness.feed(*[[0]] * 100)
+        harness.feed(*[[0]] * (longest + 1))
+        assert lengths[1:] == [longest, 1]
+
+
 def test_the_emits_of_one_list_stay_together_in_the_next():
     lengths = []
     s = source([]).spec()

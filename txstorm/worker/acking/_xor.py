@@ -16,21 +16,25 @@ def thread_id() -> int:
     return get_ident()
 
 
+Ack = tuple[int, bytes | None, int]
+"""A root, the packed roots of any other trees, and a value to XOR into each of those trees."""
+
+
 class XorLog:
-    """Pairs of a root and a value, which any thread may add and one thread may drain."""
+    """Acks, which any thread may add and one thread may drain."""
 
     def __init__(self) -> None:
-        self._pairs: deque[tuple[int, int]] = deque()
+        self._acks: deque[Ack] = deque()
 
-    def add(self, root: int, value: int) -> None:
-        self._pairs.append((root, value))
+    def add(self, root: int, more_roots: bytes | None, value: int) -> None:
+        self._acks.append((root, more_roots, value))
 
-    def drain(self) -> list[tuple[int, int]]:
-        """Remove the pairs, with the values of neighbours that share a root XORed together."""
-        folded: list[tuple[int, int]] = []
-        for _ in range(len(self._pairs)):
-            root, value = self._pairs.popleft()
-            if folded and folded[-1][0] == root:
-                value ^= folded.pop()[1]
-            folded.append((root, value))
+    def drain(self) -> list[Ack]:
+        """Remove the acks, with the values of neighbours for the same trees XORed together."""
+        folded: list[Ack] = []
+        for _ in range(len(self._acks)):
+            root, more_roots, value = self._acks.popleft()
+            if folded and folded[-1][0] == root and folded[-1][1] is more_roots:
+                value ^= folded.pop()[2]
+            folded.append((root, more_roots, value))
         return folded

@@ -2,6 +2,7 @@
 
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from cpython.pythread cimport PyThread_get_thread_ident
+from cpython.ref cimport Py_INCREF, Py_XDECREF
 
 import secrets
 
@@ -24,29 +25,40 @@ cpdef unsigned long thread_id() noexcept:
 cdef class XorLog:
     # No Python code can run while the fields are in flux, so the GIL is lock enough.
 
-    cpdef add(self, long long root, long long value):
-        if self._count and self._pairs[self._count - 1].root == root:
-            self._pairs[self._count - 1].value ^= value
+    cpdef add(self, long long root, more_roots, long long value):
+        cdef Ack *last = self._acks + self._count - 1
+        if self._count and last.root == root and last.more_roots == <PyObject *>more_roots:
+            last.value ^= value
             return
-        cdef Pair *grown
+        cdef Ack *grown
         if self._count == self._capacity:
-            grown = <Pair *>PyMem_Realloc(self._pairs, (2 * self._capacity + 16) * sizeof(Pair))
+            grown = <Ack *>PyMem_Realloc(self._acks, (2 * self._capacity + 16) * sizeof(Ack))
             if grown == NULL:
                 raise MemoryError
-            self._pairs = grown
+            self._acks = grown
             self._capacity = 2 * self._capacity + 16
-        self._pairs[self._count] = Pair(root, value)
+        Py_INCREF(more_roots)
+        self._acks[self._count] = Ack(root, value, <PyObject *>more_roots)
         self._count += 1
 
     cpdef list drain(self):
-        cdef Pair *pairs = self._pairs
-        cdef Py_ssize_t index, count = self._count
-        self._pairs = NULL
+        cdef Ack *acks = self._acks
+        cdef Py_ssize_t at, count = self._count
+        self._acks = NULL
         self._count = self._capacity = 0
         try:
-            return [(pairs[index].root, pairs[index].value) for index in range(count)]
+            return [
+                (acks[at].root, <object>acks[at].more_roots, acks[at].value) for at in range(count)
+            ]
         finally:
-            PyMem_Free(pairs)
+            free_acks(acks, count)
 
     def __dealloc__(self):
-        PyMem_Free(self._pairs)
+        free_acks(self._acks, self._count)
+
+
+cdef void free_acks(Ack *acks, Py_ssize_t count) noexcept:
+    cdef Py_ssize_t at
+    for at in range(count):
+        Py_XDECREF(acks[at].more_roots)
+    PyMem_Free(acks)

@@ -5,8 +5,6 @@ from txstorm.worker.acking._xor cimport XorLog, random_id
 @cython.final
 cdef class AckLog:
     cdef XorLog _acks
-    cdef object _shared_acks
-    cdef bint _roots_interleave
 
     cdef anchor(self, Tuple child, Tuple parent)
 
@@ -14,7 +12,8 @@ cdef class AckLog:
     cdef join(self, Tuple joint, list parents)
 
     cdef equalize(self, Tuple tup, dict more_edges)
+    cdef _swap(self, long long root, long long old_edge, long long new_edge)
     cdef ack(self, Tuple tup)
-    cpdef drain(self)
+    cpdef dict drain(self)
 
 cpdef tuple roots_of(Tuple tup)

@@ -12,9 +12,6 @@ sum instead:
    those trees.
 """
 
-from collections import deque
-from collections.abc import Iterable
-
 from txstorm.topology.tuples import Tuple
 from txstorm.wire.native.segments import pack_roots, unpack_roots
 from txstorm.worker.acking._xor import XorLog, random_id
@@ -25,8 +22,6 @@ class AckLog:
 
     def __init__(self) -> None:
         self._acks = XorLog()
-        self._shared_acks: deque[tuple[bytes, int]] = deque()  # Each is for several trees.
-        self._roots_interleave = False
 
     def anchor(self, child: Tuple, parent: Tuple) -> None:
         if parent.root:
@@ -38,50 +33,47 @@ class AckLog:
         """Anchor `joint` to all of `parents`."""
         edges: dict[int, int] = {}
         covered = set()
+        joint.edge = random_id()
         for parent in parents:
             if parent.root and (parent.root, parent.more_roots) not in covered:
                 covered.add((parent.root, parent.more_roots))
-                edge = random_id()
+                roots = roots_of(parent)
+                # An edge that went twice into one tree would cancel itself.
+                edge = joint.edge if edges.keys().isdisjoint(roots) else random_id()
                 parent.children ^= edge
-                for root in roots_of(parent):
+                for root in roots:
                     edges[root] = edges.get(root, 0) ^ edge
         if edges:
             joint.root = next(iter(edges))
-            joint.edge = edges.pop(joint.root)
+            self._swap(joint.root, edges.pop(joint.root), joint.edge)
             self.equalize(joint, edges)
 
     def equalize(self, tup: Tuple, more_edges: dict[int, int]) -> None:
-        """Put `tup` in more trees, and swap its edge in each for the one that it has already.
-
-        To an acker, a swap is the ack of a tuple that had one child.
-        """
+        """Put `tup` in more trees, and swap its edge in each for the one that it has already."""
         for root, edge in more_edges.items():
-            if edge != tup.edge:
-                self._acks.add(root, edge ^ tup.edge)
-                self._roots_interleave = True
+            self._swap(root, edge, tup.edge)
         tup.more_roots = pack_roots(more_edges) if more_edges else None
 
-    def ack(self, tup: Tuple) -> None:
-        self._acks.add(tup.root, tup.edge ^ tup.children)
-        if tup.more_roots is not None:
-            self._shared_acks.append((tup.more_roots, tup.edge ^ tup.children))
+    def _swap(self, root: int, old_edge: int, new_edge: int) -> None:
+        """To an acker, a swap is the ack of a tuple that had one child."""
+        if old_edge != new_edge:
+            self._acks.add(root, None, old_edge ^ new_edge)
 
-    def drain(self) -> Iterable[tuple[int, int]]:
-        """Remove the acks, each a root and a value. Those of one root are mostly merged."""
-        acks = self._acks.drain()
-        if not (self._shared_acks or self._roots_interleave):
-            return acks
+    def ack(self, tup: Tuple) -> None:
+        self._acks.add(tup.root, tup.more_roots, tup.edge ^ tup.children)
+
+    def drain(self) -> dict[int, int]:
+        """Remove the acks, as one value for each root."""
+        values: dict[int, int] = {}
         shared: dict[bytes, int] = {}
-        for _ in range(len(self._shared_acks)):
-            roots, value = self._shared_acks.popleft()
-            shared[roots] = shared.get(roots, 0) ^ value
-        merged: dict[int, int] = {}
-        for root, value in acks:
-            merged[root] = merged.get(root, 0) ^ value
-        for roots, value in shared.items():
-            for root in unpack_roots(roots):
-                merged[root] = merged.get(root, 0) ^ value
-        return merged.items()
+        for root, more_roots, value in self._acks.drain():
+            values[root] = values[root] ^ value if root in values else value
+            if more_roots is not None:
+                shared[more_roots] = shared.get(more_roots, 0) ^ value
+        for more_roots, value in shared.items():
+            for root in unpack_roots(more_roots):
+                values[root] = values[root] ^ value if root in values else value
+        return values
 
 
 def roots_of(tup: Tuple) -> tuple[int, ...]:

@@ -9,7 +9,7 @@ from txstorm.worker.routing.route cimport Route
 from txstorm.worker.monitoring.stream_stats cimport StreamStats
 from txstorm.worker.tasks.task cimport Task
 
-cdef Py_ssize_t MAX_LIST_TREES, MAX_SPENT_BYTES
+cdef Py_ssize_t MIN_LIST_TREES, MAX_LIST_TREES, MAX_SPENT_BYTES
 
 cdef inline Py_ssize_t _count_trees(Tuple tup) except -1
 cdef Tuple _checked(tup)
@@ -34,6 +34,7 @@ cdef class BoltTask(Task):
 
     @cython.locals(
         tup=Tuple, nbytes=cython.longlong, last_root=cython.longlong, trees=Py_ssize_t,
+        max_trees=Py_ssize_t,
         may_emit=cython.bint, is_new_root=cython.bint, _=Py_ssize_t,
     )
     cpdef take_list(self, Channel channel, Py_ssize_t limit)

@@ -21,7 +21,8 @@ from txstorm.worker.runtime import Runtime
 from txstorm.worker.tasks.attempt import Attempt, HeldEmit, find_attempt, open_attempt
 from txstorm.worker.tasks.task import Task
 
-MAX_LIST_TREES = 1024  # Each emit of a list is in all of its trees, which would grow at each bolt.
+# Each emit of a list is in all of the list's trees, so their number would grow at each bolt.
+MIN_LIST_TREES, MAX_LIST_TREES = 64, 1024
 MAX_SPENT_BYTES = 256  # A larger tuple is freed at once, and not kept to be used again.
 
 
@@ -94,11 +95,14 @@ class BoltTask(Task):
         tups: list[Tuple] = []
         nbytes = trees = last_root = 0
         may_emit = bool(self._routes)
+        # Each list that a later bolt makes of these tuples' emits is acked to all their trees.
+        fan_out = self.emitted() // (self.executed + 1)
+        max_trees = max(MIN_LIST_TREES, MAX_LIST_TREES // max(1, fan_out))
         for _ in range(min(limit, channel.waiting())):
             is_new_root = may_emit and channel.next_root() != last_root
             if is_new_root and self._next_stays_apart(channel):
-                trees = MAX_LIST_TREES
-            if is_new_root and tups and trees >= MAX_LIST_TREES:
+                trees = max_trees
+            if is_new_root and tups and trees >= max_trees:
                 break
             tup = channel.take(self._spent.pop() if self._spent else None)
             self.begin(tup)
@@ -366,7 +370,7 @@ class BoltTask(Task):
         """The reactor calls this, so that an ack leaves even if the bolt then blocks."""
         while self._let_go:
             self._fail_let_go(self._let_go.popleft())
-        for root, value in self._acks.drain():
+        for root, value in self._acks.drain().items():
             self._ack_route.to_acker(root, value)
 
     def fail(self, tup: Tuple) -> None:
