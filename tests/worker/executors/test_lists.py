@@ -276,7 +276,7 @@ def test_in_a_cycle_trees_end_while_input_goes_on():
             harness.feed("s", [2], [2])
             harness.advance(1)
         assert len(harness.acked("s")) >= 6
-        assert max(lengths) > 1  # New tuples still share a list.
+        assert max(lengths) > 6  # Lists still grow.
 
 
 def test_a_thread_that_outlives_the_call_cannot_anchor_to_its_list():

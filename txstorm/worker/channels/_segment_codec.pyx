@@ -7,8 +7,7 @@ are copied between the two as bytes, and never become objects on the way.
 
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_Resize
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
-from cpython.object cimport PyObject
-from libc.stdint cimport int16_t, int64_t, uint8_t, uintptr_t
+from libc.stdint cimport int16_t, int64_t, uint8_t
 from libc.string cimport memcpy
 from txstorm.topology.streams cimport OutputStream
 from txstorm.wire.native._cells cimport (
@@ -37,7 +36,7 @@ def export(TupleQueue queue not None, Py_ssize_t max_tuples, int64_t max_bytes):
     while count < max_tuples and queue._size:
         entry = first_entry(queue)
         if entry.has_more_roots:
-            roots = peek_roots(entry)
+            roots = queue.next_more_roots()
             roots, last_roots = b"" if roots == last_roots else roots, roots
             root_bytes += len(roots)
         if count and nbytes + entry.nbytes + root_bytes > max_bytes:
@@ -128,13 +127,6 @@ def load(TupleQueue queue not None, segment, dict sources, int64_t nbytes, packe
             first_cell += size
         loaded += 1
     return loaded
-
-
-cdef inline object peek_roots(Entry *entry):
-    cdef uint8_t *cell = cells_of(entry)
-    for _ in range((<OutputStream>entry.stream).width):
-        cell += WIDE_CELL if cell[0] == ITEM else packed_size(cell)
-    return <object><PyObject *><uintptr_t>fetch(cell + 1, 8)
 
 
 cdef inline uint8_t *room_at(bytearray buffer, Py_ssize_t offset, Py_ssize_t size) except NULL:

@@ -28,7 +28,7 @@ cdef class TupleQueue:
     cpdef Py_ssize_t size(self) noexcept
     cpdef append(self, Tuple tup)
     cdef long long next_root(self) noexcept
-    cdef bint next_has_more_roots(self) noexcept
+    cdef next_more_roots(self)
     cpdef Tuple pop(self, Tuple spent=*)
 
 # The segment codec calls these for each tuple too. A method cannot be inlined in another module.

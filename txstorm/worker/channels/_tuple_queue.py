@@ -29,8 +29,8 @@ class TupleQueue:
     def next_root(self) -> int:
         return self.peek().root
 
-    def next_has_more_roots(self) -> bool:
-        return self.peek().more_roots is not None
+    def next_more_roots(self) -> object:
+        return self.peek().more_roots
 
     def pop(self, spent: Tuple | None = None) -> Tuple:
         """Remove the oldest tuple. Its `values` are a named tuple.

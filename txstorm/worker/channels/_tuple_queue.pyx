@@ -12,8 +12,11 @@ from cpython.mem cimport PyMem_Free
 from cpython.object cimport PyTypeObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_SET_ITEM
+from libc.stdint cimport uintptr_t
 from txstorm.topology.tuples cimport new_tuple
-from txstorm.wire.native._cells cimport WIDE_CELL, cell_size, read_cell, write_cell, write_reference
+from txstorm.wire.native._cells cimport (
+    ITEM, WIDE_CELL, cell_size, fetch, packed_size, read_cell, write_cell, write_reference
+)
 
 cdef extern from *:
     """
@@ -77,8 +80,13 @@ cdef class TupleQueue:
     cdef long long next_root(self) noexcept:
         return first_entry(self).root if self._size else 0
 
-    cdef bint next_has_more_roots(self) noexcept:
-        return self._size and first_entry(self).has_more_roots
+    cdef next_more_roots(self):
+        if not (self._size and first_entry(self).has_more_roots):
+            return None
+        cdef uint8_t *cell = cells_of(first_entry(self))
+        for _ in range((<OutputStream>first_entry(self).stream).width):
+            cell += WIDE_CELL if cell[0] == ITEM else packed_size(cell)
+        return <object><PyObject *><uintptr_t>fetch(cell + 1, 8)
 
     cpdef Tuple pop(self, Tuple spent=None):
         if self._size == 0:

@@ -29,7 +29,7 @@ cdef class Channel:
     cpdef long long unfinished(self) noexcept
     cpdef Py_ssize_t waiting(self) except -1
     cdef long long next_root(self) except? -1
-    cdef bint next_has_more_roots(self) except -1
+    cdef next_more_roots(self)
     cpdef Tuple take(self, Tuple spent=*)
     cpdef release(self)
     cpdef bint is_full(self) noexcept

@@ -106,8 +106,8 @@ class Channel:
         """The root of the tuple that `take` would return."""
         return self._tuples.next_root()
 
-    def next_has_more_roots(self) -> bool:
-        return self._tuples.next_has_more_roots()
+    def next_more_roots(self) -> object:
+        return self._tuples.next_more_roots()
 
     def take(self, spent: Tuple | None = None) -> Tuple:
         """Remove the oldest tuple. It may reuse `spent`, if only the caller refers to that."""

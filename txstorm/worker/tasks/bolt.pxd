@@ -11,7 +11,7 @@ from txstorm.worker.tasks.task cimport Task
 
 cdef Py_ssize_t MIN_LIST_TREES, MAX_LIST_TREES, MAX_SPENT_BYTES
 
-cdef inline Py_ssize_t _count_trees(Tuple tup) except -1
+cdef inline Py_ssize_t _count_trees(more_roots) except -1
 cdef Tuple _checked(tup)
 
 cdef class BoltTask(Task):
@@ -35,11 +35,12 @@ cdef class BoltTask(Task):
     @cython.locals(
         tup=Tuple, nbytes=cython.longlong, last_root=cython.longlong, trees=Py_ssize_t,
         max_trees=Py_ssize_t,
-        may_emit=cython.bint, is_new_root=cython.bint, _=Py_ssize_t,
+        may_emit=cython.bint, is_new_root=cython.bint, first=Tuple, _=Py_ssize_t,
     )
     cpdef take_list(self, Channel channel, Py_ssize_t limit)
 
-    cdef inline bint _next_stays_apart(self, Channel channel) except -1
+    @cython.locals(more=Py_ssize_t)
+    cdef inline bint _may_join(self, Channel channel, Tuple first, Py_ssize_t trees) except -1
 
     @cython.locals(tup=Tuple)
     cpdef end_list(self, list tups)

@@ -94,35 +94,42 @@ class BoltTask(Task):
         """Take what is waiting, for `process_many`. Return the tuples and their size."""
         tups: list[Tuple] = []
         nbytes = trees = last_root = 0
+        first: Any = None  # Of those that are tracked.
         may_emit = bool(self._routes)
         # Each list that a later bolt makes of these tuples' emits is acked to all their trees.
         fan_out = self.emitted() // (self.executed + 1)
         max_trees = max(MIN_LIST_TREES, MAX_LIST_TREES // max(1, fan_out))
         for _ in range(min(limit, channel.waiting())):
             is_new_root = may_emit and channel.next_root() != last_root
-            if is_new_root and self._next_stays_apart(channel):
-                trees = max_trees
-            if is_new_root and tups and trees >= max_trees:
+            if (
+                is_new_root
+                and trees
+                and (trees >= max_trees or not self._may_join(channel, first, trees))
+            ):
                 break
             tup = channel.take(self._spent.pop() if self._spent else None)
             self.begin(tup)
             tups.append(tup)
             nbytes += tup.nbytes
             if is_new_root:
+                if not trees:
+                    first = tup
                 last_root = tup.root
-                trees += _count_trees(tup)
+                trees += _count_trees(tup.more_roots)
         return tups, nbytes
 
-    def _next_stays_apart(self, channel: Channel) -> bool:
-        """Whether the next tuple may share a list only with those that have its root.
-
-        The trees in one list end together, and fail together. In a cycle, trees that were joined
-        again on each round would not end while there was input. And a tuple that keeps failing
-        would take the same others along each time, so its spout gives it a negative root.
-        """
-        if self._in_cycle and channel.next_has_more_roots():
+    def _may_join(self, channel: Channel, first: Tuple, trees: int) -> bool:
+        """Whether the next tuple may bring more trees to a list, to end or fail with its own."""
+        # A tuple that keeps failing would take the same others along each time, so its spout
+        # gives it a negative root. A JVM's roots have either sign.
+        if (first.root < 0 or channel.next_root() < 0) and not self._has_jvms:
+            return False
+        if not self._in_cycle:
             return True
-        return channel.next_root() < 0 and not self._has_jvms  # A JVM's roots have either sign.
+        # Trees that took in a newer one on every round would never end. So a join must make
+        # each side half as large again, which can happen only a few times below the limit.
+        more = _count_trees(channel.next_more_roots())
+        return more <= 2 * trees and 3 * _count_trees(first.more_roots) <= 2 * (trees + more)
 
     def end_list(self, tups: list[Tuple]) -> None:
         """`process_many` has returned."""
@@ -284,11 +291,11 @@ class BoltTask(Task):
         self, route: Route, values: Sequence[Any], child: Tuple, parent: Tuple
     ) -> Any:
         self._check_anchor(parent)
-        packed = route.pack(values, _count_trees(parent), child)
+        packed = route.pack(values, _count_trees(parent.more_roots), child)
         # Storm's protocol repeats the roots in each tuple. Ours sends those that are shared once.
         if parent.more_roots is not None and not self._has_jvms:
             if parent.more_roots is self._last_roots:  # An earlier tuple's size has them.
-                child.nbytes -= route.size_of_trees(_count_trees(parent) - 1)
+                child.nbytes -= route.size_of_trees(_count_trees(parent.more_roots) - 1)
             self._last_roots = parent.more_roots
         return packed
 
@@ -420,8 +427,10 @@ class BoltTask(Task):
         return stats
 
 
-def _count_trees(tup: Tuple) -> int:
-    return 1 if tup.more_roots is None else 1 + len(tup.more_roots) // ROOT_SIZE
+def _count_trees(more_roots: Any) -> int:
+    if more_roots is None:
+        return 1
+    return 1 + (len(more_roots) if type(more_roots) is dict else len(more_roots) // ROOT_SIZE)
 
 
 def _checked(tup: Any) -> Tuple:
