@@ -4,13 +4,15 @@ from txstorm.wire.native._output cimport Packed
 from txstorm.wire.native.packing cimport Packer, leaf_size
 from txstorm.wire.native.values cimport are_scalars, is_scalar
 
-cdef Py_ssize_t _HEADER, _SHORT_LIST, _SHORT_TEXT
+cdef Py_ssize_t _HEADER, _LONG_TEXT, _SHORT_LIST, _SHORT_TEXT
+
+@cython.locals(items=list)
+cdef bint _is_mostly_text(value) except -1
 
 cdef class ValueRules:
     cdef readonly bint always_serialize
     cdef readonly Packer packer
 
-    @cython.locals(is_short_list=cython.bint)
     cpdef pack(self, value, Py_ssize_t limit)
 
     @cython.locals(bits=Py_ssize_t, packed=Packed)

@@ -2,7 +2,7 @@
 
 A scalar waits in a queue as it is. Any other value is packed once, as it is emitted, which also
 checks and measures it. A task in another worker is then sent those bytes, and one in this worker
-gets what they would unpack to. A date or a short list of scalars needs no check, so it is packed
+gets what they would unpack to. A date or a few long texts need no check, so they are packed
 only to be sent.
 """
 
@@ -21,6 +21,7 @@ from txstorm.wire.native.values import are_scalars, is_scalar
 _HEADER = 11  # The most that msgpack puts before a body: an extension's header, then its state's.
 _SHORT_TEXT = 64
 _SHORT_LIST = 16
+_LONG_TEXT = 1024
 
 
 class ValueRules:
@@ -38,10 +39,7 @@ class ValueRules:
 
         Raises `UnsendableValue`.
         """
-        is_short_list = type(value) is list and len(value) <= _SHORT_LIST
-        if not self.always_serialize and (
-            are_scalars(value) if is_short_list else leaf_size(value)
-        ):
+        if not self.always_serialize and (leaf_size(value) or _is_mostly_text(value)):
             return value
         return self.packer.prepare(value, limit)
 
@@ -110,3 +108,14 @@ class ValueRules:
     def partial_key(self, value: Any) -> bytes:
         """What a partial key grouping with no fields hashes, for a first value that is no text."""
         return self.hash(value).to_bytes(4)
+
+
+def _is_mostly_text(value: Any) -> bool:
+    """Whether it is a short list of scalars that is quicker to measure than to pack."""
+    if type(value) is not list or len(value) > _SHORT_LIST:
+        return False
+    items = value
+    for item in items:
+        if (type(item) is str or type(item) is bytes) and len(item) >= _LONG_TEXT:
+            return are_scalars(items)
+    return False

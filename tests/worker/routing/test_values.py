@@ -163,7 +163,7 @@ def test_beside_java_the_rest_are_refused(value):
         deliver(job(value_types=[Kind]), [[frozenset(), value]], JAVA)
 
 
-@pytest.mark.parametrize("length", [0, 16, 17])
+@pytest.mark.parametrize("length", [1, 16, 17])
 def test_a_list_is_each_receivers_own_and_counts_for_its_size(length):
     row = ["é" * 10_000, 2**70, "\ud800", None] * 5
     del row[length:]
