@@ -84,7 +84,7 @@ def test_no_secret_is_shown(cluster, ticking):
             shown.append(file.read_text(errors="replace"))
     assert "acked 40" in "".join(shown)
     assert [secret for secret in [*secrets, conf[PAYLOAD]] if secret in "".join(shown)] == []
-    # Storm takes the payload only as a setting, and shows it to those who may kill the topology.
+    # Storm takes the payload only as a setting, and shows it to all who may read the settings.
     assert [secret for secret in secrets if secret in str(conf)] == []
 
 

@@ -30,5 +30,7 @@ class Sink(Bolt):
 
 
 class Ticking(Topology):
+    # Otherwise a worker with no token would log in by the daemons' file, and no test would notice.
+    config = {"java.security.auth.login.config": "/no/such/file"}
     numbers = Numbers.spec()
     sink = Sink.spec(inputs=[numbers], par=2)
