@@ -51,7 +51,11 @@ def test_a_jaas_file_is_read_as_java_reads_it(tmp_path, monkeypatch, data):
     ("data", "message"),
     [
         (b"", "has no StormClient section"),
-        (b'StormClient {\nM required password="hush"\n};', "quoted value on line 3"),
+        (JAAS.encode() * 2, "has 2 StormClient sections"),
+        pytest.param(JAAS.encode() + b" " * 2**20, "too large", id="large"),
+        (b"# hush\n" + JAAS.encode(), "line 1: a comment starts with //"),
+        ("StormClient { M required password=“hush”; };".encode(), "use straight quotes"),
+        (b'StormClient {\nM required password="hush"\n};', "`;` on line 3"),
         (b'StormClient {\nM required password "hush";\n};', "`=` on line 2"),
         (b'StormClient {\nM required password="hush;\n};', "quoted value on line 2"),
         (b'StormClient { M required password="hush"; }\n', "`;` on line 1"),

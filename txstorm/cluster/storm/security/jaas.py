@@ -31,6 +31,7 @@ _TOKEN = re.compile(
 _ESCAPE = re.compile(r"\\(?:([0-3][0-7]{2}|[0-7]{1,2})|(.))")
 _CONTROLS = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
 _TEXT = "a name or a quoted value"
+_HINTS = {"#": ": a comment starts with //"} | dict.fromkeys("“”‘’", ": use straight quotes")
 
 
 @dataclass(frozen=True)
@@ -44,14 +45,18 @@ class Login:
     def read(cls, path: str) -> Self:
         try:
             with open(path, encoding="utf-8-sig") as file:
-                sections = dict(_Parser(path, file.read(_MAX_CHARACTERS)).sections())
+                text = file.read(_MAX_CHARACTERS + 1)
         except OSError as error:
             raise ConfigError(f"cannot read the JAAS file {path}: {error.strerror}") from None
         except UnicodeError:
             raise ConfigError(f"the JAAS file {path} is not UTF-8: save it as that") from None
-        if SECTION not in sections:
-            raise ConfigError(f"the JAAS file {path} has no {SECTION} section: add one")
-        return cls(path, sections[SECTION])
+        if len(text) > _MAX_CHARACTERS:
+            raise ConfigError(f"{path} is too large to be a JAAS file")
+        found = [options for name, options in _Parser(path, text).sections() if name == SECTION]
+        if len(found) != 1:
+            count = len(found) or "no"
+            raise ConfigError(f"the JAAS file {path} has {count} {SECTION} sections: it needs one")
+        return cls(path, found[0])
 
     def get(self, name: str, default: str = "") -> str:
         def expand(match: re.Match[str]) -> str:
@@ -88,10 +93,11 @@ class _Parser:
             while not self._skip("}"):
                 self._take(_TEXT)  # The module's class,
                 self._take(_TEXT)  # and a flag such as `required`.
-                while not self._skip(";"):
+                while self._next and not self._next["mark"]:
                     key = self._take(_TEXT)
                     self._take("=")
                     options[key] = self._take(_TEXT)
+                self._take(";")
             self._take(";")
             yield name, options
 
@@ -103,7 +109,8 @@ class _Parser:
         if token is None or (token["mark"] or _TEXT) != wanted:
             line = self._text.count("\n", 0, token.start() if token else -1) + 1
             what = wanted if wanted == _TEXT else f"`{wanted}`"
-            raise ConfigError(f"the JAAS file {self._path} needs {what} on line {line}")
+            hint = _HINTS.get(token[0], "") if token else ""
+            raise ConfigError(f"the JAAS file {self._path} needs {what} on line {line}{hint}")
         self._next = next(self._tokens, None)
         return token[0] if token["quoted"] is None else _ESCAPE.sub(_unescape, token["quoted"])
 
