@@ -236,7 +236,7 @@ COMPONENT_KEYS = {
 
 
 def is_secret(key: str) -> bool:
-    return key == KEYS["secret"] or key.endswith(".password")
+    return key in (KEYS["secret"], "storm.zookeeper.auth.payload") or key.endswith(".password")
 
 
 def sources_of(keys: Iterable[str]) -> dict[str, str]:

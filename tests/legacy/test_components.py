@@ -125,6 +125,7 @@ def test_conf_and_context(load, rig, printed):
             z = Show.spec(inputs={b: Grouping.LOCAL_OR_SHUFFLE})
     """)
     ours = "storm.zookeeper.topology.auth.payload", "storm.messaging.netty.tls.keystore.password"
+    ours += "storm.zookeeper.auth.payload", "nimbus.thrift.tls.client.keystore.password"
     rig.start(job, conf={**dict.fromkeys(ours, "hush"), "db.password": "mine"})
     line = printed()[0]
     conf, context = json.loads(line)

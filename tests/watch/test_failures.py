@@ -103,6 +103,10 @@ def test_secrets_in_a_message_are_hidden(monkeypatch, message, shown):
     assert redact(message, secrets) == shown
 
 
+def test_the_daemons_login_to_zookeeper_is_a_secret():
+    assert "storm:hush" in secrets_in({"storm.zookeeper.auth.payload": "storm:hush"})
+
+
 def sink_after(both, seconds, raised=(), **counts):
     later = status(PAIR, TWO, seconds)
     later.executors[0].raised = list(raised)

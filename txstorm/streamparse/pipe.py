@@ -45,8 +45,10 @@ def storm_conf(conf: Mapping[str, Any]) -> dict[str, Any]:
         if key.startswith("topology.")
     }
     whole = {**defaults, "storm.id": conf.get(KEYS["topology_name"]), **conf}
-    for key in filter(is_secret, KEYS.values()):  # The user's own passwords are for the component.
-        whole.pop(key, None)
+    # The user's own passwords are for the component.
+    storms = "storm.messaging.", "storm.zookeeper.", "nimbus.thrift.", "supervisor.thrift."
+    for key in [key for key in whole if str(key).startswith(storms) and is_secret(key)]:
+        del whole[key]
     return dict(simplejson.loads(simplejson.dumps(whole, default=str, ignore_nan=True)))
 
 
