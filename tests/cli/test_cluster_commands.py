@@ -25,6 +25,18 @@ def test_every_seed_that_failed_is_named(shell, monkeypatch):
     assert seeds[0] not in shell.run("txstorm", "list", "--nimbus", seeds[1]).err
 
 
+def test_an_open_sandbox_does_not_get_the_login_for_a_real_cluster(shell, monkeypatch):
+    (port,) = free_ports(1)
+    for name in "HOME", "STORM_CONF_DIR":
+        monkeypatch.setenv(name, str(shell.folder))
+    shell.write("storm.yaml", "nimbus.thrift.client.use.tls: true")
+    command = "txstorm", "list", f"--nimbus=127.0.0.1:{port}"
+    monkeypatch.delenv("TXSTORM_SANDBOX", raising=False)
+    assert "TLS is on" in shell.run(*command).err
+    monkeypatch.setenv("TXSTORM_SANDBOX", str(shell.folder))
+    assert "found no leading Nimbus" in shell.run(*command).err
+
+
 def test_only_submit_needs_the_extra(shell):
     assert shell.run(sys.executable, "-c", WITHOUT_THE_EXTRA, "--version").status == 0
     done = shell.run(sys.executable, "-c", WITHOUT_THE_EXTRA, "submit", "job.py")
@@ -49,3 +61,9 @@ def test_nimbus_is_not_started_outside_a_new_namespace(shell):
     done = shell.run(sys.executable, "-m", "txstorm.cluster.sandbox.inside", "no-such-folder")
     assert done.status == 1
     assert "refusing to start Nimbus" in done.err
+
+
+def test_acting_as_another_user_is_refused(shell):
+    (port,) = free_ports(1)
+    done = shell.run("txstorm", "list", f"--nimbus=127.0.0.1:{port}", "-o", "storm.doAsUser=bob")
+    assert (done.status, "acting as another user" in done.err) == (1, True)

@@ -63,11 +63,11 @@ class NimbusCommand(ClusterCommand):
 
 
 def _read_own_conf() -> dict[str, Any]:
-    """The storm.yaml that Storm's own client would read, unless a sandbox has one for us."""
+    """The storm.yaml that Storm's own client would read. A sandbox takes no login but its own."""
     folders = [Path.home() / ".storm"]
-    if sandbox := os.environ.get("TXSTORM_SANDBOX"):
-        folders.insert(0, Path(sandbox, "client"))
     if cluster := os.environ.get("STORM_CONF_DIR"):
         folders.append(Path(cluster))
+    if sandbox := os.environ.get("TXSTORM_SANDBOX"):
+        folders = [Path(sandbox, "client")]
     files = (folder / "storm.yaml" for folder in folders)
     return next(map(read_conf, filter(Path.exists, files)), {})
