@@ -22,6 +22,21 @@ def test_a_wrong_login_is_named(cluster, user):
     assert "guessed" not in line
 
 
+def test_the_files_of_a_login_are_not_sent(cluster):
+    cluster.write("pin.txt", "hush")
+    cluster.write("mine.conf", (cluster.client / "user.jaas").read_text())
+    job = cluster.topology("class Job(Topology):\n    spout = Spout.spec()")
+    files = (
+        f"{security.JAAS_FILE}=mine.conf",
+        "nimbus.thrift.tls.client.keystore.password.file=pin.txt",
+    )
+    options = "--timeout=0", "--exclude=*.out", "--exclude=*.err"
+    done = cluster.txstorm("submit", job, *options, *(f"-o{file}" for file in files))
+    cluster.txstorm("kill", "job", "--wait=0")
+    assert "left out mine.conf" in done.err
+    assert "left out pin.txt" in done.err
+
+
 def test_a_client_that_does_not_log_in_is_told_what_to_set(cluster):
     done = cluster.attempt("list", "-o", "storm.thrift.transport=null")
     assert (done.status, "storm.thrift.transport" in done.err) == (1, True)

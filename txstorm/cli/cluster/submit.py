@@ -19,6 +19,7 @@ from txstorm.cluster.storm.client.project import Project
 from txstorm.cluster.storm.client.submission import STATS_INTERVAL, Submission
 from txstorm.cluster.storm.client.watch import wait_until_up
 from txstorm.cluster.storm.resources import blob_names
+from txstorm.cluster.storm.security import login_files
 from txstorm.cluster.topology_source import find_source
 from txstorm.config import KEYS, MIB
 from txstorm.errors import ClusterError, ConfigError
@@ -142,6 +143,7 @@ class Options(NimbusCommand, TopologyOptions):
 
         layout = submission.layout
         private = [*self.config_files, *filter(None, [self["jar"]])]
+        private += login_files(self.client_conf())
         source = find_source(self["topology"])
         if legacy:
             source = source.as_script()

@@ -41,15 +41,17 @@ def test_a_project_is_its_code_and_data_without_clutter_or_secrets(tmp_path):
     clutter = [".env", ".aws/config", "env/pyvenv.cfg", "env/lib/a.py", "lib/__pycache__/a.pyc"]
     clutter += ["requirements.txt", "requirements-dev.txt", "pip.conf"]
     secret = ["prod.env", "data/Secrets.json", "worker.p12", "storm.yaml", "mine.yaml", "local.py"]
+    secret += ["krb5cc_1000"]
     make_files(tmp_path, *wanted, *clutter, *secret)
     make_files(tmp_path, "deploy", text="-----BEGIN OPENSSH PRIVATE KEY-----")
+    make_files(tmp_path, "login.conf", text='StormClient\r\n{ M required password="hush"; };')
     make_files(tmp_path, ".gitignore", text="local.py")
     (tmp_path / "elsewhere").symlink_to(tmp_path.parent)
     subprocess.run(["git", "init", "--quiet"], cwd=tmp_path, check=True)
 
     found = project.Project(tmp_path / "job.py", [], [], [tmp_path / "mine.yaml"])
     assert found.files.keys() == set(wanted) - {".gitignore"}
-    assert found.left_out.keys() == {*secret, "deploy", "elsewhere"}
+    assert found.left_out.keys() == {*secret, "deploy", "login.conf", "elsewhere"}
 
 
 def test_patterns_override_that(tmp_path):

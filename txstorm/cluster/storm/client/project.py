@@ -1,6 +1,7 @@
 """Which of the files beside a topology go to the cluster."""
 
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Sequence
@@ -19,8 +20,9 @@ _CLUTTER = [".*", "__pycache__", "*.pyc", "*.egg-info", "node_modules"]
 _CLUTTER += ["requirements*.txt", "pip.conf"]  # No node reads them, and URLs may hold tokens.
 _SECRETS = [
     *("*.env", "*.jceks", "*.jks", "*.key", "*.keystore", "*.keytab", "*.p12", "*.pem", "*.pfx"),
-    *("*credential*", "*password*", "*secret*", "storm.yaml"),
+    *("*credential*", "*password*", "*secret*", "krb5cc*", "storm.yaml"),
 ]
+_KEY_OR_JAAS = re.compile(rb"PRIVATE KEY-----|Storm(Client|Server)\s*\{")
 
 
 class Project:
@@ -100,7 +102,7 @@ class Project:
         if path in self._private:
             return "it is given as an option"
         is_module = path.suffix == ".py" or (path / "__init__.py").exists()
-        if not is_module and (_matches(path.name.lower(), _SECRETS) or _holds_a_key(path)):
+        if not is_module and (_matches(path.name.lower(), _SECRETS) or _holds_a_login(path)):
             return "it may be secret"
         return None
 
@@ -124,11 +126,11 @@ def _is_environment(path: Path) -> bool:
     return (path / "pyvenv.cfg").exists() or (path / "conda-meta").exists()
 
 
-def _holds_a_key(path: Path) -> bool:
+def _holds_a_login(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return b"PRIVATE KEY-----" in file.read(16 * KIB)
+        return bool(_KEY_OR_JAAS.search(file.read(16 * KIB)))
 
 
 def _ignored_by_git(folder: Path) -> set[str]:

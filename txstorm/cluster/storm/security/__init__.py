@@ -1,14 +1,16 @@
 """Logging in to a secured cluster's daemons, by the settings that Storm's own client reads.
 
 A daemon's Thrift port is open, or wants TLS, or wants SASL. With SASL, a command logs in as the
-JAAS file says: by DIGEST-MD5 with a password, or by Kerberos. A worker has neither. Nimbus puts a
-token for each daemon among the topology's credentials, and the token makes a DIGEST-MD5 login.
+JAAS file says: by DIGEST-MD5 with a password, or by Kerberos. For workers, Nimbus puts a token for
+each daemon among the topology's credentials, and the token makes a DIGEST-MD5 login. Nimbus issues
+none if ZooKeeper is open, and a worker with no token uses the JAAS file, as a JVM worker does.
 
 The settings alone choose the way. Nothing that a daemon says leads to a weaker one.
 """
 
 from base64 import b64decode, b64encode
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Literal
 
 from txstorm.cluster.storm.slot import ZOOKEEPER_SSL
@@ -42,7 +44,8 @@ def plugin_of(daemon: Daemon, conf: Mapping[str, Any]) -> str:
         key = "nimbus.thrift.tls.transport" if daemon == "nimbus" else "supervisor.thrift.transport"
         known = [TLS]
     else:
-        key = next(filter(conf.get, [f"{daemon}.thrift.transport"]), _ANY_TRANSPORT)
+        own = f"{daemon}.thrift.transport"
+        key = own if conf.get(own) else _ANY_TRANSPORT
         known = [_SIMPLE, DIGEST, KERBEROS]
     plugin = conf.get(key) or known[0]
     if plugin == TLS and TLS not in known:
@@ -73,6 +76,12 @@ def is_login_key(key: str) -> bool:
     return key in (JAAS_FILE, _ANY_TRANSPORT) or key.startswith(
         ("nimbus.thrift.", "supervisor.thrift.")
     )
+
+
+def login_files(conf: Mapping[str, Any]) -> list[Path]:
+    """The JAAS file, the stores and the passwords' files with which this machine logs in."""
+    keys = [key for key in conf if str(key).endswith((JAAS_FILE, ".path", ".file"))]
+    return [Path(str(conf[key])) for key in keys if is_login_key(key) and conf[key]]
 
 
 def transport_to(
