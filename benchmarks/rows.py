@@ -119,7 +119,10 @@ ROWS = {
         rounds=3,
     ),
     "lists": Row(
-        Terms("The same, a list at a time: words per CPU-second", {"Bytewax": Target(1.3, 2)}),
+        Terms(
+            "The same, a list at a time: words per CPU-second",
+            {"Bytewax": Target(1.3, 2, reached=0.8)},
+        ),
         {
             OURS: afresh(unacked.txstorm, unacked.words, "examples/wordcount_lists.py"),
             "Bytewax": afresh(unacked.bytewax, unacked.words, "each_word"),

@@ -1,19 +1,24 @@
-"""The word count of wordcount.py, a list at a time, which is about twice as fast.
+"""The word count of wordcount.py, a list at a time, with one task for each step and no acks.
 
 txstorm run examples/wordcount_lists.py -o input=README.md
 """
 
 from collections import Counter
-from itertools import count
 
 import wordcount
 
-from txstorm import Bolt, Grouping, Topology
+from txstorm import Bolt, Grouping, Spout, Topology
 
 
-class Lines(wordcount.Lines):
+class Lines(Spout):
+    outputs = ["line"]
+
+    def initialize(self, conf, context):
+        self.path = str(conf["input"])
+
     def next_tuple(self):
-        self.emit_many(((line,) for line in self.file), tup_ids=count())
+        with open(self.path, encoding="utf-8-sig") as file:
+            self.emit_many((line,) for line in file)
         self.finish()
 
 
@@ -38,9 +43,7 @@ class Count(Bolt):
 
 
 class WordCount(Topology):
-    config = wordcount.WordCount.config
-
     lines = Lines.spec()
-    split = Split.spec(inputs=[lines], par=2)
-    count = Count.spec(inputs={split: Grouping.fields("word")}, par=2)
-    report = wordcount.Report.spec(inputs={count: Grouping.GLOBAL})
+    split = Split.spec(inputs=[lines])
+    count = Count.spec(inputs={split: Grouping.fields("word")})
+    report = wordcount.Report.spec(inputs=[count])

@@ -35,6 +35,13 @@ def test_counts_equal_counters(shell, name, workers):
     ]
 
 
+def test_a_list_at_a_time_gives_the_same_counts(shell):
+    (shell.folder / "in.txt").write_text(TEXTS["foreign"], encoding="utf-8")
+    example = WORDCOUNT.with_name("wordcount_lists.py")
+    done = shell.run("txstorm", "run", example, "--workers=2", "-o", "input=in.txt")
+    assert (done.status, parse_counts(done.out)) == (0, Counter(TEXTS["foreign"].split()))
+
+
 @pytest.mark.parametrize(
     "setting",
     ["topology.acker.executors=0", "topology.worker.receiver.thread.count=3"],

@@ -59,7 +59,11 @@ def notify(rig, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "name", ["notify", *[f"@txstorm-{os.getpid()}"] * (sys.platform == "linux")]
+    "name",
+    [
+        "notify",
+        *[pytest.param(f"@txstorm-{os.getpid()}", id="abstract")] * (sys.platform == "linux"),
+    ],
 )
 def test_the_manager_hears_of_each_change_once(listen, notify, name):
     manager = listen(name)
