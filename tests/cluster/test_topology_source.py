@@ -60,6 +60,7 @@ def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.delitem(sys.modules, "job", raising=False)  # The benchmarks have one.
     yield tmp_path
     forget_modules_in(tmp_path)
 

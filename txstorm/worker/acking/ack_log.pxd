@@ -16,4 +16,5 @@ cdef class AckLog:
     cdef ack(self, Tuple tup)
     cpdef dict drain(self)
 
+cpdef Py_ssize_t count_trees(more_roots) except -1
 cpdef tuple roots_of(Tuple tup)

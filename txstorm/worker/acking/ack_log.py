@@ -12,8 +12,10 @@ sum instead:
    those trees.
 """
 
+from typing import Any
+
 from txstorm.topology.tuples import Tuple
-from txstorm.wire.native.segments import pack_roots, unpack_roots
+from txstorm.wire.native.segments import ROOT_SIZE, pack_roots, unpack_roots
 from txstorm.worker.acking._xor import XorLog, random_id
 
 
@@ -74,6 +76,13 @@ class AckLog:
             for root in unpack_roots(more_roots):
                 values[root] = values[root] ^ value if root in values else value
         return values
+
+
+def count_trees(more_roots: Any) -> int:
+    """How many trees a tracked tuple with these `more_roots` is in."""
+    if more_roots is None:
+        return 1
+    return 1 + (len(more_roots) if type(more_roots) is dict else len(more_roots) // ROOT_SIZE)
 
 
 def roots_of(tup: Tuple) -> tuple[int, ...]:

@@ -77,6 +77,10 @@ class ExecutorGroup:
         if cycle is not None:
             cycle.join(queue.waker)
         task_type = BatchingTask if component.is_batching else BoltTask
+        if component.main_method == "process_many":
+            from txstorm.worker.tasks.lists import ListTask
+
+            task_type = ListTask
         bolts = {task: task_type(self._runtime, task, self.queues) for task in tasks}
         return BoltExecutor(self._runtime, queue, bolts, cycle)
 

@@ -6,6 +6,7 @@ that channel. So choosing an operator costs one call for each turn, and nothing 
 
 from collections.abc import Hashable
 from math import inf
+from typing import Any
 
 from txstorm.topology.tuples import Tuple
 from txstorm.worker.channels.channel import Channel
@@ -110,6 +111,7 @@ class ListOperator(TupleOperator):
 
 class _ListAttempts(Attempts):
     method = "process_many"
+    _task: Any  # A `ListTask`, which only a worker that has one imports.
 
     def _call_bolt(self, tups: list[Tuple]) -> object:
         return self._task.instance.process_many(list(tups))

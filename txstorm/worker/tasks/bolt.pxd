@@ -1,7 +1,6 @@
 cimport cython
 from txstorm.worker.acking._xor cimport thread_id
-from txstorm.worker.acking.ack_log cimport AckLog, roots_of
-from txstorm.worker.channels.channel cimport Channel
+from txstorm.worker.acking.ack_log cimport AckLog, count_trees, roots_of
 from txstorm.topology.tuples cimport Tuple, new_tuple
 from txstorm.worker.acking.ack_route cimport AckRoute
 from txstorm.worker.tasks.attempt cimport Attempt, find_attempt, open_attempt
@@ -9,41 +8,24 @@ from txstorm.worker.routing.route cimport Route
 from txstorm.worker.monitoring.stream_stats cimport StreamStats
 from txstorm.worker.tasks.task cimport Task
 
-cdef Py_ssize_t MIN_LIST_TREES, MAX_LIST_TREES, MAX_SPENT_BYTES
-
-cdef inline Py_ssize_t _count_trees(more_roots) except -1
 cdef Tuple _checked(tup)
 
 cdef class BoltTask(Task):
     cdef AckLog _acks
     cdef object _ack_stream, _last_roots
-    cdef bint _anchors_by_context, _calls_process, _has_jvms, _in_cycle
+    cdef bint _anchors_by_context, _calls_process, _has_jvms
     cdef readonly long long executed, held_untracked, signs_of_life
     cdef public long long retried, dead_lettered, replayed, unheld_emits
     cdef public double longest_hold
     cdef long long _executed_at_tick
     cdef AckRoute _ack_route, _fail_route, _reset_route
     cdef Tuple _input
-    cdef list _spent
     cdef StreamStats _sole_stats
     cdef object _let_go, _process, _throttle
     cdef public bint auto_ack
     cdef readonly bint auto_anchor, may_retry
 
     cpdef execute(self, Tuple tup)
-
-    @cython.locals(
-        tup=Tuple, nbytes=cython.longlong, last_root=cython.longlong, trees=Py_ssize_t,
-        max_trees=Py_ssize_t,
-        may_emit=cython.bint, is_new_root=cython.bint, first=Tuple, _=Py_ssize_t,
-    )
-    cpdef take_list(self, Channel channel, Py_ssize_t limit)
-
-    @cython.locals(more=Py_ssize_t)
-    cdef inline bint _may_join(self, Channel channel, Tuple first, Py_ssize_t trees) except -1
-
-    @cython.locals(tup=Tuple)
-    cpdef end_list(self, list tups)
 
     @cython.locals(counts=StreamStats)
     cpdef begin(self, Tuple tup)

@@ -8,10 +8,8 @@ from typing import Any
 from txstorm.errors import EmitError
 from txstorm.topology.system import ACK, FAIL, RESET_TIMEOUT
 from txstorm.topology.tuples import Tuple, new_tuple, read_as_slots
-from txstorm.wire.native.segments import ROOT_SIZE
 from txstorm.worker.acking._xor import thread_id
-from txstorm.worker.acking.ack_log import AckLog, roots_of
-from txstorm.worker.channels.channel import Channel
+from txstorm.worker.acking.ack_log import AckLog, count_trees, roots_of
 from txstorm.worker.channels.registry import ChannelRegistry
 from txstorm.worker.monitoring.errors import refuse_awaitable
 from txstorm.worker.monitoring.stats import ComponentStats, LogThrottle, describe, log
@@ -20,10 +18,6 @@ from txstorm.worker.routing.route import Route
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.tasks.attempt import Attempt, HeldEmit, find_attempt, open_attempt
 from txstorm.worker.tasks.task import Task
-
-# Each emit of a list is in all of the list's trees, so their number would grow at each bolt.
-MIN_LIST_TREES, MAX_LIST_TREES = 64, 1024
-MAX_SPENT_BYTES = 256  # A larger tuple is freed at once, and not kept to be used again.
 
 
 class BoltTask(Task):
@@ -38,11 +32,9 @@ class BoltTask(Task):
         self._fail_route = self._make_ack_route(FAIL)
         self.auto_anchor = False
         self._input: Tuple | None = None  # During `process`.
-        self._spent: list[Tuple] = []  # Of earlier lists, for the channel to use again.
         self._calls_process = self.component.main_method == "process"
         self._anchors_by_context = self.component.is_async or not self._calls_process
         self._has_jvms = runtime.layout.has_jvms
-        self._in_cycle = bool(self.component.cycle)
         self._last_roots: bytes | None = None
         for stream in self.component.inputs:
             read_as_slots(stream.values_type)
@@ -89,54 +81,6 @@ class BoltTask(Task):
         else:
             self.process(tup)
         self.end(tup, 1)
-
-    def take_list(self, channel: Channel, limit: int) -> tuple[list[Tuple], int]:
-        """Take what is waiting, for `process_many`. Return the tuples and their size."""
-        tups: list[Tuple] = []
-        nbytes = trees = last_root = 0
-        first: Any = None  # Of those that are tracked.
-        may_emit = bool(self._routes)
-        # Each list that a later bolt makes of these tuples' emits is acked to all their trees.
-        fan_out = self.emitted() // (self.executed + 1)
-        max_trees = max(MIN_LIST_TREES, MAX_LIST_TREES // max(1, fan_out))
-        for _ in range(min(limit, channel.waiting())):
-            is_new_root = may_emit and channel.next_root() != last_root
-            if (
-                is_new_root
-                and trees
-                and (trees >= max_trees or not self._may_join(channel, first, trees))
-            ):
-                break
-            tup = channel.take(self._spent.pop() if self._spent else None)
-            self.begin(tup)
-            tups.append(tup)
-            nbytes += tup.nbytes
-            if is_new_root:
-                if not trees:
-                    first = tup
-                last_root = tup.root
-                trees += _count_trees(tup.more_roots)
-        return tups, nbytes
-
-    def _may_join(self, channel: Channel, first: Tuple, trees: int) -> bool:
-        """Whether the next tuple may bring more trees to a list, to end or fail with its own."""
-        # A tuple that keeps failing would take the same others along each time, so its spout
-        # gives it a negative root. A JVM's roots have either sign.
-        if (first.root < 0 or channel.next_root() < 0) and not self._has_jvms:
-            return False
-        if not self._in_cycle:
-            return True
-        # Trees that took in a newer one on every round would never end. So a join must make
-        # each side half as large again, which can happen only a few times below the limit.
-        more = _count_trees(channel.next_more_roots())
-        return more <= 2 * trees and 3 * _count_trees(first.more_roots) <= 2 * (trees + more)
-
-    def end_list(self, tups: list[Tuple]) -> None:
-        """`process_many` has returned."""
-        for tup in tups:
-            self.end(tup, len(tups))
-            if tup.settled and tup.nbytes <= MAX_SPENT_BYTES and len(self._spent) < len(tups):
-                self._spent.append(tup)
 
     def process(self, tup: Tuple) -> object:
         self._input = tup
@@ -291,11 +235,11 @@ class BoltTask(Task):
         self, route: Route, values: Sequence[Any], child: Tuple, parent: Tuple
     ) -> Any:
         self._check_anchor(parent)
-        packed = route.pack(values, _count_trees(parent.more_roots), child)
+        packed = route.pack(values, count_trees(parent.more_roots), child)
         # Storm's protocol repeats the roots in each tuple. Ours sends those that are shared once.
         if parent.more_roots is not None and not self._has_jvms:
             if parent.more_roots is self._last_roots:  # An earlier tuple's size has them.
-                child.nbytes -= route.size_of_trees(_count_trees(parent.more_roots) - 1)
+                child.nbytes -= route.size_of_trees(count_trees(parent.more_roots) - 1)
             self._last_roots = parent.more_roots
         return packed
 
@@ -425,12 +369,6 @@ class BoltTask(Task):
         stats.retried, stats.dead_lettered = self.retried, self.dead_lettered
         stats.replayed = self.replayed
         return stats
-
-
-def _count_trees(more_roots: Any) -> int:
-    if more_roots is None:
-        return 1
-    return 1 + (len(more_roots) if type(more_roots) is dict else len(more_roots) // ROOT_SIZE)
 
 
 def _checked(tup: Any) -> Tuple:

@@ -144,7 +144,7 @@ class SpoutTask(Task):
         if tup_id is not None and self._self_ack_route is None:
             root = self._draw_root()
             if earlier is not None and earlier.replays > earlier.losses:
-                root = -root  # It has failed twice. See `BoltTask._may_join`.
+                root = -root  # It has failed twice. See `ListTask._may_join`.
         edges = 0
         at_once = (
             self.before_emit is not None and not self.overfilled and thread_id() == self._thread
