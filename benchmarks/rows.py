@@ -121,7 +121,7 @@ ROWS = {
     "lists": Row(
         Terms(
             "The same, a list at a time: words per CPU-second",
-            {"Bytewax": Target(1.3, 2, reached=0.8)},
+            {"Bytewax": Target(1.3, 2, reached=0.7)},
         ),
         {
             OURS: afresh(unacked.txstorm, unacked.words, "examples/wordcount_lists.py"),
