@@ -25,6 +25,12 @@ def test_a_topology_prints_what_its_page_says(shell, page):
     assert (run.status, run.out) == (0, blocks(page, "text")[0])
 
 
+def test_the_batching_bolt_prints_what_its_page_says(shell):
+    page = "docs/guide/batching.md"
+    run = shell.run("txstorm", "run", shell.write("page.py", blocks(page, "python")[1]))
+    assert (run.status, run.out) == (0, blocks(page, "text")[1])
+
+
 def test_the_commands_for_running_workers(shell):
     shutil.copytree(WORDCOUNT.parent, shell.folder / "examples")
     shell.write("README.md", "b a b")
