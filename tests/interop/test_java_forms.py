@@ -43,7 +43,7 @@ def both_sides(jvm):
     storm, rules = TheirTopology(jvm, layout), JavaValueRules(layout)
 
     def send(value):
-        values = rules.copy([rules.pack(value, 10**6)], False)
+        values = rules.hand_over([rules.pack(value, 10**6)], False)
         kryo = Kryo(jvm.version)
         return kryo.dump_tuple(2, storm.streams["source"]["default"], {}, values)
 

@@ -1,10 +1,10 @@
 cimport cython
 from txstorm.topology.hashing cimport key_hash
-from txstorm.wire.native._output cimport Packed
+from txstorm.wire.native._output cimport Packed, utf8_size
 from txstorm.wire.native.packing cimport Packer, leaf_size
 from txstorm.wire.native.values cimport are_scalars, is_scalar
 
-cdef Py_ssize_t _HEADER, _LONG_TEXT, _SHORT_LIST, _SHORT_TEXT
+cdef Py_ssize_t _HEADER, _LARGEST, _LONG_TEXT, _SHORT_LIST, _SHORT_TEXT
 
 @cython.locals(items=list)
 cdef bint _is_mostly_text(value) except -1
@@ -22,9 +22,11 @@ cdef class ValueRules:
     cdef Py_ssize_t _size_of_list(self, list items) except -1
 
     @cython.locals(index=Py_ssize_t, copies=list)
-    cpdef list copy(self, list values, bint is_local)
+    cpdef list hand_over(self, list values, bint is_local)
 
-    @cython.locals(packed=Packed)
+    @cython.locals(packed=Packed, entries=dict)
     cdef _hand_over(self, value, bint is_local)
+    cdef _unpack(self, Packed packed)
+    cpdef list copy(self, list values)
     cpdef detach(self, list values)
     cpdef long long hash(self, value) except -1

@@ -13,12 +13,13 @@ from msgspec import Raw
 
 from txstorm.errors import EmitError
 from txstorm.topology.hashing import key_hash
-from txstorm.wire.native._output import Packed
+from txstorm.wire.native._output import Packed, utf8_size
 from txstorm.wire.native.classes import ValueType
 from txstorm.wire.native.packing import MAX_BYTES, Packer, UnpackError, leaf_size
 from txstorm.wire.native.values import are_scalars, is_scalar
 
 _HEADER = 11  # The most that msgpack puts before a body: an extension's header, then its state's.
+_LARGEST = MAX_BYTES  # Compiled, the private names are C variables.
 _SHORT_TEXT = 64
 _SHORT_LIST = 16
 _LONG_TEXT = 1024
@@ -35,7 +36,7 @@ class ValueRules:
         self.packer = Packer(value_types)
 
     def pack(self, value: Any, limit: int) -> Any:
-        """Make a value that is no scalar ready for `size_of` and `copy`.
+        """Make a value that is no scalar ready for `size_of`, `hand_over` and `copy`.
 
         Raises `UnsendableValue`.
         """
@@ -48,14 +49,13 @@ class ValueRules:
         if type(value) is str:
             if len(value) <= _SHORT_TEXT:
                 return 4 * len(value) + 9  # With a surrogate, it is an extension.
-            text = value if value.isascii() else value.encode("utf-8", "surrogatepass")
-            return len(text) + _HEADER + 1
+            return utf8_size(value) + _HEADER + 1
         if type(value) is int:
             bits: int = value.bit_length()
             return _HEADER + bits // 8 + 2
         if type(value) is Packed:
             packed = value
-            return packed.nbytes + 1
+            return packed.nbytes + 3  # The header of its cell.
         if type(value) is bytes:
             return len(value) + _HEADER
         if type(value) is list:
@@ -68,8 +68,8 @@ class ValueRules:
             size += self.size_of(item)
         return size
 
-    def copy(self, values: list[Any], is_local: bool) -> list[Any]:
-        """One receiver's values, from scalars and what `pack` returned: maybe the same list."""
+    def hand_over(self, values: list[Any], is_local: bool) -> list[Any]:
+        """One channel's values, from scalars and what `pack` returned: maybe the same list."""
         copies = values
         for index in range(len(values)):
             value = values[index]
@@ -81,26 +81,44 @@ class ValueRules:
         return copies
 
     def _hand_over(self, value: Any, is_local: bool) -> Any:
-        if type(value) is not Packed:
-            if not is_local:
-                return Raw(self.packer.prepare(value, MAX_BYTES).data)
+        if type(value) is Packed:
+            packed = value
+        elif is_local:
             return value[:] if type(value) is list else value
-        packed = value
-        if not is_local:
-            return Raw(packed.data)
+        else:
+            packed = self.packer.prepare(value, _LARGEST)
+        if is_local and not self.always_serialize:
+            value = packed.value
+            if packed.unshared == 0:
+                return value
+            if packed.unshared == 1 and type(value) is list:
+                return list(value)
+            if packed.unshared == 1 and type(value) is dict:
+                entries = value
+                return entries.copy()
+            if packed.unshared == 1 and type(value) is set:
+                return value.copy()
+        if packed.fits_a_cell:
+            return packed
+        return self._unpack(packed) if is_local else Raw(packed.data)
+
+    def _unpack(self, packed: Packed) -> Any:
         try:
-            if self.always_serialize:
-                return self.packer.unpack(packed.data)
-            return self.packer.copy(packed)
+            return self.packer.unpack(packed.data)
         except UnpackError as error:
             raise EmitError(f"no task could receive what was emitted: {error}") from error
+
+    def copy(self, values: list[Any]) -> list[Any]:
+        """What a task would get, from scalars and what `pack` returned."""
+        copies = self.hand_over(values, True)
+        return [self._unpack(value) if type(value) is Packed else value for value in copies]
 
     def detach(self, values: list[Any]) -> Any:
         """`values`, or a copy that shares nothing mutable with them."""
         if are_scalars(values):
             return values
-        packed = [value if is_scalar(value) else self.pack(value, MAX_BYTES) for value in values]
-        return self.copy(packed, True)
+        packed = [value if is_scalar(value) else self.pack(value, _LARGEST) for value in values]
+        return self.copy(packed)
 
     def hash(self, value: Any) -> int:
         return key_hash(value, self.packer.value_types)

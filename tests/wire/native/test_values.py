@@ -1,5 +1,6 @@
 """Python's own values, and the bytes that they pack to."""
 
+import random
 from collections import Counter, namedtuple
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
@@ -14,23 +15,35 @@ import pytz
 from hypothesis import given
 from hypothesis import strategies as st
 
+from support.segments import BLANK, segment_of
 from support.values import EXTREMES, exact, values
 from txstorm.topology.hashing import key_hash
+from txstorm.topology.streams import OutputStream
+from txstorm.topology.tuples import new_tuple
 from txstorm.wire.native.packing import Packer, UnpackError
-from txstorm.wire.native.segments import cells_for, pack_items
+from txstorm.wire.native.segments import Segment
 from txstorm.wire.native.values import MAX_DEPTH, UnsendableValue, ValueTooLarge, is_scalar
+from txstorm.worker.channels import _segment_codec as codec
+from txstorm.worker.channels._tuple_queue import TupleQueue
 from txstorm.worker.value_rules import ValueRules
 
 RULES = ValueRules(always_serialize=False)
+STREAM = OutputStream("c", "s", 0, ("value",), False)
 pack, unpack = Packer().pack, Packer().unpack
 
 
 def check(value):
     packed = value if is_scalar(value) else RULES.pack(value, 2**30)
-    sent = pack_items(RULES.copy([packed], False))
-    assert RULES.size_of(packed) >= len(cells_for([value]) + sent) - 1  # The list's header.
-    arrivals = [unpack(pack(value)), *unpack(sent), *RULES.copy([packed], True)]
-    assert exact(arrivals) == exact([value] * 3)
+    local, sender, receiver = TupleQueue(), TupleQueue(), TupleQueue()
+    for queue in local, sender:
+        queue.append(new_tuple(STREAM, 1, RULES.hand_over([packed], queue is local), 1))
+    segment = Segment(BLANK.sender, False, 0, *codec.export(sender, 1, 1)[:3])
+    # The list's header is not the value's.
+    assert RULES.size_of(packed) >= len(segment.cells + segment.packed_items) - 1
+    assert codec.load(receiver, segment, {1: {0: STREAM}}, 1, Packer()) == 1
+    arrivals = [unpack(pack(value)), *RULES.copy([packed]), *segment.values(Packer())]
+    arrivals += [*local.pop().values, *receiver.pop().values]
+    assert exact(arrivals) == exact([value] * 5)
 
 
 @pytest.mark.parametrize("value", [*EXTREMES, "\ud800"], ids=lambda value: ascii(value)[:30])
@@ -41,6 +54,56 @@ def test_extremes_arrive_unchanged(value):
 @given(values)
 def test_any_value_arrives_unchanged(value):
     check(value)
+
+
+@pytest.mark.parametrize("size", [65531, 65532, 65533])
+def test_values_on_either_side_of_the_largest_cell_arrive(size):
+    check([[bytes(size - 2)]])
+
+
+def test_every_day_of_a_leap_year_and_a_century_arrives():
+    for year in 1900, 2000, 2024, 2026:
+        check([[date(year, 1, 1) + timedelta(day) for day in range(366)]])
+
+
+def test_dicts_whose_keys_are_alike_keep_their_own_keys_and_order():
+    keys = [f"key{number}" for number in range(8)]
+    unlike = [
+        [*keys[:at], other, *keys[at + 1 :]] for at in (1, 7) for other in ("é", "key", 7, "")
+    ]
+    for other in [*unlike, keys[:1] + keys[:0:-1]]:
+        for names in [*[keys] * 40, other]:
+            value = {name: [number] for number, name in enumerate(names)}
+            assert list(unpack(pack(value)).items()) == list(value.items())
+
+
+def test_a_damaged_cell_is_refused_as_it_arrives_or_else_can_be_taken():
+    draw, queue, loaded = random.Random(1), TupleQueue(), 0
+    moments = [date(2024, 2, 29), datetime(2026, 4, 30, 1, 2, 3, 400_000, UTC), datetime.max]
+    whole = pack({"é": moments, (1, (2,)): [-1.5, b"a", None, -300], **dict.fromkeys("abcde", 1)})
+    for _ in range(5000):
+        data = bytearray(whole[: draw.choice([len(whole)] * 4 + [draw.randint(1, len(whole))])])
+        data[draw.randrange(len(data))] = draw.choice([draw.randrange(256), *whole])
+        cell = b"\xfc" + len(data).to_bytes(2, "little") + data
+        if codec.load(
+            queue, segment_of([(1, 0, 1, 0, 0)], [], cell), {1: {0: STREAM}}, 1, Packer()
+        ):
+            loaded += 1
+            assert repr(queue.pop().values.value) == repr(unpack(bytes(data)))
+    assert 500 < loaded < 4500
+
+
+def test_every_form_of_msgpack_is_read():
+    forms = "ca3fc00000 cc01 d0ff d1ff00 d2ffff0000 d3ffffffffffffffff cfffffffffffffffff da000161"
+    forms += " db0000000161 c5000161 dc000101 dd0000000101 de00010101 df000000010101"
+    for data in map(bytes.fromhex, forms.split()):
+        assert repr(unpack(data)) == repr(msgpack.unpackb(data, strict_map_key=False))
+
+
+@pytest.mark.parametrize("text", ["a", "\x7f\x80", "\u07ff\u0800", "\uffff\U00010000", "\ud800"])
+def test_long_text_counts_as_its_utf8(text):
+    size = RULES.size_of(text * 200) - RULES.size_of(text * 100)
+    assert size == 100 * len(text.encode("utf-8", "surrogatepass"))
 
 
 def test_plain_values_are_the_msgpack_that_its_own_library_writes():

@@ -84,7 +84,7 @@ def test_roots_are_shared_even_from_a_tuple_that_is_skipped():
     assert [row[2:] for row in empty(queue)] == [((1, 1, roots), ("kept",))]
 
 
-EDGE_VALUES = ["", "a" * 252, "a" * 253, "\x00\x7f", "\x80", "é", "\ud800", None, True, b"a", [1]]
+EDGE_VALUES = ["", "a" * 251, "a" * 252, "\x00\x7f", "\x80", "é", "\ud800", None, True, b"a", [1]]
 EDGE_VALUES += [0, -1, 2**63 - 1, 2**63, -(2**63), -(2**63) - 1, -0.0, 1.0, float("inf"), 5e-324]
 
 
@@ -103,14 +103,15 @@ def test_each_value_keeps_its_type_and_content(values):
 
 
 def test_either_build_reads_every_kind_of_cell():
-    cells = b"\x02ab\x00" + struct.pack("<BqBdB", 253, -5, 254, 1.5, 255)
+    cells = b"\x02ab\x00" + struct.pack("<BqBdB", 253, -5, 254, 1.5, 255) + b"\xfc\x02\x00\x91\x07"
     queue = TupleQueue()
-    load(queue, segment_of([(1, 2, 1, 0, 0)] * 5, [None], cells), SOURCES, 1)
-    assert [row[3][0] for row in empty(queue)] == ["ab", "", -5, 1.5, None]
+    load(queue, segment_of([(1, 2, 1, 0, 0)] * 6, [None], cells), SOURCES, 1)
+    assert [row[3][0] for row in empty(queue)] == ["ab", "", -5, 1.5, None, [7]]
 
 
 @pytest.mark.parametrize(
-    "cell", [b"", b"\x03ab", b"\x02a\x80\x01b", b"\xfd" + bytes(7), b"\xff\x01b"]
+    "cell",
+    [b"", b"\x03ab", b"\x02a\x80\x01b", b"\xfd" + bytes(7), b"\xff\x01b", b"\xfc", b"\xfc\1\0\x91"],
 )
 def test_a_malformed_cell_ends_its_segment(cell):
     queue = TupleQueue()
@@ -120,7 +121,7 @@ def test_a_malformed_cell_ends_its_segment(cell):
 
 @given(
     st.lists(st.tuples(st.sampled_from([1, 2, 9]), st.integers(0, 2)), max_size=6),
-    st.lists(st.sampled_from([0, 1, 2, 97, 128, 253, 254, 255, 255]), max_size=30).map(bytes),
+    st.lists(st.sampled_from([0, 1, 2, 97, 128, 252, 253, 254, 255, 255]), max_size=30).map(bytes),
     st.lists(st.sampled_from([None, bytes(8), b"", ExtType(99, b"")]), max_size=4),
 )
 def test_any_cells_load_as_the_values_that_they_stand_for(shapes, cells, items):

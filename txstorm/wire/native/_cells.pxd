@@ -4,11 +4,17 @@ A compiled queue stores cells too, with one difference: in memory, a reference t
 follows an ITEM tag. Every function here is inline, so there is no module to import.
 """
 
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdint cimport int64_t, uint8_t, uint64_t, uintptr_t
 from libc.string cimport memcpy
+from txstorm.wire.native._input cimport is_plain, read_plain
+from txstorm.wire.native._msgpack cimport (
+    Bits, PyUnicode_1BYTE_DATA, PyUnicode_GET_LENGTH, PyUnicode_IS_COMPACT_ASCII, is_ascii, new_ascii
+)
+from txstorm.wire.native._output cimport Packed
 
 cdef extern from "Python.h":
     """
@@ -19,21 +25,15 @@ cdef extern from "Python.h":
     #endif
     """
     uint64_t little_endian(uint64_t number)
-    bint PyUnicode_IS_COMPACT_ASCII(text)
-    Py_ssize_t PyUnicode_GET_LENGTH(text)
-    uint8_t *PyUnicode_1BYTE_DATA(text)
-    object PyUnicode_New(Py_ssize_t length, Py_UCS4 highest)
 
 cdef enum:
-    LONGEST_TEXT = 252
+    LONGEST_TEXT = 251
+    PACKED = 252
     INTEGER = 253
     FLOAT = 254
     ITEM = 255
     WIDE_CELL = 9
-
-cdef union Bits:
-    double real
-    uint64_t whole
+    PACKED_HEADER = 3
 
 
 cdef inline bint is_short_text(value) noexcept:
@@ -45,7 +45,11 @@ cdef inline bint is_short_text(value) noexcept:
 
 
 cdef inline Py_ssize_t cell_size(value) noexcept:
-    return 1 + PyUnicode_GET_LENGTH(value) if is_short_text(value) else WIDE_CELL
+    if is_short_text(value):
+        return 1 + PyUnicode_GET_LENGTH(value)
+    if type(value) is Packed:
+        return PACKED_HEADER + PyBytes_GET_SIZE((<Packed>value).data)
+    return WIDE_CELL
 
 
 cdef inline uint8_t *write_cell(uint8_t *cell, value) noexcept:
@@ -60,12 +64,22 @@ cdef inline uint8_t *write_cell(uint8_t *cell, value) noexcept:
         cell[0], bits.whole = INTEGER, PyLong_AsLongLongAndOverflow(value, &overflow)
     elif type(value) is float:
         cell[0], bits.real = FLOAT, value
+    elif type(value) is Packed:
+        return write_packed(cell, (<Packed>value).data)
     else:
         return write_reference(cell, value)
     if overflow:
         return write_reference(cell, value)
     store(cell + 1, 8, bits.whole)
     return cell + WIDE_CELL
+
+
+cdef inline uint8_t *write_packed(uint8_t *cell, bytes data) noexcept:
+    """Only for a value that `fits_a_cell`."""
+    cell[0] = PACKED
+    store(cell + 1, 2, PyBytes_GET_SIZE(data))
+    memcpy(cell + PACKED_HEADER, PyBytes_AS_STRING(data), PyBytes_GET_SIZE(data))
+    return cell + PACKED_HEADER + PyBytes_GET_SIZE(data)
 
 
 cdef inline uint8_t *write_reference(uint8_t *cell, value) noexcept:
@@ -81,9 +95,10 @@ cdef inline object read_cell(uint8_t **cursor):
     cdef Bits bits
     if cell[0] <= LONGEST_TEXT:
         cursor[0] += 1 + cell[0]
-        value = PyUnicode_New(cell[0], 127)
-        memcpy(PyUnicode_1BYTE_DATA(value), cell + 1, cell[0])
-        return value
+        return new_ascii(cell + 1, cell[0])
+    if cell[0] == PACKED:
+        cursor[0] += packed_size(cell)
+        return read_plain(cell + PACKED_HEADER, fetch(cell + 1, 2))
     cursor[0] += WIDE_CELL
     bits.whole = fetch(cell + 1, 8)
     if cell[0] == INTEGER:
@@ -99,19 +114,20 @@ cdef inline Py_ssize_t packed_size(const uint8_t *cell) noexcept:
     """The cell's size in a segment."""
     if cell[0] <= LONGEST_TEXT:
         return 1 + cell[0]
+    if cell[0] == PACKED:
+        return PACKED_HEADER + fetch(cell + 1, 2)
     return 1 if cell[0] == ITEM else WIDE_CELL
 
 
 cdef inline bint is_inline(const uint8_t *cell, const uint8_t *end) noexcept:
-    """Whether a peer's bytes start with a complete cell that holds a number or ASCII text."""
-    cdef uint8_t seen = 0
-    cdef int index
-    if cell == end or cell[0] == ITEM or packed_size(cell) > end - cell:
+    """Whether a peer's bytes start with a complete cell that holds its value, and can be read."""
+    if cell == end or cell[0] == ITEM or (cell[0] == PACKED and end - cell < PACKED_HEADER):
         return False
-    if cell[0] <= LONGEST_TEXT:
-        for index in range(cell[0]):
-            seen |= cell[1 + index]
-    return seen < 128
+    if packed_size(cell) > end - cell:
+        return False
+    if cell[0] == PACKED:
+        return is_plain(cell + PACKED_HEADER, fetch(cell + 1, 2))
+    return cell[0] > LONGEST_TEXT or is_ascii(cell + 1, cell[0])
 
 
 cdef inline void store(uint8_t *target, int size, uint64_t number) noexcept:

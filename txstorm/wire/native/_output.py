@@ -1,5 +1,6 @@
 """Writes msgpack's own types. Where there is a compiler, the `.pyx` twin replaces this module."""
 
+from datetime import UTC, date, datetime
 from typing import Any
 
 from msgspec.msgpack import Encoder
@@ -16,6 +17,7 @@ class Packed:
     data: bytes
     nbytes: int  # What it counts for in a queue.
     unshared: int  # How many of its parts are mutable, or arrive as something else.
+    fits_a_cell = False  # Whether a channel can hold it as its bytes. Only a compiled one can.
 
 
 class Output:
@@ -28,6 +30,7 @@ class Output:
         self._buffer = bytearray()
 
     def finish(self, value: Any) -> Packed:
+        """The output must not be used again."""
         packed = Packed()
         packed.value, packed.data, packed.unshared = value, bytes(self._buffer), self.unshared
         # An item that packs to one byte still takes a pointer in memory.
@@ -35,7 +38,10 @@ class Output:
         return packed
 
     def scalar(self, value: object) -> bool:
-        """Write `value` if msgpack has a type for it, and say whether it has."""
+        """Write `value` if msgpack has a type for it, and say whether it has.
+
+        The compiled twin also writes a value that `is_plain_moment`, just as `Packer` would.
+        """
         if not is_scalar(value) or (type(value) is int and not -(2**63) <= value < 2**63):
             return False
         try:
@@ -77,3 +83,14 @@ class Output:
 
 def new_output(limit: int) -> Output:
     return Output(limit)
+
+
+def utf8_size(text: str) -> int:
+    return len(text if text.isascii() else text.encode("utf-8", "surrogatepass"))
+
+
+def is_plain_moment(value: Any) -> bool:
+    """Whether it is a date, or a datetime that is naive or in UTC."""
+    if type(value) is not datetime:
+        return type(value) is date
+    return value.tzinfo is None or value.tzinfo is UTC

@@ -2,13 +2,29 @@
 
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
+from cpython.datetime cimport (
+    PyDate_CheckExact, PyDateTime_CheckExact, date_day, date_month, date_year, datetime_fold,
+    datetime_hour, datetime_microsecond, datetime_minute, datetime_second, datetime_tzinfo, get_utc,
+    import_datetime,
+)
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.string cimport memcpy
-from txstorm.wire.native._cells cimport Bits
+from txstorm.wire.native._msgpack cimport (
+    DATE, DATETIME, TUPLE, UTC_STATE, UTC_STATE_SIZE, Bits,
+    PyUnicode_1BYTE_DATA, PyUnicode_GET_LENGTH, PyUnicode_IS_COMPACT_ASCII,
+)
 
 from txstorm.wire.native.values import ValueTooLarge
+
+import_datetime()
+
+cdef enum:
+    LARGEST_IN_A_CELL = 0xFFFF
+    LARGEST_SPARE = 0x20000
+
+cdef Output spare = None  # A finished one, whose memory the next value can use.
 
 
 @cython.final
@@ -19,50 +35,90 @@ cdef class Packed:
 
 
 @cython.final
-@cython.freelist(4)
 cdef class Output:
     def __dealloc__(self):
-        if self._bytes != self._first_bytes:
-            PyMem_Free(self._bytes)
+        PyMem_Free(self._bytes)
 
     cpdef Packed finish(self, value):
+        global spare
         cdef Packed packed = Packed.__new__(Packed)
         packed.value, packed.unshared = value, self.unshared
         packed.data = PyBytes_FromStringAndSize(<char *>self._bytes, self._size)
         packed.nbytes = max(self._size, 8 * self.items)
+        packed.fits_a_cell = self._is_plain and self._size <= LARGEST_IN_A_CELL
+        if self._allocated <= LARGEST_SPARE:
+            spare = self
         return packed
 
     cpdef bint scalar(self, value) except -1:
         cdef int overflow = 0
         cdef int64_t number
         cdef Py_ssize_t size
-        cdef const char *text
-        cdef Bits bits
+        cdef uint8_t *target
         if type(value) is str:
-            try:
-                text = PyUnicode_AsUTF8AndSize(value, &size)
-            except UnicodeEncodeError:
-                return False
-            if size < 32:
-                self._put(0xA0 | size, 0, 0)
-                memcpy(self._take(size), text, size)
-            else:
-                self._sized(0xD9, text, size)
-        elif type(value) is int:
-            number = PyLong_AsLongLongAndOverflow(value, &overflow)
-            if overflow:
-                return False
+            size = PyUnicode_GET_LENGTH(value)
+            if size >= 32 or not PyUnicode_IS_COMPACT_ASCII(value):
+                return self._text(value)
+            target = self._take(1 + size)
+            target[0] = 0xA0 | size
+            memcpy(target + 1, PyUnicode_1BYTE_DATA(value), size)
+            return True
+        if type(value) is not int:
+            return self._rarer_scalar(value)
+        number = PyLong_AsLongLongAndOverflow(value, &overflow)
+        if not overflow:
             self._integer(number)
-        elif type(value) is float:
+        return not overflow
+
+    cdef bint _rarer_scalar(self, value) except -1:
+        cdef Bits bits
+        if type(value) is float:
             bits.real = value
             self._put(0xCB, bits.whole, 8)
         elif value is None or value is False or value is True:
             self._put(0xC0 if value is None else 0xC2 if value is False else 0xC3, 0, 0)
         elif type(value) is bytes:
             self._sized(0xC4, PyBytes_AS_STRING(value), PyBytes_GET_SIZE(value))
+        elif is_plain_moment(value):
+            self._moment(value, PyDateTime_CheckExact(value))
         else:
             return False
         return True
+
+    cdef bint _text(self, value) except -1:
+        cdef Py_ssize_t size
+        cdef const char *text
+        try:
+            text = PyUnicode_AsUTF8AndSize(value, &size)
+        except UnicodeEncodeError:
+            return False
+        if size < 32:
+            self._put(0xA0 | size, 0, 0)
+            memcpy(self._take(size), text, size)
+        else:
+            self._sized(0xD9, text, size)
+        return True
+
+    cdef int _moment(self, value, bint has_time) except -1:
+        """The bytes that `Packer` would write for it."""
+        self._put(0xC9, DATETIME if has_time else DATE, 5)
+        cdef Py_ssize_t start = self._size
+        self._put(0x99 if has_time else 0x93, 0, 0)
+        self._integer(date_year(value))
+        self._integer(date_month(value))
+        self._integer(date_day(value))
+        if has_time:
+            self._integer(datetime_hour(value))
+            self._integer(datetime_minute(value))
+            self._integer(datetime_second(value))
+            self._integer(datetime_microsecond(value))
+            self._integer(datetime_fold(value))
+            if datetime_tzinfo(value) is None:
+                self._put(0xC0, 0, 0)
+            else:
+                memcpy(self._take(UTC_STATE_SIZE), UTC_STATE, UTC_STATE_SIZE)
+        self.end_extension(start)
+        return 0
 
     cpdef int array(self, Py_ssize_t count) except -1:
         return self._header(count, 0x90, 0xDC)
@@ -71,13 +127,14 @@ cdef class Output:
         return self._header(count, 0x80, 0xDE)
 
     cpdef Py_ssize_t begin_extension(self, int code) except -1:
+        self._is_plain &= code == TUPLE
         self._put(0xC9, code, 5)
         return self._size
 
     cpdef void end_extension(self, Py_ssize_t start) noexcept:
         big_endian(self._bytes + start - 5, self._size - start, 4)
 
-    cdef int _integer(self, int64_t number) except -1:
+    cdef inline int _integer(self, int64_t number) except -1:
         if -32 <= number < 128:
             return self._put(<uint8_t>number, 0, 0)
         cdef int step = width_step(number if number >= 0 else <uint64_t>~number << 1)
@@ -110,23 +167,38 @@ cdef class Output:
     cdef int _grow(self, Py_ssize_t size) except -1:
         if size > self.limit:
             raise ValueTooLarge(self.limit)
-        cdef bint is_first = self._bytes == self._first_bytes
-        cdef Py_ssize_t capacity = min(size + self._size, self.limit)
-        cdef void *grown = PyMem_Realloc(NULL if is_first else self._bytes, capacity)
+        cdef Py_ssize_t capacity = min(size + self._size + 256, self.limit)
+        cdef void *grown = PyMem_Realloc(self._bytes, capacity)
         if grown == NULL:
             raise MemoryError
-        if is_first:
-            memcpy(grown, self._bytes, self._size)
-        self._bytes, self._capacity = <uint8_t *>grown, capacity
+        self._bytes, self._allocated, self._capacity = <uint8_t *>grown, capacity, capacity
         return 0
 
 
 cpdef Output new_output(Py_ssize_t limit):
-    cdef Output output = Output.__new__(Output)
-    output.limit = limit
-    output._bytes = output._first_bytes
-    output._capacity = min(limit, <Py_ssize_t>sizeof(output._first_bytes))
+    global spare
+    cdef Output output = Output.__new__(Output) if spare is None else spare
+    spare = None
+    output.limit, output._is_plain = limit, True
+    output.items = output.unshared = output._size = 0
+    output._capacity = min(limit, output._allocated)
     return output
+
+
+cpdef Py_ssize_t utf8_size(str text) except -1:
+    cdef Py_ssize_t size = len(text)
+    cdef Py_UCS4 character
+    if not PyUnicode_IS_COMPACT_ASCII(text):
+        for character in text:
+            size += (<int>character > 0x7F) + (<int>character > 0x7FF) + (<int>character > 0xFFFF)
+    return size
+
+
+cpdef bint is_plain_moment(value) noexcept:
+    if not PyDateTime_CheckExact(value):
+        return PyDate_CheckExact(value)
+    zone = datetime_tzinfo(value)
+    return zone is None or zone is get_utc()
 
 
 cdef inline int width_step(uint64_t number) noexcept:

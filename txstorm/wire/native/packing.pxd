@@ -1,5 +1,6 @@
 cimport cython
-from txstorm.wire.native._output cimport Output, Packed, new_output
+from txstorm.wire.native._input cimport Reader
+from txstorm.wire.native._output cimport Output, Packed, is_plain_moment, new_output
 
 cdef int _BIG_INT, _TUPLE, _SET, _DATETIME, _DECIMAL, _UUID, _FROZENSET, _DATE, _TIME, _TIMEDELTA
 cdef int _SURROGATE_TEXT, _INSTANCE, _DEEPEST
@@ -12,7 +13,7 @@ cdef dict _RESTORERS
 cdef class Packer:
     cdef readonly dict value_types
     cdef dict _named
-    cdef list _decoders
+    cdef Reader _reader
     cdef bint _keep_unlisted
 
     cpdef unpack(self, data)
@@ -20,10 +21,10 @@ cdef class Packer:
     @cython.locals(output=Output)
     cpdef Packed prepare(self, value, Py_ssize_t limit)
 
-    cpdef copy(self, Packed packed)
+    cdef inline int _write(self, Output output, value, int depth) except -1
 
     @cython.locals(code=int, start=Py_ssize_t)
-    cdef _write(self, Output output, value, int depth)
+    cdef _write_other(self, Output output, value, int depth)
 
     @cython.locals(count=Py_ssize_t, index=Py_ssize_t)
     cdef _write_array(self, Output output, list items, int depth)
@@ -35,8 +36,6 @@ cdef class Packer:
 
     @cython.locals(start=Py_ssize_t)
     cdef _write_instance(self, Output output, listed, value, int depth)
-
-    cdef _read(self, data, int depth)
 
 cdef int _deeper(int depth) except -1
 cpdef Py_ssize_t leaf_size(value) except -1

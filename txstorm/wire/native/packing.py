@@ -16,10 +16,9 @@ from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
-from msgspec.msgpack import Decoder
-
 from txstorm.wire.native import libraries
-from txstorm.wire.native._output import Output, Packed, new_output
+from txstorm.wire.native._input import Reader
+from txstorm.wire.native._output import Output, Packed, is_plain_moment, new_output
 from txstorm.wire.native.classes import Unlisted, ValueType, explain_unlisted
 from txstorm.wire.native.values import MAX_DEPTH, UnsendableValue
 
@@ -58,8 +57,7 @@ class Packer:
         self.value_types = {each.cls: each for each in value_types}
         self._named = {each.name: each for each in self.value_types.values()}
         self._keep_unlisted = keep_unlisted
-        # One for each depth of extensions. The deepest value's own state may have two more.
-        self._decoders: list[Any] = [None] * (MAX_DEPTH + 3)
+        self._reader = Reader(self._restore)
 
     def pack(self, value: Any, limit: int = MAX_BYTES) -> bytes:
         """Raises `UnsendableValue`, as soon as the bytes would pass `limit` too."""
@@ -68,7 +66,7 @@ class Packer:
     def unpack(self, data: bytes) -> Any:
         """Raises only `UnpackError`."""
         try:
-            return self._read(data, 0)
+            return self._reader.read(data)
         except Exception as error:  # A user's function may raise anything.
             raise UnpackError(f"cannot unpack a value: {error!r}") from error
 
@@ -78,20 +76,11 @@ class Packer:
         self._write(output, value, 0)
         return output.finish(value)
 
-    def copy(self, packed: Packed) -> Any:
-        """What `unpack` would give, by a shorter way where there is one."""
-        value = packed.value
-        if packed.unshared == 0:
-            return value
-        if packed.unshared == 1 and type(value) is list:
-            return list(value)
-        if packed.unshared == 1 and (type(value) is dict or type(value) is set):
-            return value.copy()
-        return self.unpack(packed.data)
-
     def _write(self, output: Output, value: Any, depth: int) -> None:
-        if output.scalar(value):
-            return
+        if not output.scalar(value):
+            self._write_other(output, value, depth)
+
+    def _write_other(self, output: Output, value: Any, depth: int) -> None:
         kind = type(value)
         if kind is dict:
             output.unshared += 1
@@ -167,15 +156,7 @@ class Packer:
             self._write(output, state, _deeper(depth))
         output.end_extension(start)
 
-    def _read(self, data: Any, depth: int) -> Any:
-        if depth >= len(self._decoders):
-            raise ValueError("nested too deeply")
-        if self._decoders[depth] is None:
-            self._decoders[depth] = Decoder(ext_hook=partial(self._restore, depth + 1)).decode
-        return self._decoders[depth](data)
-
-    def _restore(self, depth: int, code: int, body: memoryview) -> Any:
-        state = self._read(body, depth)
+    def _restore(self, code: int, state: Any) -> Any:
         if code == _INSTANCE:
             name, state = state
             if name in self._named:
@@ -203,6 +184,8 @@ def is_built_in(cls: type) -> bool:
 
 def leaf_size(value: Any) -> int:
     """A bound on the packed size of a value that is immutable and holds no other, or else 0."""
+    if is_plain_moment(value):
+        return _LEAF_BYTES
     kind = type(value)
     if kind is datetime or kind is time:
         zone = value.tzinfo
@@ -213,7 +196,7 @@ def leaf_size(value: Any) -> int:
         return 2 * _LEAF_BYTES + 4 * len(zone.key if type(zone) is ZoneInfo else value.tzname())
     if kind is Decimal:
         return _LEAF_BYTES + len(str(value))
-    return _LEAF_BYTES if kind is date or kind is timedelta or kind is UUID else 0
+    return _LEAF_BYTES if kind is timedelta or kind is UUID else 0
 
 
 def keeps_zone(zone: Any) -> bool:

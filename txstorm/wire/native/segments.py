@@ -3,8 +3,8 @@
 Packing each tuple by itself would cost more than processing it. So a segment has three parts:
 
 - `records`: a fixed-size `RECORD` for each tuple.
-- `cells`: a cell for each value. It holds a short ASCII text or a number, or else stands for the
-  next item.
+- `cells`: a cell for each value. It holds a short ASCII text, a number, or a packed value that is
+  plain (see `_input.pyx`). Or else it stands for the next item.
 - `packed_items`: all the other values, as one msgpack list.
 
 A tuple in several trees has one more cell, for an item of bytes: the other trees' roots. A list's
@@ -29,7 +29,7 @@ BROKEN = object()
 """Stands for an item that will not unpack, which costs only its own tuple."""
 
 # A cell's first byte is one of these, or else the length of the ASCII text that follows.
-_INTEGER, _FLOAT, _ITEM = 253, 254, 255
+_PACKED, _INTEGER, _FLOAT, _ITEM = 252, 253, 254, 255
 _NUMBERS = {_INTEGER: Struct("<q"), _FLOAT: Struct("<d")}
 
 
@@ -67,7 +67,9 @@ class Segment(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
     def values(self, packer: Packer) -> list[Any]:
         """The value of each cell, up to the first malformed cell."""
         items = self.items(packer)
-        return items if self.cells == cells_for(items) else list(_read_cells(self.cells, items))
+        if self.cells == cells_for(items):
+            return items
+        return list(_read_cells(self.cells, items, packer))
 
 
 encode = msgspec.msgpack.Encoder().encode
@@ -114,11 +116,13 @@ def read_roots(item: object, last_roots: bytes | None) -> bytes | None:
     return item or last_roots
 
 
-def _read_cells(cells: bytes, items: list[Any]) -> Iterator[Any]:
+def _read_cells(cells: bytes, items: list[Any], packer: Packer) -> Iterator[Any]:
     end = taken = 0
     while end < len(cells):
         tag, start = cells[end], end + 1
         size = 0 if tag == _ITEM else 8 if tag in _NUMBERS else tag
+        if tag == _PACKED:  # Two bytes give its size.
+            start, size = start + 2, int.from_bytes(cells[start : start + 2], "little")
         end = start + size
         body = cells[start:end]
         if len(body) < size:
@@ -128,7 +132,9 @@ def _read_cells(cells: bytes, items: list[Any]) -> Iterator[Any]:
         elif tag == _ITEM and taken < len(items):
             yield items[taken]
             taken += 1
-        elif tag != _ITEM and body.isascii():
+        elif tag == _PACKED and (value := _try_to_unpack(body, packer)) is not BROKEN:
+            yield value
+        elif tag < _PACKED and body.isascii():
             yield body.decode()
         else:
             return

@@ -130,8 +130,8 @@ class Route:
         )
 
     def copy_for(self, task: int, packed: list[Any]) -> list[Any]:
-        """Values for `task`, which share nothing mutable with what was emitted."""
-        return self._rules.copy(packed, task in self._local_tasks)
+        """Values for the channel to `task`, which share nothing mutable with what was emitted."""
+        return self._rules.hand_over(packed, task in self._local_tasks)
 
     def deliver(self, task: int, tup: Tuple) -> None:
         channel: Any = self._channel_at[task]

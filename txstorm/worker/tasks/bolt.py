@@ -262,7 +262,7 @@ class BoltTask(Task):
             if parent is not None:
                 self._acks.anchor(child, parent)
             children.append(child)
-        values = route.copy_for(self.task_id, packed) if self._debug else []
+        values = self._runtime.value_rules.copy(packed) if self._debug else []
         attempt.hold(HeldEmit(route, values, tasks, children, anchors), nbytes)
         return True
 

@@ -163,7 +163,7 @@ class SpoutTask(Task):
             entry = Pending.__new__(Pending)
             entry.tup_id, entry.route, entry.direct_task = tup_id, route, direct_task
             if root:
-                entry.values = tuple(values if packed is values else self._rules.copy(packed, True))
+                entry.values = tuple(values if packed is values else self._rules.copy(packed))
             else:
                 entry.values = None
             entry.nbytes = child.nbytes
