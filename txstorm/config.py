@@ -131,6 +131,12 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     stall_secs: Seconds = _key("txstorm.stall.secs", 30.0)
     tick_interval: Seconds | None = _key("topology.tick.tuple.freq.secs", None)
 
+    state_dir: Annotated[str, Meta(min_length=1)] | None = _key("txstorm.state.dir", None)
+    checkpoint_interval: Seconds = _key("txstorm.checkpoint.interval.secs", 1.0)
+    checkpoint_timeout: Seconds = _key("txstorm.checkpoint.timeout.secs", 60.0)
+    launch_id: str = _key("txstorm.launch.id", "")
+    fresh: bool = _key("txstorm.launch.fresh", False)
+
     refresh_interval: Seconds = _key("task.refresh.poll.secs", 10.0)
     statistics_interval: Seconds = _key("executor.metrics.frequency.secs", 60.0)
     drain_timeout: Seconds = _key("txstorm.drain.timeout.secs", 10.0)
@@ -188,7 +194,17 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         """Whether a stall, in place of a deadline, ends the wait for a tuple that a bolt holds."""
         return self.message_timeouts and self.message_timeout is None
 
+    @property
+    def state_location(self) -> str:
+        """The folder or URL of the checkpoints."""
+        return self.state_dir or f".txstorm/{self.topology_name}"
+
     def _check_together(self) -> None:
+        if self.fresh and not self.launch_id:
+            raise ConfigError(
+                f"{KEYS['fresh']} needs a new {KEYS['launch_id']}, or a restarted worker would "
+                "discard the checkpoints again"
+            )
         for low, high in ("min_wait_ms", "max_wait_ms"), ("low_watermark", "high_watermark"):
             if getattr(self, low) > getattr(self, high):
                 raise ConfigError(

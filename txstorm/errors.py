@@ -29,6 +29,22 @@ class CycleOverflow(TxStormError):
     """A cycle makes tuples faster than it ends them, and its buffers are full."""
 
 
+class StateError(TxStormError, ValueError):
+    """A stateful bolt used a key, a value or a time that its state cannot hold."""
+
+
+class CheckpointError(TxStormError):
+    """The run cannot go on from its checkpoint, and another attempt would not help."""
+
+
+class StoreError(TxStormError):
+    """The store of checkpoints cannot be read or written. Another attempt may succeed."""
+
+
+class ConnectorError(TxStormError):
+    """A source or a sink cannot use its system. Another attempt may succeed."""
+
+
 class TransportError(TxStormError):
     """The base of the errors in a transport's contract."""
 

@@ -44,7 +44,7 @@ _ECHO_SECONDS = 1.0  # `timeout` sends SIGTERM to its command, and then to the w
 
 
 class Options(TopologyOptions):
-    synopsis = "FILE.py [--workers N] [--config storm.yaml] [-o KEY=VALUE]... [--restart] [--ui]"
+    synopsis = "FILE.py [--workers N] [--config storm.yaml] [-o KEY=VALUE]... [--fresh] [--ui]"
     longdesc = "Runs the topology on this machine. FILE.py may also be package.module:Class."
     optParameters: Any = [
         ["workers", "w", None, "How many; by default topology.workers, or 1.", whole_number],
@@ -52,6 +52,7 @@ class Options(TopologyOptions):
     ]
     optFlags = [
         ["restart", None, "Restart a worker that dies, instead of ending the run."],
+        ["fresh", None, "Discard the checkpoints, and replace the files that sinks have written."],
         ["ui", None, "Serve a live page of the topology on a free port, and print its URL."],
     ]
 
@@ -95,6 +96,11 @@ class Options(TopologyOptions):
         ):
             warn(warning)
         overrides |= quick_redial(layout.conf)
+        if layout.is_checkpointed:
+            overrides |= {
+                KEYS["launch_id"]: secrets.token_hex(8),
+                KEYS["fresh"]: bool(self["fresh"]),
+            }
         with ExitStack() as stack:
             folder = Path(stack.enter_context(TemporaryDirectory(prefix="txstorm-")))  # Private.
             count = min(layout.settings.workers, len(layout.executors))
@@ -186,7 +192,12 @@ class _Run:
         self._watch = watch
         self._streams = StandardStreams()
         self._launcher = Launcher(
-            reactor, commands, layout.settings.drain_timeout, restart, self._pass_on
+            reactor,
+            commands,
+            layout.settings.drain_timeout,
+            restart,
+            self._pass_on,
+            layout.is_checkpointed,
         )
         self._heeded = heeded_stop_signals()
         self._started = time.monotonic()

@@ -1,5 +1,6 @@
 """How a run ended, as an exit status and a sentence."""
 
+from collections import Counter
 from typing import TYPE_CHECKING, NamedTuple
 
 from txstorm.wording import count
@@ -29,28 +30,39 @@ def judge(worker: "Worker", restarts: int = 0) -> Outcome:
         return Outcome(FAILURE, f"failed: {worker.failure}")
     if worker.phase is Phase.FINISHED:
         return judge_finished(worker.stats(), restarts)
-    return Outcome(SUCCESS, "stopped")
+    return Outcome(SUCCESS, f"stopped{describe_resumption(worker.stats())}")
+
+
+def describe_resumption(stats: Stats) -> str:
+    """For a run that has not finished: what its next start will do, if that is worth saying."""
+    if stats.checkpoint is None or not stats.checkpoint.number:
+        return ""
+    return f"; the next start resumes from checkpoint {stats.checkpoint.number}"
 
 
 def judge_finished(stats: Stats, restarts: int = 0) -> Outcome:
     """The outcome of a run that came to the end of its input."""
-    overall = stats.overall
-    if lost := overall.lost + overall.unreplayed:
+    checkpoint = stats.checkpoint
+    counts = Counter(checkpoint.counts if checkpoint else stats.mishaps)
+    if lost := counts["lost"] + counts["unreplayed"]:
         return Outcome(FAILURE, f"failed: {count(lost, 'tuple')} failed for good")
-    set_aside = {"dead letter": overall.dead_lettered, "dismissed tuple": overall.dismissed}
-    handled = _list(set_aside, ", with ")
-    doubts = {
-        "timeout": overall.timed_out,
-        "replay": overall.replayed,
-        "dropped tuple": stats.dropped,
-        "exception": stats.errors,
-        "restart": max(restarts, stats.restarts),
-    }
-    if listed := _list(doubts, " after "):
-        return Outcome(DOUBTFUL, f"finished{listed}{handled}: results may hold repeats or gaps")
+    set_aside = {"dead letter": counts["dead_lettered"], "dismissed tuple": counts["dismissed"]}
+    handled = f", with {', '.join(listed)}" if (listed := _list(set_aside)) else ""
+    doubts = _list(
+        {
+            "timeout": counts["timed_out"],
+            "replay": counts["replayed"],
+            "dropped tuple": stats.dropped,
+            "exception": counts["errors"],
+            "skipped bad record": counts["skipped"],
+            "restart": 0 if checkpoint else max(restarts, stats.restarts),
+        }
+    )
+    if doubts := doubts + (checkpoint.doubts if checkpoint else []):
+        text = f"finished after {', '.join(doubts)}{handled}: results may hold repeats or gaps"
+        return Outcome(DOUBTFUL, text)
     return Outcome(SUCCESS, f"finished{handled}")
 
 
-def _list(counts: dict[str, int], lead: str) -> str:
-    listed = ", ".join(count(number, noun) for noun, number in counts.items() if number)
-    return listed and lead + listed
+def _list(counts: dict[str, int]) -> list[str]:
+    return [count(number, noun) for noun, number in counts.items() if number]

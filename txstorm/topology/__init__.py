@@ -7,6 +7,7 @@ from txstorm.topology.groupings import Grouping
 from txstorm.topology.hashing import fields_index
 from txstorm.topology.java import JavaBolt, JavaSpout
 from txstorm.topology.specs import GlobalStreamId, Stream, Topology
+from txstorm.topology.stateful import StatefulBolt
 from txstorm.topology.tuples import Tuple
 from txstorm.wire.native.classes import ValueType
 
@@ -19,6 +20,7 @@ __all__ = [
     "JavaSpout",
     "ReliableSpout",
     "Spout",
+    "StatefulBolt",
     "Stream",
     "TicklessBatchingBolt",
     "Topology",

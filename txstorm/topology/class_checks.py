@@ -6,6 +6,7 @@ from typing import Any
 from txstorm.errors import TopologyError
 from txstorm.topology.batching import BatchingBolt, check_limit
 from txstorm.topology.components import Bolt, ReliableSpout, Spout
+from txstorm.topology.stateful import StatefulBolt, seconds_of
 
 
 def check_class(cls: type[Any]) -> None:
@@ -27,6 +28,23 @@ def check_class(cls: type[Any]) -> None:
             f"{cls.__name__}.dead_letters must be True or False, not {cls.dead_letters!r}"
         )
     check_limit(f"{cls.__name__}.backoff_secs", cls.backoff_secs)
+    if issubclass(cls, StatefulBolt):
+        _check_stateful(cls)
+
+
+def _check_stateful(cls: type[StatefulBolt]) -> None:
+    if issubclass(cls, BatchingBolt):
+        raise TopologyError(
+            f"{cls.__name__} is both a StatefulBolt and a BatchingBolt: write process_many instead"
+        )
+    if cls.state_ttl is not None:
+        seconds_of(cls.state_ttl, f"{cls.__name__}.state_ttl")
+    if type(cls.state_version) is not int:
+        raise TopologyError(
+            f"{cls.__name__}.state_version must be a whole number, not {cls.state_version!r}"
+        )
+    if inspect.iscoroutinefunction(cls.migrate):
+        raise TopologyError(f"{cls.__name__}.migrate cannot be async: make it a plain def")
 
 
 def is_async(cls: type[Any]) -> bool:
@@ -45,7 +63,7 @@ def main_method(cls: type[Any]) -> str:
 def _check_methods(cls: type[Any]) -> None:
     """Merely calling a coroutine or a generator would run none of it, and lose its work unseen."""
     never_async = ("process", "group_key") if issubclass(cls, BatchingBolt) else ()
-    bases = ReliableSpout, Spout, BatchingBolt, Bolt
+    bases = ReliableSpout, Spout, BatchingBolt, StatefulBolt, Bolt
     for name in dir(next((base for base in bases if issubclass(cls, base)), object)):
         method = getattr(cls, name, None)
         if name in never_async and inspect.iscoroutinefunction(method):

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
 from txstorm.topology.context import TopologyContext
 from txstorm.topology.records import Record
@@ -10,6 +10,8 @@ from txstorm.topology.specs import ComponentSpec, Inputs, Outputs
 from txstorm.topology.tuples import Tuple
 
 Values = list[Any] | tuple[Any, ...] | Record
+Role = Literal["source", "sink", "stateful"]
+"""The kinds of component that have a part in a checkpoint."""
 MaybeAsync = Any
 """What a method returns that may be overridden with `def` or `async def`."""
 
@@ -73,6 +75,8 @@ class Component:
     """Settings for this component alone."""
     exit_on_exception = True
     """Whether an uncaught exception ends the worker. If not, it is logged and work goes on."""
+
+    _role: ClassVar[Role | None] = None
 
     task_id: int
     component_name: str

@@ -19,7 +19,7 @@ from txstorm.mistakes import ErrorCollector, suggest
 from txstorm.topology import system
 from txstorm.topology.batching import BatchingBolt
 from txstorm.topology.class_checks import check_class, is_async, main_method
-from txstorm.topology.components import Spout
+from txstorm.topology.components import Bolt, Role, Spout
 from txstorm.topology.graph import find_cycles, find_stages, reachable
 from txstorm.topology.groupings import Grouping, needs_python
 from txstorm.topology.java import JavaComponent, JavaSpout
@@ -74,7 +74,33 @@ class ComponentLayout:
     @cached_property
     def concurrency(self) -> int:
         """How many calls of `process` or `next_tuple` each task may have in flight."""
-        return self.component_class.concurrency if self.component_class and self.is_async else 1
+        if self.component_class is None or not self.is_async or self.has_one_call_at_a_time:
+            return 1
+        return int(self.component_class.concurrency)
+
+    @property
+    def role(self) -> Role | None:
+        """Its part in a checkpoint. An ordinary spout or bolt has none."""
+        return getattr(self.component_class, "_role", None)
+
+    @property
+    def key_fields(self) -> tuple[str, ...]:
+        """Those of a stateful bolt's first input. There are none with `Grouping.GLOBAL`."""
+        return next((grouping.key_fields for grouping in self.inputs.values()), ())
+
+    @property
+    def has_one_call_at_a_time(self) -> bool:
+        """Whether it is a stateful bolt of which any call may use any key."""
+        return self.role == "stateful" and (self.main_method != "process" or not self.key_fields)
+
+    @property
+    def may_forget(self) -> bool:
+        """Whether it is an ordinary bolt that seems to gather a result, which no checkpoint has."""
+        cls: Any = self.component_class
+        if self.role or not self.is_bolt or self.is_java:
+            return False
+        has_ticks = bool(self.settings.tick_interval) and cls.process_tick is not Bolt.process_tick
+        return cls.end_of_input is not Bolt.end_of_input or (has_ticks and not self.is_batching)
 
     @property
     def retries(self) -> int:
@@ -115,6 +141,10 @@ class Layout:
             self._subscribe(self.components[name], spec)
         self._check_direct_streams()
         self._check_dead_letters()
+        if self.is_checkpointed:
+            from txstorm.topology.checkpoint_checks import check_checkpointed
+
+            check_checkpointed(self, self._errors)
         self._errors.raise_any()
         self._order(specs)
         self._subscribe_to_acks()
@@ -143,6 +173,10 @@ class Layout:
     def has_jvms(self) -> bool:
         """Whether a peer may be a JVM, so that workers must speak only Storm's protocol."""
         return bool(self.java_components) or self.settings.storm_protocol
+
+    @property
+    def is_checkpointed(self) -> bool:
+        return any(component.role for component in self.components.values())
 
     @property
     def reactor_options(self) -> list[str]:

@@ -112,7 +112,7 @@ class ComponentSpec:
         streams = [output for output in outputs if isinstance(output, Stream)]
         if fields := [output for output in outputs if not isinstance(output, Stream)]:
             streams.append(Stream(fields))
-        if self.has_dead_letters:
+        if self.has_dead_letters or getattr(self.component_class, "_role", None) == "source":
             streams.append(Stream(DEAD_LETTER_FIELDS, DEAD_LETTERS))
         by_name = {stream.name: stream for stream in streams}
         if len(by_name) < len(streams):

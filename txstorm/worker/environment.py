@@ -1,15 +1,20 @@
 """What a worker runs on. `txstorm.testing` puts a simulation in its place."""
 
-from collections.abc import Mapping
-from typing import Any
+import time
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
 
 from txstorm.interfaces import IContext
-from txstorm.topology.layout import ComponentLayout
+from txstorm.topology.layout import ComponentLayout, Layout
 from txstorm.transport import TransportFactory
 from txstorm.worker import clock
 from txstorm.worker.executors.driver import Driver
 from txstorm.worker.executors.threads import ExecutorThread
 from txstorm.worker.monitoring.observer import Observer
+
+if TYPE_CHECKING:  # Only a topology that has checkpoints imports these.
+    from txstorm.daemon_thread import InThread
+    from txstorm.state.stores import Store
 
 
 class Environment:
@@ -18,6 +23,7 @@ class Environment:
     def __init__(self, reactor: Any) -> None:
         self.reactor = reactor
         self.now = clock.now
+        self.wall_clock: Callable[[], float] = time.time
         self.observer: Observer | None = None
 
     def make_context(self, conf: Mapping[str, Any]) -> IContext:
@@ -29,3 +35,13 @@ class Environment:
 
             return ReactorDriver(self.reactor)
         return ExecutorThread(component.settings)
+
+    def open_store(self, layout: Layout) -> "Store":
+        from txstorm.state.checkpoints import open_store
+
+        return open_store(layout.settings)
+
+    def make_in_thread(self) -> "InThread":
+        from txstorm.daemon_thread import make_in_thread
+
+        return make_in_thread(self.reactor)

@@ -1,5 +1,6 @@
 """What every part of one worker is given."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -24,3 +25,4 @@ class Runtime:
     value_rules: ValueRules
     loads: dict[int, float] | None  # How full each task is. None if shuffles ignore load.
     observer: Observer | None = None
+    wall_clock: Callable[[], float] = time.time  # What stored times go by.

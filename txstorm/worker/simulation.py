@@ -10,13 +10,17 @@ from there in a later round. A real worker never imports this module.
 """
 
 from contextlib import suppress
+from functools import partial
 from math import inf
 from queue import SimpleQueue
 from threading import get_ident
 from typing import Any
 
 from twisted.internet.defer import Deferred
+from twisted.internet.task import deferLater
 
+from txstorm.daemon_thread import InThread
+from txstorm.state.stores import MemoryStore, Store
 from txstorm.topology.layout import ComponentLayout, Layout
 from txstorm.worker.acking.pending_limit import MAX_PENDING
 from txstorm.worker.assignment import Address, Assignment
@@ -48,7 +52,7 @@ class SteppedDriver:
     def __init__(self) -> None:
         self.waker = Waker(lambda: None)
         self._due_at = inf
-        self._alive = False
+        self._alive = self.has_ended = False
 
     def start(self) -> None:
         self._alive = True
@@ -70,7 +74,7 @@ class SteppedDriver:
                 try:
                     executor.clean_up()
                 finally:
-                    self._alive = False
+                    self._alive, self.has_ended = False, True
             elif self._alive:
                 if (delay := executor.step()) == 0:
                     return True
@@ -150,6 +154,8 @@ class Simulation(Environment):
         self.clock = clock
         self.blocking = blocking
         self.now = lambda: _EPOCH + self.clock.seconds()
+        self.wall_clock = self.clock.seconds
+        self.store: Store = MemoryStore()
         self.loop: Any = None
         self.workers: list[Worker] = []
         self.runs: dict[Worker, Deferred[None]] = {}
@@ -159,8 +165,15 @@ class Simulation(Environment):
     def make_driver(self, component: ComponentLayout) -> Driver:
         if component.is_async:
             return super().make_driver(component)
+        self.drivers = [one for one in self.drivers if not one.has_ended]  # Of earlier attempts.
         self.drivers.append(BlockingDriver() if self.blocking else SteppedDriver())
         return self.drivers[-1]
+
+    def open_store(self, layout: Layout) -> Store:
+        return self.store
+
+    def make_in_thread(self) -> InThread:
+        return partial(deferLater, self.clock, 0)
 
     def start_worker(self, layout: Layout, address: Address, assignment: Assignment) -> Worker:
         worker = Worker(self.clock, layout, address, assignment, self)

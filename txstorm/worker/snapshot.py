@@ -43,11 +43,14 @@ SAMPLE_AFTER_SNAPSHOT = 10.0
 class Inspector:
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
+        self._group = worker.group
         self._sampler = Sampler([watch.driver for watch in worker.group.watches])
+        self._sample_for = SAMPLE_AFTER_SNAPSHOT
         self._started, self._started_steady = time.time(), time.monotonic()
 
     def sample_always(self) -> None:
         """Keep sampling. By default, that stops a while after the last `snapshot`."""
+        self._sample_for = inf
         self._sampler.sample_for(inf)
 
     def stop_sampling(self) -> None:
@@ -55,8 +58,11 @@ class Inspector:
 
     def snapshot(self, is_last: bool = False) -> Status:
         """Exceptions' messages are as they were raised, so they may hold secrets."""
+        if self._group is not (group := self._worker.group):  # Each attempt has new executors.
+            self._sampler.stop()
+            self._group, self._sampler = group, Sampler([watch.driver for watch in group.watches])
         if not is_last:
-            self._sampler.sample_for(SAMPLE_AFTER_SNAPSHOT)
+            self._sampler.sample_for(self._sample_for)
         worker, layout = self._worker, self._worker.layout
         stats, stuck_reactor = worker.stats(), self._stuck_reactor()
         parts = sorted(layout.user_components, key=lambda part: part.stage)
@@ -74,7 +80,7 @@ class Inspector:
             dropped=stats.dropped,
             errors=stats.errors,
             stuck_reactor=stuck_reactor,
-            executors=[self._executor(watch, stuck_reactor) for watch in worker.group.watches],
+            executors=[self._executor(watch, stuck_reactor) for watch in group.watches],
             links=sorted(links, key=lambda link: link.peer),
             certificate_expiries={
                 encodable(file): end for file, end in worker.certificate_expiries().items()

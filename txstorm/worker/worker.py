@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Mapping
 from math import inf
 from threading import get_ident
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from twisted.internet.defer import Deferred
 from twisted.internet.task import LoopingCall, deferLater
@@ -31,6 +31,9 @@ from txstorm.worker.runtime import Runtime
 from txstorm.worker.transfer.connections import Destination
 from txstorm.worker.value_rules import ValueRules
 from txstorm.worker.waker import Waker
+
+if TYPE_CHECKING:
+    from txstorm.worker.recovery import Recovery
 
 POLL_INTERVAL = 0.01
 # The fractions of the drain timeout by which each step of stopping must be over.
@@ -80,54 +83,78 @@ class Worker:
         self.layout = layout
         self.address = address
         self.reactor = reactor
-        environment = environment or Environment(reactor)
-        self._now = now = environment.now
+        self._environment = environment = environment or Environment(reactor)
+        self._now = environment.now
         self._assignment = assignment
-        conf = layout.conf | {KEYS["bind_host"]: _bind_host(layout, address)}
+        self._conf = layout.conf | {KEYS["bind_host"]: _bind_host(layout, address)}
         if not layout.has_jvms:
-            conf[KEYS["close_idle"]] = True  # Our own peers send heartbeats.
-        self._context = environment.make_context(conf)
+            self._conf[KEYS["close_idle"]] = True  # Our own peers send heartbeats.
         self._waker = Waker(self._ask_for_turn)
         self._reactor_thread = get_ident()
         self._errors = ErrorReporter(self._waker, environment.observer)
-        self._drops = Drops(now)
-        settings, with_jvms = layout.settings, layout.has_jvms
-        make_coordinator, rules = _choose_protocol(layout)
-        loads: dict[int, float] | None = {} if with_jvms and not settings.ignore_load else None
+        self._make_coordinator, self._rules = _choose_protocol(layout)
+        self._recovery = None
+        if layout.is_checkpointed:
+            from txstorm.worker.recovery import Recovery
+
+            self._recovery = Recovery(layout, environment, self._errors)
+            self._make_coordinator = self._recovery.make_coordinator
+        self._heartbeat = LoopingCall(self._beat)
+        self._heartbeat.clock = reactor
+        self._next_beat = inf
+        self._is_told_to_stop = False
+        self._move_cause: str | None = None
+        self._drain_timeout = layout.settings.drain_timeout
+        self.needs_restart = False
+        """Whether it has failed only because it cannot recover in this process."""
+        self._build()
+
+    def _build(self) -> None:
+        """Make all that lasts for one attempt. Without checkpoints there is only one."""
+        layout, environment, assignment = self.layout, self._environment, self._assignment
+        self._context = environment.make_context(self._conf)
+        self._drops = Drops(self._now)
+        shares_loads = layout.has_jvms and not layout.settings.ignore_load
         runtime = Runtime(
             layout,
-            reactor,
-            now,
+            self.reactor,
+            self._now,
             self._waker,
             self._drops,
             self._errors,
-            rules,
-            loads,
+            self._rules,
+            {} if shares_loads else None,
             environment.observer,
+            environment.wall_clock,
         )
         self._group = ExecutorGroup(
             runtime,
             environment.make_driver,
-            assignment.executors[address],
+            assignment.executors[self.address],
             len(assignment.executors),
         )
-        self._coordinator = make_coordinator(runtime, self._group, self._context, address)
+        self._coordinator = self._make_coordinator(
+            runtime, self._group, self._context, self.address
+        )
         self._transfer = self._coordinator.transfer
-        self._heartbeat = LoopingCall(self._beat)
-        self._heartbeat.clock = reactor
-        self._next_beat = inf
         self._stop_time = inf
-        self._move_cause: str | None = None
-        self._drain_timeout = settings.drain_timeout
 
     @property
     def phase(self) -> Phase:
-        return self._coordinator.lifecycle.phase
+        phase = self._coordinator.lifecycle.phase
+        return Phase.STARTING if phase is Phase.STOPPED and self._may_recover() else phase
 
     @property
     def failure(self) -> str | None:
         """What went wrong, if the worker had to end itself."""
-        return self._errors.fatal
+        return None if self._may_recover() else self._errors.fatal
+
+    def _may_recover(self) -> bool:
+        """Whether the end of this attempt would be followed by another."""
+        is_finished = self._coordinator.lifecycle.phase is Phase.FINISHED
+        return bool(self._recovery) and not (
+            is_finished or self._is_told_to_stop or self._errors.is_final
+        )
 
     @property
     def is_up(self) -> bool:
@@ -157,13 +184,40 @@ class Worker:
         return context.certificate_expiries() if context else {}
 
     def stats(self) -> Stats:
-        return self._group.stats()
+        stats = self._group.stats()
+        stats.checkpoint = self._coordinator.last_checkpoint
+        return stats
 
     def stream_stats(self) -> dict[range, dict[OutputStream, StreamStats]]:
         return self._group.stream_stats()
 
     async def run(self) -> None:
         """Work until the input ends, or until `stop` or a failure. Raises if it cannot listen."""
+        try:
+            await self._run_attempt()
+            while self._recovery is not None and await self._recover(self._recovery):
+                await self._run_attempt()
+        finally:
+            if self._recovery is not None:
+                self._recovery.close()
+
+    async def _recover(self, recovery: "Recovery") -> bool:
+        """Get ready for another attempt, if there is to be one."""
+        if not self._may_recover():
+            return False
+        resume_at = self._now() + recovery.backoff(self._coordinator.has_checkpointed)
+        if self._may_recover() and self._group.still_running():
+            self.needs_restart = True
+            self.fail("a component of its last attempt is still running")
+        while self._may_recover() and self._now() < resume_at:
+            await deferLater(self.reactor, POLL_INTERVAL)
+        if not self._may_recover():
+            return False
+        self._errors.note_recovery()
+        self._build()
+        return True
+
+    async def _run_attempt(self) -> None:
         settings = self.layout.settings
         try:
             port = settings.bind_port or self.address.port
@@ -178,7 +232,7 @@ class Worker:
             ]
             for receiver in receivers:
                 receiver.addErrback(self._crash)
-            self._group.start()
+            self._coordinator.start()
             await self._coordinator.ended
             await self._clean_up()
             if self._move_cause is not None and self.phase is not Phase.FINISHED:
@@ -207,6 +261,7 @@ class Worker:
 
     def stop(self, within: float = inf) -> None:
         """Drain, and have `run` return `within` seconds, or `txstorm.drain.timeout.secs`."""
+        self._is_told_to_stop = True
         self._drain_timeout = min(self._drain_timeout, within)
         self._stop_time = min(self._stop_time, self._now())
         self._coordinator.drain(deadline=self._deadline(QUIET_BY))
@@ -229,7 +284,8 @@ class Worker:
         """None if what the loop reports cannot have lost a component's work."""
         error = context.get("exception")
         ran_code = "handle" in context or isinstance(context.get("future"), asyncio.Task)
-        too_late = self.phase >= Phase.STOPPED and isinstance(error, EmitError)
+        has_ended = self._coordinator.lifecycle.phase >= Phase.STOPPED
+        too_late = has_ended and isinstance(error, EmitError)
         if ran_code and isinstance(error, Exception) and not too_late:
             return f"an asyncio task or callback raised {type(error).__name__}"
         return None
@@ -266,13 +322,13 @@ class Worker:
 
     def _crash(self, failure: Failure) -> None:
         """Fail, since going on after a fault here or in the transport could lose tuples unseen."""
-        if not self._errors.fatal:
+        if not self.failure:
             log.failure("The worker cannot go on", failure)
             self.fail(f"{failure.value!r} in the worker or its transport")
 
     async def _clean_up(self) -> None:
-        if any(spout.calling is not None for spout in self._group.spouts):
-            # A spout that was asked for replays after `finish` may never return: set a deadline.
+        if self._may_recover() or any(spout.calling is not None for spout in self._group.spouts):
+            # Peers await the next attempt, or a spout that was asked for replays may never return.
             self._stop_time = min(self._stop_time, self._now())
         self._group.stop()
         await deferLater(self.reactor, 0, self._turn)  # Tells the peers.

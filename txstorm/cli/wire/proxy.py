@@ -19,8 +19,8 @@ from txstorm.cli.wire.options import (
 from txstorm.cli.wire.report import Report, Side, name_connection, say
 from txstorm.cli.wire.running import Session
 from txstorm.cli.wire.streams import Direction, why_unreadable
-from txstorm.cluster.daemon_thread import make_in_thread
 from txstorm.config import KEYS
+from txstorm.daemon_thread import make_in_thread
 from txstorm.errors import ConfigError
 from txstorm.service.options import port_number
 from txstorm.transport import check_bind_address

@@ -12,8 +12,8 @@ from txstorm.cli.wire.messages import LineReader, read_whole
 from txstorm.cli.wire.options import InputError, TrafficOptions, open_input, seconds, task_or_name
 from txstorm.cli.wire.report import UNKNOWN_CLIENT, Report, name_connection, say
 from txstorm.cli.wire.running import Session
-from txstorm.cluster.daemon_thread import make_in_thread
 from txstorm.config import KEYS, Settings
+from txstorm.daemon_thread import make_in_thread
 from txstorm.errors import ConnectionClosed, TransportError
 from txstorm.interfaces import (
     ConnectionStatus,

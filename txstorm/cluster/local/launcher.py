@@ -10,8 +10,9 @@ from typing import Any
 from twisted.internet.defer import Deferred, gatherResults
 from twisted.internet.task import deferLater
 
+from txstorm.cluster.local.report_pipe import WorkerReport
 from txstorm.cluster.local.worker_process import CHILD_DESCRIPTORS, WorkerProcess
-from txstorm.cluster.outcome import FAILURE, Outcome, judge_finished
+from txstorm.cluster.outcome import FAILURE, Outcome, describe_resumption, judge_finished
 from txstorm.cluster.stop_signals import STOP_SIGNALS, drain_signal, stop_signals_blocked
 from txstorm.config import KEYS
 from txstorm.transport.deadline import Deadline
@@ -39,11 +40,13 @@ class Launcher:
         drain_timeout: float,
         restart: bool,
         on_output: Callable[[int, bytes], object],
+        is_checkpointed: bool = False,
     ) -> None:
         self._reactor = reactor
         self._commands = commands
         self._drain_timeout = drain_timeout
         self._restart = restart
+        self._is_checkpointed = is_checkpointed
         self._on_output = on_output
         self._processes: dict[Address, WorkerProcess] = {}
         self._stats_of_the_dead = Stats()
@@ -63,11 +66,15 @@ class Launcher:
     async def run(self) -> Outcome:
         """Return once every worker has ended."""
         await gatherResults([Deferred.fromCoroutine(self._supervise(at)) for at in self._commands])
-        if self._early_end is None:
+        # Once a manifest says that the run has finished, only a failed `cleanup` can undo that.
+        is_clean = not any(process.report.failure for process in self._processes.values())
+        if self._early_end is None or (self._is_checkpointed and self._has_finished() and is_clean):
             return judge_finished(self.stats(), self._restarts)
         status, text = self._early_end
         if lost := self.stats().overall.lost:
             text += f"; {count(lost, 'tuple')} failed for good"
+        if status != FAILURE:
+            text += describe_resumption(self.stats())
         if self._killed:
             text += f"; {self._describe_kills()}"
         return Outcome(FAILURE if self._killed and self._is_overdue else status, text)
@@ -99,6 +106,7 @@ class Launcher:
 
     async def _supervise(self, address: Address) -> None:
         deaths: deque[float] = deque(maxlen=MAX_DEATHS)
+        checkpoint = 0
         while self._early_end is None:
             try:
                 process = self._spawn(address)
@@ -125,13 +133,18 @@ class Launcher:
                 if has_not_begun or (report.final and not has_crashed):
                     return
             cause = report.failure or f"the worker at {address} {how}"
+            stats = self.stats()
+            if stats.checkpoint and stats.checkpoint.number > checkpoint:
+                checkpoint = stats.checkpoint.number
+                deaths.clear()  # The run is getting on, in spite of them.
             deaths.append(self._reactor.seconds())
             if len(deaths) == MAX_DEATHS and deaths[-1] - deaths[0] < DEATH_PERIOD:
                 cause += f", its {MAX_DEATHS}th death within {DEATH_PERIOD:g} s"
-            elif self._may_restart():
+            elif self._may_restart(report):
                 self._on_output(2, f"txstorm: restarting a worker: {cause}\n".encode())
                 self._restarts += 1
-                self._stats_of_the_dead = Stats.total([self._stats_of_the_dead, report.stats])
+                if not self._is_checkpointed:  # Otherwise its work is done again.
+                    self._stats_of_the_dead = Stats.total([self._stats_of_the_dead, report.stats])
                 continue
             self.stop(Outcome(FAILURE, f"failed: {cause}"))
             return
@@ -147,10 +160,16 @@ class Launcher:
         self._processes[address] = process
         return process
 
-    def _may_restart(self) -> bool:
-        """A worker is not restarted once the run is ending, or another worker has finished."""
-        finished = any(other.report.phase is Phase.FINISHED for other in self._processes.values())
-        return self._restart and not (finished or self._early_end)
+    def _may_restart(self, report: WorkerReport) -> bool:
+        """A worker is not restarted once the run is ending, or another worker has finished.
+
+        With checkpoints a restart is safe. But a worker that has failed has had its attempts.
+        """
+        is_safe = self._is_checkpointed and (report.needs_restart or not report.failure)
+        return (self._restart or is_safe) and not (self._has_finished() or self._early_end)
+
+    def _has_finished(self) -> bool:
+        return any(process.report.phase is Phase.FINISHED for process in self._processes.values())
 
     def _stop_stragglers(self) -> None:
         """A worker that restarted just as the others finished would wait for them for ever."""

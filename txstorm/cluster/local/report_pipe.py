@@ -23,6 +23,7 @@ class WorkerReport(msgspec.Struct):
     failure: str | None = None
     final: bool = False
     debugging: bool = False
+    needs_restart: bool = False
 
 
 class Reporter:
@@ -50,6 +51,7 @@ class Reporter:
             report = WorkerReport()
             if worker := self.worker:
                 report = WorkerReport(worker.phase, worker.stats(), worker.failure, self._final)
+                report.needs_restart = worker.needs_restart
             report.debugging = is_paused()
             try:
                 self._pipe.write(msgspec.json.encode(report) + b"\n")

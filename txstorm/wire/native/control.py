@@ -11,7 +11,7 @@ from typing import Annotated
 
 import msgspec
 
-WIRE_VERSION = 3
+WIRE_VERSION = 4
 """Raise this with any change to segments or envelopes that the release before would misread."""
 
 CONTROL_TASK = 0  # Storm numbers tasks from 1.
@@ -66,6 +66,7 @@ class WorkerStatus(_Record, tag="state", frozen=True):
     restarts: int = 0  # How many workers it knows to have been restarted.
     stalled_on: tuple[int, ...] | None = None  # While it is stalled: its tasks that hold tuples.
     stalls: int = 0  # How often it has found every worker stalled.
+    attempt: int = 0  # With checkpoints, the attempt that it has joined.
 
 
 class Probe(_Record, tag="probe", frozen=True):
@@ -82,7 +83,58 @@ class Report(_Record, tag="report", frozen=True):
     calling: bool = False  # One of its bolts is in a call.
 
 
-Message = Positions | Credits | WorkerStatus | Probe | Report
+class Begin(_Record, tag="begin", frozen=True):
+    """The leader invites one worker to an attempt, whose manifest is in the store."""
+
+    attempt: int
+    run_id: str
+    incarnation: int  # Of the worker that is meant.
+    placement: int  # A hash of which tasks share a worker.
+
+
+class Step(IntEnum):
+    """`worker/coordination/checkpoints/leader.py` says how these follow each other."""
+
+    PAUSE = 0
+    PACK = 1
+    WRITE = 2
+    COMMIT = 3
+    RESUME = 4
+
+
+class Order(_Record, tag="order", frozen=True):
+    """The leader's next step of a checkpoint. Each is answered before another is given."""
+
+    serial: int
+    step: Step
+    checkpoint: int = 0
+    is_full: bool = False
+    is_last: bool = False
+    stages: int = 0  # The components of so many stages are given the watermarks.
+    watermarks: dict[str, float] = {}
+    size: int = 0
+    counts: dict[str, int] = {}
+
+
+class Answer(_Record, tag="answer", frozen=True):
+    """A worker has carried out an order. With the serial 0, it waits to join an attempt."""
+
+    serial: int
+    activity: int = 0  # Rises whenever a tuple is queued.
+    obstacle: str | None = None  # What has kept it from going quiet in time.
+    watermarks: dict[str, float] = {}
+    counts: dict[str, int] = {}
+    forgetful: list[str] = []
+    part: tuple[str, int] | None = None  # The name and the size of the file that it wrote.
+
+
+class Hurry(_Record, tag="hurry", frozen=True):
+    """Each rise of `count` brings the next checkpoint forward."""
+
+    count: int
+
+
+Message = Positions | Credits | WorkerStatus | Probe | Report | Begin | Order | Answer | Hurry
 
 
 class Sender(_Record, frozen=True):

@@ -13,7 +13,7 @@ cdef class Pending:
 
 @cython.final
 cdef class PendingTuples:
-    cdef public long long limit
+    cdef public long long limit, held_acks, max_unacked
     cdef readonly long long count, nbytes, max_bytes, timed_out
     cdef readonly object expired
     cdef dict _young, _old, _suspects

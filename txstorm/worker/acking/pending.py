@@ -44,6 +44,8 @@ class PendingTuples:
         # the spout's `fail`, which may replay it, so the task never looks idle in between.
         self.count = self.nbytes = 0
         self.timed_out = 0
+        # With checkpoints: the acks that wait for one, and a limit on them and `count` together.
+        self.held_acks, self.max_unacked = 0, 2**60
         self.expired: deque[Pending] = deque()  # The spout has yet to be told.
         self._young: dict[int, Pending] = {}
         self._old: dict[int, Pending] = {}
@@ -58,7 +60,11 @@ class PendingTuples:
         self.nbytes -= entry.nbytes
 
     def is_full(self) -> bool:
-        return self.count >= self.limit or self.nbytes >= self.max_bytes
+        return (
+            self.count >= self.limit
+            or self.nbytes >= self.max_bytes
+            or self.count + self.held_acks >= self.max_unacked
+        )
 
     def put(self, root: int, entry: Pending) -> None:
         """Start the tuple's timeout."""

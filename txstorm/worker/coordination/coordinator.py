@@ -10,7 +10,7 @@ from txstorm.config import KEYS
 from txstorm.worker.assignment import Assignment
 from txstorm.worker.coordination.lifecycle import Event, Lifecycle
 from txstorm.worker.executors.group import ExecutorGroup
-from txstorm.worker.monitoring.stats import log
+from txstorm.worker.monitoring.stats import CheckpointStats, log
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.transfer.transfer import Transfer
 
@@ -19,6 +19,9 @@ class Coordinator(ABC):
     """Moves the worker through its phases, directs its executors, and drives its transfer."""
 
     transfer: Transfer[Any]
+    last_checkpoint: CheckpointStats | None = None
+    has_checkpointed = False
+    """Whether this attempt has completed a checkpoint."""
 
     def __init__(self, runtime: Runtime, group: ExecutorGroup) -> None:
         self.lifecycle = Lifecycle()
@@ -28,6 +31,10 @@ class Coordinator(ABC):
         self._group = group
         self._polling = LoopingCall(self._poll)
         self._polling.clock = runtime.reactor
+
+    def start(self) -> None:
+        """The worker is listening, and has its assignment."""
+        self._group.start()
 
     @abstractmethod
     def assign(self, assignment: Assignment) -> None:

@@ -32,7 +32,7 @@ class Event(Enum):
     TOPOLOGY_FINISHED = auto()  # The last stage has ended, or a peer says so.
     STOP_REQUESTED = auto()
     DRAIN_ENDED = auto()  # Nothing is in flight, or the drain has given up.
-    FAILED = auto()
+    FAILED = auto()  # With checkpoints, this is also how an attempt ends for a peer's sake.
 
 
 _UNENDED = Phase.STARTING, Phase.RUNNING, Phase.EXHAUSTED, Phase.DRAINING

@@ -12,6 +12,7 @@ they hear, so starting and pausing need no leader:
 Most turns only move tuples, and skip it.
 """
 
+from collections.abc import Callable
 from math import inf
 
 from txstorm.interfaces import IContext
@@ -46,7 +47,8 @@ class NativeCoordinator(Coordinator):
         self._end_of_input = EndOfInput(runtime, group, peers)
         self._losses = LossDetector(runtime, group, peers)
         self._stalls = StallDetector(runtime, group, peers)
-        self._drain: Drain | None = None
+        self._drain_is_over: Callable[[], bool] | None = None
+        self._attempt = 0
         self._is_leader = self._started = self._acks_backed_up = False
         self._leave_at = inf
         self._shared_status: WorkerStatus | None = None
@@ -95,12 +97,12 @@ class NativeCoordinator(Coordinator):
     def _update(self) -> None:
         """Act on what has changed, here or at a peer."""
         lifecycle = self.lifecycle
-        if lifecycle.phase is Phase.STARTING and self._group.is_initialized():
+        if lifecycle.phase is Phase.STARTING and self._is_ready():
             lifecycle.fire(Event.READY)
         if lifecycle.phase is Phase.RUNNING and self._group.is_exhausted():
             lifecycle.fire(Event.SPOUTS_FINISHED)
         self._losses.count_restarts()
-        phases = {lifecycle.phase, *(peer.status.phase for peer in self._peers)}
+        phases = self._phases()
         if Phase.FINISHED in phases:
             self.end(Event.TOPOLOGY_FINISHED)
         probes = {peer: probe for peer in self._peers if (probe := peer.take(Probe))}
@@ -115,6 +117,12 @@ class NativeCoordinator(Coordinator):
         self._set_polling(phases)
         flows = self._started and Phase.RUNNING in phases and max(phases) < Phase.DRAINING
         self._steady_in = lifecycle.phase if flows and not self._group.queues.cycles else None
+
+    def _is_ready(self) -> bool:
+        return self._group.is_initialized()
+
+    def _phases(self) -> set[Phase]:
+        return {self.lifecycle.phase, *(peer.status.phase for peer in self._peers)}
 
     def _direct_group(self, phases: set[Phase]) -> None:
         if not self._started:
@@ -135,6 +143,7 @@ class NativeCoordinator(Coordinator):
             drops.known_restarts,
             self._stalls.stalled_on,
             self._stalls.count,
+            self._attempt,
         )
 
     def _share_status(self) -> None:
@@ -148,21 +157,26 @@ class NativeCoordinator(Coordinator):
             cycle.update(any(cycle.number in each.congested_cycles for each in statuses))
 
     def _begin_drain(self, deadline: float) -> None:
-        self._drain = Drain(self._runtime, self._group, self._peers, deadline)
+        self._drain_is_over = Drain(self._runtime, self._group, self._peers, deadline).poll
+
+    def _leads_the_end(self, phases: set[Phase]) -> bool:
+        return self._is_leader and phases == {Phase.EXHAUSTED}
+
+    def _after_last_stage(self) -> None:
+        self.end(Event.TOPOLOGY_FINISHED)
 
     def _set_polling(self, phases: set[Phase]) -> None:
-        leads_the_end = self._is_leader and phases == {Phase.EXHAUSTED}
-        wanted = leads_the_end or self.lifecycle.phase is Phase.DRAINING
+        wanted = self._leads_the_end(phases) or self.lifecycle.phase is Phase.DRAINING
         if wanted and not self._polling.running:
             self._polling.start(POLL_INTERVAL, now=False)
         elif self._polling.running and not wanted:
             self._polling.stop()
 
     def _poll(self) -> None:
-        if self._drain is not None:
-            if self._drain.poll():
+        if self._drain_is_over is not None:
+            if self._drain_is_over():
                 self.end(Event.DRAIN_ENDED)
         elif self._end_of_input.poll(self._update):
-            self.end(Event.TOPOLOGY_FINISHED)
+            self._after_last_stage()
         confirm_progress(self._peers)
         self._runtime.reactor_waker.wake()

@@ -83,7 +83,12 @@ class BoltExecutor(Executor):
 
             self.invoker = ReactorInvoker(self)
         self._gate = InputGate(self, cycle)
-        self._operator = OPERATORS[self.component.main_method](self)
+        operators: Mapping[str, type[TupleOperator]] = OPERATORS
+        if self.component.role == "stateful":
+            from txstorm.worker.executors.keyed import KEYED_OPERATORS
+
+            operators = KEYED_OPERATORS
+        self._operator = operators[self.component.main_method](self)
         self.flushing = False
         """Set while no spout is running."""
         self.draining = False
@@ -104,6 +109,10 @@ class BoltExecutor(Executor):
         if self.suspended:
             return self.invoker.resume()
         self._operator.start_waiting()
+        if self.mailbox:
+            self.read_mail()
+            if self.mailbox and self.invoker.running:
+                return inf  # New calls would keep the mail waiting. The end of a call wakes us.
         delay = self._take_input()
         if not self.suspended:
             delay = min(delay, self._operator.run_timers())
@@ -142,11 +151,13 @@ class BoltExecutor(Executor):
     def is_in_a_call(self) -> bool:
         return super().is_in_a_call() or self._operator.has_waiting()
 
+    def is_flushed(self) -> bool:
+        return self.initialized and not self._unflushed
+
     def is_idle(self) -> bool:
         return (
-            self.initialized
+            self.is_flushed()
             and super().is_idle()
-            and not self._unflushed
             and not self._awaits_held_tuples()
             and self._gate.has_ended == self.input_ended
             and not ((self._gate.has_ended or self.draining) and self.outliving.is_awaited())

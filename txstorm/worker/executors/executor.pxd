@@ -4,7 +4,7 @@ from txstorm.worker.channels.channel cimport Channel
 from txstorm.worker.tasks.task cimport Task
 
 cdef class Executor:
-    cdef readonly object runtime, queue, tasks, component, name
+    cdef readonly object runtime, queue, tasks, component, name, mailbox
     cdef readonly bint is_async
     cdef public object current_task, invoker, rest
     cdef public bint initialized, stopping, suspended

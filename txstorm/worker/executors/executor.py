@@ -7,6 +7,7 @@ An executor works in turns, so that no one source of work keeps the others waiti
 limited number of tuples from one channel, or of calls to one spout.
 """
 
+from collections import deque
 from collections.abc import Callable, Mapping
 from math import inf
 from typing import Any
@@ -40,6 +41,8 @@ class Executor:
         """Sleeps until the executor is woken. Only a driver whose thread may block sets this."""
         self.current_task: Task | None = None
         """The task that was called last. While the executor is stuck, this is the one at fault."""
+        self.mailbox: deque[Callable[[], object]] = deque()
+        """What the reactor wants done between the component's calls, for a checkpoint."""
 
     def step(self) -> float:
         """Do some work, and return how many seconds may pass unless the executor is woken."""
@@ -65,6 +68,18 @@ class Executor:
     def clean_up(self) -> bool:
         """Return whether cleaning up is over. On a thread it always is."""
         return self.invoker.clean_up()
+
+    def read_mail(self) -> None:
+        while self.mailbox and not (self.stopping or self.is_in_a_call()):
+            self.mailbox.popleft()()
+
+    def attend_to(self, task: Task, what: str, work: Callable[[], object]) -> None:
+        """Do work on a task's state, which may call its component. An exception is fatal."""
+        self.current_task = task
+        try:
+            work()
+        except Exception as error:
+            self.report(task, what, error, vital=True)
 
     def initialize(self) -> float:
         """The whole of a step, until the executor is `initialized`."""

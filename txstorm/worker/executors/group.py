@@ -63,7 +63,9 @@ class ExecutorGroup:
         self.watches = [HangWatch(driver, runtime.now) for driver in self._drivers]
         self.active = True
         """Unset to pause the spouts, whatever `direct` is told."""
-        self._orders = (False, False, True, 0)
+        self.pausing = False
+        """Set for a checkpoint's pause, which takes effect at the next `direct`."""
+        self._orders = (False, False, True, 0, False)
         self._is_initialized = False
         self._bolt_tasks = [task for bolt in self.bolts for task in bolt.tasks.values()]
 
@@ -103,13 +105,14 @@ class ExecutorGroup:
 
     def direct(self, run_spouts: bool, flush_bolts: bool, ended_stages: int) -> None:
         draining, run_spouts = not run_spouts, run_spouts and self.active
-        if self._orders == (run_spouts, flush_bolts, draining, ended_stages):
+        orders = run_spouts, flush_bolts, draining, ended_stages, self.pausing
+        if self._orders == orders:
             return
-        self._orders = (run_spouts, flush_bolts, draining, ended_stages)
+        self._orders = orders
         for spout in self.spouts:
-            spout.wanted = run_spouts
+            spout.wanted, spout.pausing = run_spouts, self.pausing
         for bolt in self.bolts:
-            bolt.flushing, bolt.draining = flush_bolts, flush_bolts and draining
+            bolt.flushing, bolt.draining = flush_bolts or self.pausing, flush_bolts and draining
             bolt.input_ended = bolt.component.stage < ended_stages
         for executor in self.executors:
             executor.queue.waker.wake()
@@ -143,7 +146,10 @@ class ExecutorGroup:
         return self._is_initialized
 
     def notice_initialized(self) -> None:
-        if not self._is_initialized and all(bolt.initialized for bolt in self.bolts):
+        if self._is_initialized:
+            return
+        sources = [spout for spout in self.spouts if spout.is_source]
+        if all(executor.initialized for executor in [*self.bolts, *sources]):
             for bolt in self.bolts:
                 bolt.outliving.note_started()
             self._is_initialized = True

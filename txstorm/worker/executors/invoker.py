@@ -156,6 +156,8 @@ class Invoker:
         return not self.running
 
     async def _clean_up(self, call: Call) -> None:
+        if call.task.state is not None:
+            self._executor.attend_to(call.task, "cleanup", call.task.state.close)
         await self.invoke(call, (), vital=True)
         call.task.discard_instance()
 

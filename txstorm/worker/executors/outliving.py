@@ -59,6 +59,10 @@ class OutlivingWork:
                 return False
         return standing is not None and self._may_emit(now) and self._has_time(standing, now)
 
+    def is_busy(self) -> bool:
+        """Whether any of it is at work that a call has given it, which a checkpoint must cover."""
+        return any(not (work.is_idle or work.identity in self._standing) for work in self._find())
+
     def _has_time(self, work: Work, now: float) -> bool:
         if work.identity is not self._awaited:
             self._awaited, self._awaited_since = work.identity, now

@@ -7,7 +7,9 @@ from txstorm.worker.tasks.spout cimport SpoutTask
 cdef class LongCall
 
 cdef class SpoutExecutor(Executor):
-    cdef public bint wanted, active
+    cdef public bint wanted, active, pausing
+    cdef readonly bint paused, is_source
+    cdef bint _holds_acks
     cdef readonly Expiry expiry
     cdef readonly bint exhausted
     cdef readonly SpoutTask calling

@@ -48,6 +48,12 @@ class SpoutExecutor(Executor):
         self.wanted = False
         """Set while the spouts should run. They are initialized when it is first set."""
         self.active = False
+        self.pausing = False
+        """Set during a checkpoint's pause, of which the spout is not told."""
+        self.paused = False
+        """Whether the executor has seen `pausing`, between two calls."""
+        self.is_source = self.component.role == "source"
+        self._holds_acks = False
         self.exhausted = False
         """Every task has called `finish`, and has returned from the call in which it did."""
         self.calling: SpoutTask | None = None
@@ -70,12 +76,19 @@ class SpoutExecutor(Executor):
         for task in self.tasks.values():
             task.on_ack = None if _is_ours(task, "ack") else partial(self._tell, task, "ack")
             task.on_fail = partial(self._tell, task, "fail")
-            task.before_emit = None if self.rest is None else self._long_call.make_way
+            if task.on_ack is not None and task.state is not None and not self.is_source:
+                task.on_ack, self._holds_acks = task.state.hold, True
+            # A source's position is right only between batches, so its call is never held up.
+            may_wait = self.rest is not None and not self.is_source
+            task.before_emit = self._long_call.make_way if may_wait else None
         super().note_initialized()
 
     def step(self) -> float:
         if not self.initialized:
-            return self.initialize() if self.wanted else inf
+            return self.initialize() if self.wanted or self.is_source else inf
+        self.paused = self.pausing
+        if self.mailbox:
+            self.read_mail()
         if self._settle():
             return 0
         if self.wanted != self.active:
@@ -83,7 +96,8 @@ class SpoutExecutor(Executor):
         delay, finished = inf, True
         for task in self.tasks.values():
             has_room = not (task.tracked.is_full() or task.is_backed_up())
-            if self.active and not self.stopping and task.wants_input() and has_room:
+            may_emit = self.active and not (self.paused or self.stopping)
+            if may_emit and task.wants_input() and has_room:
                 delay = min(delay, self._feed(task))
             finished &= task.finished and not self.invoker.count(task, "next_tuple")
         if finished and not self.exhausted:
@@ -109,6 +123,8 @@ class SpoutExecutor(Executor):
             waiting |= channel.waiting() > 0
         if waiting:
             return True  # An ack that is here beats a timeout, however long the spout was blocked.
+        if self._holds_acks:
+            self._release_acks()
         self.expiry.update(self.runtime.now())
         self._update_limits()
         for task in self.tasks.values():
@@ -124,6 +140,11 @@ class SpoutExecutor(Executor):
                 is_free = self.wanted and not self.is_in_a_call()
                 task.grace.update(self.runtime.now(), task.tracked.count > 0, is_free)
         return waiting
+
+    def _release_acks(self) -> None:
+        for task in self.tasks.values():
+            for acked in task.state.release():
+                self._tell(task, "ack", acked)
 
     def _update_limits(self) -> None:
         for task, limit in self._limits.items():
@@ -163,6 +184,10 @@ class SpoutExecutor(Executor):
         tasks = self.tasks.values()
         return self.active and any(task.tracked.is_full() and not task.finished for task in tasks)
 
+    def is_listening(self) -> bool:
+        """Whether it is taking verdicts. It is not while `next_tuple` waits for its input."""
+        return self.calling is None or self._long_call.waiting_task is not None
+
     def blocked_by(self) -> int | None:
         """The task whose full channel the spout is waiting for."""
         return next(
@@ -198,7 +223,7 @@ class SpoutExecutor(Executor):
             if self._long_call.deferred:
                 self._long_call.tell_deferred()
             is_full = task.tracked.is_full() or task.is_backed_up()
-            if dry or task.finished or is_full or self._turn_is_over(done, began):
+            if dry or task.finished or is_full or self.pausing or self._turn_is_over(done, began):
                 break
         pause = self.next_pause(task.emits != emits_before_turn)
         return pause if dry and task.wants_input() else 0
@@ -235,6 +260,9 @@ class SpoutExecutor(Executor):
                 self.call(task, "ack", entry.tup_id)
             elif method == "fail":
                 task.failures.add(entry)
+        self._long_call.deferred.clear()
+        if self._holds_acks:
+            self._release_acks()
         return super().clean_up()
 
     def _switch(self, active: bool) -> None:
@@ -271,12 +299,12 @@ class LongCall:
         """Return when `task` may emit again."""
         executor = self._executor
         if get_ident() != self.thread:
-            while self._is_full_in_flight(task) and not executor.stopping:
+            while (executor.pausing or self._is_full_in_flight(task)) and not executor.stopping:
                 time.sleep(MIN_PAUSE if executor.wanted else USUAL_PAUSE)
             return
         in_next_tuple = executor.calling is task and self.waiting_task is None
-        is_full = task.tracked.is_full() or bool(task.overfilled)
-        if in_next_tuple and (is_full or executor.runtime.now() >= self._next_settle):
+        must_wait = task.tracked.is_full() or bool(task.overfilled) or executor.pausing
+        if in_next_tuple and (must_wait or executor.runtime.now() >= self._next_settle):
             self.waiting_task = task
             try:
                 self._wait(task)
@@ -305,7 +333,7 @@ class LongCall:
             self.is_parked = now >= self._park_at
             is_long = task.emits - task.emits_before_call >= self._emits_past_limit
             is_over = tracked.nbytes >= tracked.max_bytes or (is_long and tracked.is_full())
-            if not (is_over or self.is_parked or task.is_backed_up()):
+            if not (is_over or self.is_parked or executor.pausing or task.is_backed_up()):
                 return
             if executor.stopping:
                 raise WorkerStopped

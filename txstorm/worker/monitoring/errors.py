@@ -4,7 +4,7 @@ import inspect
 import time
 from collections.abc import Callable
 
-from txstorm.errors import TopologyError
+from txstorm.errors import CheckpointError, ConnectorError, StoreError, TopologyError
 from txstorm.topology.tuples import Tuple
 from txstorm.tracebacks import format_user_error, users_part
 from txstorm.worker.monitoring.error_history import ErrorHistory
@@ -53,13 +53,31 @@ class ErrorReporter:
         self.now = now
         self._log_limits: dict[tuple[int, str], _LogLimit] = {}
         self.fatal: str | None = None
+        self.is_final = False
+        """Whether the worker must end even if it could go back to a checkpoint."""
+        self._has_recovered = False
         self.survived = 0  # Those for which no tuple can be failed, to make up for them.
         self._reactor_waker = reactor_waker
         self._observer = observer
 
     def end_worker(self, cause: str) -> None:
+        self.is_final = True
+        self.end_attempt(cause)
+
+    def end_attempt(self, cause: str) -> None:
+        """End the worker, unless it has checkpoints to go back to."""
         self.fatal = self.fatal or cause
         self._reactor_waker.wake()
+
+    def end_for(self, error: BaseException, cause: str, at_start: bool) -> None:
+        """What goes wrong at the very start is a mistake, and another attempt would repeat it."""
+        if isinstance(error, CheckpointError) or (at_start and not self._has_recovered):
+            self.end_worker(cause)
+        else:
+            self.end_attempt(cause)
+
+    def note_recovery(self) -> None:
+        self.fatal, self.survived, self._has_recovered = None, 0, True
 
     def report(
         self,
@@ -76,7 +94,9 @@ class ErrorReporter:
         self.history.add(task, method, error, users_part(error.__traceback__), now)
         limit = self._log_limits.setdefault((task, method), _LogLimit(now))
         # The log is the only record of which tuple raised, so those are never left out.
-        if fatal or tup is not None or limit.admits(error, now):
+        if fatal and isinstance(error, CheckpointError | ConnectorError | StoreError):
+            summary = f"{component!r}: {error}"  # These say all, and a traceback would be ours.
+        elif fatal or tup is not None or limit.admits(error, now):
             skipped, limit.skipped = limit.skipped, 0
             log.error(
                 "{summary}{tup}{skipped}\n{traceback}",
@@ -89,7 +109,7 @@ class ErrorReporter:
         if self._observer is not None:
             self._observer.note_error(error, summary + of_tup, fatal)
         if fatal:
-            self.end_worker(summary)
+            self.end_for(error, summary, at_start=method == "initialize")
         elif tup is None or tup.settled:
             self.survived += 1
 
@@ -98,7 +118,7 @@ class ErrorReporter:
         log.error("{summary}\n{traceback}", summary=summary, traceback=format_user_error(error))
         if self._observer is not None:
             self._observer.note_error(error, summary, True)
-        self.end_worker(summary)
+        self.end_attempt(summary)
 
 
 def refuse_awaitable(result: object, method: str) -> None:

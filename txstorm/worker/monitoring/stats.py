@@ -45,6 +45,10 @@ class ComponentStats(msgspec.Struct):
     dismissed: Annotated[int, Exposed("Failed tuples that a spout has dealt with.", "spout")] = 0
     retried: Annotated[int, Exposed("Further attempts that a bolt made at its tuples.", "bolt")] = 0
     dead_lettered: Annotated[int, Exposed("Tuples sent to a bolt's dead letters.", "bolt")] = 0
+    skipped: Annotated[int, Exposed("A source's bad records that nothing read.", "spout")] = 0
+    lag: int = 0  # What a source has left to read, in its own unit.
+    input_size: int = 0  # The whole of a finite source's input, in that unit.
+    keys: int = 0  # In a stateful bolt's state.
     latency_total: float = 0  # Seconds in `process`, or from a spout's emit to its ack.
     latency_samples: int = 0
 
@@ -74,6 +78,17 @@ class ComponentStats(msgspec.Struct):
         )
 
 
+class CheckpointStats(msgspec.Struct, frozen=True):
+    """How the run stood at the last checkpoint that a worker knows of."""
+
+    number: int = 0  # It is 0 until the first.
+    time: float = 0  # Unix time. While nothing changes, it moves on and the number stays.
+    size: int = 0  # The bytes that a recovery would read.
+    pause: float = 0  # For how many seconds the sources stood still.
+    counts: dict[str, int] = {}  # `Stats.mishaps`, over all workers and attempts.
+    doubts: list[str] = []
+
+
 class Stats(msgspec.Struct):
     """The counts of one worker, or of several."""
 
@@ -81,6 +96,7 @@ class Stats(msgspec.Struct):
     dropped: int = 0  # Tuples that may not have been processed, and that no spout was told of.
     errors: int = 0  # Exceptions that were survived, and that no replay makes up for.
     restarts: int = 0  # Workers that ended or moved in mid-run. Several may know of the same one.
+    checkpoint: CheckpointStats | None = None  # If there is one, the rest are the last attempt's.
 
     @classmethod
     def total(cls, parts: Iterable[Self]) -> Self:
@@ -91,7 +107,24 @@ class Stats(msgspec.Struct):
             for name in names
         }
         dropped, errors = sum(p.dropped for p in parts), sum(p.errors for p in parts)
-        return cls(components, dropped, errors, max((p.restarts for p in parts), default=0))
+        checkpoints = [part.checkpoint for part in parts if part.checkpoint]
+        latest = max(checkpoints, key=lambda each: (each.number, each.time), default=None)
+        return cls(components, dropped, errors, max((p.restarts for p in parts), default=0), latest)
+
+    @property
+    def mishaps(self) -> dict[str, int]:
+        """The counts by which a finished run is judged. Checkpoints store them by these names."""
+        overall = self.overall
+        names = (
+            "lost",
+            "unreplayed",
+            "dead_lettered",
+            "dismissed",
+            "timed_out",
+            "replayed",
+            "skipped",
+        )
+        return {name: getattr(overall, name) for name in names} | {"errors": self.errors}
 
     @property
     def overall(self) -> ComponentStats:
@@ -119,6 +152,8 @@ class Drops:
 
     def __init__(self, now: Callable[[], float]) -> None:
         self.count = 0
+        self.on_drop: Callable[[str], object] | None = None
+        """If set, it is told of each drop, on any thread, in place of the count and the log."""
         self.losses = 0
         """How often a spout's tuple may have been lost, with nothing to tell the spout so."""
         self.restarts = 0
@@ -132,13 +167,18 @@ class Drops:
 
         Storm's UI shows the drop as an error of `component`, if the tuples were meant for one.
         """
+        what = wording.count(count, "tuple") if count else "a message"
+        detail = f" ({detail})" if detail != "" else ""
+        if count and self.on_drop is not None:
+            self.on_drop(f"{what} dropped: {cause}{detail}")
+            return
         self.count += count
         if self._throttle.allows(cause + component):
             log.warn(
                 "Dropped {what}: {cause}{detail}",
-                what=wording.count(count, "tuple") if count else "a message",
+                what=what,
                 cause=cause,
-                detail=f" ({detail})" if detail != "" else "",
+                detail=detail,
                 **{"component": component} if component else {},
             )
 

@@ -3,6 +3,7 @@ from txstorm.topology.tuples cimport Tuple
 
 @cython.final
 cdef class Attempt:
+    cdef readonly dict undo
     cdef object _task, _token
     cdef list _inputs, _held, _joints
     cdef long long _nbytes, _settled_before, _unheld_before

@@ -30,6 +30,8 @@ class Attempt:
     """
 
     def __init__(self, task: Any, inputs: list[Tuple]) -> None:
+        self.undo: dict[object, Any] = {}
+        """For each key of the bolt's state that the call has touched, how to put it back."""
         self._task = task
         self._inputs = inputs
         self._held: list[HeldEmit] = []
@@ -52,6 +54,7 @@ class Attempt:
             self._send_held()
         else:
             self._discard_held()
+            self._roll_back()
         for joint in self._joints:
             self._task.log_ack(joint)
         self._inputs, self._joints = [], []
@@ -107,6 +110,12 @@ class Attempt:
             else:
                 for child in emit.children:
                     self._task.log_ack(child)
+
+    def _roll_back(self) -> None:
+        for put_back, key, value in self.undo.values():
+            put_back(key, value)
+        if self.undo and any(tup.settled for tup in self._inputs):
+            self._note_leak()  # No retry will make a settled tuple's changes again.
 
     def _note_leak(self) -> None:
         if self._has_failed and not self._has_leaked:

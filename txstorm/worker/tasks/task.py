@@ -13,7 +13,7 @@ from txstorm.topology.streams import OutputStream
 from txstorm.topology.tuples import Tuple
 from txstorm.worker.acking._xor import thread_id
 from txstorm.worker.acking.ack_route import AckRoute
-from txstorm.worker.channels.channel import WorkerStopped
+from txstorm.worker.channels.channel import Channel, WorkerStopped
 from txstorm.worker.channels.registry import ChannelRegistry
 from txstorm.worker.monitoring.observer import Event
 from txstorm.worker.monitoring.stats import ComponentStats, describe
@@ -37,6 +37,8 @@ class Task:
         self.component = component = runtime.layout.component_of[task_id]
         self.task_id = task_id
         self.instance: Any = None
+        self.state: Any = None
+        """Its `TaskState`, if it has a part in checkpoints."""
         self.acked = 0
         self.failed = 0
         self._queues = queues
@@ -75,6 +77,8 @@ class Task:
         instance._output = task = cast(Any, self)
         if type(instance).emit in (Bolt.emit, Spout.emit):
             instance.emit = task.emit  # Saves a Python call for each tuple.
+        if self.state is not None:
+            self.state.attach(instance)
         if self._runtime.observer is not None:
             self._runtime.observer.note_instance(self, instance)
         return instance
@@ -87,6 +91,8 @@ class Task:
     def use_instance(self, instance: Any) -> None:
         """Adopt the component, once `initialize` has returned."""
         self.instance = instance
+        if self.state is not None:
+            self.state.start()
 
     def execute(self, tup: Tuple) -> None:
         raise NotImplementedError
@@ -107,6 +113,9 @@ class Task:
     def emitted(self) -> int:
         return sum([route.emitted for route in self._routes.values()])
 
+    def channels_of(self, stream: str) -> list[Channel]:
+        return self._routes[stream].channels() if stream in self._routes else []
+
     def stream_stats(self) -> dict[OutputStream, StreamStats]:
         """A copy of the counts so far, for each stream that the task reads or writes."""
         copies = {
@@ -119,7 +128,7 @@ class Task:
 
     def stats(self) -> ComponentStats:
         total, is_spout = StreamStats.total(self._stream_stats.values()), self.component.is_spout
-        return ComponentStats(
+        stats = ComponentStats(
             emitted={name: route.emitted for name, route in self._routes.items()},
             transferred={name: route.transferred for name, route in self._routes.items()},
             acked=self.acked,
@@ -127,6 +136,9 @@ class Task:
             latency_total=total.ack_seconds if is_spout else total.execute_seconds,
             latency_samples=total.ack_samples if is_spout else total.execute_samples,
         )
+        if self.state is not None:
+            self.state.add_stats(stats)
+        return stats
 
     def _make_ack_route(self, name: str) -> AckRoute:
         stream = self.component.streams[name]

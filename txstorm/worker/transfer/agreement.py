@@ -56,6 +56,8 @@ class Agreement:
         self.ours = _description_of(runtime.layout)
         self.has_run = False
         """Whether every peer has, at some time, been seen to match."""
+        self.attempt: int | None = None if runtime.layout.is_checkpointed else 0
+        """Only workers of the same attempt trade tuples. It is None until this one has joined."""
         self.overheard: deque[int] = deque(maxlen=greeting.MAX_OVERHEARD)
         settings = runtime.layout.settings
         longest_wait = settings.max_wait_ms / 1000

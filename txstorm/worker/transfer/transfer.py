@@ -44,6 +44,9 @@ class Transfer(ABC, Generic[D]):
     def beat(self) -> None:
         """`beat_interval` has passed. A flush follows."""
 
+    def join(self, attempt: int) -> None:
+        self._agreement.attempt = attempt
+
     def start(self, server: IConnection) -> None:
         """The worker is listening."""
 

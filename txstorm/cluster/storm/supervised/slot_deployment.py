@@ -13,7 +13,6 @@ from twisted.internet.defer import Deferred
 from twisted.internet.task import LoopingCall, deferLater
 from twisted.logger import globalLogPublisher
 
-from txstorm.cluster.daemon_thread import InThread, make_in_thread
 from txstorm.cluster.deployment import Deployment
 from txstorm.cluster.files import load_topology
 from txstorm.cluster.log_file import rotate_if_full
@@ -31,6 +30,7 @@ from txstorm.cluster.storm.supervised.zookeeper import (
 )
 from txstorm.cluster.storm.supervised.zookeeper_assignment import ZooKeeperAssignment
 from txstorm.config import KEYS
+from txstorm.daemon_thread import InThread, make_in_thread
 from txstorm.errors import AssignmentError, ConfigError, TopologyError, TxStormError
 from txstorm.topology.layout import Layout
 from txstorm.transport import is_loopback

@@ -6,11 +6,11 @@ from math import inf
 
 from twisted.logger import LogEvent, LogLevel, eventAsText
 
-from txstorm.cluster.daemon_thread import InThread
 from txstorm.cluster.storm.manifest import SURVIVED
 from txstorm.cluster.storm.supervised.statistics import Windows
 from txstorm.cluster.storm.supervised.zookeeper import ZOOKEEPER_ERRORS, ClusterState
 from txstorm.cluster.storm.thrift import storm
+from txstorm.daemon_thread import InThread
 from txstorm.worker import Address, Worker
 
 # As in Storm, a component may report this many errors in this many seconds.

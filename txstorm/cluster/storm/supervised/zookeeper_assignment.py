@@ -8,9 +8,9 @@ from twisted.internet.defer import Deferred
 from twisted.internet.task import LoopingCall
 from twisted.logger import Logger
 
-from txstorm.cluster.daemon_thread import InThread
 from txstorm.cluster.deployment import AssignmentSource
 from txstorm.cluster.storm.supervised.zookeeper import ZOOKEEPER_ERRORS, ClusterState, Placement
+from txstorm.daemon_thread import InThread
 from txstorm.errors import AssignmentError
 from txstorm.topology.layout import Layout
 from txstorm.worker import Assignment

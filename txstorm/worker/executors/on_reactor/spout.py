@@ -56,6 +56,7 @@ class SpoutInvoker(ReactorInvoker):
 
     def _must_wait(self, task: Any) -> bool:
         is_switching = self.count(task, "activate") or self.count(task, "deactivate")
-        if self._executor.stopping or not self._executor.active or is_switching:
+        executor = self._executor
+        if executor.stopping or executor.pausing or not executor.active or is_switching:
             return True
         return task.tracked.is_full() or self.is_backed_up(task)

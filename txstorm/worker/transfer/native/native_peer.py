@@ -33,6 +33,7 @@ from txstorm.worker.transfer.native.flow import ChannelReceiver, ChannelSender
 from txstorm.worker.transfer.native.standby import StandbyConnections
 
 WARN_AT_SILENCE = 100  # In beats.
+_STARTING = WorkerStatus(Phase.STARTING)
 
 M = TypeVar("M", bound=Message)
 
@@ -42,7 +43,9 @@ class NativePeer(Destination):
 
     def __init__(self, agreement: Agreement, queues: ChannelRegistry, address: Address, dial: Dial):
         super().__init__(agreement, address, dial)
-        self.status = WorkerStatus(Phase.STARTING)
+        self.last_status = _STARTING
+        """What it has said of itself, whichever attempt it is in."""
+        self._agreement = agreement
         self.alias: str | None = None
         """The address that the worker gives as its own, if `address` is that of a proxy to it."""
         self._detector = FailureDetector()
@@ -56,6 +59,13 @@ class NativePeer(Destination):
         self._told: dict[type, Message] = {}
         self._heard: dict[type, Any] = {}
         self._untaken: dict[type, Any] = {}
+
+    @property
+    def status(self) -> WorkerStatus:
+        """How it stands in our attempt. A worker in any other has yet to start in ours."""
+        last = self.last_status
+        is_ours = last.attempt == self._agreement.attempt or last.phase is Phase.FINISHED
+        return last if is_ours else _STARTING
 
     def tell(self, message: Message) -> None:
         """Send `message` with the next flush, and in every envelope until another replaces it."""
@@ -149,7 +159,9 @@ class NativePeer(Destination):
 
     def hear_segment(self, task: int, segment: Segment, size: int) -> None:
         receiver = self._receivers.get((task, segment.in_cycle))
-        if receiver is not None and segment.sender.incarnation == self.session.receipt.incarnation:
+        is_current = segment.sender.incarnation == self.session.receipt.incarnation
+        # A segment that overtakes its sender's word that it has joined is sent again.
+        if receiver and is_current and self.last_status.attempt == self._agreement.attempt:
             receiver.accept(segment, size)
             self.session.note_segment()
 
@@ -198,7 +210,7 @@ class NativePeer(Destination):
                     if credit.channel in senders and senders[credit.channel].grant(credit):
                         self._detector.note_progress()
             case WorkerStatus():
-                self.status = message
+                self.last_status = message
                 if message.phase is Phase.STOPPED:  # New tuples wait for the peer's successor.
                     self._restart_senders("their worker stopped before it confirmed them")
             case _ if message != self._heard.get(type(message)):
@@ -215,7 +227,7 @@ class NativePeer(Destination):
     def _start_afresh(self) -> None:
         """A process that we have not heard before has taken the address."""
         self._note_departure()
-        self.status, self._heard, self._untaken = WorkerStatus(Phase.STARTING), {}, {}
+        self.last_status, self._heard, self._untaken = _STARTING, {}, {}
         for receiver in self._receivers.values():
             receiver.restart()
         self._restart_senders("their worker restarted before it confirmed them")

@@ -1,0 +1,93 @@
+"""Decides how an attempt begins: as a new run, from the last checkpoint, or not at all.
+
+A launch is one `txstorm run` or `txstorm submit`, with all the restarts of its workers. Its id
+tells a user who runs a finished topology again from a worker that is restarted after the finish.
+"""
+
+import secrets
+
+from msgspec.structs import replace
+
+from txstorm.config import Settings
+from txstorm.errors import CheckpointError
+from txstorm.state.format import Manifest, Shape
+from txstorm.topology.layout import ComponentLayout, Layout
+from txstorm.topology.stateful import StatefulBolt
+
+
+def is_finished(manifest: Manifest, settings: Settings) -> bool:
+    """Whether this launch has nothing left to do."""
+    return manifest.stage == "finished" and manifest.launch_id == settings.launch_id
+
+
+def plan_attempt(layout: Layout, now: float, previous: Manifest | None, number: int) -> Manifest:
+    """The attempt's first manifest. Raises `CheckpointError` if the code does not fit."""
+    settings, shapes = layout.settings, shapes_of(layout)
+    if previous is None or _starts_afresh(previous, settings):
+        return Manifest(
+            number=number,
+            time=now,
+            launch_id=settings.launch_id,
+            run_id=secrets.token_hex(8),
+            attempt=number,
+            is_fresh=settings.fresh or (previous is not None and previous.stage == "discarded"),
+            shapes=shapes,
+        )
+    for name, stored in previous.shapes.items() if previous.checkpoint else ():
+        if misfit := _find_misfit(stored, shapes.get(name), layout.components.get(name)):
+            raise CheckpointError(
+                f"{name!r} does not fit the checkpoint in {settings.state_location}: {misfit}, "
+                "or discard the checkpoint with --fresh"
+            )
+    return replace(
+        previous,
+        number=number,
+        time=now,
+        launch_id=settings.launch_id,
+        attempt=number,
+        shapes=previous.shapes if previous.checkpoint else shapes,
+        forgetful=[],
+        doubts=list(dict.fromkeys([*previous.doubts, *_doubts(previous, layout)])),
+    )
+
+
+def shapes_of(layout: Layout) -> dict[str, Shape]:
+    shapes = {}
+    for part in layout.user_components:
+        if part.role and (cls := part.component_class):
+            facts = cls.describe(part.conf)
+            if part.role == "stateful":
+                facts = {"key": str(list(part.key_fields)), **facts}
+            shapes[part.name] = Shape(part.role, getattr(cls, "state_version", 1), facts)
+    return shapes
+
+
+def _starts_afresh(previous: Manifest, settings: Settings) -> bool:
+    is_new_launch = previous.launch_id != settings.launch_id
+    is_over = previous.stage == "finished" or not previous.checkpoint
+    return previous.stage == "discarded" or (is_new_launch and (settings.fresh or is_over))
+
+
+def _find_misfit(stored: Shape, shape: Shape | None, part: ComponentLayout | None) -> str | None:
+    if shape is None or part is None or shape.role != stored.role:
+        kind = "stateful bolt" if stored.role == "stateful" else stored.role
+        return f"the topology no longer has a {kind} of that name. Put it back"
+    if shape.version < stored.version:
+        return f"its state_version is {shape.version}, and was {stored.version}. Use the later code"
+    if shape.version > stored.version:
+        if getattr(part.component_class, "migrate", StatefulBolt.migrate) is StatefulBolt.migrate:
+            return f"its state_version has risen from {stored.version}. Write its migrate method"
+        return None
+    for fact in stored.facts.keys() | shape.facts.keys():
+        was, now = stored.facts.get(fact, "not set"), shape.facts.get(fact, "not set")
+        if was != now:
+            return f"its {fact} is {now}, and was {was}. Change that back"
+    return None
+
+
+def _doubts(previous: Manifest, layout: Layout) -> list[str]:
+    spouts = [part.name for part in layout.spouts if not part.role]
+    return [
+        *(f"a recovery, in which the ordinary spout {name!r} started afresh" for name in spouts),
+        *(f"a recovery, in which {name!r} forgot its input" for name in previous.forgetful),
+    ]

@@ -1,0 +1,70 @@
+"""A bolt whose memory outlives its worker."""
+
+from collections.abc import Hashable, Mapping, MutableMapping
+from datetime import datetime, timedelta
+from typing import Any, ClassVar, Protocol
+
+from txstorm.errors import TopologyError
+from txstorm.topology.components import Bolt, MaybeAsync
+
+
+class TimerService(Protocol):
+    """What a worker gives a stateful bolt, beside its state."""
+
+    def set_timer(self, key: Hashable, at: float | datetime) -> None: ...
+    def cancel_timer(self, key: Hashable, at: float | datetime) -> None: ...
+    def current_time(self) -> float: ...
+
+
+class StatefulBolt(Bolt):
+    """A bolt with keyed state and timers, which checkpoints keep through any crash.
+
+    Each input must be grouped by fields, which are the key, or with `Grouping.GLOBAL`.
+    """
+
+    state_ttl: ClassVar[float | timedelta | None] = None
+    """For how many seconds a key is kept after its value was last changed. By default, for ever."""
+    state_version: ClassVar[int] = 1
+    """Raise this when the values change their shape, and write `migrate`."""
+
+    state: MutableMapping[Any, Any]
+    """From each of this task's keys to any value that a tuple can carry.
+
+    A value may be changed in place, but only during the call that has read it.
+    """
+
+    _role = "stateful"
+    _timers: TimerService
+
+    def set_timer(self, key: Hashable, at: float | datetime) -> None:
+        """Have `process_timer` called at a time, in seconds since 1970. A key may have several."""
+        self._timers.set_timer(key, at)
+
+    def cancel_timer(self, key: Hashable, at: float | datetime) -> None:
+        """Remove that timer, if it is set."""
+        self._timers.cancel_timer(key, at)
+
+    def current_time(self) -> float:
+        """The time that timers go by, in seconds since 1970. A harness moves it by hand."""
+        return self._timers.current_time()
+
+    def process_timer(self, key: Any, at: float) -> MaybeAsync:
+        """A timer is due. It may use the state, emit, and set timers."""
+        raise NotImplementedError(f"{type(self).__name__} needs a process_timer method")
+
+    def migrate(self, key: Any, value: Any, version: int) -> Any:
+        """Return today's form of a value that was stored at an earlier `state_version`."""
+        raise NotImplementedError(f"{type(self).__name__} needs a migrate method")
+
+    @classmethod
+    def describe(cls, conf: Mapping[str, Any]) -> dict[str, str]:
+        """What gives the stored state its meaning. A checkpoint is refused if this has changed."""
+        return {}
+
+
+def seconds_of(length: object, name: str) -> float:
+    """A length of time, which an author may give in seconds or as a `timedelta`."""
+    seconds = length.total_seconds() if isinstance(length, timedelta) else length
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 < seconds < 1e12:
+        raise TopologyError(f"{name} must be seconds above 0, or a timedelta, not {length!r}")
+    return seconds

@@ -1,0 +1,1 @@
+"""Keeps the workers of a topology that has checkpoints in step. No other topology imports this."""

@@ -1,0 +1,192 @@
+"""Carries out the leader's orders in one worker, the leader's own included."""
+
+from collections.abc import Callable
+from functools import partial
+from math import inf
+
+from msgspec.structs import replace
+from twisted.internet.defer import Deferred, gatherResults
+from twisted.internet.task import LoopingCall
+
+from txstorm.daemon_thread import InThread
+from txstorm.state.format import Manifest, Section
+from txstorm.wire.native.control import Answer, Order, Step
+from txstorm.worker.coordination.checkpoints.obstacles import Obstacles
+from txstorm.worker.executors.executor import Executor
+from txstorm.worker.executors.group import ExecutorGroup
+from txstorm.worker.monitoring.stats import CheckpointStats
+from txstorm.worker.state.acks import HeldAcks
+from txstorm.worker.state.keyed import KeyedState
+from txstorm.worker.state.sink import SinkWriter
+from txstorm.worker.state.source import SourceReader
+from txstorm.worker.state.task_state import StateContext, TaskState, restore
+
+POLL_INTERVAL = 0.002
+
+_STATES: dict[str | None, type[TaskState]] = {
+    "source": SourceReader,
+    "sink": SinkWriter,
+    "stateful": KeyedState,
+    None: HeldAcks,
+}
+
+
+class Participant:
+    """`redirect` must apply the group's `pausing`, and `confirm` send the peers fresh credits."""
+
+    def __init__(
+        self,
+        context: StateContext,
+        group: ExecutorGroup,
+        in_thread: InThread,
+        redirect: Callable[[], object],
+        confirm: Callable[[], object],
+    ) -> None:
+        self._context, self._group, self._in_thread = context, group, in_thread
+        self._redirect, self._confirm = redirect, confirm
+        self._runtime = runtime = context.runtime
+        self.last_checkpoint = stats_of(context.manifest)
+        self.has_checkpointed = False
+        self._executors = [
+            each for each in group.executors if each.component.role or each.component.is_spout
+        ]
+        self._states: list[TaskState] = []
+        for executor in self._executors:
+            for task in executor.tasks.values():
+                task.state = _STATES[executor.component.role](context, task)
+                self._states.append(task.state)
+        self._obstacles = Obstacles(runtime, group)
+        self._sections: list[Section] = []  # Packed, and not yet written.
+        self._polling = LoopingCall(self._poll)
+        self._polling.clock = runtime.reactor
+        self._quiet: Deferred[str | None] | None = None
+        self._paused_at, self._pause = inf, 0.0
+
+    def restore(self) -> None:
+        """Fill the tables. This blocks, and comes before any executor has started."""
+        context = self._context
+        has_tables = any(state.tables for state in self._states)
+        for section in context.checkpoints.sections(context.manifest) if has_tables else ():
+            if states := [one for one in self._states if one.component.name == section.component]:
+                restore(states, section)
+        for state in self._states:
+            state.advance(context.manifest.watermarks)
+
+    async def carry_out(self, order: Order) -> Answer:
+        match order.step:
+            case Step.PAUSE:
+                return await self._go_quiet(order)
+            case Step.PACK:
+                return await self._pack(order)
+            case Step.WRITE:
+                self._resume()
+                return Answer(order.serial, part=await self._write(order.checkpoint))
+            case Step.COMMIT:
+                await self._commit(order)
+            case Step.RESUME:
+                self._resume()
+        return Answer(order.serial)
+
+    async def _go_quiet(self, order: Order) -> Answer:
+        if not self._group.pausing:
+            self._group.pausing, self._paused_at = True, self._runtime.now()
+            self._redirect()
+            self._polling.start(POLL_INTERVAL, now=False)
+        for executor in self._executors:
+            if executor.component.stage < order.stages:
+                for task in executor.tasks.values():
+                    task.state.advance(order.watermarks)
+                executor.queue.waker.wake()
+        quiet = self._quiet = Deferred()
+        self._poll()
+        obstacle = await quiet
+        watermarks: dict[str, float] = {}
+        for state in self._states:
+            for source, time in state.watermarks().items():
+                watermarks[source] = min(time, watermarks.get(source, time))
+        return Answer(order.serial, self._obstacles.activity(), obstacle, watermarks)
+
+    def _poll(self) -> None:
+        if self._obstacles.has_no_input():
+            self._confirm()
+        if self._quiet is not None:
+            timeout = self._runtime.layout.settings.checkpoint_timeout
+            obstacle = self._obstacles.find()
+            if obstacle is None or self._runtime.now() >= self._paused_at + timeout:
+                quiet, self._quiet = self._quiet, None
+                quiet.callback(obstacle)
+
+    def _resume(self) -> None:
+        self._group.pausing, self._pause = False, self._runtime.now() - self._paused_at
+        self.stop()
+        self._redirect()
+
+    def stop(self) -> None:
+        if self._polling.running:
+            self._polling.stop()
+
+    async def _pack(self, order: Order) -> Answer:
+        sections = self._sections
+
+        def pack(state: TaskState) -> None:
+            state.prepare(order.checkpoint, order.is_last)
+            sections.extend(state.pack(order.is_full))
+
+        await gatherResults([self._in_turn(each, "a checkpoint", pack) for each in self._executors])
+        forgetful = {
+            bolt.component.name
+            for bolt in self._group.bolts
+            if bolt.component.may_forget and any(task.executed for task in bolt.tasks.values())
+        }
+        counts = {name: count for name, count in self._group.stats().mishaps.items() if count}
+        activity = self._obstacles.activity()
+        return Answer(order.serial, activity, counts=counts, forgetful=sorted(forgetful))
+
+    async def _write(self, checkpoint: int) -> tuple[str, int] | None:
+        sections, self._sections = self._sections, []
+        if not sections:
+            return None
+        name = self._context.file_name(checkpoint, f"{self._states[0].task.task_id}.part")
+        return name, await self._in_thread(self._context.checkpoints.write, name, sections)
+
+    async def _commit(self, order: Order) -> None:
+        connected = [each for each in self._executors if each.component.role != "stateful"]
+        await gatherResults([self._in_turn(each, "commit", _commit) for each in connected])
+        self.has_checkpointed = True
+        self.last_checkpoint = replace(
+            self.last_checkpoint,
+            number=order.checkpoint,
+            time=self._runtime.wall_clock(),
+            size=order.size,
+            pause=self._pause,
+            counts=order.counts,
+        )
+
+    def _in_turn(
+        self, executor: Executor, what: str, work: Callable[[TaskState], object]
+    ) -> Deferred[None]:
+        """Do `work` for each task, between its calls. If it raises, the attempt ends instead."""
+        done: Deferred[None] = Deferred()
+
+        def letter() -> None:
+            for task in executor.tasks.values():
+                executor.attend_to(task, what, partial(work, task.state))
+            if not executor.stopping:
+                self._runtime.reactor.callFromThread(done.callback, None)  # type: ignore[attr-defined]
+
+        if executor.component.role:
+            executor.mailbox.append(letter)
+        else:  # An ordinary spout may be waiting for its input, and so read no mail.
+            letter()
+        executor.queue.waker.wake()
+        return done
+
+
+def _commit(state: TaskState) -> None:
+    state.commit()
+
+
+def stats_of(manifest: Manifest) -> CheckpointStats:
+    return CheckpointStats(
+        manifest.checkpoint, manifest.time, manifest.size, 0, manifest.counts, manifest.doubts
+    )

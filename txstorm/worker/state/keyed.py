@@ -1,0 +1,220 @@
+"""The state of a `StatefulBolt`: its values, its timers, and when each key expires.
+
+All three are tables by key, so they are packed, restored and rolled back alike. The queues that
+say what is due next are built from the tables, and are never stored.
+"""
+
+from collections.abc import (
+    Hashable,
+    ItemsView,
+    Iterable,
+    Iterator,
+    MutableMapping,
+    Sequence,
+    ValuesView,
+)
+from datetime import datetime
+from math import floor, inf, isfinite
+from typing import Any
+
+from txstorm.errors import StateError
+from txstorm.topology.stateful import seconds_of
+from txstorm.wire.native.values import UnsendableValue, is_scalar
+from txstorm.worker.monitoring.stats import ComponentStats, describe
+from txstorm.worker.routing.groupers import FieldsGrouper
+from txstorm.worker.state.table import MISSING, Table
+from txstorm.worker.state.task_state import StateContext, TaskState
+from txstorm.worker.state.timers import TimerQueue
+from txstorm.worker.tasks.attempt import open_attempt
+
+_EXPIRY_STEPS = 64  # In a second. Keys that expire in the same step are queued together.
+
+
+class _Items(ItemsView[Any, Any]):
+    _mapping: Table
+
+    def __iter__(self) -> Iterator[tuple[Any, Any]]:
+        return ((key, self._mapping.read(key, False)) for key in self._mapping)
+
+
+class _Values(ValuesView[Any]):
+    _mapping: Table
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self._mapping.read(key, False) for key in self._mapping)
+
+
+class State(Table, MutableMapping[Any, Any]):
+    """A bolt's `state`. Going through all of it does not put off any key's expiry."""
+
+    def items(self) -> _Items:
+        return _Items(self)
+
+    def values(self) -> _Values:
+        return _Values(self)
+
+    def clear(self) -> None:
+        for key in list(self):
+            del self[key]
+
+    def __repr__(self) -> str:
+        return repr({key: self.peek(key) for key in self})
+
+
+class KeyedState(TaskState):
+    def __init__(self, context: StateContext, task: Any) -> None:
+        super().__init__(context, task)
+        self.has_ended = False
+        """Whether the input has ended. Each timer is then due, but none that is set later."""
+        self.values = State(self._check_key)
+        self._times = Table(self._check_key)  # Each key's timers, as a tuple.
+        self._expiries = Table()
+        self.tables = {"state": self.values, "timers": self._times, "expiries": self._expiries}
+        self._timer_queue, self._expiry_queue = TimerQueue(), TimerQueue()
+        self._rebuild_at = 0
+        self._rules = rules = context.runtime.value_rules
+        self._width = len(self.component.key_fields)
+        self._grouper = FieldsGrouper(self.component.tasks, list(range(self._width)), rules)
+        self._ttl = inf
+        if (ttl := self.component.component_class.state_ttl) is not None:
+            self._ttl = seconds_of(ttl, "state_ttl")
+
+    def owners(self, keys: Sequence[Any]) -> Iterable[int] | None:
+        return None if len(self.component.tasks) == 1 else map(self._owner, keys)
+
+    def _owner(self, key: Any) -> int:
+        if not self._width:
+            return int(self.component.tasks[0])
+        if self._width == 1:
+            return self._grouper.choose((key,))[0]
+        if not (isinstance(key, tuple) and len(key) == self._width):
+            fields = ", ".join(self.component.key_fields)
+            raise StateError(f"the key {describe(key)} must be a tuple of ({fields})")
+        return self._grouper.choose(key)[0]
+
+    def _check_key(self, key: Any) -> None:
+        if _holds_nan(key):
+            raise StateError(f"the key {describe(key)} equals no other: use None in place of NaN")
+        if not is_scalar(key):
+            try:
+                self._rules.packer.pack(key)
+            except UnsendableValue as error:
+                raise StateError(f"the key {describe(key)} holds {error}") from None
+        if self._owner(key) != self.task.task_id:
+            fields = list(self.component.key_fields)
+            raise StateError(
+                f"the key {describe(key)} belongs to another task of {self.component.name!r}: "
+                + (f"use its input's {fields} as the key" if fields else "give it par=1")
+            )
+
+    def attach(self, instance: Any) -> None:
+        instance.state, instance._timers = self.values, self
+        stored = self.context.manifest.shapes.get(self.component.name)
+        if stored is not None and stored.version < instance.state_version:
+            for key, value in self.values.items():
+                self.values[key] = instance.migrate(key, value, stored.version)
+        self._queue_timers()
+        self._queue_expiries()
+        if self._ttl < inf:
+            self.values.on_use = self._put_off_expiry
+        if self.task.may_retry:
+            for table in self.tables.values():
+                table.before_change = self._save_for_undo
+
+    def _save_for_undo(self, table: Table, key: Any) -> None:
+        attempt = open_attempt(self.task)
+        if attempt is not None and (id(table), key) not in attempt.undo:
+            value = table.peek(key)
+            try:
+                copy = value if value is MISSING else self._rules.detach([value])[0]
+            except UnsendableValue as error:
+                raise StateError(f"the state of the key {describe(key)} holds {error}") from None
+            attempt.undo[id(table), key] = table.put_back, key, copy
+
+    def prepare(self, checkpoint: int, is_last: bool) -> None:
+        if self._timer_queue.size > self._rebuild_at and not self.has_ended:
+            self._queue_timers()  # Cancelled timers stay in the queue until then.
+
+    def add_stats(self, stats: ComponentStats) -> None:
+        stats.keys = len(self.values)
+
+    def current_time(self) -> float:
+        return self.context.runtime.wall_clock()
+
+    def set_timer(self, key: Hashable, at: float | datetime) -> None:
+        seconds, times = _seconds(at), self._times.get(key, ())
+        if seconds not in times:
+            self._times[key] = (*times, seconds)
+            if not self.has_ended:  # A timer that sets the next would never let the run end.
+                self._timer_queue.add(key, seconds)
+
+    def cancel_timer(self, key: Hashable, at: float | datetime) -> None:
+        self.take_timer(key, _seconds(at))
+
+    def take_timer(self, key: Hashable, at: float) -> bool:
+        """Remove a timer, and say whether it was set."""
+        times = self._times.peek(key)
+        if times is MISSING or at not in times:
+            return False
+        if len(times) == 1:
+            del self._times[key]
+        else:
+            self._times[key] = tuple(time for time in times if time != at)
+        return True
+
+    def _queue_timers(self) -> None:
+        queue = TimerQueue()
+        for key in self._times:
+            for at in self._times.peek(key):
+                queue.add(key, at)
+        self._timer_queue, self._rebuild_at = queue, 2 * queue.size + 1000
+
+    def _queue_expiries(self) -> None:
+        """The bolt may have gained or lost its `state_ttl` since the checkpoint."""
+        for key in list(self._expiries):
+            if self._ttl == inf:
+                del self._expiries[key]
+            else:
+                self._expiry_queue.add(key, self._expiries.peek(key))
+        for key in self.values if self._ttl < inf else ():
+            if key not in self._expiries:
+                self._put_off_expiry(key)
+
+    def _put_off_expiry(self, key: Any) -> None:
+        at = self.current_time() + self._ttl
+        if key not in self._expiries:
+            self._expiry_queue.add(key, floor(at * _EXPIRY_STEPS) / _EXPIRY_STEPS)
+        self._expiries[key] = at
+
+    def expire(self, key: Any, _: float) -> None:
+        """The key's place in the queue has come up. Forget it, unless it was used meanwhile."""
+        at = self._expiries.peek(key)
+        if at is not MISSING and at > self.current_time():
+            self._expiry_queue.add(key, at)
+        elif at is not MISSING:
+            self._expiries.put_back(key, MISSING)
+            self.values.put_back(key, MISSING)
+
+    def seconds_to_wait(self) -> float:
+        """Until a timer or an expiry is due. Any thread may ask."""
+        if self.has_ended:
+            return 0 if self._timer_queue.size else inf
+        return min(self._timer_queue.next_at, self._expiry_queue.next_at) - self.current_time()
+
+    def pop_due(self) -> tuple[Any, float, bool]:
+        """Once there is no time to wait: the next key, its time, and whether that is a timer's."""
+        if self.has_ended or self._timer_queue.next_at <= self._expiry_queue.next_at:
+            return *self._timer_queue.pop(), True
+        return *self._expiry_queue.pop(), False
+
+
+def _holds_nan(key: Any) -> bool:
+    return any(map(_holds_nan, key)) if isinstance(key, tuple | frozenset) else bool(key != key)
+
+
+def _seconds(at: object) -> float:
+    if isinstance(at, datetime) and at.utcoffset() is not None:
+        return at.timestamp()
+    if isinstance(at, int | float) and isfinite(at):
+        return at
+    raise StateError(f"a timer needs seconds since 1970, or a datetime with a zone, not {at!r}")

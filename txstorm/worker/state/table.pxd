@@ -1,0 +1,17 @@
+from txstorm.wire.native.packing cimport leaf_size
+from txstorm.wire.native.values cimport is_scalar
+
+cdef object _missing
+
+cdef class Table:
+    cdef public object before_change, on_use
+    cdef object _check_key, _checked_key
+    cdef dict _values, _touched
+    cdef set _deleted
+
+    cpdef peek(self, key)
+    cpdef read(self, key, bint is_use)
+    cpdef put_back(self, key, value)
+    cdef _announce(self, key)
+    cdef _put(self, key, value)
+    cdef _check(self, key)
