@@ -1,6 +1,6 @@
 """The netty transport's retries, deadlines and listening rule, on a fake reactor."""
 
-from socket import SO_RCVBUF, SO_SNDBUF, SOL_SOCKET
+from socket import SO_SNDBUF, SOL_SOCKET
 
 import pytest
 from hypothesis import given
@@ -162,9 +162,10 @@ class FakeReactorTests(FakeReactorTestCase):
         context.connect("test", HOST, 6700)
         ((port, factory, backlog, host),) = self.reactor.tcpServers
         assert (port, backlog, host) == (6700, 7, HOST)
-        for transport, option in (attach(factory), SO_RCVBUF), (attach(self.attempt()), SO_SNDBUF):
+        accepted, dialled = attach(factory), attach(self.attempt())
+        for transport in accepted, dialled:
             transport.setTcpNoDelay.assert_called_once_with(True)
-            transport.getHandle().setsockopt.assert_any_call(SOL_SOCKET, option, 12345)
+        dialled.getHandle().setsockopt.assert_any_call(SOL_SOCKET, SO_SNDBUF, 12345)
 
     def test_listening_beyond_loopback_needs_a_secret_or_consent(self):
         for host in "0.0.0.0", "::", "192.0.2.1", "worker.example":

@@ -11,6 +11,7 @@ from twisted.internet.protocol import Protocol
 from twisted.internet.task import deferLater
 from twisted.trial.unittest import TestCase
 
+from txstorm import TransportFactory
 from txstorm.plugins.netty import twisted_internals as internals
 from txstorm.transport.stream import quiet_factory
 
@@ -81,3 +82,17 @@ class InternalsTests(TestCase):
         assert internals.write_to_socket(transport, [b"ab", memoryview(b"cd")]) == 4
         assert peer.recv(9) == b"abcd"
         assert 0 in (internals.write_to_socket(transport, [bytes(2**20)]) for _ in range(200))
+
+    def test_a_direct_write_takes_the_first_of_very_many_pieces(self):
+        _, transport = self.pair()
+        assert internals.write_to_socket(transport, [b"a"] * 5000) == 1024
+
+    async def test_a_link_has_its_receive_buffer_from_the_listener(self):
+        context = TransportFactory.make_context({"storm.messaging.netty.buffer_size": 20_000})
+        self.addCleanup(context.term)
+        server = await context.bind("test", 0)
+        context.connect("test", "127.0.0.1", server.port).send(1, b"")
+        await server.recv()
+        (link,) = server.links
+        size = link.transport.getHandle().getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF)
+        assert 20_000 <= size <= 40_000  # Linux doubles it.

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from socket import SO_RCVBUF, SO_SNDBUF, SOL_SOCKET
+from socket import SO_SNDBUF, SOL_SOCKET
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from twisted.internet.defer import Deferred
@@ -103,8 +103,8 @@ class NettyProtocol(Protocol, ABC):
             self.transport.setTcpNoDelay(True)
             self.transport.setTcpKeepAlive(True)
             handle = self.transport.getHandle()
-            buffer = SO_RCVBUF if self.is_server else SO_SNDBUF
-            handle.setsockopt(SOL_SOCKET, buffer, self._settings.socket_buffer_bytes)
+            if not self.is_server:  # A server's link inherits its buffer from the listener.
+                handle.setsockopt(SOL_SOCKET, SO_SNDBUF, self._settings.socket_buffer_bytes)
             # A server may rightly leave a client's messages unread for any length of time.
             watch_for_vanishing(handle, self._settings.stall_timeout, while_writing=self.is_server)
         if self._tls or self._handshake:

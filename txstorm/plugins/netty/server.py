@@ -30,7 +30,7 @@ from txstorm.plugins.netty.kernel import tcp_state
 from txstorm.plugins.netty.limits import FREE_FRAME_BYTES, FrameBudget, PendingConnections
 from txstorm.plugins.netty.protocol import NettyProtocol
 from txstorm.plugins.netty.report_frames import ReportWriter
-from txstorm.plugins.netty.twisted_internals import accept_few_at_once
+from txstorm.plugins.netty.twisted_internals import accept_few_at_once, set_receive_buffer
 from txstorm.transport import BaseServer
 from txstorm.transport.addresses import is_loopback, look_up
 from txstorm.transport.deadline import STEPS, Deadline
@@ -94,6 +94,7 @@ class Server(BaseServer):
             fix = f": set {KEYS['bind_host']} to an address of this machine" if is_foreign else ""
             raise BindError(f"cannot listen on {host}:{port}: {cause}{fix}") from error
         accept_few_at_once(self._listener)
+        set_receive_buffer(self._listener, settings.socket_buffer_bytes)
         super().__init__(settings, self._listener.getHost().port, reactor)
 
     def report_backpressure(self, full: Collection[int], free: Collection[int]) -> None:

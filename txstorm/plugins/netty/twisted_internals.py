@@ -6,7 +6,11 @@ real TCP.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
+from socket import SO_RCVBUF, SOL_SOCKET
 from typing import Any
+
+_IOV_MAX = 1024  # The kernel refuses a call with more pieces.
 
 
 def set_write_size(transport: Any, nbytes: int) -> None:
@@ -28,13 +32,23 @@ def accept_few_at_once(listener: Any) -> None:
     listener.numberAccepts = 1
 
 
+def set_receive_buffer(listener: Any, nbytes: int) -> None:
+    """Size the kernel's buffer for each link that `listener` accepts.
+
+    After the accept is too late: if data has already come, Linux holds the window to 128 KiB.
+    """
+    # Some kernels refuse a size over their limit, and a `MemoryReactor`'s port has no socket.
+    with suppress(OSError, AttributeError):
+        listener.socket.setsockopt(SOL_SOCKET, SO_RCVBUF, nbytes)
+
+
 def write_to_socket(transport: Any, pieces: Sequence[Any]) -> int:
     """Write at once, and return how many bytes the socket took. Twisted's buffer must be empty.
 
     This saves a copy and a turn of the reactor.
     """
     try:
-        written: int = transport.getHandle().sendmsg(pieces)
+        written: int = transport.getHandle().sendmsg(pieces[:_IOV_MAX])
     except OSError:  # If the cause is worse than a full socket, Twisted will find out.
         return 0
     return written
