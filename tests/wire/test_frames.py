@@ -26,6 +26,7 @@ from txstorm.wire.frames import (
     SaslToken,
     TaskMessage,
 )
+from txstorm.wire.message import MAX_PAYLOAD
 
 LIMIT = 1000
 EOB = b"\xff\x37"
@@ -37,6 +38,9 @@ TWINS = {"plain": PLAIN} | ({"compiled": _framing} if frames.COMPILED else {})
 tasks = st.sampled_from([-1, 0, 127, 128, 255, 256, 32767]) | st.integers(-1, 32767)
 payloads = st.sampled_from([b"", EOB, b"\xff" * LIMIT]) | st.binary(max_size=40)
 messages = st.builds(TaskMessage, tasks, payloads)
+# Either side of the size from which a payload is a piece of its own.
+large_payloads = st.sampled_from([b"\xff" * (_framing.LARGE_PAYLOAD + step) for step in (-1, 0, 1)])
+any_messages = st.builds(TaskMessage, tasks, payloads | large_payloads)
 other_frames = (
     st.sampled_from(Control) | st.builds(SaslToken, payloads) | st.builds(Backpressure, payloads)
 )
@@ -115,7 +119,7 @@ def test_batch_vectors(row):
             MessageBatch.pack(sent)
         return
     buffer = MessageBuffer(row["batch_size"])
-    buffer.add(MessageBatch.pack(sent))
+    buffer.pack(sent, MAX_PAYLOAD)
     assert [batch.serialize().hex() for batch in drain(buffer)] == row["batches"]
 
 
@@ -159,13 +163,43 @@ def test_the_twins_agree_on_damaged_input(parts, offset, enough):
     twin = frames._framing
     assert twin.scan(data, offset, enough, 30) == PLAIN.scan(data, offset, enough, 30)
     assert list(twin.unpack([data, *parts])) == list(PLAIN.unpack([data, *parts]))
+    assert twin.columns([data, *parts], 3) == PLAIN.columns([data, *parts], 3)
 
 
-@given(st.lists(st.lists(messages)), st.integers(1, 200))
-def test_batches_are_cut_by_size_alone(sends, batch_bytes):
+@given(st.lists(any_messages))
+def test_columns_hold_what_the_messages_do(sent):
+    expected = [each.task for each in sent], [each.message for each in sent]
+    assert MessageBatch.pack(sent).columns() == expected
+    for batch in MessageDecoder(MAX_PAYLOAD).feed(EOB.join(map(encode, sent))):
+        assert batch.columns() == expected
+
+
+def test_a_large_payload_is_never_copied():
+    sent = [TaskMessage(task, bytes([task]) * 10_000) for task in range(60)]
+    client, server = MessageBuffer(2**18), MessageBuffer(2**16)
+    client.pack(sent, MAX_PAYLOAD)
+    for batch in drain(client):
+        server.add(batch)
+    received = [each for batch in drain(server) for each in batch]
+    assert received == sent
+    assert all(one.message is other.message for one, other in zip(received, sent, strict=True))
+
+
+def test_a_send_that_fails_after_several_batches_adds_nothing():
+    buffer = MessageBuffer(16)
+    with pytest.raises(MessageTooLarge):
+        buffer.pack([TaskMessage(1, b"a")] * 50 + [TaskMessage(1, b"ab")], 1)
+    assert (len(buffer), buffer.size, len(buffer.pop())) == (0, 0, 0)
+
+
+@given(st.lists(st.lists(any_messages)), st.integers(1, 200) | st.just(9000), st.booleans())
+def test_batches_are_cut_by_size_alone(sends, batch_bytes, is_received):
     buffer = MessageBuffer(batch_bytes)
     for send in sends:
-        buffer.add(MessageBatch.pack(send))
+        if is_received:
+            buffer.add(MessageBatch.pack(send))
+        else:
+            buffer.pack(send, MAX_PAYLOAD)
     sent = [each for send in sends for each in send]
     assert (len(buffer), buffer.size) == (len(sent), len(encode(*sent)))
     batches = drain(buffer)
@@ -188,7 +222,7 @@ def test_received_batches_can_be_buffered_with_their_ends(events, batch_bytes):
 def test_peeking_shows_the_batches_that_come_next(sends, batch_bytes, most):
     buffer = MessageBuffer(batch_bytes)
     for send in sends:
-        buffer.add(MessageBatch.pack(send))
+        buffer.pack(send, MAX_PAYLOAD)
     shown = buffer.peek(most)
     batches = drain(buffer)
     assert shown == batches[:most]
@@ -199,14 +233,14 @@ def test_many_small_sends_make_a_batch_of_few_pieces():
     sent = [TaskMessage(1, b"%d" % number) for number in range(2000)]
     buffer = MessageBuffer(2**20)
     for each in sent:
-        buffer.add(MessageBatch.pack([each]))
+        buffer.pack([each], MAX_PAYLOAD)
     batch = buffer.pop()
     assert (len(batch.pieces), batch.serialize()) == (1, encode(*sent) + EOB)
 
 
-def test_a_buffer_of_copies_keeps_no_read_alive():
+def test_a_buffer_keeps_no_read_alive():
     read = encode(TaskMessage(1, b"small"), Backpressure(bytes(LIMIT)))
-    buffer = MessageBuffer(LIMIT, copies=True)
+    buffer = MessageBuffer(LIMIT)
     references = sys.getrefcount(read)
     buffer.add(next(MessageDecoder(LIMIT).feed(read)))
     assert (len(buffer), sys.getrefcount(read)) == (1, references)
@@ -240,7 +274,7 @@ def test_batches_of_any_size_follow_one_another():
 
 def test_clearing_a_buffer_counts_its_messages():
     buffer = MessageBuffer(16)
-    buffer.add(MessageBatch.pack([TaskMessage(1, b"a")] * 5))
+    buffer.pack([TaskMessage(1, b"a")] * 5, MAX_PAYLOAD)
     assert buffer.clear() == 5
     assert (len(buffer), buffer.size, len(buffer.pop())) == (0, 0, 0)
 

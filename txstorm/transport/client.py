@@ -114,9 +114,9 @@ class BaseClient(BaseConnection):
             raise self._closed_error()
         if self._full:
             raise BufferFull(f"{self} holds {self._buffer.size} bytes: wait for when_writable()")
-        batch = MessageBatch.pack(messages, self.settings.max_frame_bytes)
-        self._buffer.add(batch)
-        self._bytes_this_turn += batch.size
+        held = self._buffer.size
+        self._buffer.pack(messages, self.settings.max_frame_bytes)
+        self._bytes_this_turn += self._buffer.size - held
         self.flush()
         self._full = self._buffer.size >= self.settings.high_watermark
 

@@ -32,9 +32,7 @@ class BaseServer(BaseConnection):
         self.settings = settings
         self.full = False
         self._throttle = Throttle(reactor)
-        self._inboxes = [
-            MessageBuffer(settings.batch_bytes, copies=True) for _ in range(settings.receivers)
-        ]
+        self._inboxes = [MessageBuffer(settings.batch_bytes) for _ in range(settings.receivers)]
         self._receivers: list[Waiters[Sequence[Any]]] = [Waiters() for _ in self._inboxes]
 
     def __str__(self) -> str:

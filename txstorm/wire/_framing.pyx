@@ -3,22 +3,24 @@
 cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
-from cpython.long cimport PyLong_AsLongAndOverflow
 from cpython.object cimport PyObject, PyTypeObject
-from cpython.ref cimport Py_INCREF, Py_XDECREF
+from cpython.ref cimport Py_CLEAR, Py_INCREF, Py_XDECREF
 from libc.stdint cimport int16_t, int32_t, uint8_t, uint32_t
 from libc.string cimport memcpy
 
 from txstorm.wire.message import TaskMessage, check_message
 
 COMPILED = True
+LARGE_PAYLOAD = LARGE
 
 cdef enum:
     MIN_TASK = -1
     MAX_TASK = 32767
     END_OF_BATCH = -201
     HEADER = 6
-    MOST_EXPECTED = 2 << 20
+    LARGE = 4096
+    FIRST_ROOM = 400
+    MOST_ROOM_AT_ONCE = 1 << 20
 
 cdef extern from "structmember.h":
     ctypedef struct PyMemberDef:
@@ -35,8 +37,6 @@ cdef extern from "Python.h":
 # Finding a message's two slots by name would be much of the cost of packing or unpacking it.
 cdef object message_type = TaskMessage
 cdef Py_ssize_t TASK = offset_of(TaskMessage.task), PAYLOAD = offset_of(TaskMessage.message)
-# A batch is packed in one pass, into room for a little more than the last one took.
-cdef Py_ssize_t expected_size = HEADER
 
 
 cdef Py_ssize_t offset_of(member) noexcept:
@@ -77,42 +77,77 @@ cdef inline void write_header(uint8_t *frame, long task, Py_ssize_t length) noex
     frame[5] = <uint8_t>length
 
 
-def pack(messages, Py_ssize_t max_payload):
-    global expected_size
-    cdef Py_ssize_t size = 0, count = 0, room = expected_size, length
+cdef inline long checked_task(task, payload, Py_ssize_t max_payload) except? -2:
     cdef long number
-    cdef int overflow = 0
+    if type(task) is int and type(payload) is bytes and PyBytes_GET_SIZE(payload) <= max_payload:
+        try:
+            number = task
+        except OverflowError:
+            pass
+        else:
+            if MIN_TASK <= number <= MAX_TASK:
+                return number
+    check_message(task, payload, max_payload)
+    return task
+
+
+def pack(messages, Py_ssize_t max_payload, Py_ssize_t enough):
+    cdef Py_ssize_t size = 0, count = 0, used = 0, room = 0, length, copied
+    cdef long number
+    cdef bint is_large
     cdef uint8_t *frame
-    cdef PyObject *frames = new_bytes(NULL, room)  # Only its sole owner may resize it.
+    cdef PyObject *piece = NULL  # Only its sole owner may resize it.
+    cdef list pieces = []
     try:
         for each in messages:
             if type(each) is message_type:
                 task, payload = read_slot(each, TASK), read_slot(each, PAYLOAD)
             else:
                 task, payload = each.task, each.message
-            if not (
-                type(task) is int
-                and type(payload) is bytes
-                and MIN_TASK <= (number := PyLong_AsLongAndOverflow(task, &overflow)) <= MAX_TASK
-                and not overflow
-                and PyBytes_GET_SIZE(payload) <= max_payload
-            ):
-                check_message(task, payload, max_payload)
-                number = task
+            number = checked_task(task, payload, max_payload)
             length = PyBytes_GET_SIZE(payload)
-            if size + HEADER + length > room:
-                room = 2 * size + HEADER + length
-                _PyBytes_Resize(&frames, room)
-            frame = <uint8_t *>PyBytes_AS_STRING(<object>frames) + size
+            is_large = length >= LARGE and type(payload) is bytes
+            copied = HEADER if is_large else HEADER + length
+            if used + copied > room:
+                room = used + copied + (0 if is_large else spare_room(used, enough - size))
+                resize(&piece, room)
+            frame = <uint8_t *>PyBytes_AS_STRING(<object>piece) + used
             write_header(frame, number, length)
-            memcpy(frame + HEADER, PyBytes_AS_STRING(payload), length)
+            used += copied
+            if is_large:
+                finish(&piece, used, pieces)
+                pieces.append(payload)
+                used = room = 0
+            else:
+                memcpy(frame + HEADER, PyBytes_AS_STRING(payload), length)
             size += HEADER + length
             count += 1
-        _PyBytes_Resize(&frames, size)
-        expected_size = min(size + size // 8 + HEADER, MOST_EXPECTED)
-        return <object>frames, count
+            if size >= enough:
+                break
+        if used:
+            finish(&piece, used, pieces)
+        return pieces, size, count
     finally:
-        Py_XDECREF(frames)
+        Py_XDECREF(piece)
+
+
+cdef inline Py_ssize_t spare_room(Py_ssize_t used, Py_ssize_t most) noexcept:
+    """A piece grows steeply, since growing may copy it, but not past the end of its batch."""
+    return min(most, max(FIRST_ROOM, min(31 * used, MOST_ROOM_AT_ONCE), used))
+
+
+cdef int resize(PyObject **piece, Py_ssize_t size) except -1:
+    if piece[0] != NULL:
+        return _PyBytes_Resize(piece, size)
+    piece[0] = new_bytes(NULL, size)
+    return 0
+
+
+cdef int finish(PyObject **piece, Py_ssize_t size, list pieces) except -1:
+    resize(piece, size)
+    pieces.append(<object>piece[0])
+    Py_CLEAR(piece[0])
+    return 0
 
 
 def scan(data, Py_ssize_t offset, Py_ssize_t enough, Py_ssize_t max_payload):
@@ -154,25 +189,37 @@ cdef class unpack:
         return self
 
     def __next__(self):
+        cdef int16_t task
+        payload = self._next_payload(&task)
+        if payload is None:
+            raise StopIteration
+        message = self._blank_message()
+        fill_slot(message, TASK, task)
+        fill_slot(message, PAYLOAD, payload)
+        return message
+
+    cdef inline _next_payload(self, int16_t *task):
+        """Return None after the last."""
         cdef const uint8_t *frame
         cdef Py_ssize_t room, length
-        cdef int16_t code
         while True:
             room = self._view.len - self._offset - HEADER
             if room >= 0:
                 frame = <uint8_t *>self._view.buf + self._offset
-                code, length = read_code(frame), read_length(frame)
-                if code >= MIN_TASK and 0 <= length <= room:
-                    break
-                if code == END_OF_BATCH:
+                task[0], length = read_code(frame), read_length(frame)
+                if task[0] >= MIN_TASK and 0 <= length <= room:
+                    self._offset += HEADER + length
+                    return PyBytes_FromStringAndSize(<char *>frame + HEADER, length)
+                if task[0] == END_OF_BATCH:
                     self._offset += 2
                     continue
-            self._open(next(self._pieces))
-        self._offset += HEADER + length
-        message = self._blank_message()
-        fill_slot(message, TASK, code)
-        fill_slot(message, PAYLOAD, PyBytes_FromStringAndSize(<char *>frame + HEADER, length))
-        return message
+            piece = next(self._pieces, None)
+            if piece is None:
+                return None
+            if room == 0 and task[0] >= MIN_TASK:
+                self._offset += HEADER
+                return bytes(piece)
+            self._open(piece)
 
     cdef _open(self, piece):
         PyBuffer_Release(&self._view)
@@ -185,3 +232,16 @@ cdef class unpack:
             self._before_last = PyType_GenericAlloc(<PyTypeObject *>message_type, 0)
         self._last, self._before_last = self._before_last, self._last
         return self._last
+
+
+def columns(pieces, Py_ssize_t count):
+    cdef unpack messages = unpack(pieces)
+    cdef list tasks = [None] * count, payloads = [None] * count
+    cdef Py_ssize_t index
+    cdef int16_t task
+    for index in range(count):
+        payload = messages._next_payload(&task)
+        if payload is None:
+            return tasks[:index], payloads[:index]
+        tasks[index], payloads[index] = task, payload
+    return tasks, payloads

@@ -4,6 +4,7 @@ Each starts with a signed big-endian 16-bit code. A control frame is the code al
 a signed 32-bit length and a payload follow, and a code of -1 or more is the task that it is for.
 """
 
+import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -33,8 +34,9 @@ __all__ = [
 COMPILED: bool = _framing.COMPILED
 MAX_TOKEN_BYTES = 4096
 
-# Past this, a batch's pieces are small, and cost more to keep and to write than to join.
+# More pieces than this, if they are small, cost more to keep and to write than to join.
 _MOST_PIECES = 16
+_SMALL_PIECE = _framing.LARGE_PAYLOAD // 2
 _CODE = Struct(">h")
 _HEADER = Struct(">hi")
 
@@ -79,7 +81,7 @@ _END_OF_BATCH = Control.END_OF_BATCH.serialize()
 
 
 Piece = bytes | memoryview
-"""Whole task frames, and perhaps batch ends."""
+"""Whole task frames, and perhaps batch ends. The last frame's payload may be the next piece."""
 
 
 class MessageBatch(Sequence[TaskMessage]):
@@ -99,8 +101,11 @@ class MessageBatch(Sequence[TaskMessage]):
     @classmethod
     def pack(cls, messages: Iterable[Any], max_payload: int = MAX_PAYLOAD) -> Self:
         """Frame anything that has a `task` and a `message`. Raises if one cannot be sent."""
-        frames, count = _framing.pack(messages, max_payload)
-        return cls([frames], len(frames), count)
+        return cls(*_framing.pack(messages, max_payload, sys.maxsize))
+
+    def columns(self) -> tuple[list[int], list[bytes]]:
+        """All the tasks, and all the payloads, in order. It makes no `TaskMessage`."""
+        return _framing.columns(self.pieces, self._count)
 
     @property
     def frames(self) -> bytes:
@@ -144,12 +149,10 @@ class MessageBuffer:
     """A queue of packed messages that leave in batches. Its owner bounds it by `size`, in bytes.
 
     As in Storm, a batch is cut after the frame that brings it, with its end, to `batch_bytes`.
-    It should make `copies` of what was received, where a piece keeps a whole read alive.
     """
 
-    def __init__(self, batch_bytes: int, *, copies: bool = False) -> None:
+    def __init__(self, batch_bytes: int) -> None:
         self.size = 0
-        self._copies = copies
         self._count = 0
         self._enough = max(1, batch_bytes - len(_END_OF_BATCH))
         self._full: deque[MessageBatch] = deque()
@@ -159,17 +162,35 @@ class MessageBuffer:
     def __len__(self) -> int:
         return self._count
 
+    def pack(self, messages: Iterable[Any], max_payload: int) -> None:
+        """Add all of `messages`, or raise as `MessageBatch.pack` does and add none."""
+        remaining, room, packed = iter(messages), self._enough - self._open_size, []
+        while True:
+            pieces, size, count = _framing.pack(remaining, max_payload, room)
+            packed.append((pieces, size, count))
+            if size < room:
+                break
+            room = self._enough
+        for pieces, size, count in packed:
+            self._append(pieces, size, count)
+
     def add(self, batch: MessageBatch) -> None:
+        """Add what was received. Views are copied, since each would keep a whole read alive."""
         if self._open_size + batch.size <= self._enough:
-            self._append(batch.pieces, batch.size, len(batch))
+            self._append(map(bytes, batch.pieces), batch.size, len(batch))
             return
-        for piece in batch.pieces:
+        pieces = iter(batch.pieces)
+        for piece in pieces:
             start = 0
             while start < len(piece):
                 enough = start + self._enough - self._open_size
                 end, count = _framing.scan(piece, start, enough, MAX_PAYLOAD)
-                assert end > start, "the batch does not hold whole frames"
-                self._append([memoryview(piece)[start:end]], end - start, count)
+                if end > start:
+                    self._append([bytes(piece[start:end])], end - start, count)
+                else:
+                    end, payload = len(piece), bytes(next(pieces, b""))
+                    assert payload, "the batch does not hold whole frames"
+                    self._append([bytes(piece[start:]), payload], _HEADER.size + len(payload), 1)
                 start = end
 
     def peek(self, most: int) -> list[MessageBatch]:
@@ -192,19 +213,21 @@ class MessageBuffer:
             self.pop()
         return discarded
 
-    def _append(self, pieces: Sequence[Piece], size: int, count: int) -> None:
+    def _append(self, pieces: Iterable[bytes], size: int, count: int) -> None:
         if not count:  # A received batch can hold stretches of nothing but batch ends.
             return
         self.size += size
         self._count += count
-        self._open += map(bytes, pieces) if self._copies else pieces
+        self._open += pieces
         self._open_size += size
         self._open_count += count
         if self._open_size >= self._enough:
             self._full.append(self._cut())
 
     def _cut(self) -> MessageBatch:
-        pieces = self._open if len(self._open) <= _MOST_PIECES else [b"".join(self._open)]
+        pieces = self._open
+        if len(pieces) > max(_MOST_PIECES, self._open_size // _SMALL_PIECE):
+            pieces = [b"".join(pieces)]
         batch = MessageBatch(pieces, self._open_size, self._open_count)
         self._open = []
         self._open_size = self._open_count = 0
