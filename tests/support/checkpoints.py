@@ -196,6 +196,7 @@ class CheckpointRig(Rig):
         self._dead.add(worker)
         self.workers.remove(worker)
         worker._is_told_to_stop = True
+        worker._errors.fatal = worker._errors.fatal or "killed"
         worker._coordinator._wait = None
         if worker._heartbeat.running:
             worker._heartbeat.stop()
@@ -203,6 +204,11 @@ class CheckpointRig(Rig):
             executor.stopping = True
         self.drivers = [d for d in self.drivers if d.executor not in worker.group.executors]
         worker._context.term()
+
+    def close(self):
+        for worker in list(self.workers):
+            self.kill(worker)
+        super().close()
 
     def restart(self, port):
         self.kill(self.worker_at(port))

@@ -38,6 +38,7 @@ from txstorm.worker.worker import Worker
 __all__ = ["MAX_PENDING", "Event", "Simulation"]
 
 _EPOCH = 1024  # Like the steady clock, a worker's time is never 0.
+_LEAST_DELAY = 1e-9  # A shorter one could be rounded away, and time would stand still.
 _TURNS_IN_A_ROW = 100
 _MAX_FRUITLESS_ROUNDS = 200
 
@@ -78,7 +79,7 @@ class SteppedDriver:
             elif self._alive:
                 if (delay := executor.step()) == 0:
                     return True
-                self._due_at = executor.runtime.now() + delay
+                self._due_at = executor.runtime.now() + max(delay, _LEAST_DELAY)
         return False
 
     def due_at(self, polling: bool) -> float:
@@ -222,7 +223,8 @@ class Simulation(Environment):
 
     def activity(self) -> object:
         """Changes whenever anything happens that an executor may have to act on."""
-        return [(worker.phase, worker.group.activity()) for worker in self.workers]
+        mail = [len(driver.executor.mailbox) for driver in self.drivers]
+        return mail, [(worker.phase, worker.group.activity()) for worker in self.workers]
 
     def describe_waits(self) -> str:
         """A line for each executor that waits for another, and for each task that holds tuples."""

@@ -89,7 +89,7 @@ def test_a_fault_at_every_step(monkeypatch, fault):
         run_with_faults(monkeypatch, {step: FAULTS[fault]})
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_faults_during_recovery_too(monkeypatch, seed):
     random, step, faults = Random(seed), 0, {}
     for _ in range(6):

@@ -104,7 +104,8 @@ class SourceReader(TaskState):
         # Finite input is what was agreed on, whatever this task has seen for itself.
         listed = dict.fromkeys(self._places if source.is_finite else self._listed)
         for name in listed | dict.fromkeys(self._positions):
-            position, is_finished = self._positions.get(name, (None, False))
+            stored = self._positions.peek(name)
+            position, is_finished = (None, False) if stored is MISSING else stored
             if is_finished and name not in listed and not source.is_finite:
                 del self._positions[name]  # Or an endless source would gather names for ever.
                 self._opened.discard(name)

@@ -1,0 +1,233 @@
+"""How an attempt ends, and what ordinary spouts and bolts make of checkpoints."""
+
+import pytest
+
+from support.checkpoints import (
+    Count,
+    ListSink,
+    ListSource,
+    Relay,
+    counted,
+    counting,
+    rows_of,
+    words,
+)
+from support.rig import bolt
+from txstorm import BatchingBolt, Bolt, GlobalStreamId, Grouping, Spout, Topology
+from txstorm.cluster.outcome import judge
+
+DATA = words(2, 10)
+TIMEOUT = {"txstorm.checkpoint.timeout.secs": 2}
+LAUNCH = "txstorm.launch.id"
+
+
+def through(step, batches, config=None, **source_options):
+    class Through(Topology):
+        source = ListSource.spec(data=DATA, **source_options)
+        middle = step.spec(inputs=[source], config=config)
+        count = Count.spec(inputs={middle: Grouping.fields("word")}, par=2)
+        out = ListSink.spec(inputs=[count], batches=batches)
+
+    return Through
+
+
+def paced(rig, rate=4):
+    return lambda _: int(rig.clock.seconds() * rate)
+
+
+@pytest.mark.parametrize("how", ["raise", "survive", "fail"])
+def test_a_failure_that_nothing_handles_is_never_replayed_into_state(rig, how):
+    calls, batches = [], {}
+
+    def process(self, tup):
+        self.emit(tup.values)
+        calls.append(1)
+        if len(calls) in (7, 15):
+            self.fail(tup) if how == "fail" else 1 / 0
+
+    step = bolt(process, ["word"], exit_on_exception=how == "raise")
+    rig.deal(through(step, batches, allowed=paced(rig)), 2).finish()
+    assert rows_of(batches) == counted(DATA)
+    assert rig.outcome == (0, "finished")
+    assert rig.log.count("Going back to the last checkpoint: ") == 2
+
+
+def test_five_attempts_with_no_checkpoint_end_the_run(rig):
+    calls = []
+    rig.deal(through(bolt(lambda self, tup: calls.append(1) or 1 / 0, ["word"]), {})).finish()
+    assert len(calls) == 5
+    assert "ZeroDivisionError in process (5 attempts have failed" in rig.failures[0]
+
+
+def test_a_mistake_at_the_start_ends_the_run_at_once(rig):
+    rig.deal(through(bolt(None, ["word"], initialize=lambda *_: 1 / 0), {})).finish()
+    assert rig.failures == ["'middle' (task 4) raised ZeroDivisionError in initialize"]
+
+
+@pytest.mark.parametrize("ports", [(1,), (2,), (1, 2)])
+def test_a_drain_ends_with_a_checkpoint_from_which_the_next_start_resumes(rig, ports):
+    batches = {}
+    rig.deal(counting(DATA, batches, allowed=paced(rig, 10)), 2).run_for(0.65)
+    stopped = [rig.worker_at(port) for port in ports]
+    for worker in stopped:
+        worker.stop()
+    rig.run_for(0.3)
+    assert len(rows_of(batches)) == 12
+    for worker in stopped:
+        assert rig.runs[worker].called
+        assert judge(worker) == (0, "stopped; the next start resumes from checkpoint 2")
+        rig.restart(worker.address.port)
+    rig.finish()
+    assert rows_of(batches) == counted(DATA)
+    assert rig.outcome == (0, "finished")
+
+
+def test_a_restarted_worker_finds_the_run_finished_and_a_new_launch_starts_afresh(rig):
+    batches = {}
+    for launch, runs in ("a", 1), ("a", 1), ("b", 2):
+        rig.deal(counting(DATA, batches), conf={LAUNCH: launch}).finish()
+        assert rig.outcome == (0, "finished")
+        assert rows_of(batches) == sorted(counted(DATA) * runs)
+
+
+def test_fresh_discards_the_checkpoint_only_once_in_a_launch(rig):
+    rig.deal(counting(DATA, {}, allowed=lambda _: 3), conf={LAUNCH: "a"}).run_for(1.5)
+    batches, fresh = {}, {LAUNCH: "b", "txstorm.launch.fresh": True}
+    rig.deal(counting(DATA, batches, allowed=lambda _: 5), conf=fresh).run_for(1.5)
+    rig.deal(counting(DATA, batches), conf=fresh).finish()
+    assert rows_of(batches) == counted(DATA)
+
+
+def test_batches_are_cut_at_each_checkpoint(rig):
+    class Batches(BatchingBolt):
+        outputs = ["word"]
+        ticks_between_batches = 1000
+
+        def process_batch(self, key, tups):
+            self.emit_many(tup.values for tup in tups)
+
+    batches = {}
+    rig.deal(through(Batches, batches, allowed=lambda _: 4)).run_for(1.5)
+    assert len(rows_of(batches)) == 8
+    rig.deal(through(Batches, batches)).finish()
+    assert (rows_of(batches), rig.outcome.status) == (counted(DATA), 0)
+
+
+def test_a_cycle_is_drained_too(rig):
+    class Round(Bolt):
+        outputs = ["word"]
+
+        def process(self, tup):
+            if len(tup.values.word) < 4:
+                self.emit([tup.values.word + "."])
+
+    def topology(allowed):
+        class Cyclic(Topology):
+            source = ListSource.spec(data=DATA, allowed=allowed)
+            again = Round.spec(inputs=[source, GlobalStreamId("again")], par=2)
+            out = ListSink.spec(inputs=[again], batches=batches)
+
+        return Cyclic
+
+    batches = {}
+    rig.deal(topology(paced(rig)), 2).run_for(1.9).deal(topology(lambda _: 10), 2).finish()
+    rows = [row for rows in DATA.values() for row in rows]
+    assert rows_of(batches) == sorted((word + "." * n,) for (word,) in rows for n in (1, 2, 3))
+
+
+def test_three_pauses_that_time_out_fail_the_run_and_name_the_cause(rig):
+    held = []
+    hoard = bolt(lambda self, tup: held.append(tup), ["word"], auto_ack=False)
+    rig.deal(through(hoard, {}, is_finite=False), conf=TIMEOUT).finish()
+    assert rig.log.count("Giving up a checkpoint") == 2
+    assert "'middle' (task 4) holds 20 tuples unacked" in rig.failures[0]
+    assert not rig.manifest.checkpoint
+
+
+def test_an_emit_between_the_quiet_and_the_packing_is_packed_too(rig):
+    """The sink emits for the bolt upstream, as that bolt's own thread could at that moment."""
+    instances, batches, strays = [], {}, [["stray"]]
+
+    class Upstream(Relay):
+        def initialize(self, conf, context):
+            instances.append(self)
+
+    class Meddler(ListSink):
+        def prepare(self, is_last):
+            if strays:
+                instances[0].emit(strays.pop())
+            return super().prepare(is_last)
+
+    class Job(Topology):
+        source = ListSource.spec(data={"p": [["a"]]}, is_finite=False)
+        relay = Upstream.spec(inputs=[source])
+        tally = Count.spec(inputs={relay: Grouping.fields("word")})
+        out = Meddler.spec(inputs=[tally], batches=batches)
+
+    rig.deal(Job).run_for(1.5)
+    assert rows_of(batches) == [("a", 1), ("stray", 1)]
+
+
+def test_an_ordinary_bolt_that_may_have_forgotten_puts_the_result_in_doubt_for_good(rig):
+    step = type("Sum", (Relay,), {"end_of_input": lambda self: None})
+    rig.deal(through(step, {}, allowed=lambda _: 3)).run_for(1.5)
+    rig.deal(through(step, {}, allowed=lambda _: 3)).run_for(1.5)
+    status, text = rig.deal(through(step, {})).finish().outcome
+    assert status == 3
+    assert "a recovery, in which 'middle' forgot its input" in text
+
+
+def test_a_row_that_no_tuple_can_hold_is_a_bad_record_and_the_count_outlasts_a_crash(rig):
+    data, batches = {"p": [["a"], [object()], ["b"], ["c"]]}, {}
+    rig.deal(counting(data, batches, allowed=lambda _: 3)).run_for(1.5)
+    rig.deal(counting(data, batches)).finish()
+    assert rows_of(batches) == counted({"p": [["a"], ["b"], ["c"]]})
+    assert "'source' skipped a bad record: p, row " in rig.log
+    assert rig.outcome.status == 3
+    assert "after 1 skipped bad record" in rig.outcome.text
+
+
+def queue_job(acked, batches):
+    class Queue(Spout):
+        """Sends again whatever was not acked."""
+
+        outputs = ["word"]
+
+        def initialize(self, conf, context):
+            self.unsent = [n for n in range(30) if n not in acked][::-1]
+
+        def next_tuple(self):
+            if self.unsent:
+                self.emit(["a"], tup_id=self.unsent.pop())
+            elif Job.finishes:
+                self.finish()
+
+        def ack(self, tup_id):
+            acked.append(tup_id)
+
+    class Job(Topology):
+        queue = Queue.spec()
+        count = Count.spec(inputs={queue: Grouping.fields("word")})
+        out = ListSink.spec(inputs=[count], batches=batches)
+        finishes = False
+
+    return Job
+
+
+def test_an_ordinary_spout_hears_an_ack_only_once_a_checkpoint_covers_it(rig):
+    acked, batches = [], {}
+    topology = queue_job(acked, batches)
+    rig.deal(topology, 2).run_for(0.9)
+    assert (rig.stats.components["queue"].acked, acked) == (30, [])
+    topology.finishes = True
+    status, text = rig.deal(topology, 2).finish().outcome
+    assert sorted(acked) == list(range(30))
+    assert rows_of(batches) == counted({"p": [["a"]] * 30})
+    assert status == 3
+    assert "the ordinary spout 'queue' started afresh" in text
+
+
+def test_a_spout_at_its_pending_limit_brings_the_checkpoint_forward(rig):
+    acked = []
+    rig.deal(queue_job(acked, {}), 2, {"topology.max.spout.pending": 2}).run_for(0.9)
+    assert sorted(acked) == list(range(30))
