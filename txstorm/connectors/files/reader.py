@@ -1,0 +1,284 @@
+"""Reads one file from a position, and sees that it is still the file that was being read.
+
+A position has a CRC of all that came before it. To go on from there, the reader reads the file
+from its start and compares, unless the file's stamp shows that nothing has touched it.
+
+A followed file may be rotated: renamed, with a new file put in its place. The reader then finds the
+old file by its inode, and stays with that until the writer has begun the new one.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from zope.interface import implementer
+
+from txstorm.connectors.decoding import Row
+from txstorm.connectors.files.blocks import Changed, FileBlocks, Stamp, Unreadable
+from txstorm.connectors.files.lines import Lines, Mark
+from txstorm.connectors.files.parsers import is_text
+from txstorm.connectors.interfaces import IPartitionReader
+from txstorm.errors import CheckpointError, ConnectorError
+from txstorm.wording import encodable
+
+if TYPE_CHECKING:
+    from txstorm.connectors.files.source import FileSource
+
+# Steps that give no row, as in a run of bad records, must not hold up a checkpoint for long.
+_MAX_STEPS = 256
+
+
+class Position(NamedTuple):
+    """It is stored, as plain tuples, so new members go last and have defaults."""
+
+    mark: Mark
+    stamp: Stamp
+    header: bytes | None = None
+    is_plain: bool = False
+    """Whether the mark's offset is also one in the file, which is not so if it is gzipped."""
+    is_at_end: bool = False
+
+
+_START = Position(Mark(), Stamp(0, 0, 0))
+
+
+@implementer(IPartitionReader)
+class FileReader:
+    def __init__(self, source: "FileSource", name: str, path: str, position: Any) -> None:
+        self._source, self._name, self._path = source, name, path
+        self._shown = encodable(name)
+        self._first_line = self._looked_at = 0
+        self._starts: Sequence[int] = ()
+        self._has_gone = False
+        self._lines: Lines | None = None  # None while there is nothing more to read.
+        self._file: FileBlocks
+        if position is None:
+            self._position = _START
+        else:
+            mark, stamp, *others = position
+            self._position = Position(Mark(*mark), Stamp(*stamp), *others)
+        with self._explaining():
+            self._resume()
+
+    @property
+    def position(self) -> tuple[Any, ...]:
+        mark, stamp, *others = self._note_position()
+        return tuple(mark), tuple(stamp), *others
+
+    @property
+    def is_finished(self) -> bool:
+        return self._has_gone or (self._lines is None and not self._source.follow)
+
+    @property
+    def size(self) -> int:
+        return 0 if self._source.follow else self._note_position().stamp.size
+
+    @property
+    def lag(self) -> int:
+        lines = self._lines
+        if lines is None or (lines.is_starved and not lines.has_ended):
+            return 0  # Half a line is nothing that could be read.
+        done = lines.mark.offset if self._file.is_plain else self._file.offset
+        return max(self._file.stamp.size - done, int(bool(lines.waiting)))
+
+    def locate(self, index: int) -> str:
+        return self._where(self._starts[index])
+
+    def commit(self, position: Any) -> None:
+        pass
+
+    def close(self) -> None:
+        self._note_position()
+        self._lines = None
+
+    def next_batch(self, limit: int) -> Sequence[Row]:
+        if self.is_finished:
+            return ()
+        if self._source.follow and not self.lag:
+            if self._looked_at == (turn := self._source.turn_to_look()):
+                return ()
+            self._looked_at = turn
+        with self._explaining():
+            try:
+                if self._source.follow and not self.lag and not self._has_news():
+                    return ()
+                return self._read(limit)
+            except (Changed, FileNotFoundError):
+                self._resume()
+                return ()
+
+    def _read(self, limit: int) -> Sequence[Row]:
+        wanted = limit
+        rows: Sequence[Row] = ()
+        for _ in range(_MAX_STEPS):
+            if rows or (lines := self._lines) is None:
+                break
+            self._first_line = lines.mark.line + 1
+            if not lines.waiting:
+                lines.read()
+            elif not (batch := lines.peek(wanted)):
+                most = self._source.max_record_bytes
+                cause = f"it is longer than {most:,} bytes: raise max_record_bytes to read it"
+                self._reject(0, lines.take_long(), cause)
+            elif (skipped := self._source.skip_lines - lines.mark.line) > 0:
+                lines.take(min(skipped, len(batch)))
+            elif (parsed := self._parse(lines, batch, wanted, limit)) is not None:
+                wanted, rows = limit, parsed
+            elif len(batch) < len(lines.waiting):  # The record goes on beyond these lines.
+                wanted *= 4
+            else:
+                lines.read()
+                if lines.is_starved and not lines.has_ended:
+                    break
+            if not lines.waiting and lines.is_starved:
+                if lines.has_ended:
+                    self._end_file()
+                break
+        return rows
+
+    def _end_file(self) -> None:
+        self.close()
+        if self._source.follow:  # Only a rotated file ends.
+            self._position = _START
+            self._resume()
+
+    def _parse(
+        self, lines: Lines, batch: list[bytes], wanted: int, limit: int
+    ) -> Sequence[Row] | None:
+        """None if the first record needs more lines."""
+        is_all = (
+            len(batch) < min(wanted, len(lines.waiting))  # The next line is too long.
+            or (lines.has_ended and len(batch) == len(lines.waiting))
+            or (wanted > limit and sum(map(len, batch)) > self._source.max_record_bytes)
+        )
+        used, rows, self._starts, bad = self._parser.parse(batch, limit, is_all)
+        for record in bad:
+            self._reject(*record)
+        lines.take(used)
+        return rows if used else None
+
+    def _reject(self, start: int, data: bytes, cause: str) -> None:
+        data = data.rstrip(b"\r\n")
+        self._source.reject(self._where(start), data.decode() if is_text(data) else data, cause)
+
+    def _where(self, start: int) -> str:
+        return f"{self._shown}, line {self._first_line + start}"
+
+    def _note_position(self) -> Position:
+        if (lines := self._lines) is not None:
+            file = self._file
+            is_at_end = lines.is_drained and file.offset >= file.stamp.size
+            is_plain = file.is_plain and lines.mark.offset > 0
+            self._position = Position(
+                lines.mark, file.stamp, self._parser.header, is_plain, is_at_end
+            )
+        return self._position
+
+    def _has_news(self) -> bool:
+        """Look at a followed file that has been read as far as it went."""
+        stamp = _stamp_of(self._path)
+        if self._lines is not None and self._file.path != self._path:
+            # The writer of a rotated file has done with it once the new file has anything.
+            self._file.is_growing = not (stamp and stamp.size)
+            return True
+        if stamp == self._note_position().stamp:
+            return False
+        if self._lines is None:
+            self._resume()
+        return True
+
+    def _resume(self) -> None:
+        """Find the file that the position is in, and go on from there."""
+        self.close()
+        position, stamp = self._position, _stamp_of(self._path)
+        if stamp == position.stamp and position.is_at_end:
+            return
+        if stamp is None or stamp.inode != position.stamp.inode:
+            if (rotated := self._find_rotated()) and self._go_on(rotated, position):
+                self._refuse_if_listed(rotated)
+                return
+        if stamp is not None and self._go_on(self._path, position):
+            return
+        if (
+            stamp is None
+            and self._source.follow
+            and (position.is_at_end or not position.stamp.size)
+        ):
+            self._leave()
+            return
+        self._report_loss(stamp)
+        self._position = _START
+        if stamp is None or not self._go_on(self._path, self._position):
+            self._leave()
+
+    def _go_on(self, path: str, position: Position) -> bool:
+        """False if that file does not begin with what has been read."""
+        source = self._source
+        try:
+            file = FileBlocks(path, Stamp.of(path), source.encoding, source.follow)
+            if position.is_plain and file.stamp == position.stamp:
+                blocks = file.from_offset(position.mark.offset)
+                lines = Lines(blocks, position.mark, source.max_record_bytes)
+            else:
+                lines = Lines(file.from_start(), position.mark, source.max_record_bytes)
+                lines.verify()
+        except (Changed, FileNotFoundError):
+            return False
+        self._parser = source.make_parser()
+        self._parser.header = position.header
+        self._file, self._lines = file, lines
+        return True
+
+    def _find_rotated(self) -> str | None:
+        if not self._source.follow or not self._position.stamp.size:
+            return None
+        with suppress(FileNotFoundError), os.scandir(os.path.dirname(self._path)) as entries:
+            for entry in entries:
+                if entry.inode() == self._position.stamp.inode and entry.path != self._path:
+                    return entry.path
+        return None
+
+    def _refuse_if_listed(self, rotated: str) -> None:
+        name = os.path.join(os.path.dirname(self._name), os.path.basename(rotated))
+        if name in self._source.list_files():
+            raise CheckpointError(
+                f"{self._shown} was renamed to {encodable(name)}, which the source's path also "
+                "matches, so its records would be read twice: start again with --fresh, and a "
+                'path that matches only one of the names, such as "logs/*.log"'
+            )
+
+    def _leave(self) -> None:
+        self._has_gone = True
+        self._source.note_gone(self._name)
+
+    def _report_loss(self, stamp: Stamp | None) -> None:
+        read = self._position.mark.line
+        if stamp is None:
+            what = "has vanished"
+        else:
+            what = "has shrunk" if stamp.size < self._position.stamp.size else "has changed"
+        fault = f"{self._shown} {what}, after {read:,} of its lines were read"
+        if self._source.fail_on_data_loss:
+            raise CheckpointError(
+                f"{fault}: put it back as it was, or start again with --fresh, or give the "
+                "source fail_on_data_loss=False to read what is there now"
+            )
+        self._source.logger.warning("%s. Some of its records may have been missed.", fault)
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except Unreadable as error:
+            raise CheckpointError(f"{self._shown} {error}") from None
+        except OSError as error:
+            kind = CheckpointError if isinstance(error, PermissionError) else ConnectorError
+            raise kind(f"cannot read {self._shown}: {error.strerror}") from None
+
+
+def _stamp_of(path: str) -> Stamp | None:
+    try:
+        return Stamp.of(path)
+    except FileNotFoundError:
+        return None
