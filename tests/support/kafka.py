@@ -24,6 +24,7 @@ node.id=1
 listeners=PLAINTEXT://127.0.0.1:{0},SASL_PLAINTEXT://127.0.0.1:{1},CONTROLLER://127.0.0.1:{2}
 advertised.listeners=PLAINTEXT://127.0.0.1:{0},SASL_PLAINTEXT://127.0.0.1:{1}
 controller.listener.names=CONTROLLER
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT
 controller.quorum.voters=1@127.0.0.1:{2}
 sasl.enabled.mechanisms=PLAIN
 listener.name.sasl_plaintext.plain.sasl.jaas.config=\
@@ -37,6 +38,7 @@ transaction.state.log.num.partitions=1
 group.initial.rebalance.delay.ms=0
 log.cleaner.dedupe.buffer.size=4194304
 log.cleaner.backoff.ms=200
+log.initial.task.delay.ms=0
 log.index.size.max.bytes=65536
 """
 
@@ -126,11 +128,13 @@ def kafka():
         with log.open("wb") as out:
             options = {"env": environment, "stdout": out, "stderr": out}
             formatting = ["kafka.tools.StorageTool", "format", "-t", cluster, "-c", properties]
-            assert subprocess.run([*_JAVA, *formatting], **options).returncode == 0, log.read_text()
+            assert subprocess.run([*_JAVA, *formatting], **options).returncode == 0, (
+                log.read_text()[-3000:]
+            )
             server = subprocess.Popen([*_JAVA, "kafka.Kafka", properties], **options)
         try:
             until(lambda: server.poll() is not None or "Kafka Server started" in log.read_text())
-            assert server.poll() is None, log.read_text()
+            assert server.poll() is None, log.read_text()[-3000:]
             yield Broker(*ports[:2])
         finally:
             server.kill()
