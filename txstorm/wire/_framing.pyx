@@ -3,8 +3,10 @@
 cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
+from cpython.list cimport PyList_SET_ITEM
+from cpython.long cimport PyLong_AsLongAndOverflow
 from cpython.object cimport PyObject, PyTypeObject
-from cpython.ref cimport Py_CLEAR, Py_INCREF, Py_XDECREF
+from cpython.ref cimport Py_CLEAR, Py_DECREF, Py_INCREF, Py_XDECREF
 from libc.stdint cimport int16_t, int32_t, uint8_t, uint32_t
 from libc.string cimport memcpy
 
@@ -77,23 +79,10 @@ cdef inline void write_header(uint8_t *frame, long task, Py_ssize_t length) noex
     frame[5] = <uint8_t>length
 
 
-cdef inline long checked_task(task, payload, Py_ssize_t max_payload) except? -2:
-    cdef long number
-    if type(task) is int and type(payload) is bytes and PyBytes_GET_SIZE(payload) <= max_payload:
-        try:
-            number = task
-        except OverflowError:
-            pass
-        else:
-            if MIN_TASK <= number <= MAX_TASK:
-                return number
-    check_message(task, payload, max_payload)
-    return task
-
-
 def pack(messages, Py_ssize_t max_payload, Py_ssize_t enough):
     cdef Py_ssize_t size = 0, count = 0, used = 0, room = 0, length, copied
     cdef long number
+    cdef int overflow = 0
     cdef bint is_large
     cdef uint8_t *frame
     cdef PyObject *piece = NULL  # Only its sole owner may resize it.
@@ -104,7 +93,15 @@ def pack(messages, Py_ssize_t max_payload, Py_ssize_t enough):
                 task, payload = read_slot(each, TASK), read_slot(each, PAYLOAD)
             else:
                 task, payload = each.task, each.message
-            number = checked_task(task, payload, max_payload)
+            if not (
+                type(task) is int
+                and type(payload) is bytes
+                and MIN_TASK <= (number := PyLong_AsLongAndOverflow(task, &overflow)) <= MAX_TASK
+                and not overflow
+                and PyBytes_GET_SIZE(payload) <= max_payload
+            ):
+                check_message(task, payload, max_payload)
+                number = task
             length = PyBytes_GET_SIZE(payload)
             is_large = length >= LARGE and type(payload) is bytes
             copied = HEADER if is_large else HEADER + length
@@ -243,5 +240,13 @@ def columns(pieces, Py_ssize_t count):
         payload = messages._next_payload(&task)
         if payload is None:
             return tasks[:index], payloads[:index]
-        tasks[index], payloads[index] = task, payload
+        replace(tasks, index, task)
+        replace(payloads, index, payload)
     return tasks, payloads
+
+
+cdef inline void replace(list items, Py_ssize_t index, item) noexcept:
+    """Put `item` where a None is. This is much quicker than Cython's own assignment."""
+    Py_INCREF(item)
+    PyList_SET_ITEM(items, index, item)
+    Py_DECREF(None)
