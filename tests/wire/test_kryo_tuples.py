@@ -1,17 +1,16 @@
-"""`KryoTuple`, and the compiled shortcut for flat tuples, which must agree with the whole codec."""
+"""`KryoTuple`, and whole tuples at the limits of what the compiled build does in raw memory."""
 
 import copy
 import pickle
+from contextlib import suppress
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.vectors import exactly
-from txstorm.wire.frames import COMPILED
 from txstorm.wire.java import Integer
-from txstorm.wire.kryo import Kryo, KryoError, KryoTuple, _flat
-from txstorm.wire.kryo._dialect import Dialect
+from txstorm.wire.kryo import Kryo, KryoError, KryoTuple
 
 every_dialect = pytest.mark.parametrize("storm", ["2.8.8", "1.2.4", "0.10.2"])
 quick = settings(derandomize=True, deadline=None, max_examples=60)
@@ -19,60 +18,60 @@ quick = settings(derandomize=True, deadline=None, max_examples=60)
 LONGS = [sign * 2**bits + step for bits in range(63) for sign in (1, -1) for step in (-1, 0)]
 ints = st.integers(-(2**31), 2**31 - 1)
 longs = st.sampled_from([*LONGS, -(2**63), 2**63 - 1])
-texts = st.text(st.characters(max_codepoint=127), max_size=70)
+texts = st.text(st.characters(max_codepoint=127), max_size=70) | st.text(max_size=20)
 kinds = [texts, longs, st.floats(), ints.map(Integer)]
-flat_values = st.one_of(st.lists(kind, max_size=6) for kind in [*kinds, st.one_of(kinds)])
-flat_tuples = st.builds(
-    KryoTuple, ints, ints, st.dictionaries(longs, longs, max_size=1), flat_values
-)
+scalars = st.one_of(kinds)
+fields = [*kinds, scalars | st.lists(scalars, max_size=3) | st.dictionaries(texts, scalars)]
+rows = st.one_of(st.lists(field, max_size=6) for field in fields)
+tuples = st.builds(KryoTuple, ints, ints, st.dictionaries(longs, longs, max_size=2), rows)
 
 
-def outcome(kryo, payload):
-    try:
-        return exactly(kryo.load_tuple(payload))
-    except KryoError as error:
-        return str(error)
-
-
-def check_against_the_whole_codec(kryo, tup):
-    """A list on its own, and a payload that is not `bytes`, never take the shortcut."""
-    payload = kryo.encode(tup)
-    assert payload.endswith(kryo.dumps(tup.values)[1:])
-    parts = exactly((tup.task, tup.stream, tup.anchors, tup.values))
-    assert outcome(kryo, payload) == outcome(kryo, bytearray(payload)) == parts
+def check_round_trip(kryo, tup):
+    found = kryo.load_tuple(kryo.encode(tup))
+    assert exactly(found) == exactly((tup.task, tup.stream, tup.anchors, tup.values))
 
 
 @every_dialect
 @quick
-@given(flat_tuples)
-def test_the_compiled_build_takes_the_shortcut_to_the_same_result(storm, tup):
-    check_against_the_whole_codec(Kryo(storm), tup)
-    assert (_flat.encode(tup, Dialect(storm)) is not None) == COMPILED
-    assert (_flat.decode(Kryo(storm).encode(tup), Dialect(storm)) is not None) == COMPILED
+@given(tuples)
+def test_a_tuple_comes_back_the_same(storm, tup):
+    check_round_trip(Kryo(storm), tup)
 
 
 @every_dialect
-def test_tuples_on_either_side_of_the_shortcuts_limits(storm):
-    cases = [["x" * length] for length in [*range(130), *range(2040, 2056), 8191, 8192]]
-    cases += [[-(2**63)] * count + ["x" * 2048] for count in range(70)]
-    cases += [["x" * 64] * count for count in range(30, 35)]
-    cases += [["a", other] for other in ("é", None, True, b"", [])]
+def test_tuples_of_every_size_come_back_the_same(storm):
+    """Text is searched eight bytes at a time, and buffers and lists grow past a first size."""
+    cases = [["x" * length + last] for length in range(70) for last in ("", "é", "😀")]
+    cases += [["x" * length, 0.5, "ab", -(2**63)] for length in range(350, 410)]
+    cases += [[list(range(count)), *["x", None] * count] for count in range(35)]
     for values in cases:
-        check_against_the_whole_codec(Kryo(storm), KryoTuple(-1, -1, {0: 0}, values))
+        check_round_trip(Kryo(storm), KryoTuple(-1, -1, {0: 0}, values))
+
+
+@every_dialect
+def test_keys_that_look_alike_stay_apart(storm):
+    """Recent keys are used again. These share their length and their first and last characters."""
+    keys = [f"k{middle:03}y{end}" for middle in range(600) for end in ("", "y")]
+    kryo = Kryo(storm)
+    for _ in range(2):
+        assert [kryo.loads(kryo.dumps({key: key})) for key in keys] == [{k: k} for k in keys]
 
 
 @every_dialect
 @pytest.mark.parametrize(
-    "values", [["word", 300, Integer(2**31 - 1), 0.5], ["a", "", "x" * 64], [-(2**63), 1], []]
+    "values",
+    [["word", 300, Integer(2**31 - 1), 0.5], ["a", "", "x" * 64], [{"key": ["é", 1]}], []],
 )
-def test_damage_ends_the_same_with_and_without_the_shortcut(storm, values):
+def test_a_damaged_tuple_raises_only_a_kryo_error(storm, values):
     kryo = Kryo(storm)
     payload = kryo.encode(KryoTuple(-1, 200, {5: -5}, values))
-    for index in range(len(payload) + 1):
+    for index in range(len(payload)):
         before, after = payload[:index], payload[index + 1 :]
-        changed = [before + bytes([byte]) + after for byte in b"\0\1\2\3\x0a\x41\x80\x81\x82\xff"]
-        for damaged in before, before + after, *changed:
-            assert outcome(kryo, damaged) == outcome(kryo, bytearray(damaged))
+        with pytest.raises(KryoError):
+            kryo.decode(before)
+        for byte in b"\0\1\2\3\x0a\x41\x80\x81\x82\xff":
+            with suppress(KryoError):
+                kryo.decode(before + bytes([byte]) + after)
 
 
 def test_tuples_are_equal_only_in_every_part():

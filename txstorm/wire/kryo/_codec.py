@@ -8,7 +8,7 @@ from typing import Any
 from txstorm.wire import java
 from txstorm.wire.kryo._errors import KryoError
 from txstorm.wire.kryo._input import Input
-from txstorm.wire.kryo._layouts import FLOAT32, FLOAT64, INT8, INT16, INT32, UINT16
+from txstorm.wire.kryo._layouts import FLOAT32, INT8, INT16, INT32, UINT16
 from txstorm.wire.kryo._output import Output
 from txstorm.wire.kryo._reading import read_object
 from txstorm.wire.kryo._writing import write_object
@@ -42,7 +42,7 @@ class Writer:
         self._output.fixed(FLOAT32, value)
 
     def write_double(self, value: float) -> None:
-        self._output.fixed(FLOAT64, value)
+        self._output.float64(value)
 
     def write_var_int(self, value: int, optimize_positive: bool) -> None:
         if optimize_positive:
@@ -98,7 +98,7 @@ class Reader:
         return float(self._source.fixed(FLOAT32))
 
     def read_double(self) -> float:
-        return float(self._source.fixed(FLOAT64))
+        return self._source.float64()
 
     def read_var_int(self, optimize_positive: bool) -> int:
         return self._source.varint() if optimize_positive else self._source.signed_varint()

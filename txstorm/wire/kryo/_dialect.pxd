@@ -1,5 +1,5 @@
 cimport cython
-from txstorm.wire.kryo cimport _kinds as kinds
+cimport txstorm.wire.kryo._kinds as kinds
 
 @cython.final
 cdef class Dialect:

@@ -1,8 +1,10 @@
 cimport cython
+cimport txstorm.wire.kryo._inline_memory as memory
 from libc.stdint cimport int64_t, uint64_t
 from txstorm.wire.kryo._dialect cimport Dialect
 
 cdef int64_t _LARGEST_INT, _LARGEST_UNSIGNED
+cdef list _RECENT_KEYS
 
 @cython.final
 cdef class Input:
@@ -12,10 +14,10 @@ cdef class Input:
     cdef bytes _data
     cdef const unsigned char *_bytes
 
-    cpdef expect_end(self)
+    cpdef int expect_end(self) except -1
 
     @cython.locals(start=int64_t)
-    cdef int64_t skip(self, int64_t count) except -1
+    cdef inline int64_t skip(self, int64_t count) except -1
 
     @cython.locals(position=int64_t)
     cpdef int byte(self) except -1
@@ -28,11 +30,11 @@ cdef class Input:
 
     cpdef fixed(self, tuple layouts)
 
-    @cython.locals(start=int64_t, flip=int, number=int64_t, index=int)
     cpdef int64_t int64(self) except? -1
+    cpdef double float64(self) except? -1
 
     @cython.locals(position=int64_t, bits=uint64_t, byte=uint64_t, shift=int)
-    cpdef uint64_t varlong(self) except *
+    cpdef uint64_t varlong(self) except? 0xFFFFFFFFFFFFFFFF
 
     @cython.locals(bits=uint64_t, half=int64_t)
     cpdef int64_t signed_varlong(self) except? -1
@@ -43,18 +45,18 @@ cdef class Input:
     @cython.locals(number=int64_t)
     cpdef int64_t signed_varint(self) except? -1
 
-    @cython.locals(bits=uint64_t)
+    @cython.locals(position=int64_t, bits=uint64_t)
     cpdef int64_t size(self) except -1
 
     cpdef int64_t flagged_size(self, int first) except -1
 
-    @cython.locals(first=int, units=int64_t, start=int64_t, encoded=bytes)
-    cpdef str string(self)
+    @cython.locals(first=int, units=int64_t, start=int64_t)
+    cpdef str string(self, bint is_key=*)
 
-    @cython.locals(start=int64_t, last=int64_t, final=int)
-    cdef str _short_string(self)
+    @cython.locals(start=int64_t, end=int64_t)
+    cdef inline str _short_string(self, bint is_key)
 
-    @cython.locals(end=int64_t, lead=int, has_surrogates=bint)
+    @cython.locals(start=int64_t, end=int64_t, lead=int, has_surrogates=bint)
     cdef str _wide_string(self, int64_t units)
 
 @cython.locals(source=Input)

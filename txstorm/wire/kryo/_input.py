@@ -3,11 +3,14 @@
 from struct import Struct
 from typing import Any
 
+from txstorm.wire.kryo import _memory as memory
 from txstorm.wire.kryo._dialect import Dialect
 from txstorm.wire.kryo._errors import KryoError
 
 _LARGEST_INT = 0x7FFFFFFF
 _LARGEST_UNSIGNED = 0xFFFFFFFF
+# Maps mostly repeat their keys. One that is used again needs no memory, and has its hash already.
+_RECENT_KEYS = [""] * 256
 
 
 def new_input(data: object, dialect: Dialect) -> "Input":
@@ -74,12 +77,10 @@ class Input:
         return layout.unpack_from(self._data, self.skip(layout.size))[0]
 
     def int64(self) -> int:
-        start = self.skip(8)
-        flip = 7 if self.dialect.kryo5 else 0
-        number = (self._bytes[start + flip] ^ 0x80) - 0x80
-        for index in range(1, 8):
-            number = number * 256 + self._bytes[start + (index ^ flip)]
-        return number
+        return memory.get_int64(self._data, self.skip(8), self.dialect.kryo5)
+
+    def float64(self) -> float:
+        return memory.get_float64(self._data, self.skip(8), self.dialect.kryo5)
 
     def varlong(self) -> int:
         position = self.position
@@ -114,6 +115,10 @@ class Input:
         return number
 
     def size(self) -> int:
+        position = self.position
+        if position < self.end and self._bytes[position] < 0x80:  # As nearly every class's tag is.
+            self.position = position + 1
+            return self._bytes[position]
         bits = self.varlong()
         if bits >> 31:
             raise self.error("a size is negative or has more than 32 bits")
@@ -125,28 +130,29 @@ class Input:
             return self.size() << 6 | first & 0x3F
         return first & 0x3F
 
-    def string(self) -> str | None:
+    def string(self, is_key: bool = False) -> str | None:
         first = self.byte()
         if first < 0x80:
-            return self._short_string()
+            return self._short_string(is_key)
         units = self.flagged_size(first) - 1
         if units < 0:
             return None
-        start = self.position
-        encoded = self.raw(units)
-        if encoded.isascii():
-            return encoded.decode("ascii")
+        if units == 0:
+            return ""
+        start = self.skip(units)
+        if memory.end_of_ascii(self._data, start, self.position) == self.position:
+            return memory.get_ascii(self._data, start, self.position)
         self.position = start
         return self._wide_string(units)
 
-    def _short_string(self) -> str:
+    def _short_string(self, is_key: bool) -> str:
+        """The last character has its top bit set."""
         start = self.position - 1
-        last = self.position
-        while last < self.end and self._bytes[last] < 0x80:
-            last += 1
-        self.position = last
-        final = self.byte() & 0x7F
-        return self._bytes[start:last].decode("ascii") + chr(final)
+        self.position = memory.end_of_ascii(self._data, self.position, self.end)
+        end = self.skip(1) + 1
+        if is_key and end - start <= self.dialect.longest_short_string:
+            return memory.get_recent_ascii(self._data, start, end, _RECENT_KEYS)
+        return memory.get_ascii(self._data, start, end)
 
     def _wide_string(self, units: int) -> str:
         """Each UTF-16 unit is encoded alone, so a surrogate pair takes six bytes."""
@@ -160,8 +166,9 @@ class Input:
                 has_surrogates = True
             end += 1 if lead < 0x80 else 2 if lead < 0xE0 else 3
             units -= 1
+        start = self.skip(end + units - self.position)
         try:
-            text = self.raw(end + units - self.position).decode("utf-8", "surrogatepass")
+            text = self._bytes[start : self.position].decode("utf-8", "surrogatepass")
         except UnicodeDecodeError:
             raise self.error("a string is malformed") from None
         if has_surrogates:

@@ -1,5 +1,6 @@
 """The kinds that have a Python type, and the limits that reading and writing share."""
 
+MIXED = -2  # The items of a list that each name their own class.
 NOTHING = -1  # A null, which has no class.
 INT = 0
 STRING = 1

@@ -1,14 +1,13 @@
 cimport cython
+cimport txstorm.wire.kryo._reading as reading
+cimport txstorm.wire.kryo._writing as writing
 from libc.stdint cimport int64_t
-from txstorm.wire.kryo cimport _flat as flat
-from txstorm.wire.kryo cimport _reading as reading
-from txstorm.wire.kryo cimport _writing as writing
 from txstorm.wire.kryo._dialect cimport Dialect
 from txstorm.wire.kryo._input cimport Input, new_input
 from txstorm.wire.kryo._output cimport Output, new_output
 from txstorm.wire.kryo.tuples cimport KryoTuple, new_kryo_tuple
 
-cdef int64_t _LARGEST_UNSIGNED
+cdef int64_t _LARGEST_UNSIGNED, _ZSTD_OPENING
 
 @cython.final
 cdef class Kryo:

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from txstorm.wire import zstd
-from txstorm.wire.kryo import _flat as flat
 from txstorm.wire.kryo import _reading as reading
 from txstorm.wire.kryo import _writing as writing
 from txstorm.wire.kryo._codec import Codec
@@ -16,6 +15,7 @@ from txstorm.wire.kryo._registration import is_built_in, register
 from txstorm.wire.kryo.tuples import KryoTuple, new_kryo_tuple
 
 _LARGEST_UNSIGNED = 0xFFFFFFFF
+_ZSTD_OPENING = zstd.MAGIC[0]
 
 
 class Kryo:
@@ -56,9 +56,6 @@ class Kryo:
         """A task message's payload."""
         if not isinstance(tup, KryoTuple):
             raise TypeError(f"encode takes a KryoTuple, not a {type(tup).__qualname__}")
-        payload = flat.encode(tup, self._dialect)
-        if payload is not None:
-            return payload
         output = new_output(self._dialect)
         output.varlong(tup.task & _LARGEST_UNSIGNED)
         output.varlong(tup.stream & _LARGEST_UNSIGNED)
@@ -76,12 +73,10 @@ class Kryo:
 
     def decode(self, data: bytes) -> KryoTuple:
         """Reverse `encode`. Bytes left over suggest a wrong dialect, and are refused."""
-        tup = flat.decode(data, self._dialect)
-        if tup is not None:
-            return tup
-        if self._max_decompressed_bytes and isinstance(data, (bytes, bytearray, memoryview)):
-            data = decompress(data, self._max_decompressed_bytes)
         source = new_input(data, self._dialect)
+        if source.end and source._bytes[0] == _ZSTD_OPENING and self._max_decompressed_bytes:
+            plain = decompress(source._data, self._max_decompressed_bytes)
+            source = new_input(plain, self._dialect)
         task = source.varint()
         tup = new_kryo_tuple(task, source.varint(), None)
         count = source.size()

@@ -6,17 +6,19 @@ Compiled, `_bytes` is a C pointer into `_buffer`: make room before indexing it.
 import re
 from struct import Struct
 
+from txstorm.wire.kryo import _memory as memory
 from txstorm.wire.kryo._dialect import Dialect
 
 _ASTRAL = re.compile("[\U00010000-\U0010ffff]")
-_BLANK = bytearray(128)
+_FIRST_ROOM = 400
 
 
 def new_output(dialect: Dialect) -> "Output":
     output = Output.__new__(Output)
     output.dialect = dialect
     output.depth = output.free_items = output._size = 0
-    output._buffer = _BLANK.copy()
+    output._buffer = memory.new_buffer(_FIRST_ROOM)
+    output._capacity = _FIRST_ROOM
     output._bytes = output._buffer
     return output
 
@@ -28,43 +30,45 @@ class Output:
     depth: int
     free_items: int
     _size: int
+    _capacity: int
     _buffer: bytearray
     _bytes: bytearray
 
     def finish(self) -> bytes:
-        return bytes(self._bytes[: self._size])
+        return memory.get_bytes(self._buffer, self._size)
 
     def _room(self, count: int) -> int:
         """See that `count` more bytes fit, and return where they go."""
-        if self._size + count > len(self._buffer):
-            self._buffer += bytes(count + self._size // 2)
-            self._bytes = self._buffer
+        if self._size + count > self._capacity:
+            self._grow(count)
         return self._size
 
+    def _grow(self, count: int) -> None:
+        self._buffer += memory.new_buffer(count + self._size // 2 + _FIRST_ROOM)
+        self._bytes, self._capacity = self._buffer, len(self._buffer)
+
+    def _take(self, count: int) -> int:
+        """Add `count` bytes for the caller to fill, and return where they start."""
+        start = self._room(count)
+        self._size = start + count
+        return start
+
     def byte(self, byte: int) -> None:
-        position = self._room(1)
+        position = self._take(1)
         self._bytes[position] = byte
-        self._size = position + 1
 
     def raw(self, data: bytes) -> None:
-        start = self._size
-        self._buffer[start : start + len(data)] = data  # This grows it if need be.
-        self._bytes = self._buffer
-        self._size = start + len(data)
+        memory.put_bytes(self._buffer, self._take(len(data)), data)
 
     def fixed(self, layouts: tuple[Struct, Struct], number: float) -> None:
         """Write in the first layout or, under Kryo 5, in the second."""
         self.raw(layouts[self.dialect.kryo5].pack(number))
 
     def int64(self, number: int) -> None:
-        if not -1 <= number >> 63 <= 0:  # Compiled, the call itself has already raised this.
-            raise OverflowError("a Java long has 64 bits")
-        start = self._room(8)
-        flip = 0 if self.dialect.kryo5 else 7
-        for index in range(8):
-            self._bytes[start + (index ^ flip)] = number & 0xFF
-            number >>= 8
-        self._size = start + 8
+        memory.put_int64(self._buffer, self._take(8), number, self.dialect.kryo5)
+
+    def float64(self, number: float) -> None:
+        memory.put_float64(self._buffer, self._take(8), number, self.dialect.kryo5)
 
     def varlong(self, bits: int) -> None:
         position = self._room(9)
@@ -91,20 +95,16 @@ class Output:
     def string(self, text: str | None) -> None:
         if text is None:
             self.flagged_size(True, 0)
-        elif not text.isascii():
-            units = _ASTRAL.sub(_surrogate_pair, text)
+        elif not memory.is_ascii(text):
+            units = _ASTRAL.sub(_surrogate_pair, text) if memory.is_astral(text) else text
             self.flagged_size(True, len(units) + 1)
             self.raw(units.encode("utf-8", "surrogatepass"))
         elif 1 < len(text) <= self.dialect.longest_short_string:
-            position = self._room(len(text))
-            for character in text:
-                self._bytes[position] = ord(character)
-                position += 1
-            self._bytes[position - 1] |= 0x80
-            self._size = position
+            memory.put_ascii(self._buffer, self._take(len(text)), text)
+            self._bytes[self._size - 1] |= 0x80
         else:
             self.flagged_size(True, len(text) + 1)
-            self.raw(text.encode("ascii"))
+            memory.put_ascii(self._buffer, self._take(len(text)), text)
 
 
 def _surrogate_pair(match: re.Match[str]) -> str:

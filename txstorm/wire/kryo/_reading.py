@@ -1,20 +1,34 @@
-"""Reads objects: a class, then a body. Containers grow as items arrive, never by a claimed size."""
+"""Reads objects: a class, then a body. A claimed size gets room for only a few items."""
 
 from typing import Any
 
 from txstorm.wire import java
 from txstorm.wire.kryo import _kinds as kinds
+from txstorm.wire.kryo import _memory as memory
 from txstorm.wire.kryo._input import Input
-from txstorm.wire.kryo._layouts import FLOAT32, FLOAT64, INT8, INT16, UINT16
+from txstorm.wire.kryo._layouts import FLOAT32, INT8, INT16, UINT16
 
 # What is read is in range already, so the wrappers' own checks are passed over.
-_new_int = int.__new__
 _new_float = float.__new__
+_Integer = java.Integer
+
+_ITEMS_ON_TRUST = 32
+_MISPLACED_NULL = "a null stands where a value must"
 
 
 def read_object(source: Input) -> Any:
     kind = _read_kind(source)
     return None if kind == kinds.NOTHING else _read_body(source, kind, False)
+
+
+def _read_key(source: Input) -> Any:
+    kind = _read_kind(source)
+    if kind != kinds.STRING:
+        return None if kind == kinds.NOTHING else _as_key(source, _read_body(source, kind, False))
+    key = source.string(True)
+    if key is None:
+        raise source.error(_MISPLACED_NULL)
+    return key
 
 
 def read_items(source: Input) -> list[Any]:
@@ -48,7 +62,7 @@ def _read_body(source: Input, kind: int, nullable: bool) -> Any:
         size = source.size()
         value = source.raw(size - 1) if size else None
         if size and kind == kinds.BIG_INTEGER:
-            value = _new_int(java.BigInteger, int.from_bytes(value, signed=True))
+            value = memory.wrap_int(java.BigInteger, int.from_bytes(value, signed=True))
     else:
         if source.depth >= kinds.MAX_DEPTH:
             raise source.error(f"containers are over {kinds.MAX_DEPTH} deep")
@@ -56,7 +70,7 @@ def _read_body(source: Input, kind: int, nullable: bool) -> Any:
         value = _read_container(source, kind, nullable)
         source.depth -= 1
     if value is None and not nullable:
-        raise source.error("a null stands where a value must")
+        raise source.error(_MISPLACED_NULL)
     return value
 
 
@@ -64,18 +78,18 @@ def _read_primitive(source: Input, kind: int) -> Any:
     if kind == kinds.LONG:
         return source.signed_varlong()
     if kind == kinds.INT:
-        return _new_int(java.Integer, source.signed_varint())
+        return memory.wrap_int(_Integer, source.signed_varint())
     if kind == kinds.DOUBLE:
-        return source.fixed(FLOAT64)
+        return source.float64()
     if kind == kinds.BOOLEAN:
         return source.boolean()
     if kind == kinds.FLOAT:
         return _new_float(java.Float, source.fixed(FLOAT32))
     if kind == kinds.SHORT:
-        return _new_int(java.Short, source.fixed(INT16))
+        return memory.wrap_int(java.Short, source.fixed(INT16))
     if kind == kinds.CHAR:
-        return _new_int(java.Char, source.fixed(UINT16))
-    return _new_int(java.Byte, source.fixed(INT8))
+        return memory.wrap_int(java.Char, source.fixed(UINT16))
+    return memory.wrap_int(java.Byte, source.fixed(INT8))
 
 
 def _read_container(source: Input, kind: int, nullable: bool) -> Any:
@@ -91,28 +105,28 @@ def _read_container(source: Input, kind: int, nullable: bool) -> Any:
 
 def _read_items_or_null(source: Input) -> list[Any] | None:
     if not source.dialect.kryo5:
-        return _read_objects(source, source.size())
+        return _read_list(source, source.size(), kinds.MIXED, False)
     first = source.byte()
     count = source.flagged_size(first) - 1
     if count < 0:
         return None
     if count == 0 or first < 0x80:
-        return _read_objects(source, count)
+        return _read_list(source, count, kinds.MIXED, False)
     kind = _read_kind(source)
     if kind == kinds.NOTHING:
         _allow_free_items(source, count)
         return [None] * count
-    nullable = source.boolean()
-    items = []
-    for _ in range(count):
-        items.append(_read_body(source, kind, nullable))
-    return items
+    return _read_list(source, count, kind, source.boolean())
 
 
-def _read_objects(source: Input, count: int) -> list[Any]:
-    items = []
-    for _ in range(count):
-        items.append(read_object(source))
+def _read_list(source: Input, count: int, kind: int, nullable: bool) -> list[Any]:
+    items: list[Any] = [None] * min(count, _ITEMS_ON_TRUST)
+    for index in range(count):
+        item = read_object(source) if kind == kinds.MIXED else _read_body(source, kind, nullable)
+        if index < _ITEMS_ON_TRUST:
+            items[index] = item
+        else:
+            items.append(item)
     return items
 
 
@@ -130,7 +144,7 @@ def _read_map(source: Input) -> dict[Any, Any] | None:
         return None
     entries: dict[Any, Any] = {}
     for index in range(count):
-        key = _as_key(source, read_object(source))
+        key = _read_key(source)
         entries[key] = read_object(source)
         if len(entries) <= index:
             raise _merged_key(source, key)

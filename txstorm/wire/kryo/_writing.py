@@ -4,13 +4,10 @@ from typing import Any
 
 from txstorm.wire import java
 from txstorm.wire.kryo import _kinds as kinds
+from txstorm.wire.kryo import _memory as memory
 from txstorm.wire.kryo._errors import KryoError
-from txstorm.wire.kryo._layouts import FLOAT32, FLOAT64, INT8, INT16, UINT16
+from txstorm.wire.kryo._layouts import FLOAT32, INT8, INT16, UINT16
 from txstorm.wire.kryo._output import Output
-
-_SMALLEST_LONG = -(2**63)
-_LARGEST_LONG = 2**63 - 1
-_MIXED = -2
 
 KINDS: dict[type, int] = {
     type(None): kinds.NOTHING,
@@ -33,6 +30,7 @@ KINDS: dict[type, int] = {
     java.SetKey: kinds.SET,
     java.MapKey: kinds.MAP,
 }
+_KINDS = KINDS  # Compiled, this name is found with no search, but cannot be imported.
 
 
 def write_object(output: Output, value: Any) -> None:
@@ -48,8 +46,8 @@ def write_items(output: Output, items: tuple[Any, ...]) -> None:
         output.varlong(len(items))
     else:
         kind = _shared_kind(output, items)
-        output.flagged_size(kind != _MIXED, len(items) + 1)
-        if kind != _MIXED:
+        output.flagged_size(kind != kinds.MIXED, len(items) + 1)
+        if kind != kinds.MIXED:
             _write_alike(output, kind, items)
             return
     for item in items:
@@ -61,10 +59,10 @@ def _kind_of(output: Output, value: Any) -> int:
     if cls is str:
         return kinds.STRING
     if cls is int:
-        return kinds.LONG if _SMALLEST_LONG <= value <= _LARGEST_LONG else kinds.BIG_INTEGER
+        return kinds.LONG if memory.fits_int64(value) else kinds.BIG_INTEGER
     if cls is float:
         return kinds.DOUBLE
-    kind = KINDS.get(cls)
+    kind = _KINDS.get(cls)
     if kind is None:
         kind = output.dialect.codec_kinds.get(cls)
     if kind is None:
@@ -81,18 +79,18 @@ def _write_kind(output: Output, kind: int) -> None:
 
 
 def _shared_kind(output: Output, items: tuple[Any, ...]) -> int:
-    """The one kind that Kryo 5 names for all the items, nulls aside, or `_MIXED`."""
+    """The one kind that Kryo 5 names for all the items, nulls aside, or `kinds.MIXED`."""
     shared = kinds.NOTHING
     for item in items:
         if item is not None:
             kind = _kind_of(output, item)
             if shared != kind and shared != kinds.NOTHING:
-                return _MIXED
+                return kinds.MIXED
             shared = kind
     if shared == kinds.NOTHING:
         # Past what our reader allows, spell the nulls out. Storm takes either form.
         if not items or output.free_items + len(items) > kinds.FREE_ITEMS:
-            return _MIXED
+            return kinds.MIXED
         output.free_items += len(items)
     return shared
 
@@ -124,9 +122,9 @@ def _write_body(output: Output, kind: int, value: Any) -> None:
     elif kind == kinds.LONG or kind == kinds.INT:
         output.signed_varlong(value)
     elif kind == kinds.DOUBLE:
-        output.fixed(FLOAT64, value)
+        output.float64(value)
     elif kind == kinds.BOOLEAN:
-        output.byte(value)
+        output.byte(value is True)
     elif kind == kinds.BYTES:
         _write_array(output, value)
     elif kind == kinds.FLOAT:
