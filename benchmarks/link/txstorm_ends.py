@@ -1,53 +1,66 @@
 """The netty transport through its public API, with default settings."""
 
 import sys
-from collections.abc import Iterator, Sequence
-from itertools import cycle, starmap
+from collections.abc import Sequence
+from itertools import starmap
+from operator import eq
 from typing import Any
 
 from twisted.internet.task import react
 from twisted.internet.threads import deferToThread
 
-from link.work import END, finish, read_messages, read_tuples, report, timed_batches
+from link.work import END, KRYO, finish, make_tuples, read_messages, report, timed_batches
 from txstorm import TaskMessage, TransportFactory
-from txstorm.wire.kryo import Kryo, KryoTuple
+from txstorm.transport import MessageBatch
 
-SOURCE, STREAM = 17, 1
-KRYO = Kryo("2.8.3")
-
-Batch = Sequence[TaskMessage]
+# More messages than one read can bring.
+LONGEST_BATCH = 20_000
 
 
-def read_task_messages(path: str) -> list[TaskMessage]:
-    return list(starmap(TaskMessage, read_messages(path)))
+def read_ring(row: str, path: str) -> list[tuple[int, Any]]:
+    """Each item, with its task. Tuples are made afresh, so that the check needs no decoding."""
+    ring = read_messages(path)
+    if row != "kryo":
+        return ring
+    return [(task, tup) for (task, _), tup in zip(ring, make_tuples(), strict=True)]
 
 
-def read_kryo_tuples(path: str) -> list[tuple[int, KryoTuple]]:
-    return [(task, KryoTuple(SOURCE, STREAM, *parts)) for task, *parts in read_tuples(path)]
-
-
-def encode_tuples(items: Sequence[Any]) -> Batch:
+def encode_tuples(items: Sequence[Any]) -> list[TaskMessage]:
     encode = KRYO.encode
     return [TaskMessage(task, encode(tup)) for task, tup in items]
 
 
-def odd_message(batch: Batch, expected: Iterator[Any]) -> TaskMessage | None:
-    for each, wanted in zip(batch, expected, strict=False):
-        if each.task != wanted.task or each.message != wanted.message:
-            return each
-    return None
+class Checker:
+    """Each method says whether `batch` holds just what the ring does, from `start` on."""
 
+    def __init__(self, ring: list[tuple[int, Any]]) -> None:
+        laps = ring * (LONGEST_BATCH // len(ring) + 2)
+        self._tasks = [task for task, _ in laps]
+        self._items = [item for _, item in laps]
 
-def odd_tuple(batch: Batch, expected: Iterator[Any]) -> TaskMessage | None:
-    decode = KRYO.decode
-    for each, (task, tup) in zip(batch, expected, strict=False):
-        if each.task != task or decode(each.message) != tup:
-            return each
-    return None
+    def small(self, batch: MessageBatch, start: int) -> bool:
+        tasks, payloads = batch.columns()
+        span = slice(start, start + len(batch))
+        return tasks == self._tasks[span] and payloads == self._items[span]
+
+    def large(self, batch: MessageBatch, start: int) -> bool:
+        span = slice(start, start + len(batch))
+        for each, task, payload in zip(batch, self._tasks[span], self._items[span], strict=True):
+            if each.task != task or each.message != payload:
+                return False
+        return True
+
+    def kryo(self, batch: MessageBatch, start: int) -> bool:
+        tasks, payloads = batch.columns()
+        span = slice(start, start + len(batch))
+        tuples = map(KRYO.decode, payloads)
+        return tasks == self._tasks[span] and all(map(eq, tuples, self._items[span]))
 
 
 async def send(row: str, path: str, port: str) -> None:
-    ring = read_kryo_tuples(path) if row == "kryo" else read_task_messages(path)
+    ring: list[Any] = read_ring(row, path)
+    if row != "kryo":
+        ring = list(starmap(TaskMessage, ring))
     client = TransportFactory.make_context({}).connect("link", "127.0.0.1", int(port))
     await client.when_ready()
     while seconds := await deferToThread(sys.stdin.readline):
@@ -59,15 +72,18 @@ async def send(row: str, path: str, port: str) -> None:
 
 
 async def receive(row: str, path: str) -> None:
-    ring = read_kryo_tuples(path) if row == "kryo" else read_task_messages(path)
-    find_odd = odd_tuple if row == "kryo" else odd_message
+    ring = read_ring(row, path)
+    matches = getattr(Checker(ring), row)
     server = await TransportFactory.make_context({}).bind("link", 0)
     report(server.port)
     while True:
-        expected, count = cycle(ring), 0
-        while (odd := find_odd(batch := await server.recv(0), expected)) is None:
+        count = 0
+        while matches(batch := await server.recv(0), count % len(ring)):
             count += len(batch)
-        finish(count + batch.index(odd), odd.task)
+        *before, last = batch
+        if not matches(MessageBatch.pack(before), count % len(ring)):
+            sys.exit(f"a message after {count} is not the one that was sent")
+        finish(count + len(before), last.task)
 
 
 if __name__ == "__main__":

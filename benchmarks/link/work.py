@@ -1,9 +1,9 @@
 """What is sent, and how an end talks to the contest.
 
-An end is a process that is given its row and a file of the ring, with an item on each line. A
-receiver prints its port, which is then a sender's last argument. For each number of seconds on its
-standard input, a sender starts the ring again, sends for that long, and adds a message for the task
-`END`. Both then print their counts.
+An end is a process that is given its row and a file of the ring, with an item on each line: a task,
+and a payload or else a tuple's Kryo in hexadecimal. A receiver prints its port, which is then a
+sender's last argument. For each number of seconds on its standard input, a sender starts the ring
+again, sends for that long, and adds a message for the task `END`. Both then print their counts.
 """
 
 import random
@@ -16,6 +16,9 @@ from typing import Any, TypeVar
 
 import corpus
 
+from txstorm.wire.java import Integer
+from txstorm.wire.kryo import Kryo, KryoTuple
+
 T = TypeVar("T")
 
 END = 0
@@ -24,27 +27,55 @@ TASKS = 16
 # The items in each call to send. Ends.java has the same.
 BATCHES = {"small": 4000, "large": 100, "kryo": 4000}
 
+KRYO = Kryo("2.8.3")
+TUPLES, SOURCE, STREAM = 1009, 17, 1
+PLACES = "Lagos", "Lima", "Oslo", "Perth", "Pune", "Quito", "Zürich", "東京"
+KEYS = "agent", "country", "device", "id", "page", "price", "referrer", "session", "status", "user"
+
 
 def _payloads(count: int, size: int) -> list[str]:
     draw = random.Random(1)
     return [draw.randbytes(size // 2).hex() for _ in range(count)]
 
 
-def _tuples(count: int) -> list[str]:
-    """The root and the edge of one anchor, a word and a count."""
+def make_tuples() -> list[KryoTuple]:
+    """Events of eight fields and one anchor. Their lists and maps differ in size and in types."""
     draw = random.Random(1)
-    words = corpus.make_text(count).content.split()
-    return [
-        f"{draw.getrandbits(64) - 2**63} {draw.getrandbits(64) - 2**63} {word} {number}"
-        for number, word in enumerate(words)
-    ]
+    words = corpus.make_text(10 * TUPLES).content.split()
+
+    def word() -> str:
+        return draw.choice(words)
+
+    def number() -> int:
+        return draw.getrandbits(draw.choice([6, 16, 40]))
+
+    def scalar() -> Any:
+        return draw.choice([word, number, draw.random, lambda: draw.random() < 0.5])()
+
+    def event() -> list[Any]:
+        item = draw.choice([word, number, scalar])
+        return [
+            word(),
+            draw.getrandbits(41),
+            Integer(draw.randrange(100_000)),
+            draw.random(),
+            draw.choice([True, False, None]),
+            " ".join([draw.choice(PLACES), *(word() for _ in range(draw.randrange(8)))]),
+            [item() for _ in range(draw.randrange(7))],
+            {key: scalar() for key in draw.sample(KEYS, draw.randint(1, 5))},
+        ]
+
+    def anchors() -> dict[int, int]:
+        return {draw.getrandbits(64) - 2**63: draw.getrandbits(64) - 2**63}
+
+    return [KryoTuple(SOURCE, STREAM, anchors(), event()) for _ in range(TUPLES)]
 
 
 # Each is small, so that no end waits for memory, and of a prime length, so that batches differ.
 RINGS: dict[str, Callable[[], list[str]]] = {
     "small": lambda: _payloads(1009, 100),
     "large": lambda: _payloads(101, 10_000),
-    "kryo": lambda: _tuples(1009),
+    "kryo": lambda: [KRYO.encode(tup).hex() for tup in make_tuples()],
 }
 
 
@@ -60,14 +91,6 @@ def read_messages(path: str) -> list[tuple[int, bytes]]:
 def read_frames(path: str) -> list[bytes]:
     """Each message as a 16-bit task and then the payload."""
     return [TASK.pack(task) + payload for task, payload in read_messages(path)]
-
-
-def read_tuples(path: str) -> list[tuple[int, dict[int, int], list[Any]]]:
-    """The task, anchors and values of each."""
-    return [
-        (int(task), {int(root): int(edge)}, [word, int(count)])
-        for task, root, edge, word, count in map(str.split, Path(path).read_text().splitlines())
-    ]
 
 
 def report(number: int) -> None:

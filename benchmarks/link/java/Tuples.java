@@ -1,4 +1,5 @@
 import java.util.HashMap;
+import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
 import org.apache.storm.generated.StormTopology;
@@ -9,15 +10,14 @@ import org.apache.storm.task.GeneralTopologyContext;
 import org.apache.storm.testing.TestWordSpout;
 import org.apache.storm.topology.TopologyBuilder;
 import org.apache.storm.tuple.Fields;
-import org.apache.storm.tuple.MessageId;
 import org.apache.storm.tuple.Tuple;
-import org.apache.storm.tuple.TupleImpl;
-import org.apache.storm.tuple.Values;
 
 final class Tuples extends Ring {
     private static final int SOURCE = 17;
     private static final String COMPONENT = "words";
     private static final String STREAM = "default";
+    private static final Fields FIELDS =
+        new Fields("word", "time", "count", "score", "flag", "text", "list", "map");
 
     private final Tuple[] tuples;
     private final KryoTupleSerializer serializer;
@@ -28,7 +28,9 @@ final class Tuples extends Ring {
         GeneralTopologyContext context = makeContext(conf);
         serializer = new KryoTupleSerializer(conf, context);
         deserializer = new KryoTupleDeserializer(conf, context);
-        tuples = lines.stream().map(line -> parse(line, context)).toArray(Tuple[]::new);
+        tuples = lines.stream()
+            .map(line -> deserializer.deserialize(HexFormat.of().parseHex(line[1])))
+            .toArray(Tuple[]::new);
     }
 
     @Override
@@ -46,12 +48,6 @@ final class Tuples extends Ring {
             && found.getValues().equals(tuples[index].getValues());
     }
 
-    private static Tuple parse(String[] line, GeneralTopologyContext context) {
-        MessageId id = MessageId.makeRootId(Long.parseLong(line[1]), Long.parseLong(line[2]));
-        Values values = new Values(line[3], Long.parseLong(line[4]));
-        return new TupleImpl(context, values, COMPONENT, SOURCE, STREAM, id);
-    }
-
     private static GeneralTopologyContext makeContext(Map<String, Object> conf) {
         var builder = new TopologyBuilder();
         builder.setSpout(COMPONENT, new TestWordSpout()); // Only its stream's name matters.
@@ -61,7 +57,7 @@ final class Tuples extends Ring {
             conf,
             new HashMap<>(Map.of(SOURCE, COMPONENT)),
             Map.of(COMPONENT, List.of(SOURCE)),
-            Map.of(COMPONENT, Map.of(STREAM, new Fields("word", "count"))),
+            Map.of(COMPONENT, Map.of(STREAM, FIELDS)),
             "link");
     }
 }
