@@ -5,7 +5,7 @@ import random
 import pytest
 
 from support.paths import Paths
-from support.rig import bolt, sink, source, topology
+from support.rig import UNPACED, bolt, sink, source, topology
 
 STEP = 0.05
 
@@ -13,7 +13,7 @@ STEP = 0.05
 class Relay:
     """The test feeds a spout on worker 1, whose tuples go by worker 2 to a sink on worker 1."""
 
-    def __init__(self, rig, conf=None, tracked=False):
+    def __init__(self, rig, conf=None, tracked=False, bystanders=0):
         self.rig, self.paths = rig, Paths(rig.clock)
         self.fed, self.seen, self._feed = [], [], []
         self.ending = False
@@ -27,7 +27,8 @@ class Relay:
         s = source([], next_tuple=next_tuple).spec()
         relay = bolt(lambda self, tup: self.emit(tup.values)).spec(inputs=s)
         parts = topology(s=s, relay=relay, z=sink(self.seen).spec(inputs=relay))
-        rig.start(parts, ["s", "z"], ["__acker", "relay"], conf=self.paths.conf | (conf or {}))
+        hands = ["s", "z"], ["__acker", "relay"], *[[]] * bystanders
+        rig.start(parts, *hands, conf=self.paths.conf | (conf or {}))
         rig.advance(1, STEP)
 
     def feed(self, count, padding=0):
@@ -70,6 +71,22 @@ def test_a_half_open_link_flows_within_a_second_of_the_paths_return(rig, ports, 
     relay.assert_whole()
     assert len(relay.paths.to(1, 2)) == 2
     assert ("No answer from 127.0.0.1:2 for 10 s" in rig.log) == (outage > 10)
+
+
+@pytest.mark.parametrize(("bystanders", "envelopes"), [(0, range(18, 23)), (10, range(4, 15))])
+def test_a_busy_link_is_tested_less_often_among_many_but_still_replaced(rig, bystanders, envelopes):
+    relay = Relay(rig, UNPACED, bystanders=bystanders)
+    detector = rig.workers[0]._transfer.peers["127.0.0.1:2"]._detector
+    before = detector.sent
+    for _ in range(20):
+        relay.feed(1)
+        rig.advance(0.1, STEP)
+    assert detector.sent - before in envelopes
+    for client in relay.paths.to(2):
+        client.half_open = True
+    relay.feed(3)
+    rig.advance(1 + 0.1 * (bystanders // 2), STEP)
+    relay.assert_whole()
 
 
 @pytest.mark.parametrize("round_trip", [0.002, 0.1])

@@ -69,8 +69,9 @@ class NativePeer(Destination):
 
     def tell(self, message: Message) -> None:
         """Send `message` with the next flush, and in every envelope until another replaces it."""
-        self.session.is_due |= self._told.get(type(message)) != message
-        self._told[type(message)] = message
+        if self._told.get(type(message)) != message:
+            self._told[type(message)] = message
+            self.session.announce()
 
     def latest(self, kind: type[M]) -> M | None:
         """The last message of this kind from the peer's present process."""
@@ -106,7 +107,7 @@ class NativePeer(Destination):
         for channel_id, channel in wanted.items():
             if channel_id not in self._senders:
                 self._senders[channel_id] = ChannelSender(channel, settings, us, self._detector)
-                self.session.is_due = True
+                self.session.announce()
 
     def close(self) -> None:
         super().close()
@@ -115,8 +116,9 @@ class NativePeer(Destination):
         for receiver in self._receivers.values():
             self._queues.retire(receiver.channel)
 
-    def beat(self) -> None:
+    def beat(self, spacing: int) -> None:
         detector, check = self._detector, self.check
+        detector.spacing = spacing
         if check.is_refused:
             detector.doubt()
         detector.beat()
@@ -144,7 +146,7 @@ class NativePeer(Destination):
             for sender in self._senders.values():
                 sender.add_segments(batch)
         if batch:
-            self._detector.await_receipt()
+            self._detector.want_receipt()
         if session.is_due or any(map(ChannelReceiver.owes_credit, self._receivers.values())):
             for receiver in self._receivers.values():
                 receiver.note_granted()
@@ -221,7 +223,8 @@ class NativePeer(Destination):
             return  # The peer has a newer assignment, and means this worker's successor.
         if channel_id not in self._receivers:
             self._receivers[channel_id] = ChannelReceiver(self._runtime, self._queues, channel_id)
-        self.session.is_due |= not self._receivers[channel_id].is_open
+        if not self._receivers[channel_id].is_open:
+            self.session.announce()
         self._receivers[channel_id].open(position)
 
     def _start_afresh(self) -> None:

@@ -17,7 +17,7 @@ from txstorm.wire.native import control, greeting, segments
 from txstorm.wire.native.packing import UnpackError
 from txstorm.worker.assignment import Address
 from txstorm.worker.transfer.connections import Dial
-from txstorm.worker.transfer.native.failure_detector import BEAT_INTERVAL
+from txstorm.worker.transfer.native.failure_detector import BEAT_INTERVAL, spacing_for
 from txstorm.worker.transfer.native.native_peer import NativePeer
 from txstorm.worker.transfer.transfer import Transfer
 
@@ -39,8 +39,9 @@ class NativeTransfer(Transfer[NativePeer]):
         return NativePeer(self._agreement, self._queues, address, dial)
 
     def beat(self) -> None:
+        spacing = spacing_for(len(self.peers))
         for peer in self.peers.values():
-            peer.beat()
+            peer.beat(spacing)
 
     def _peer_at(self, address: str) -> NativePeer | None:
         if peer := self.peers.get(address):
