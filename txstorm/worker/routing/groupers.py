@@ -12,6 +12,8 @@ from txstorm.topology.streams import OutputStream
 from txstorm.worker.value_rules import ValueRules
 
 _LEAST_SHARE = 0.01  # A full task still gets this share of its turns: its report may be old.
+_MULTIPLIER, _STATE_MASK = 0x5DEECE66D, 2**48 - 1  # Of Java's random numbers.
+_new_tuple = tuple.__new__  # A named tuple's own `__new__` is written in Python.
 
 
 class Grouper:
@@ -77,15 +79,11 @@ class PartialKeyGrouper(Grouper):
         self._positions = positions
         self._rules = rules
         self._uses = [0] * len(tasks)
+        self._draws = JavaRandom()
 
     def choose(self, values: Sequence[Any]) -> list[int]:
-        if self._positions:
-            key = b"".join([self._rules.hash(values[at]).to_bytes(4) for at in self._positions])
-        elif type(values[0]) is str:
-            key = values[0].encode("utf-8", "replace")
-        else:
-            key = self._rules.partial_key(values[0])
-        draws = JavaRandom(as_int32(java_hash(key)))
+        draws = self._draws
+        draws.seed(as_int32(self._hash_key(values)))
         first = draws.next_int(len(self._tasks))
         second = draws.next_int(len(self._tasks))
         if second == first:
@@ -94,20 +92,33 @@ class PartialKeyGrouper(Grouper):
         self._uses[chosen] += 1
         return self._singles[chosen]
 
+    def _hash_key(self, values: Sequence[Any]) -> int:
+        """Java's hash of an array of bytes, which has four for the hash of each field."""
+        if not self._positions:
+            if type(values[0]) is str:
+                return java_hash(values[0].encode("utf-8", "replace"))
+            return java_hash(self._rules.partial_key(values[0]))
+        code = 1
+        for position in self._positions:
+            field = self._rules.hash(values[position])
+            for shift in range(24, -8, -8):
+                code = fold(code, ((field >> shift & 0xFF) ^ 0x80) - 0x80)  # Bytes are signed.
+        return code
+
 
 class JavaRandom:
     """The sequence that `java.util.Random` documents."""
 
-    def __init__(self, seed: int) -> None:
-        self._state = seed ^ 0x5DEECE66D
+    def seed(self, seed: int) -> None:
+        self._state = (seed ^ _MULTIPLIER) & _STATE_MASK
 
     def next_int(self, bound: int) -> int:
         while True:
-            self._state = (self._state * 0x5DEECE66D + 0xB) % 2**48
+            self._state = (self._state * _MULTIPLIER + 0xB) & _STATE_MASK
             bits = self._state >> 17
             if bound & (bound - 1) == 0:
                 return bound * bits >> 31
-            if bits - bits % bound + bound <= 2**31:
+            if (bits - bits % bound + bound - 1) >> 31 == 0:
                 return bits % bound
 
 
@@ -115,11 +126,14 @@ class CustomGrouper(Grouper):
     def __init__(self, tasks: Sequence[int], stream: OutputStream, choose: Choose) -> None:
         super().__init__(tasks)
         self._offered = tasks
+        self._single_of = dict(zip(tasks, self._singles, strict=True))
         self._stream = stream
         self._choose = deepcopy(choose)
 
     def choose(self, values: Sequence[Any]) -> list[int]:
-        chosen = self._choose(self._stream.values_type(*values), self._offered)
+        chosen = self._choose(_new_tuple(self._stream.values_type, values), self._offered)
+        if type(chosen) is int and chosen in self._single_of:
+            return self._single_of[chosen]
         tasks: list[int] = [chosen] if isinstance(chosen, int) else list(chosen)
         for task in tasks:
             if task not in self._offered:
