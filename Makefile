@@ -112,7 +112,8 @@ docs: $(VENV)/.extra-docs
 # Storm's rows need a JDK, Maven and ZooKeeper. ARGS=--help says how to pick rows. The environments
 # are its own, because Twisted loads the tests' pyOpenSSL into every worker if it is installed.
 bench:
-	@$(MAKE) --silent VENV=$(VENV)/bench $(VENV)/bench/.extra-bench $(VENV)/bench/.txstorm
+	@$(MAKE) --silent VENV=$(VENV)/bench $(VENV)/bench/.extra-bench $(VENV)/bench/.txstorm \
+		$(VENV)/bench/.tls-apart
 	@CC=/nonexistent DIST_EXTRA_CONFIG=benchmarks/plain.cfg \
 		$(MAKE) --silent VENV=$(VENV)/bench/plain $(VENV)/bench/plain/.txstorm
 	@$(VENV)/bench/bin/python benchmarks/run.py $(ARGS)
@@ -139,6 +140,10 @@ $(VENV)/.dependencies: $(VENV)/.tools setup.cfg
 	@$(SETTING) options install_requires > $@.txt
 	@$(INSTALL) --no-compile --requirement $@.txt
 	-@$(BIN)/python -m compileall -qq -x '/(tests?|Cython|pip|setuptools)/' $(VENV)/lib
+	@touch $@
+
+$(VENV)/.tls-apart: $(VENV)/.dependencies
+	@$(INSTALL) --upgrade --target $(VENV)/tls pyOpenSSL service-identity trustme
 	@touch $@
 
 $(VENV)/.extra-%: $(VENV)/.dependencies

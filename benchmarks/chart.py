@@ -14,7 +14,7 @@ INK, AHEAD, BEHIND = "#78818c", "#2f81f7", "#d9730d"
 
 
 def chart(lines: Sequence[Line]) -> str:
-    shown = [line for line in lines if line.ratios and line.target]
+    shown = [line for line in lines if line.ratios and line.target and not line.terms.against]
     bottom = TOP + STEP * len(shown)
     parts = [_text(_x(1), 16, "How many times better txstorm is (log scale)", "start", 13)]
     for tick in TICKS:

@@ -1,5 +1,6 @@
 """Seeded English-like text, and the check of what a contender counted in it."""
 
+import json
 import random
 from collections import Counter
 from dataclasses import dataclass
@@ -30,6 +31,28 @@ def make_text(words: int, shortest_line: int = 4, longest_line: int = 20) -> Tex
         return Text(once.content * times, counts)
     content = "".join(make_lines(words, shortest_line, longest_line))
     return Text(content, Counter(content.split()))
+
+
+@cache
+def make_events(count: int) -> Text:
+    """Lines of JSON. Each has ten fields, and a URL that searches for one word."""
+    draw, words = random.Random(4), "".join(make_lines(count)).split()
+    events = [
+        {
+            "id": number,
+            "time": 1.8e9 + number / 1000,
+            "user": f"user{draw.randrange(10_000)}",
+            "method": draw.choice(["GET", "POST"]),
+            "url": f"/search?q={word}&page={draw.randint(1, 9)}",
+            "status": draw.choice([200, 200, 200, 404, 503]),
+            "bytes": draw.randrange(100_000),
+            "country": draw.choice(["DE", "JP", "US"]),
+            "is_cached": draw.random() < 0.5,
+            "referrer": None,
+        }
+        for number, word in enumerate(words)
+    ]
+    return Text("".join(f"{json.dumps(event)}\n" for event in events), Counter(words))
 
 
 def make_lines(words: int, shortest_line: int = 4, longest_line: int = 20) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import contextmanager
 from statistics import mean, quantiles
 
-from corpus import WrongResult, make_text
+from corpus import Text, WrongResult, make_events, make_text
 from job import Job, Launcher, running
 from launch_storm import daemons_frozen
 from turns import Contender
@@ -13,14 +13,20 @@ from turns import Contender
 RATE = 10_000
 PACED_SECONDS = 2
 IDLE_SECONDS = 2
+EVENTS = 100_000
 
 
-def warmed(launcher: Launcher, gauge: Callable[[Job], float], warm_ups: int = 1) -> Contender:
+def warmed(
+    launcher: Launcher,
+    gauge: Callable[[Job], float],
+    warm_ups: int = 1,
+    make: Callable[[int], Text] = make_text,
+) -> Contender:
     """A job that is started once, and whose first rounds do not count."""
 
     @contextmanager
     def start():
-        with running(launcher) as job:
+        with running(launcher, make) as job:
             for _ in range(warm_ups):
                 gauge(job)
             yield lambda: gauge(job)
@@ -34,6 +40,15 @@ def words_per_cpu_second(words: int) -> Callable[[Job], float]:
         return text.counts.total() / job.run_lap(text).cpu_seconds
 
     return gauge
+
+
+def nanoseconds_a_word(job: Job) -> float:
+    return 1e9 / words_per_cpu_second(1_000_000)(job)
+
+
+def events_a_second(job: Job) -> float:
+    """By the wall clock."""
+    return EVENTS / float(job.run_lap(make_events(EVENTS)).note)
 
 
 def worst_percentile_ms(job: Job) -> float:

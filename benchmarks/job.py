@@ -36,11 +36,11 @@ class Lap:
 
 
 @contextmanager
-def running(launcher: Launcher) -> Iterator["Job"]:
+def running(launcher: Launcher, make: Callable[[int], Text] = make_text) -> Iterator["Job"]:
     """Start a job. At the end, check all that it has counted."""
     with TemporaryDirectory() as name:
         folder = Path(name)
-        first = make_text(1)
+        first = make(1)
         (folder / "lap-1").write_text(first.content)
         with launcher(folder) as launched:
             job = Job(folder, launched, first)

@@ -1,5 +1,6 @@
 """Starting the word count with `txstorm run`."""
 
+import os
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
@@ -12,6 +13,17 @@ from job import Launched, Launcher
 CONTENDERS = Path(__file__).with_name("contenders").absolute()
 #: The Makefile installs txstorm there with no compiler.
 PLAIN_PYTHON = str(Path(sys.prefix, "plain/bin/python"))
+#: And these there, since a worker that finds pyOpenSSL is larger and slower to start.
+TLS_PACKAGES = str(Path(sys.prefix, "tls"))
+
+
+def _tls_conf(folder: Path, env: Mapping[str, str]) -> dict[str, object]:
+    issue = [sys.executable, "-m", "trustme", "--quiet", "--dir", folder]
+    subprocess.run(issue, env=env, check=True)
+    ours = folder / "worker.pem"
+    ours.write_text((folder / "server.key").read_text() + (folder / "server.pem").read_text())
+    conf = {"enable": True, "keystore.path": ours, "truststore.path": folder / "client.pem"}
+    return {f"storm.messaging.netty.tls.{key}": value for key, value in conf.items()}
 
 
 def txstorm(
@@ -19,13 +31,16 @@ def txstorm(
     topology: str = "on_txstorm.py:Usual",
     tallies: int = 2,
     python: str = sys.executable,
+    tls: bool = False,
 ) -> Launcher:
     @contextmanager
     def launch(folder: Path) -> Iterator[Launched]:
+        env = os.environ | ({"PYTHONPATH": TLS_PACKAGES} if tls else {})
+        security = _tls_conf(folder, env) if tls else {}
         command = [python, "-P", "-m", "txstorm", "run", CONTENDERS / topology]
-        for key, value in {"folder": folder, "topology.workers": 2, **conf}.items():
+        for key, value in {"folder": folder, "topology.workers": 2, **conf, **security}.items():
             command += ["-o", f"{key}={value}"]
-        with psutil.Popen(command, stderr=subprocess.PIPE, text=True) as run:
+        with psutil.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as run:
             try:
                 yield Launched(
                     processes=lambda: [run, *run.children()],

@@ -25,7 +25,8 @@ class Terms:
     less_is_better: bool = False
     #: Contenders that are txstorm too, each with the peer whose target it must also reach.
     also_ours: Mapping[str, str] = field(default_factory=dict)
-    #: If every contender is txstorm: the one that the others are compared with.
+    #: If every contender is txstorm: the one that the others are compared with. The targets are
+    #: then named for those others.
     against: str | None = None
 
     def sides(self, contender: str) -> tuple[str, str]:
@@ -54,7 +55,8 @@ class Line:
     @property
     def target(self) -> Target | None:
         can_be_judged = self.ratios or self.contender == OURS
-        return self.terms.targets.get(self.peer) if can_be_judged else None
+        targets = self.terms.targets
+        return targets.get(self.contender, targets.get(self.peer)) if can_be_judged else None
 
     @property
     def falls_short(self) -> bool:

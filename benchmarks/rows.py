@@ -12,9 +12,12 @@ import pystorm_alone
 import storm_settings as best
 import unacked
 import values
+from corpus import make_events
 from gauges import (
     RATE,
+    events_a_second,
     idle_percent,
+    nanoseconds_a_word,
     resident_megabytes,
     seconds_to_first_tuple,
     warmed,
@@ -30,6 +33,7 @@ PLAIN = "txstorm, plain Python"
 SUBMITTED = "txstorm on Storm"
 JAVA = "Java on Storm"
 STREAMPARSE = "streamparse on Storm"
+WIDEST = "10 times the tasks and workers"
 
 
 @dataclass(frozen=True)
@@ -72,12 +76,22 @@ def _wide(workers: int):
     return txstorm({"topology.workers": workers}, "on_txstorm.py:Wide", tallies=20)
 
 
+def _cost(launcher) -> Contender:
+    return warmed(launcher, nanoseconds_a_word)
+
+
+def _events(workers: int) -> Contender:
+    launcher = txstorm({"topology.workers": workers}, "events.py")
+    return warmed(launcher, events_a_second, make=make_events)
+
+
 def _a_fifth_of_java(title: str) -> Terms:
     return Terms(title, {JAVA: Target(0.2, 0.1)}, less_is_better=True, also_ours={SUBMITTED: JAVA})
 
 
 _SCORES = "benchmarks/contenders/scores.py"
 _PACE = {"rate": RATE}
+_VALUE_TARGETS = {"dict of 10": Target(2.5), "datetime": Target(1.5)}
 
 ROWS = {
     "small": LinkRow(
@@ -140,8 +154,9 @@ ROWS = {
         },
         rounds=3,
     ),
-    "values": values.row("within a worker", workers=1),
-    "values-across": values.row("across two workers", workers=2),
+    "values": values.row("within a worker", 1, _VALUE_TARGETS),
+    "values-across": values.row("across two workers", 2, _VALUE_TARGETS),
+    "groupings": values.groupings_row(),
     "latency": Row(
         Terms("Complete latency, 99th percentile: ms", {JAVA: Target(1, 0.5)}, less_is_better=True),
         {
@@ -177,15 +192,41 @@ ROWS = {
         rounds=3,
     ),
     "scale": Row(
-        Terms("Acked word count at scale: words per CPU-second"),
+        Terms(
+            "Acked word count at scale: CPU nanoseconds a word",
+            {WIDEST: Target(2.5, 1.5)},
+            less_is_better=True,
+            against=OURS,
+        ),
         {
-            OURS: _counting(txstorm()),
-            "10 times the tasks": _counting(_wide(workers=2)),
-            "10 times the tasks and workers": _counting(_wide(workers=20)),
-            "3,000 pending": _counting(txstorm({"topology.max.spout.pending": 3000})),
-            "30,000 pending": _counting(txstorm({"topology.max.spout.pending": 30_000})),
+            OURS: _cost(txstorm()),
+            "10 times the tasks": _cost(_wide(workers=2)),
+            WIDEST: _cost(_wide(workers=20)),
+            "3,000 pending": _cost(txstorm({"topology.max.spout.pending": 3000})),
+            "30,000 pending": _cost(txstorm({"topology.max.spout.pending": 30_000})),
         },
         rounds=3,
+    ),
+    "transports": Row(
+        Terms(
+            "Acked word count on each transport: CPU nanoseconds a word",
+            less_is_better=True,
+            against="netty with SASL",
+        ),
+        {
+            "netty with SASL": _cost(txstorm()),
+            "netty with TLS": _cost(txstorm(tls=True)),
+            "zeromq": _cost(txstorm({"storm.messaging.transport": "zeromq"})),
+        },
+        rounds=3,
+    ),
+    "events": Row(
+        Terms(
+            "A job of dicts: events a second",
+            {"two workers": Target(1.5, 1.9)},
+            against="one worker",
+        ),
+        {"one worker": _events(workers=1), "two workers": _events(workers=2)},
     ),
     "awaiting": Row(
         # asyncio alone can make at most 20,000, so this floor is about 5,000.

@@ -1,4 +1,4 @@
-"""What a tuple costs with each kind of value in it, beside one with an int."""
+"""What a tuple costs with each kind of value in it, and under each grouping."""
 
 import json
 import subprocess
@@ -9,23 +9,23 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from corpus import WrongResult
-from report import Terms
+from report import Target, Terms
 from turns import Samples
 
-JOB = Path(__file__).parent / "contenders" / "each_value.py"
+CONTENDERS = Path(__file__).parent / "contenders"
 
 
 @dataclass(frozen=True)
 class ValuesRow:
     terms: Terms
+    job: str
     workers: int
     rounds: int = 5
 
     def measure(self, rounds: int, only: Collection[str]) -> Samples:
-        command = [sys.executable, "-P", "-m", "txstorm", "run", JOB, f"--workers={self.workers}"]
-        output = subprocess.run(
-            [*command, "-o", f"laps={rounds + 1}"], capture_output=True, check=True
-        )
+        command = [sys.executable, "-P", "-m", "txstorm", "run", CONTENDERS / self.job]
+        command += [f"--workers={self.workers}", "-o", f"laps={rounds + 1}"]
+        output = subprocess.run(command, capture_output=True, check=True)
         samples = defaultdict(list)
         for line in output.stdout.splitlines():
             lap, kind, nanoseconds, workers, is_right = json.loads(line)
@@ -39,6 +39,12 @@ class ValuesRow:
         return False
 
 
-def row(where: str, workers: int) -> ValuesRow:
+def row(where: str, workers: int, targets: dict[str, Target]) -> ValuesRow:
     title = f"A tuple's value, {where}: CPU nanoseconds"
-    return ValuesRow(Terms(title, less_is_better=True, against="int"), workers)
+    terms = Terms(title, targets, less_is_better=True, against="int")
+    return ValuesRow(terms, "each_value.py", workers)
+
+
+def groupings_row() -> ValuesRow:
+    terms = Terms("A tuple's grouping: CPU nanoseconds", less_is_better=True, against="shuffle")
+    return ValuesRow(terms, "each_grouping.py", workers=1)

@@ -16,11 +16,9 @@ from typing import NamedTuple
 import numpy
 import pyarrow
 import pydantic
+from turn_taking import BURST, SECONDS, Turns
 
-from txstorm import Bolt, Spout, Stream, Topology
-
-SECONDS = 0.2  # For each kind, in each lap.
-BURST = 50
+from txstorm import Bolt, Stream, Topology
 
 
 class Side(Enum):
@@ -49,11 +47,21 @@ class Model(pydantic.BaseModel):
 KINDS = {
     "int": 1234567,
     "text": "a few words",
+    "text of 10 kB": "a few words " * 833,
+    "non-ASCII text of 300": "Ελληνικά, 日本語 é " * 19,
+    "bytes of 1 MB": bytes(range(250)) * 4000,
     "datetime": datetime(2026, 3, 1, 12, 30, tzinfo=UTC),
     "date": date(2026, 3, 1),
     "Decimal": Decimal("19.99"),
     "dict of 10": {f"field{n}": n * 1000 if n % 2 else "text" for n in range(10)},
     "nested dict": {"id": 7, "user": {"name": "ada", "age": 36}, "tags": ["a", "b", "c"]},
+    "JSON event": {
+        "id": "0b9c4e1e-7d55-4c0b-9d6f-5a3f1c2e8a77",
+        "type": "order.created",
+        "at": datetime(2026, 3, 1, 12, 30, 5, 123456, tzinfo=UTC),
+        "user": {"id": 48151623, "name": "Zoë", "is_new": False, "referrer": None},
+        "items": [{"sku": f"A-{n}", "count": n, "price": 9.5 * n} for n in (1, 2, 3)],
+    },
     "list of 100 words": [f"word{n}" for n in range(100)],
     "enum": Side.BUY,
     "named tuple": Point(1, 2, "a"),
@@ -65,18 +73,8 @@ KINDS = {
 }
 
 
-class Turns(Spout):
-    outputs = ["lap", "kind"]
-    config = {"topology.max.spout.pending": 1}
-
-    def initialize(self, conf, context):
-        self.turns = [[lap, kind] for lap in range(conf["laps"]) for kind in KINDS]
-
-    def next_tuple(self):
-        if self.turns:
-            self.emit(self.turns.pop(0), tup_id=len(self.turns))
-        else:
-            self.finish()
+class Kinds(Turns):
+    kinds = KINDS
 
 
 class Sender(Bolt):
@@ -111,6 +109,6 @@ class Sink(Bolt):
 
 class Values(Topology):
     value_types = [Side, Point, Reading, Model]
-    turns = Turns.spec()
+    turns = Kinds.spec()
     sender = Sender.spec(inputs=[turns])
     sink = Sink.spec(inputs=[sender, sender["marker"]])

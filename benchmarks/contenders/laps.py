@@ -47,6 +47,16 @@ class Laps:
         return ""
 
 
+class TimedLaps(Laps):
+    """Notes the seconds from a lap's first line to its last ack."""
+
+    def begin_lap(self):
+        self.began = time.monotonic()
+
+    def end_lap(self):
+        return str(time.monotonic() - self.began)
+
+
 class PacedLaps(Laps):
     """Sends `rate` lines a second, and notes the nanoseconds from when each was due to its ack."""
 

@@ -42,6 +42,13 @@ def test_a_contender_that_is_txstorm_too_is_held_to_its_peers_floor():
     assert ">twin, against peer<" in chart(lines)
 
 
+def test_where_all_are_txstorm_each_has_its_own_floor_and_none_is_charted():
+    terms = Terms("Cost", {"dict": Target(2)}, less_is_better=True, against="int")
+    assert short(terms, int=[1], dict=[2], list=[9]) == []
+    assert short(terms, int=[1], dict=[3], list=[9]) == ["dict"]
+    assert "Cost" not in chart(list(compare(terms, {"int": [1], "dict": [2]})))
+
+
 def test_the_table_shows_spreads_and_misses():
     lines = list(compare(RATE, {"txstorm": [1000, 1500, 3000], "peer": [1000, 1000, 1000]}))
     rows = [[cell.strip() for cell in row.split("|")[1:-1]] for row in table(lines).splitlines()]
