@@ -2,7 +2,7 @@ cimport cython
 from txstorm.topology.hashing cimport java_hash
 from txstorm.topology.streams cimport OutputStream
 from txstorm.topology.tuples cimport Tuple, new_tuple
-from txstorm.wire.kryo cimport _kryo
+from txstorm.wire.kryo._kryo cimport Kryo
 from txstorm.wire.kryo.tuples cimport KryoTuple, new_kryo_tuple
 from txstorm.wire.native._output cimport Packed
 from txstorm.wire.native.values cimport is_scalar
@@ -19,7 +19,7 @@ cdef bint _is_long(value) except -1
 
 cdef class JavaValueRules(ValueRules):
     cdef set _registered
-    cdef _kryo.Kryo _kryo
+    cdef Kryo _kryo
 
     @cython.locals(packed=Packed)
     cpdef pack(self, value, Py_ssize_t limit)
@@ -33,7 +33,7 @@ cdef class JavaValueRules(ValueRules):
 
 @cython.final
 cdef class TupleCodec:
-    cdef _kryo.Kryo _kryo
+    cdef Kryo _kryo
     cdef object _layout, _settings
     cdef readonly bint compresses
 
