@@ -72,7 +72,9 @@ class JsonDecoder:
             (
                 f"field{index}",  # A key need not be an identifier.
                 field.hint,
-                msgspec.field(name=field.key, default_factory=field.default or msgspec.NODEFAULT),
+                msgspec.field(name=field.key, default_factory=field.default)
+                if field.default
+                else msgspec.field(name=field.key),
             )
             for index, field in enumerate(read_fields(fields))
         ]

@@ -9,6 +9,7 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import Any
 
 from txstorm.connectors.decoding import Row
 from txstorm.connectors.files.blocks import Unreadable
@@ -96,7 +97,7 @@ class CsvParser:
             raise Unreadable("has a stray quote in its header: take it out")
         return 0
 
-    def _split(self, lines: Iterator[str]) -> "csv._reader":
+    def _split(self, lines: Iterator[str]) -> Any:
         return csv.reader(lines, delimiter=self._delimiter, strict=True)
 
     def _parse_columns(self, lines: list[bytes]) -> list[Row] | None:

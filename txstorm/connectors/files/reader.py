@@ -194,10 +194,10 @@ class FileReader:
         position, stamp = self._position, _stamp_of(self._path)
         if stamp == position.stamp and position.is_at_end:
             return
-        if stamp is None or stamp.inode != position.stamp.inode:
-            if (rotated := self._find_rotated()) and self._go_on(rotated, position):
-                self._refuse_if_listed(rotated)
-                return
+        has_moved = stamp is None or stamp.inode != position.stamp.inode
+        if has_moved and (rotated := self._find_rotated()) and self._go_on(rotated, position):
+            self._refuse_if_listed(rotated)
+            return
         if stamp is not None and self._go_on(self._path, position):
             return
         if (
