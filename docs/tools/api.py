@@ -12,6 +12,8 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 MODULES = [
     "txstorm",
+    "txstorm.connectors",
+    "txstorm.connectors.files",
     "txstorm.errors",
     "txstorm.service",
     "txstorm.testing",
@@ -73,6 +75,8 @@ def attributes(body: list[ast.stmt]) -> Iterator[tuple[str, str, str]]:
         match node:
             case ast.AnnAssign(ast.Name(name), hint, ast.Call(ast.Name("Attribute"), [text])):
                 yield name, f"{name}: {ast.unparse(hint)}", ast.literal_eval(text)
+            case ast.Assign([ast.Name(name)], ast.Call(ast.Name("Attribute"), [text])):
+                yield name, name, ast.literal_eval(text)
             case ast.Assign([target]) | ast.AnnAssign(target):
                 name = ast.unparse(target).removeprefix("self.")
                 head = ast.unparse(node) if isinstance(target, ast.Name) else name

@@ -39,7 +39,7 @@ class Lines:
     @property
     def is_drained(self) -> bool:
         """Whether all that has been written so far has been taken."""
-        return self.is_starved and not self.waiting and not self._partial
+        return (self.is_starved or self.has_ended) and not (self.waiting or self._partial)
 
     def verify(self) -> None:
         """Read from the file's start to the mark. Raises `Changed` unless all is as it was."""
@@ -62,7 +62,7 @@ class Lines:
     def read(self) -> None:
         """Read one more block."""
         block = next(self._blocks, None)
-        self.is_starved = not block
+        self.is_starved = block == b""
         if block:
             self._cut(block)
         elif block is None and not self.has_ended:

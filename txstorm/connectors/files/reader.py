@@ -76,11 +76,11 @@ class FileReader:
 
     @property
     def lag(self) -> int:
-        lines = self._lines
-        if lines is None or (lines.is_starved and not lines.has_ended):
+        if self._lines is None or self._lines.is_starved:
             return 0  # Half a line is nothing that could be read.
-        done = lines.mark.offset if self._file.is_plain else self._file.offset
-        return max(self._file.stamp.size - done, int(bool(lines.waiting)))
+        if self._file.is_plain:
+            return max(self._file.stamp.size - self._lines.mark.offset, 0)
+        return max(self._file.stamp.size - self._file.offset, 1)
 
     def locate(self, index: int) -> str:
         return self._where(self._starts[index])
@@ -95,13 +95,13 @@ class FileReader:
     def next_batch(self, limit: int) -> Sequence[Row]:
         if self.is_finished:
             return ()
-        if self._source.follow and not self.lag:
+        if is_idle := self._lines is None or self._lines.is_starved:
             if self._looked_at == (turn := self._source.turn_to_look()):
                 return ()
             self._looked_at = turn
         with self._explaining():
             try:
-                if self._source.follow and not self.lag and not self._has_news():
+                if is_idle and not self._has_news():
                     return ()
                 return self._read(limit)
             except (Changed, FileNotFoundError):
@@ -129,11 +129,9 @@ class FileReader:
                 wanted *= 4
             else:
                 lines.read()
-                if lines.is_starved and not lines.has_ended:
-                    break
-            if not lines.waiting and lines.is_starved:
-                if lines.has_ended:
-                    self._end_file()
+            if lines.has_ended and not lines.waiting:
+                self._end_file()
+            if lines.is_starved:
                 break
         return rows
 
@@ -168,8 +166,8 @@ class FileReader:
     def _note_position(self) -> Position:
         if (lines := self._lines) is not None:
             file = self._file
-            is_at_end = lines.is_drained and file.offset >= file.stamp.size
             is_plain = file.is_plain and lines.mark.offset > 0
+            is_at_end = lines.mark.offset >= file.stamp.size if is_plain else lines.is_drained
             self._position = Position(
                 lines.mark, file.stamp, self._parser.header, is_plain, is_at_end
             )
