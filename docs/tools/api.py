@@ -6,7 +6,7 @@ parsed, not imported, because attributes' docstrings do not exist at run time.
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import ItemsView, Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -23,6 +23,7 @@ MODULES = [
     "txstorm.wire.kryo",
 ]
 WORKERS_OWN = {"TopologyContext.__init__", "Tuple.__init__", "Tuple.watch"}
+WORKERS_OWN |= {"FileSink.__init__", "FileSource.__init__"}
 OPENING = """\
 # API
 
@@ -93,6 +94,8 @@ def members(module: str, cls: ast.ClassDef, shown: set[str]) -> dict[str, tuple[
     for base in base_names(cls):
         if base not in shown and (definition := find(module, base)):
             found |= members(*definition, shown)
+    for base in set(base_names(cls)) & shown:  # Its entry has those of a base that both share.
+        found = dict(item for item in found.items() if item not in inherited(module, base, shown))
     is_record = cls.decorator_list or {"Enum", "NamedTuple"} & set(base_names(cls))
     for name, head, text in attributes(cls.body):
         if text or is_record:
@@ -108,6 +111,10 @@ def members(module: str, cls: ast.ClassDef, shown: set[str]) -> dict[str, tuple[
             is_property = "property" in map(ast.unparse, node.decorator_list)
             found[node.name] = node.name if is_property else signature(node.name, node), text
     return found
+
+
+def inherited(module: str, base: str, shown: set[str]) -> ItemsView[str, tuple[str, str]]:
+    return members(*find(module, base), shown).items()
 
 
 def base_names(cls: ast.ClassDef) -> list[str]:

@@ -218,7 +218,7 @@ def test_a_flawed_endless_source_is_caught(flaw, case, message, monkeypatch):
         ("shows what it should abort", "a_batch_in_no_checkpoint_is_discarded", "not due"),
         ("knows only its own index", "the_number_of_tasks_may_change", "par=4, 6 rows missing"),
         ("skips equal rows", "equal_batches_both_count", "missing"),
-        ("reuses names", "a_stalled_task_writes_on", "missing"),
+        ("reuses names", "a_stalled_task_writes_on", "not due"),
         ("aborts later attempts", "a_stalled_task_recovers_late", "missing"),
         ("adds to an earlier run", "a_new_run_is_refused_until_it_is_fresh", "was let in"),
     ],
