@@ -73,20 +73,23 @@ def _format_json(labels: Mapping[str, object], event: LogEvent) -> str:
 
 
 def launched_observer() -> ILogObserver:
-    """For `txstorm run`: what components log, and the worker's warnings, on standard error."""
+    """For `txstorm run`: components' logs, and the worker's news and warnings, on stderr."""
     levels = LogLevelFilterPredicate(LogLevel.warn)
     levels.setLogLevelForNamespace("topology", LogLevel.debug)
-    predicates: list[Any] = [_pass_standard_logging, levels]
+    predicates: list[Any] = [_pass_at_any_level, levels]
     return FilteringLogObserver(FileLogObserver(sys.stderr, _format), predicates)
 
 
-def _pass_standard_logging(event: LogEvent) -> Any:
+def _pass_at_any_level(event: LogEvent) -> Any:
     """What comes from `logging` has passed the levels that the user set there."""
-    return PredicateResult.yes if event.get("is_standard") else PredicateResult.maybe
+    passes = event.get("is_standard") or event.get("is_news")
+    return PredicateResult.yes if passes else PredicateResult.maybe
 
 
 def _format(event: LogEvent) -> str:
-    text = _CONTROLS.sub(
-        lambda found: ascii(found[0])[1:-1], eventAsText(event, includeTimestamp=False)
-    )
+    is_news = bool(event.get("is_news"))
+    text = eventAsText(event, includeTimestamp=False, includeSystem=not is_news)
+    if is_news:  # It reads as the launcher's own lines do.
+        text = f"txstorm: {text[:1].lower()}{text[1:]}"
+    text = _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
     return text.replace("\n", "\n  ") + "\n"  # No text can then pass for an entry of its own.

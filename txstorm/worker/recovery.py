@@ -1,6 +1,7 @@
 """What outlasts an attempt in a worker that has checkpoints, and whether another follows."""
 
-from functools import partial
+from collections.abc import Callable
+from typing import Any
 
 from txstorm.state.checkpoints import Checkpoints
 from txstorm.topology.layout import Layout
@@ -14,18 +15,33 @@ FIRST_BACKOFF = 0.25
 
 
 class Recovery:
+    coordinator: CheckpointCoordinator
+    """This attempt's."""
+
     def __init__(self, layout: Layout, environment: Environment, errors: ErrorReporter) -> None:
         self._checkpoints = Checkpoints(environment.open_store(layout))
         self._in_thread = environment.make_in_thread()
         self._errors = errors
         self._failures = 0
-        self.make_coordinator = partial(
-            CheckpointCoordinator, checkpoints=self._checkpoints, in_thread=self._in_thread
+        self._wall_clock = environment.wall_clock
+        self.count = 0
+        self.cause: str | None = None
+        """Why the worker last went back to a checkpoint. `time` is when."""
+        self.time = 0.0
+        self.on_attempt: Callable[[], object] = lambda: None
+        """Called once the worker has the executors of a further attempt."""
+
+    def make_coordinator(self, *arguments: Any) -> CheckpointCoordinator:
+        self.coordinator = CheckpointCoordinator(
+            *arguments, checkpoints=self._checkpoints, in_thread=self._in_thread
         )
+        return self.coordinator
 
     def backoff(self, has_checkpointed: bool) -> float:
         """An attempt has ended. Return the seconds until the next, or else end the worker."""
         errors = self._errors
+        self.cause, self.time = errors.fatal or self.coordinator.left_since, self._wall_clock()
+        self.count += 1
         if has_checkpointed:
             self._failures = 0
         if errors.fatal is None or errors.is_final:

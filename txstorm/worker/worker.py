@@ -168,6 +168,11 @@ class Worker:
         return self._group
 
     @property
+    def recovery(self) -> "Recovery | None":
+        """None unless the topology has checkpoints."""
+        return self._recovery
+
+    @property
     def assignment(self) -> Assignment:
         return self._assignment
 
@@ -215,6 +220,7 @@ class Worker:
             return False
         self._errors.note_recovery()
         self._build()
+        recovery.on_attempt()
         return True
 
     async def _run_attempt(self) -> None:

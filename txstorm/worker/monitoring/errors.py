@@ -2,6 +2,7 @@
 
 import inspect
 import time
+from collections import deque
 from collections.abc import Callable
 
 from txstorm.errors import CheckpointError, ConnectorError, StoreError, TopologyError
@@ -56,6 +57,7 @@ class ErrorReporter:
         self.is_final = False
         """Whether the worker must end even if it could go back to a checkpoint."""
         self._has_recovered = False
+        self._fatal_entries: deque[tuple[str, str]] = deque(maxlen=_MAX_TYPES)
         self.survived = 0  # Those for which no tuple can be failed, to make up for them.
         self._reactor_waker = reactor_waker
         self._observer = observer
@@ -96,7 +98,9 @@ class ErrorReporter:
         # The log is the only record of which tuple raised, so those are never left out.
         if fatal and isinstance(error, CheckpointError | ConnectorError | StoreError):
             summary = f"{component!r}: {error}"  # These say all, and a traceback would be ours.
-        elif fatal or tup is not None or limit.admits(error, now):
+        elif fatal:
+            self._log_fatal(summary + of_tup, error, component=component)
+        elif tup is not None or limit.admits(error, now):
             skipped, limit.skipped = limit.skipped, 0
             log.error(
                 "{summary}{tup}{skipped}\n{traceback}",
@@ -115,10 +119,20 @@ class ErrorReporter:
 
     def report_stray(self, summary: str, error: BaseException) -> None:
         """End the worker for an exception in work that a component started and left."""
-        log.error("{summary}\n{traceback}", summary=summary, traceback=format_user_error(error))
+        self._log_fatal(summary, error)
         if self._observer is not None:
             self._observer.note_error(error, summary, True)
         self.end_attempt(summary)
+
+    def _log_fatal(self, summary: str, error: BaseException, **fields: str) -> None:
+        """Each attempt may meet the same exception, which needs its traceback only once."""
+        traceback = format_user_error(error)
+        earlier = list(self._fatal_entries) if self._has_recovered else []
+        if traceback not in [entry[1] for entry in earlier]:
+            log.error("{summary}\n{traceback}", summary=summary, traceback=traceback, **fields)
+        elif (summary, traceback) not in earlier:
+            log.error("{summary}, with the same traceback as before", summary=summary, **fields)
+        self._fatal_entries.append((summary, traceback))
 
 
 def refuse_awaitable(result: object, method: str) -> None:

@@ -66,6 +66,10 @@ class ComponentStats(msgspec.Struct):
                     setattr(total, name, mine + theirs)
         return total
 
+    def as_history(self) -> Self:
+        """The counts of tasks that have ended, without the levels, which their successors give."""
+        return msgspec.structs.replace(self, lag=0, input_size=0, keys=0)
+
     @property
     def latency(self) -> float | None:
         return self.latency_total / self.latency_samples if self.latency_samples else None
@@ -87,6 +91,7 @@ class CheckpointStats(msgspec.Struct, frozen=True):
     pause: float = 0  # For how many seconds the sources stood still.
     counts: dict[str, int] = {}  # `Stats.mishaps`, over all workers and attempts.
     doubts: list[str] = []
+    resumed_from: int = 0  # The checkpoint at which this attempt began, or 0 for the input's start.
 
 
 class Stats(msgspec.Struct):

@@ -73,7 +73,14 @@ class CheckpointCoordinator(NativeCoordinator):
         self._timer: Any = None
         self._running: Deferred[None] | None = None
         self._wait: tuple[Callable[[], object], Deferred[None]] | None = None
+        self.left_since: str | None = None
+        """What another worker did that ended the attempt here."""
         runtime.drops.on_drop = self._note_drop
+
+    @property
+    def participant(self) -> Participant | None:
+        """None until the state is restored."""
+        return self._participant
 
     def start(self) -> None:
         self._running = Deferred.fromCoroutine(self._run()).addCallbacks(self.end, self._fail)
@@ -179,7 +186,8 @@ class CheckpointCoordinator(NativeCoordinator):
         if not manifest.checkpoint:
             return
         where = self._checkpoints.store.location
-        log.warn("Resuming from checkpoint {n} in {where}", n=manifest.checkpoint, where=where)
+        text = "Resuming from checkpoint {n} in {where}"
+        log.info(text, n=manifest.checkpoint, where=where, is_news=True)
         for part in self._runtime.layout.user_components:
             if part.role and part.name not in manifest.shapes:
                 log.warn("{name!r} is not in the checkpoint, so it starts afresh", name=part.name)
@@ -190,7 +198,7 @@ class CheckpointCoordinator(NativeCoordinator):
         self._nudge()
 
     async def _restore(self, manifest: Manifest) -> None:
-        hurry = partial(self._reactor.callFromThread, self._hurry)
+        hurry = partial(self._reactor.callFromThread, self.hurry)
         context = StateContext(self._runtime, self._checkpoints, manifest, hurry)
         participant = Participant(
             context, self._group, self._in_thread, self._redirect, self._confirm
@@ -259,6 +267,7 @@ class CheckpointCoordinator(NativeCoordinator):
                 self._leave("tasks have moved")
 
     def _leave(self, cause: str) -> None:
+        self.left_since = self.left_since or cause
         if self.lifecycle.phase < Phase.DRAINING:
             log.info("Going back to the last checkpoint, since {cause}", cause=cause)
         self.end(Event.FAILED)
@@ -311,7 +320,8 @@ class CheckpointCoordinator(NativeCoordinator):
         self._dropped = self._dropped or cause
         self._nudge()
 
-    def _hurry(self) -> None:
+    def hurry(self) -> None:
+        """Bring the next checkpoint forward."""
         self._hurries += 1
         for peer in self._peers:
             peer.tell(Hurry(self._hurries))

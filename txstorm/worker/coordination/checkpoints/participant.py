@@ -61,6 +61,17 @@ class Participant:
         self._polling.clock = runtime.reactor
         self._quiet: Deferred[str | None] | None = None
         self._paused_at, self._pause = inf, 0.0
+        self.step: Step | None = None
+        """How far the checkpoint that is under way has come."""
+        self.obstacle: str | None = None
+        """What last kept this worker from going quiet, unless it has gone quiet since."""
+        self.awaited: list[Executor] = []
+        """Those that have yet to pack, or to commit."""
+
+    @property
+    def paused_for(self) -> float:
+        """Seconds since the sources were paused, or 0 if they are not."""
+        return self._runtime.now() - self._paused_at if self._group.pausing else 0
 
     def restore(self) -> None:
         """Fill the tables. This blocks, and comes before any executor has started."""
@@ -73,6 +84,7 @@ class Participant:
             state.advance(context.manifest.watermarks)
 
     async def carry_out(self, order: Order) -> Answer:
+        self.step = order.step
         match order.step:
             case Step.PAUSE:
                 return await self._go_quiet(order)
@@ -85,6 +97,7 @@ class Participant:
                 await self._commit(order)
             case Step.RESUME:
                 self._resume()
+        self.step = None
         return Answer(order.serial)
 
     async def _go_quiet(self, order: Order) -> Answer:
@@ -111,7 +124,7 @@ class Participant:
             self._confirm()
         if self._quiet is not None:
             timeout = self._runtime.layout.settings.checkpoint_timeout
-            obstacle = self._obstacles.find()
+            obstacle = self.obstacle = self._obstacles.find()
             if obstacle is None or self._runtime.now() >= self._paused_at + timeout:
                 quiet, self._quiet = self._quiet, None
                 quiet.callback(obstacle)
@@ -167,6 +180,8 @@ class Participant:
     ) -> Deferred[None]:
         """Do `work` for each task, between its calls. If it raises, the attempt ends instead."""
         done: Deferred[None] = Deferred()
+        self.awaited.append(executor)
+        done.addCallback(lambda _: self.awaited.remove(executor))
 
         def letter() -> None:
             for task in executor.tasks.values():
@@ -188,5 +203,10 @@ def _commit(state: TaskState) -> None:
 
 def stats_of(manifest: Manifest) -> CheckpointStats:
     return CheckpointStats(
-        manifest.checkpoint, manifest.time, manifest.size, 0, manifest.counts, manifest.doubts
+        manifest.checkpoint,
+        manifest.time,
+        manifest.size,
+        counts=manifest.counts,
+        doubts=manifest.doubts,
+        resumed_from=manifest.checkpoint,
     )
