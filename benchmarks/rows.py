@@ -95,15 +95,16 @@ _VALUE_TARGETS = {"dict of 10": Target(2.5), "datetime": Target(1.5)}
 
 ROWS = {
     "small": LinkRow(
-        Terms("Link: 100-byte messages a second", {"Storm": Target(0.8, 1.5), "pyzmq": Target(5)}),
+        Terms("Link: 100-byte messages a second", {"Storm": Target(1.2, 2), "pyzmq": Target(5)}),
         link.measure_small,
     ),
     "large": LinkRow(
-        Terms("Link: 10 kB messages a second", {"bare socket": Target(0.5, 0.8)}),
+        Terms("Link: 10 kB messages a second", {"bare socket": Target(0.75, 0.9)}),
         link.measure_large,
     ),
     "kryo": LinkRow(
-        Terms("Link: Kryo tuples a second", {"Storm": Target(0.5, 1)}), link.measure_kryo
+        Terms("Link: mixed Kryo tuples a second", {"Storm": Target(1, 2, reached=0.55)}),
+        link.measure_kryo,
     ),
     "acked": Row(
         Terms(
