@@ -18,6 +18,7 @@ from txstorm.mistakes import ErrorCollector, closest
 KIB = 1024
 MIB = 1024 * KIB
 STORM_TIMEOUT = 30  # Storm's own default for topology.message.timeout.secs.
+S3_ENDPOINT = r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/[\w./-]*)?"
 
 TRANSPORT_PREFIX = "txstorm.transport."  # What follows is for a transport to declare.
 
@@ -137,6 +138,13 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     launch_id: str = _key("txstorm.launch.id", "")
     fresh: bool = _key("txstorm.launch.fresh", False)
 
+    s3_endpoint: str | None = _key("txstorm.state.s3.endpoint", None)
+    s3_region: str | None = _key("txstorm.state.s3.region", None)
+    s3_key_id: str | None = _key("txstorm.state.s3.access.key.id", None)
+    s3_secret: str | None = _key("txstorm.state.s3.secret.access.key", None)
+    s3_instance_role: bool = _key("txstorm.state.s3.instance.role", False)
+    s3_timeout: Seconds = _key("txstorm.state.s3.timeout.secs", 30.0)
+
     refresh_interval: Seconds = _key("task.refresh.poll.secs", 10.0)
     statistics_interval: Seconds = _key("executor.metrics.frequency.secs", 60.0)
     drain_timeout: Seconds = _key("txstorm.drain.timeout.secs", 10.0)
@@ -199,7 +207,16 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         """The folder or URL of the checkpoints."""
         return self.state_dir or f".txstorm/{self.topology_name}"
 
+    @property
+    def uses_s3(self) -> bool:
+        return "://" in self.state_location
+
     def _check_together(self) -> None:
+        # Neither message shows the value, which may have a password in it.
+        if self.uses_s3 and not re.fullmatch(r"s3://[\w.-]+(/[^?#@]*)?", self.state_location):
+            raise ConfigError(f"{KEYS['state_dir']} must be a folder, or s3://BUCKET/PREFIX")
+        if self.s3_endpoint and not re.fullmatch(S3_ENDPOINT, self.s3_endpoint):
+            raise ConfigError(f"{KEYS['s3_endpoint']} must be such as https://HOST:PORT")
         if self.fresh and not self.launch_id:
             raise ConfigError(
                 f"{KEYS['fresh']} needs a new {KEYS['launch_id']}, or a restarted worker would "
@@ -252,7 +269,8 @@ COMPONENT_KEYS = {
 
 
 def is_secret(key: str) -> bool:
-    return key in (KEYS["secret"], "storm.zookeeper.auth.payload") or key.endswith(".password")
+    named = KEYS["secret"], KEYS["s3_secret"], "storm.zookeeper.auth.payload"
+    return key in named or key.endswith(".password")
 
 
 def sources_of(keys: Iterable[str]) -> dict[str, str]:
@@ -260,7 +278,9 @@ def sources_of(keys: Iterable[str]) -> dict[str, str]:
 
 
 SECRET_SOURCES = sources_of(KEYS.values())
-"""The keys that say where a secret is, and that secret's own key. Only a transport reads them."""
+"""The keys that say where a secret is, and that secret's own key."""
+LINK_SECRET_SOURCES = sources_of(key for key in KEYS.values() if key != KEYS["s3_secret"])
+"""Those that a transport reads."""
 
 
 def has_secret(conf: Mapping[str, Any]) -> bool:

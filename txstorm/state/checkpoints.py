@@ -11,24 +11,40 @@ number below the last checkpoint's is garbage, unless a manifest that is kept na
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterator
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Mapping
+from importlib.util import find_spec
+from itertools import chain
+from typing import Any, TypeVar
 
 from txstorm.config import KEYS, Settings
 from txstorm.errors import CheckpointError, ConfigError, StoreError
+from txstorm.secret_sources import read_secrets
 from txstorm.state.format import Manifest, Section, decode, encode
 from txstorm.state.stores import FolderStore, Store
 
 KEPT = 3  # Manifests. The older ones are only for a reader that has begun on one.
-_NAME = re.compile(r"(\d{12})(?:-[0-9a-f]+-\d+-[\w-]+\.\w+|(\.manifest))(\.\w+\.tmp)?")
+_NAME = re.compile(
+    r"(?P<number>\d{12})"
+    r"(?:(?P<manifest>\.manifest)|-[0-9a-f]+-(?P<attempt>\d+)-[\w-]+\.(?P<kind>\w+))"
+    r"(?P<draft>\.\w+\.tmp)?"
+)
 
 T = TypeVar("T")
 
 
-def open_store(settings: Settings) -> Store:
-    if "://" in settings.state_location:
-        raise ConfigError(f"{KEYS['state_dir']} is {settings.state_location!r}: name a folder")
-    return FolderStore(settings.state_location)
+def open_store(conf: Mapping[str, Any]) -> Store:
+    """The store that `conf` names. This does not yet touch it."""
+    settings = Settings.from_conf(conf)
+    if not settings.uses_s3:
+        return FolderStore(settings.state_location)
+    if not find_spec("obstore"):
+        raise ConfigError(
+            f"{settings.state_location} needs obstore, from the `s3` extra: "
+            "pip install '.[s3]' in txstorm's folder"
+        )
+    from txstorm.state.s3 import S3Store
+
+    return S3Store(Settings.from_conf({**conf, **read_secrets([KEYS["s3_secret"]], conf)}))
 
 
 def file_name(attempt: Manifest, number: int, label: str) -> str:
@@ -45,21 +61,43 @@ class Checkpoints:
         """Those of the manifests, in order."""
         return _manifest_numbers(self.store.names())
 
+    def last_number(self) -> int:
+        """That of the last manifest, or 0. Other files may show that it is one which is lost."""
+        names = self.store.names()
+        numbers = _manifest_numbers(names)
+        for match in filter(None, map(_NAME.fullmatch, names)):
+            if match["attempt"]:
+                numbers.append(int(match["attempt"]))
+            if match["kind"] == "part":
+                numbers.append(int(match["number"]) - 1)
+        return max(numbers, default=0)
+
     def manifest(self, number: int) -> Manifest:
         return self.read(_manifest_name(number), Manifest)
 
     def latest(self) -> Manifest | None:
-        numbers = self.numbers()
-        return self.manifest(numbers[-1]) if numbers else None
+        last = self.last_number()
+        return self.manifest(last) if last else None
 
     def sections(self, manifest: Manifest) -> Iterator[Section]:
-        for part in manifest.parts:
-            yield from self.read(part.name, list[Section])
+        return chain.from_iterable(self.read_parts(manifest))
+
+    def read_parts(self, manifest: Manifest) -> Iterator[list[Section]]:
+        names = [self._checked(part.name) for part in manifest.parts]
+        for name, data in zip(names, self.store.read_many(names), strict=True):
+            yield decode(data, list[Section], self._where(name))
 
     def read(self, name: str, kind: type[T]) -> T:
-        where = f"{self.store.location.rstrip('/')}/{name}"
-        # A name that was read from the store must not lead out of it.
-        return decode(self.store.read(name) if _NAME.fullmatch(name) else None, kind, where)
+        return decode(self.store.read(self._checked(name)), kind, self._where(name))
+
+    def _checked(self, name: str) -> str:
+        """A name that was read from the store must not lead out of it."""
+        if not _NAME.fullmatch(name):
+            raise CheckpointError(f"{self.store.location} names {name!r:.100}, which is not ours")
+        return name
+
+    def _where(self, name: str) -> str:
+        return f"{self.store.location.rstrip('/')}/{name}"
 
     def write(self, name: str, content: object) -> int:
         """Make the file, unless it exists. Return its size."""
@@ -74,7 +112,7 @@ class Checkpoints:
         """
         self.store.lock()
         for _ in range(KEPT):  # A stalled leader may wake and commit, until it has been fenced off.
-            last = max(self.numbers(), default=0)
+            last = self.last_number()
             try:
                 previous = self.manifest(last) if last else None
             except CheckpointError:
@@ -117,7 +155,7 @@ class Checkpoints:
         return [
             match[0]
             for match in matches
-            if int(match[1]) < (oldest.number if match[2] else spent_below)
+            if int(match["number"]) < (oldest.number if match["manifest"] else spent_below)
         ]
 
     def _taken_over(self) -> CheckpointError:
@@ -133,4 +171,4 @@ def _manifest_name(number: int) -> str:
 
 def _manifest_numbers(names: list[str]) -> list[int]:
     matches = filter(None, map(_NAME.fullmatch, names))
-    return sorted(int(match[1]) for match in matches if match[2] and not match[3])
+    return sorted(int(each["number"]) for each in matches if each["manifest"] and not each["draft"])

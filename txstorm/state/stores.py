@@ -5,8 +5,9 @@ import os
 import secrets
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from io import FileIO
 from pathlib import Path
 
 from txstorm.config import KEYS
@@ -28,6 +29,10 @@ class Store(ABC):
     def read(self, name: str) -> bytes | None:
         """None if there is no such file."""
 
+    def read_many(self, names: Iterable[str]) -> Iterator[bytes | None]:
+        """In order. A store that is slow to answer reads ahead."""
+        return map(self.read, names)
+
     @abstractmethod
     def names(self) -> list[str]: ...
 
@@ -39,7 +44,7 @@ class Store(ABC):
         """Keep a second run out until `unlock`, if the store can. If not, it fences the first."""
 
     def unlock(self) -> None:  # noqa: B027
-        pass
+        """This is for good: it also undoes a `lock` that another thread has yet to finish."""
 
 
 class MemoryStore(Store):
@@ -70,7 +75,8 @@ class FolderStore(Store):
     def __init__(self, location: str) -> None:
         self.location = location
         self._folder = Path(location).expanduser().absolute()  # A component may change the folder.
-        self._lock: int | None = None
+        self._lock: FileIO | None = None
+        self._is_unlocked = False
 
     def create(self, name: str, data: bytes) -> bool:
         draft = self._folder / f"{name}.{secrets.token_hex(4)}.tmp"
@@ -107,24 +113,26 @@ class FolderStore(Store):
     def lock(self) -> None:
         if self._lock is not None:
             return
-        with self._explaining("write"):
+        with self._explaining("write"), ExitStack() as on_failure:
             make_folder(self._folder)
-            lock = os.open(self._folder / "lock", os.O_CREAT | os.O_RDWR, 0o666)
+            lock = on_failure.enter_context((self._folder / "lock").open("ab", buffering=0))
             deadline = time.monotonic() + LOCK_PATIENCE
-            while not _try_to_lock(lock):
+            while not _try_to_lock(lock.fileno()):
                 if time.monotonic() >= deadline:
-                    os.close(lock)
                     raise CheckpointError(
                         f"another run is using {self.location}: stop it, or give this one "
                         f"another {KEYS['state_dir']}"
                     )
                 time.sleep(0.02)
+            on_failure.pop_all()
         self._lock = lock
+        if self._is_unlocked:
+            lock.close()
 
     def unlock(self) -> None:
+        self._is_unlocked = True
         if self._lock is not None:
-            os.close(self._lock)
-            self._lock = None
+            self._lock.close()
 
     @contextmanager
     def _explaining(self, verb: str) -> Iterator[None]:

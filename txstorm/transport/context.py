@@ -10,11 +10,11 @@ from zope.interface import implementer
 from txstorm.config import KEYS, Settings
 from txstorm.errors import BindError, ConfigError
 from txstorm.interfaces import IConnection, IContext, IDeclaringContext, Security
+from txstorm.secret_sources import with_secrets
 from txstorm.transport.addresses import is_loopback
 from txstorm.transport.client import BaseClient
 from txstorm.transport.connection import BaseConnection
 from txstorm.transport.options import TransportOptions
-from txstorm.transport.secret_sources import with_secrets
 from txstorm.transport.server import BaseServer
 
 _Connection = TypeVar("_Connection", bound=BaseConnection)

@@ -12,7 +12,7 @@ from txstorm.config import KEYS, Settings, with_storm_spellings
 from txstorm.errors import ConfigError
 from txstorm.interfaces import IContext
 from txstorm.mistakes import suggest
-from txstorm.transport.secret_sources import with_secrets
+from txstorm.secret_sources import with_secrets
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint

@@ -8,7 +8,7 @@ import msgspec
 from txstorm.config import TRANSPORT_PREFIX, convert_conf, sources_of
 from txstorm.errors import ConfigError
 from txstorm.mistakes import ErrorCollector, closest
-from txstorm.transport.secret_sources import read_secrets
+from txstorm.secret_sources import read_secrets
 
 
 class TransportOptions(msgspec.Struct):

@@ -39,7 +39,7 @@ class Environment:
     def open_store(self, layout: Layout) -> "Store":
         from txstorm.state.checkpoints import open_store
 
-        return open_store(layout.settings)
+        return open_store(layout.conf)
 
     def make_in_thread(self) -> "InThread":
         from txstorm.daemon_thread import make_in_thread

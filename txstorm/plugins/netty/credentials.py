@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from twisted.internet.interfaces import IReactorTime
 from twisted.logger import Logger
 
-from txstorm.config import KEYS, SECRET_SOURCES, Settings
+from txstorm.config import KEYS, LINK_SECRET_SOURCES, Settings
 from txstorm.errors import ConfigError
-from txstorm.transport.secret_sources import with_secrets
+from txstorm.secret_sources import with_secrets
 
 if TYPE_CHECKING:
     from txstorm.plugins.netty.tls import TlsSide
@@ -25,7 +25,7 @@ CHECK_INTERVAL = 1.0
 
 _PATH_KEYS = [
     *(key for key in KEYS.values() if ".tls." in key and key.endswith(".path")),
-    *(key for key in SECRET_SOURCES if key.endswith(".file")),
+    *(key for key in LINK_SECRET_SOURCES if key.endswith(".file")),
 ]
 
 _log = Logger()

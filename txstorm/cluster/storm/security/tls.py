@@ -13,7 +13,7 @@ from txstorm.cluster.storm.slot import ZOOKEEPER_SSL
 from txstorm.cluster.storm.thrift.transport import LoginError, Transport
 from txstorm.config import KEYS
 from txstorm.errors import ConfigError
-from txstorm.transport.secret_sources import read_secrets
+from txstorm.secret_sources import read_secrets
 
 try:
     from cryptography.hazmat.primitives import serialization

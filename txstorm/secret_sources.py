@@ -6,17 +6,17 @@ import stat
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from txstorm.config import KEYS, KIB, SECRET_SOURCES, check_source, sources_of
+from txstorm.config import KEYS, KIB, LINK_SECRET_SOURCES, check_source, sources_of
 from txstorm.errors import ConfigError
 
 _MAX_BYTES = 64 * KIB
 
 
 def with_secrets(conf: Mapping[str, Any]) -> dict[str, Any]:
-    """Return `conf`, with each secret that is in use set to what its source holds now."""
+    """Return `conf`, with each secret that links use set to what its source holds now."""
     in_use = [
         key
-        for key in SECRET_SOURCES.values()
+        for key in LINK_SECRET_SOURCES.values()
         if conf.get(KEYS["authentication" if key == KEYS["secret"] else "tls"])
     ]
     return {**conf, **read_secrets(in_use, conf)}
