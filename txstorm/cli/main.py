@@ -28,6 +28,7 @@ class Options(usage.Options):
         _command("run", "run:Options", "Run a topology on this machine."),
         _command("check", "check:Options", "Find a topology's mistakes, and draw its graph."),
         _command("top", "top:Options", "Watch a running topology, and see what holds it up."),
+        _command("checkpoints", "checkpoints:Options", "List checkpoints, or dump their state."),
         _command("assign", "assign:Options", "Write an assignment for `twistd storm-worker`."),
         _command("submit", "cluster.submit:Options", "Run a topology on a Storm cluster."),
         _command("list", "cluster.manage:List", "List a cluster's topologies."),

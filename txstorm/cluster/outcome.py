@@ -1,6 +1,7 @@
 """How a run ended, as an exit status and a sentence."""
 
 from collections import Counter
+from shlex import quote
 from typing import TYPE_CHECKING, NamedTuple
 
 from txstorm.wording import count
@@ -27,10 +28,19 @@ class Outcome(NamedTuple):
 def judge(worker: "Worker", restarts: int = 0) -> Outcome:
     """The outcome of one worker that has ended, by what it saw itself."""
     if worker.failure:
-        return Outcome(FAILURE, f"failed: {worker.failure}")
+        return Outcome(FAILURE, f"failed: {worker.failure}{_explain_fresh(worker)}")
     if worker.phase is Phase.FINISHED:
         return judge_finished(worker.stats(), restarts)
     return Outcome(SUCCESS, f"stopped{describe_resumption(worker.stats())}")
+
+
+def _explain_fresh(worker: "Worker") -> str:
+    """Many errors advise --fresh, which a worker that no command has launched cannot be given."""
+    settings = worker.layout.settings
+    if settings.launch_id or "--fresh" not in str(worker.failure):
+        return ""
+    command = f"txstorm checkpoints {quote(settings.state_location)} --discard"
+    return f". In place of --fresh, stop every worker and run `{command}`"
 
 
 def describe_resumption(stats: Stats) -> str:

@@ -71,7 +71,10 @@ def _starts_afresh(previous: Manifest, settings: Settings) -> bool:
 def _find_misfit(stored: Shape, shape: Shape | None, part: ComponentLayout | None) -> str | None:
     if shape is None or part is None or shape.role != stored.role:
         kind = "stateful bolt" if stored.role == "stateful" else stored.role
-        return f"the topology no longer has a {kind} of that name. Put it back"
+        return (
+            f"the topology no longer has a {kind} of that name. Put it back, or remove its state "
+            "with `txstorm checkpoints --discard --component`"
+        )
     if shape.version < stored.version:
         return f"its state_version is {shape.version}, and was {stored.version}. Use the later code"
     if shape.version > stored.version:
