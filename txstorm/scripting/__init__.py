@@ -15,13 +15,18 @@ if TYPE_CHECKING:
 
 
 def run(
-    topology: type[Topology], workers: int | None = None, conf: Mapping[str, Any] | None = None
+    topology: type[Topology],
+    workers: int | None = None,
+    conf: Mapping[str, Any] | None = None,
+    *,
+    fresh: bool = False,
 ) -> "Outcome":
     """Run `topology` on worker processes of this machine, and return its `Outcome` once they end.
 
-    `workers` is by default `topology.workers`, or 1. `conf` beats `Topology.config`. Ctrl-C drains,
-    and gives the status 130. A mistake in the topology or a setting raises a `TxStormError`.
+    `workers` is by default `topology.workers`, or 1. `conf` beats `Topology.config`. `fresh`
+    discards the checkpoints, as `--fresh` does. Ctrl-C drains, and gives the status 130. A mistake
+    in the topology or a setting raises a `TxStormError`.
     """
     from txstorm.scripting import caller  # Every worker imports this module, and none needs that.
 
-    return caller.run(topology, workers, conf or {})
+    return caller.run(topology, workers, conf or {}, fresh)

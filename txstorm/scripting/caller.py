@@ -32,7 +32,9 @@ _LAUNCHER = (
 )
 
 
-def run(topology: type[Topology], workers: int | None, conf: Mapping[str, Any]) -> Outcome:
+def run(
+    topology: type[Topology], workers: int | None, conf: Mapping[str, Any], fresh: bool
+) -> Outcome:
     if is_importing.get():  # `txstorm check` would run it, and each worker would start a launcher.
         raise errors.TopologyError(
             "txstorm.run is called by a module that the workers must import: "
@@ -45,7 +47,7 @@ def run(topology: type[Topology], workers: int | None, conf: Mapping[str, Any]) 
     with TemporaryDirectory(prefix="txstorm-") as name:
         folder = Path(name)
         write_topology(folder, pickling.dumps(topology, config))
-        exit_status = _launch(folder)
+        exit_status = _launch(folder, ["--fresh"] if fresh else [])
         if (folder / ANSWER).exists():
             answer = json.loads((folder / ANSWER).read_bytes())
             if "error" in answer:
@@ -56,7 +58,7 @@ def run(topology: type[Topology], workers: int | None, conf: Mapping[str, Any]) 
     return Outcome(FAILURE, f"failed: the launcher ended with status {exit_status}")
 
 
-def _launch(folder: Path) -> int:
+def _launch(folder: Path, options: list[str]) -> int:
     """The launcher has its own session, so that it hears of each Ctrl-C once, from us."""
     # A notebook or a test may have replaced the standard streams with objects that have no file.
     is_replaced = sys.stdout is not sys.__stdout__ or sys.stderr is not sys.__stderr__
@@ -66,7 +68,7 @@ def _launch(folder: Path) -> int:
     theirs, ours = os.pipe()  # The launcher drains if ours closes, as it does if we are killed.
     with open(theirs), open(ours, "w") as lifeline, _interrupts_held() as release:
         launcher = subprocess.Popen(
-            [sys.executable, "-P", "-c", _LAUNCHER, folder, str(theirs)],
+            [sys.executable, "-P", "-c", _LAUNCHER, folder, str(theirs), *options],
             stdout=output,
             stderr=output,
             env=os.environ | {"PYTHONIOENCODING": "utf-8:backslashreplace"} if output else None,

@@ -20,7 +20,7 @@ def main() -> None:
     Thread(target=_drain_once_closed, args=[lifeline, is_orphaned], daemon=True).start()
     use_monotonic_clock()
     options = Options()
-    options.parseOptions([str(folder / TOPOLOGY)])
+    options.parseOptions([str(folder / TOPOLOGY), *sys.argv[3:]])
     try:
         answer = options.launch()._asdict()
     except TxStormError as error:

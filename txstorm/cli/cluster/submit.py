@@ -45,7 +45,10 @@ class Options(NimbusCommand, TopologyOptions):
         ["python-version", None, None, "The nodes' release of Python, if it is not this one."],
         ["timeout", None, 180, "Seconds to wait for the workers; 0 does not wait.", seconds],
     ]
-    optFlags = [["insecure", None, "Let a topology with Java components have open links."]]
+    optFlags = [
+        ["fresh", None, "Discard the checkpoints, and replace the files that sinks have written."],
+        ["insecure", None, "Let a topology with Java components have open links."],
+    ]
 
     def __init__(self) -> None:
         NimbusCommand.__init__(self)
@@ -100,7 +103,9 @@ class Options(NimbusCommand, TopologyOptions):
         nimbus = self.find_nimbus(warn)
         cluster, nimbus_conf = nimbus.call("getClusterInfo"), nimbus.conf()
         classes = ask_classes(topology, self["jar"])
-        submission = Submission(topology, conf, cluster, nimbus_conf, self["python"], classes.confs)
+        submission = Submission(
+            topology, conf, cluster, nimbus_conf, self["python"], classes.confs, bool(self["fresh"])
+        )
         if submission.is_mixed and self["workers"]:
             raise ConfigError(
                 "drop --workers: keeping Python and Java apart decides how many there are"
@@ -170,8 +175,7 @@ class Options(NimbusCommand, TopologyOptions):
             requirements.read(file)
         # txstorm decides which releases of these it needs.
         wanted = [one for one in requirements.wanted if one.name not in ("pystorm", "streamparse")]
-        extras = "cluster,tls" if submission.needs_tls else "cluster"
-        wanted.append(Requirement(f"txstorm[{extras}]"))
+        wanted.append(Requirement(f"txstorm[{','.join(submission.extras)}]"))
         if "streamparse" in sys.modules:
             wanted.append(Requirement("streamparse"))
 

@@ -66,7 +66,9 @@ class Notifier:
         if self._is_stopping:
             seconds = worker.layout.settings.drain_timeout + EXIT_ALLOWANCE
             return [status, "STOPPING=1", f"EXTEND_TIMEOUT_USEC={seconds * 1e6:.0f}"]
-        if worker.group.is_initialized() and not worker.failure:
+        # With checkpoints, components start only once all have met. So listening must do.
+        is_ready = worker.group.is_initialized() or (peers and worker.layout.is_checkpointed)
+        if is_ready and not worker.failure:
             return [status, "READY=1"]
         return [status]
 

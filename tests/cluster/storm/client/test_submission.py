@@ -13,6 +13,8 @@ from txstorm.cluster.storm.client.submission import Submission
 from txstorm.cluster.storm.inherited import without_inherited
 from txstorm.cluster.storm.manifest import PASSWORDS_CREDENTIAL, SECRET_CREDENTIAL
 from txstorm.cluster.storm.thrift import storm
+from txstorm.connectors import Setting
+from txstorm.connectors.files import FileSink, FileSource
 from txstorm.errors import ConfigError, TxStormError
 from txstorm.topology.layout import Layout
 from txstorm.wire.java import Integer
@@ -301,7 +303,7 @@ def test_a_password_that_only_the_settings_could_carry_to_workers_is_refused():
     ],
 )
 def test_workers_that_reach_a_daemon_by_tls_get_its_packages(key):
-    assert (submit().needs_tls, submit(nimbus={key: True}).needs_tls) == (False, True)
+    assert (submit().extras, submit(nimbus={key: True}).extras) == ({"cluster"}, {"cluster", "tls"})
 
 
 def test_a_transport_that_may_be_only_on_the_nodes_gets_a_warning():
@@ -314,3 +316,40 @@ def test_a_transport_that_may_be_only_on_the_nodes_gets_a_warning():
 def test_jvm_workers_are_given_storms_name_for_netty(name):
     sent = submit(Mixed, INSECURE | {TRANSPORT: name}).conf[TRANSPORT]
     assert sent == "org.apache.storm.messaging.netty.Context"
+
+
+class Copy(Topology):
+    lines = FileSource.spec(path=Setting("input", "/shared/in"))
+    out = FileSink.spec(path=Setting("output", "/shared/out"), inputs=[lines])
+
+
+STATE_DIR = "txstorm.state.dir"
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({}, f"set {STATE_DIR} to s3://"),
+        ({STATE_DIR: "state"}, f"set {STATE_DIR} to s3://"),
+        ({STATE_DIR: "~/state"}, f"set {STATE_DIR} to s3://"),
+        ({STATE_DIR: "/shared/state", "input": "*.txt"}, r"'lines' has the path '\*.txt'"),
+        ({"output": "out"}, "(?s)there are 2 mistakes.*'out' has the path 'out'"),
+    ],
+)
+def test_checkpoints_and_files_must_outlast_a_workers_folder(given, message):
+    with pytest.raises(ConfigError, match=message):
+        submit(Copy, given, nimbus={STATE_DIR: "/that/every/topology/would/share"})
+
+
+def test_each_submission_is_a_launch_of_its_own():
+    first, second = (submit(Copy, {STATE_DIR: "/shared/state"}) for _ in range(2))
+    assert first.conf["txstorm.launch.id"] != second.conf["txstorm.launch.id"]
+    assert (first.conf["txstorm.launch.fresh"], first.warnings) == (False, [])
+    assert "txstorm.launch.id" not in submit().conf
+
+
+def test_an_s3_store_brings_its_extra_and_hides_its_key():
+    key = "txstorm.state.s3.secret.access.key"
+    submission = submit(Copy, {STATE_DIR: "s3://bucket/copy", key: "hush"})
+    assert (submission.extras, "hush" in str(submission.conf)) == ({"cluster", "s3"}, False)
+    assert json.loads(submission.options().creds.creds[PASSWORDS_CREDENTIAL]) == {key: "hush"}

@@ -1,6 +1,9 @@
+from contextlib import closing
+
+from support.checkpoints import INTERVAL, CheckpointRig, counting, words
 from support.rig import bolt, sink, source, topology
 from txstorm import Stream
-from txstorm.cluster.storm.supervised.statistics import Windows, expire_windows
+from txstorm.cluster.storm.supervised.statistics import Totals, Windows, expire_windows
 from txstorm.cluster.storm.thrift import pack, storm, unpack
 from txstorm.topology.layout import Layout
 from txstorm.worker.monitoring.stream_stats import StreamStats
@@ -101,3 +104,20 @@ def test_a_finished_workers_windows_expire_once():
     assert [expire_windows(beat, now) for now in (1599, 1600, 1601)] == [False, True, False]
     (stats,) = beat.executor_stats.values()
     assert emitted(stats) == {"600": None, "10800": 10, "86400": 10, ":all-time": 10}
+
+
+def test_counts_go_on_from_where_an_attempt_left_them():
+    with closing(CheckpointRig()) as rig:
+        rig.polling = True
+        rig.deal(counting(words(2, 10), {}, is_finite=False), 2, {INTERVAL: 0.1}).run_for(0.5)
+        worker = rig.worker_at(1)
+        windows, group = Windows(rig.layout, Totals(worker).read, 0), worker.group
+        before = render(rig.layout, windows)
+        windows.slide(600)
+        rig.restart(2)
+        rig.run_for(2)
+        windows.slide(1200)
+        after = render(rig.layout, windows)["source"].emitted
+    assert worker.group is not group
+    assert after[":all-time"] == before["source"].emitted[":all-time"]
+    assert (after[":all-time"]["default"], after["600"]["default"]) == (10, 0)

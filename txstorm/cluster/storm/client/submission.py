@@ -8,7 +8,7 @@ from typing import Any
 
 from txstorm.cluster.files import quick_redial, unused_settings
 from txstorm.cluster.storm import security
-from txstorm.cluster.storm.client import jvm_settings, slots, support, transports
+from txstorm.cluster.storm.client import checkpoints, jvm_settings, slots, support, transports
 from txstorm.cluster.storm.client.nimbus import SEEDS
 from txstorm.cluster.storm.client.structure import to_thrift
 from txstorm.cluster.storm.inherited import chosen_keys, without_inherited
@@ -64,6 +64,7 @@ class Submission:
         nimbus_conf: Mapping[str, Any],
         node_python: str,
         declared: Mapping[str, Mapping[str, Any]] = {},
+        fresh: bool = False,
     ) -> None:
         """`given` beats `topology.config`, and has the name. `cluster` is a `ClusterSummary`.
 
@@ -93,8 +94,12 @@ class Submission:
         if has_jvms:
             ours |= transports.name_for_jvms(self.layout)
         daemons_use_tls = _check_daemons(self.layout.conf, nimbus_conf)
-        self.needs_tls = self.layout.settings.tls or daemons_use_tls
+        self.extras = {"cluster", *checkpoints.extras_for(self.layout)}
+        """Those of txstorm's that the workers need."""
+        if self.layout.settings.tls or daemons_use_tls:
+            self.extras.add("tls")
 
+        ours |= checkpoints.launch_settings(self.layout, own, fresh)
         ours[_LAUNCH] = _launch_options(node_python, has_jvms)
         ours[KEYS["ackers"]] = len(self.layout.components["__acker"].tasks)
         ours |= slots.place(self.layout, own, nimbus_conf)

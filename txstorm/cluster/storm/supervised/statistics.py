@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 from txstorm.cluster.storm.thrift import storm
 from txstorm.topology.layout import Layout
 from txstorm.topology.streams import OutputStream
-from txstorm.worker import StreamStats
+from txstorm.worker import StreamStats, Worker
 
 ALL_TIME = ":all-time"
 WINDOWS = (600, 10800, 86400)
@@ -18,6 +18,26 @@ STEPS = 60  # A window slides by this part of its length at a time.
 ByStream = Mapping[OutputStream, StreamStats]
 ByExecutor = Mapping[range, ByStream]
 """Each executor's counts since the worker started."""
+
+
+class Totals:
+    """Counts since the worker started. Its own begin again at each recovery from a checkpoint."""
+
+    def __init__(self, worker: Worker) -> None:
+        self._worker, self._group = worker, worker.group
+        self._earlier: ByExecutor = {}
+
+    def read(self) -> ByExecutor:
+        if self._group is not self._worker.group:
+            self._earlier, self._group = self._add_group(), self._worker.group
+        return self._add_group()
+
+    def _add_group(self) -> ByExecutor:
+        counts = self._group.stream_stats()
+        for tasks, by_stream in self._earlier.items():
+            for stream, earlier in by_stream.items():
+                counts[tasks][stream] = StreamStats.total([earlier, counts[tasks][stream]])
+        return counts
 
 
 class Windows:

@@ -7,7 +7,7 @@ from math import inf
 from twisted.logger import LogEvent, LogLevel, eventAsText
 
 from txstorm.cluster.storm.manifest import SURVIVED
-from txstorm.cluster.storm.supervised.statistics import Windows
+from txstorm.cluster.storm.supervised.statistics import Totals, Windows
 from txstorm.cluster.storm.supervised.zookeeper import ZOOKEEPER_ERRORS, ClusterState
 from txstorm.cluster.storm.thrift import storm
 from txstorm.daemon_thread import InThread
@@ -30,7 +30,7 @@ class UiReports:
         self._worker = worker
         self._error_component = error_component
         self._started = self._now()
-        self._windows = Windows(worker.layout, worker.stream_stats, self._started)
+        self._windows = Windows(worker.layout, Totals(worker).read, self._started)
         self._statistics_due = -inf
         self._errors: dict[str, deque[str]] = {
             name: deque(maxlen=ERROR_BURST) for name in worker.layout.components
