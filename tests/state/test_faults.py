@@ -181,6 +181,16 @@ def test_a_second_run_is_kept_out_until_the_first_ends(job, monkeypatch):
     job.assert_ends_exactly()
 
 
+def test_a_launch_that_was_replaced_cannot_discard_its_successor(rig):
+    """As in S3, this store has no lock."""
+    topology = counting(DATA, {}, is_finite=False)
+    old = {INTERVAL: 0.1, "txstorm.launch.id": "old", "txstorm.launch.fresh": True}
+    rig.deal(topology, 1, old).run_for(0.3)
+    kept = rig.deal(topology, 1, {"txstorm.launch.id": "new"}).run_for(0.3).manifest
+    (failure,) = rig.deal(topology, 1, old).finish().failures
+    assert (failure.startswith("a later launch has taken over"), rig.manifest) == (True, kept)
+
+
 def test_a_lock_that_comes_after_the_end_is_let_go(tmp_path):
     first, late, third = (FolderStore(str(tmp_path)) for _ in range(3))
     first.lock()

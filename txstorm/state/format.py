@@ -56,6 +56,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     number: int
     time: float
     launch_id: str
+    earlier_launches: list[str] = []
     run_id: str
     attempt: int
     """The number of the manifest with which this attempt began."""

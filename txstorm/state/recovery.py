@@ -8,11 +8,13 @@ import secrets
 
 from msgspec.structs import replace
 
-from txstorm.config import Settings
+from txstorm.config import KEYS, Settings
 from txstorm.errors import CheckpointError
 from txstorm.state.format import Manifest, Shape
 from txstorm.topology.layout import ComponentLayout, Layout
 from txstorm.topology.stateful import StatefulBolt
+
+MAX_EARLIER_LAUNCHES = 8
 
 
 def is_finished(manifest: Manifest, settings: Settings) -> bool:
@@ -23,11 +25,13 @@ def is_finished(manifest: Manifest, settings: Settings) -> bool:
 def plan_attempt(layout: Layout, now: float, previous: Manifest | None, number: int) -> Manifest:
     """The attempt's first manifest. Raises `CheckpointError` if the code does not fit."""
     settings, shapes = layout.settings, shapes_of(layout)
+    earlier = _earlier_launches(previous, settings) if previous else []
     if previous is None or _starts_afresh(previous, settings):
         return Manifest(
             number=number,
             time=now,
             launch_id=settings.launch_id,
+            earlier_launches=earlier,
             run_id=secrets.token_hex(8),
             attempt=number,
             is_fresh=settings.fresh or (previous is not None and previous.stage == "discarded"),
@@ -44,6 +48,7 @@ def plan_attempt(layout: Layout, now: float, previous: Manifest | None, number: 
         number=number,
         time=now,
         launch_id=settings.launch_id,
+        earlier_launches=earlier,
         attempt=number,
         shapes=previous.shapes if previous.checkpoint else shapes,
         forgetful=[],
@@ -60,6 +65,18 @@ def shapes_of(layout: Layout) -> dict[str, Shape]:
                 facts = {"key": str(list(part.key_fields)), **facts}
             shapes[part.name] = Shape(part.role, getattr(cls, "state_version", 1), facts)
     return shapes
+
+
+def _earlier_launches(previous: Manifest, settings: Settings) -> list[str]:
+    """One that was replaced may still restart a worker, which must not discard its successor."""
+    if settings.launch_id in previous.earlier_launches:
+        raise CheckpointError(
+            f"a later launch has taken over {settings.state_location}: stop this one. Two runs "
+            f"each need their own {KEYS['state_dir']}, and a {KEYS['launch_id']} is used only once"
+        )
+    if previous.launch_id in ("", settings.launch_id):
+        return previous.earlier_launches
+    return [*previous.earlier_launches, previous.launch_id][-MAX_EARLIER_LAUNCHES:]
 
 
 def _starts_afresh(previous: Manifest, settings: Settings) -> bool:
