@@ -9,13 +9,19 @@ cdef class _SentSegment:
 @cython.final
 cdef class ChannelSender:
     cdef readonly Channel channel
-    cdef object _sender, _detector, _in_flight
+    cdef object _sender, _detector
+    cdef list _in_flight
     cdef long long _max_segment_bytes, _in_flight_bytes, _limit, _room_bytes
 
     @cython.locals(channel=Channel, sent=_SentSegment, payload=bytes)
     cpdef add_segments(self, list batch)
 
     cdef _SentSegment _oldest(self)
+    cdef bint _has_lost(self, long long receipt) except -1
+    cdef bint _may_send(self) except -1
+
+    @cython.locals(sent=_SentSegment, received=Py_ssize_t)
+    cpdef bint grant(self, credit) except -1
 
 @cython.final
 cdef class ChannelReceiver:
@@ -30,3 +36,9 @@ cdef class ChannelReceiver:
     cpdef bint owes_credit(self) noexcept
     cdef long long _room(self) noexcept
     cdef long long _room_bytes(self) noexcept
+
+@cython.locals(sender=ChannelSender)
+cpdef bint has_segments(dict senders, long long receipt) except -1
+
+@cython.locals(receiver=ChannelReceiver)
+cpdef bint owe_credit(dict receivers) except -1

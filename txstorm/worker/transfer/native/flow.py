@@ -12,8 +12,6 @@ so credit bounds that memory too. If an envelope arrives and a segment sent befo
 sender sends all that it keeps again. Nothing else causes a resend.
 """
 
-from collections import deque
-
 from txstorm.config import KIB, Settings
 from txstorm.transport import TaskMessage
 from txstorm.wire.native.control import ChannelId, Credit, Sender
@@ -45,7 +43,7 @@ class ChannelSender:
         self._sender = sender
         self._detector = detector
         self._max_segment_bytes = min(settings.batch_bytes, MAX_SEGMENT_BYTES)
-        self._in_flight: deque[_SentSegment] = deque()  # Not known to be received.
+        self._in_flight: list[_SentSegment] = []  # Not known to be received.
         self._in_flight_bytes = 0
         self._limit = self._room_bytes = 0  # How far the credit goes, in tuples and in bytes.
 
@@ -56,18 +54,21 @@ class ChannelSender:
     def _oldest(self) -> _SentSegment:
         return self._in_flight[0]
 
+    def _has_lost(self, receipt: int) -> bool:
+        """Whether an envelope arrived without the segment before it: the link broke between."""
+        return len(self._in_flight) > 0 and self._oldest().follows < receipt
+
+    def _may_send(self) -> bool:
+        has_credit = self.channel.taken < self._limit and self._in_flight_bytes < self._room_bytes
+        return has_credit and self.channel.waiting() > 0
+
     def add_segments(self, batch: list[TaskMessage]) -> None:
         channel, detector = self.channel, self._detector
-        if self._in_flight and self._oldest().follows < detector.receipt:
-            # An envelope has arrived without the segment before it, so the link broke between.
+        if self._has_lost(detector.receipt):
             for sent in self._in_flight:
                 sent.follows = detector.sent
                 batch.append(TaskMessage(channel.task, sent.payload))
-        while (
-            channel.waiting()
-            and channel.taken < self._limit
-            and self._in_flight_bytes < self._room_bytes
-        ):
+        while self._may_send():
             first = channel.taken
             tuples = channel.export(self._limit - first, self._max_segment_bytes)
             payload = encode(Segment(self._sender, channel.in_cycle, first, *tuples))
@@ -86,9 +87,12 @@ class ChannelSender:
         if credit.capacity != self.channel.capacity:  # This end is paced by the receiving one.
             self.channel.resize(credit.capacity)
             self.channel.release()
-        while self._in_flight and self._oldest().first_tuple < credit.received:
-            self._in_flight_bytes -= len(self._oldest().payload)
-            self._in_flight.popleft()
+        received = 0
+        for sent in self._in_flight:
+            if sent.first_tuple < credit.received:
+                self._in_flight_bytes -= len(sent.payload)
+                received += 1
+        del self._in_flight[:received]
         return credit.received > position
 
     def restart(self) -> int:
@@ -179,3 +183,18 @@ class ChannelReceiver:
     def _ask_to_grant(self) -> None:
         if self.owes_credit():
             self._runtime.reactor_waker.wake()
+
+
+def has_segments(senders: dict[ChannelId, ChannelSender], receipt: int) -> bool:
+    """Whether any of them would add a segment. Each turn asks this for each peer."""
+    for sender in senders.values():  # noqa: SIM110 (compiled, a generator is far slower)
+        if sender._may_send() or sender._has_lost(receipt):
+            return True
+    return False
+
+
+def owe_credit(receivers: dict[ChannelId, ChannelReceiver]) -> bool:
+    for receiver in receivers.values():  # noqa: SIM110
+        if receiver.owes_credit():
+            return True
+    return False

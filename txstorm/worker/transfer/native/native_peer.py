@@ -29,7 +29,7 @@ from txstorm.worker.transfer.agreement import Agreement
 from txstorm.worker.transfer.connections import Destination, Dial
 from txstorm.worker.transfer.native.control_session import ControlSession
 from txstorm.worker.transfer.native.failure_detector import BEAT_INTERVAL, PATIENCE, FailureDetector
-from txstorm.worker.transfer.native.flow import ChannelReceiver, ChannelSender
+from txstorm.worker.transfer.native.flow import ChannelReceiver, ChannelSender, has_segments, owe_credit
 from txstorm.worker.transfer.native.standby import StandbyConnections
 
 WARN_AT_SILENCE = 100  # In beats.
@@ -52,6 +52,7 @@ class NativePeer(Destination):
         self.session = ControlSession(agreement, self._detector, self._messages)
         self._standbys = StandbyConnections(self._runtime.layout.settings, dial)
         self._link = 0  # The number of the connection in use.
+        self._has_beaten = False  # Since the last flush.
         self._queues = queues
         self._senders: dict[ChannelId, ChannelSender] = {}
         self._receivers: dict[ChannelId, ChannelReceiver] = {}
@@ -118,7 +119,7 @@ class NativePeer(Destination):
 
     def beat(self, spacing: int) -> None:
         detector, check = self._detector, self.check
-        detector.spacing = spacing
+        detector.spacing, self._has_beaten = spacing, True
         if check.is_refused:
             detector.doubt()
         detector.beat()
@@ -135,6 +136,18 @@ class NativePeer(Destination):
             text = "No answer from {peer} for {seconds:g} s: it is stopped, hung or cut off"
             log.warn(text, peer=self.address, seconds=WARN_AT_SILENCE * BEAT_INTERVAL)
 
+    def flush(self) -> None:
+        # Most turns have nothing for most peers. A flush also finds that the link is down.
+        if (
+            self._has_beaten
+            or self.session.is_due
+            or self.check.greeting_is_due
+            or has_segments(self._senders, self._detector.receipt)
+            or owe_credit(self._receivers)
+        ):
+            self._has_beaten = False
+            super().flush()
+
     def _note_no_link(self) -> None:
         super()._note_no_link()
         self.session.doubt()
@@ -147,7 +160,7 @@ class NativePeer(Destination):
                 sender.add_segments(batch)
         if batch:
             self._detector.want_receipt()
-        if session.is_due or any(map(ChannelReceiver.owes_credit, self._receivers.values())):
+        if session.is_due or owe_credit(self._receivers):
             for receiver in self._receivers.values():
                 receiver.note_granted()
             session.is_due = False
