@@ -33,6 +33,7 @@ nav:
       - guide/topologies.md
       - guide/values.md
       - guide/failures.md
+      - guide/state.md
       - guide/async.md
       - guide/batching.md
       - guide/checking.md
@@ -75,6 +76,7 @@ nav:
       - internals/code.md
       - internals/tuple-path.md
       - internals/native-protocol.md
+      - internals/checkpoints.md
       - internals/values.md
       - internals/storm-protocol.md
       - internals/wire.md
