@@ -9,7 +9,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from chaos import report
+from chaos import durable, report
 from chaos.run import Plan, Run
 from twisted.internet.defer import CancelledError, Deferred
 from twisted.internet.task import react
@@ -28,13 +28,14 @@ SHORT = [
     Plan("stalled", 50_000, stalled=True),
     Plan("stalled-x10", 500_000, stalled=True),
 ]
+DURABLE_FAULTS, SHORT_DURABLE_FAULTS = 50, 6
 
 
 def parse_arguments():
     parser = argparse.ArgumentParser("python -m chaos", description=__doc__)
     parser.add_argument("--short", action="store_true", help="the form for CI")
     parser.add_argument("--seed", type=int, help="by default a new one, but 1 with --short")
-    names = [plan.name for plan in FULL]
+    names = [plan.name for plan in FULL] + ["durable"]
     parser.add_argument("--only", nargs="+", choices=names, default=names, help="these runs")
     parser.add_argument("--keep", action="store_true", help="keep the logs of a pass too")
     arguments = parser.parse_args()
@@ -58,6 +59,12 @@ async def main(reactor, arguments):
             print(report.row(run), flush=True)
             runs[plan.name] = run
             misses += [f"{plan.name}: {m}" for m in report.misses(run, timed=not arguments.short)]
+    if "durable" in arguments.only:
+        (folder / "durable").mkdir()
+        faults = SHORT_DURABLE_FAULTS if arguments.short else DURABLE_FAULTS
+        # It blocks, but the reactor has nothing else to do by now.
+        found = durable.perform(folder / "durable", faults, f"{arguments.seed} durable")
+        misses += [f"durable: {miss}" for miss in found]
     if {"stalled", "stalled-x10"} <= runs.keys():
         misses += report.growth_misses(runs["stalled"], runs["stalled-x10"])
     print(*[f"MISSED {miss}" for miss in misses] or ["Passed."], sep="\n")

@@ -189,7 +189,10 @@ class CheckpointRig(Rig):
 
     def step(self, driver):
         owner = next((w for w in self.workers if driver.executor in w.group.executors), None)
-        return owner is not None and not self._is_held(owner) and super().step(driver)
+        if owner is None or self._is_held(owner):
+            driver._due_at = self.now() + 0.05
+            return False
+        return super().step(driver)
 
     def kill(self, worker):
         """Nothing that the worker had begun goes any further."""
