@@ -23,7 +23,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: test-nodes test-cluster test-cluster-jars test-cluster-default test-cluster-resource-aware
 
 run: $(VENV)/.txstorm
-	@$(BIN)/txstorm run examples/wordcount.py --workers $(WORKERS) -o input='$(INPUT)'
+	@$(BIN)/txstorm run examples/durable_wordcount.py --workers $(WORKERS) -o input='$(INPUT)' $(ARGS)
 
 test: $(VENV)/.extra-test $(VENV)/.txstorm
 	$(BIN)/pytest -q -n 4 --dist worksteal -m 'not large'

@@ -22,7 +22,7 @@ def figure(job: str, workers: int, conf: dict[str, object]) -> float:
 
 
 def pause_ms(job: str, workers: int, seconds: float) -> float:
-    """The median, by the status of the worker that has the source."""
+    """The median, by the first worker's status."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -30,8 +30,8 @@ def pause_ms(job: str, workers: int, seconds: float) -> float:
 
     def look() -> None:
         with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/status", timeout=1) as reply:
-            last = json.load(reply)["checkpoint"]
-            if last and last["number"]:
+            last = json.load(reply)["checkpoints"]["last"]
+            if last["number"]:
                 pauses[last["number"]] = last["pause"] * 1000
 
     _run(job, workers, {"seconds": seconds, "txstorm.watch.port": port}, look)

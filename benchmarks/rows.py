@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 import awaiting
+import checkpoints
 import link
 import methods_alone
 import pystorm_alone
@@ -85,11 +86,26 @@ def _events(workers: int) -> Contender:
     return warmed(launcher, events_a_second, make=make_events)
 
 
+def _throughput(job: str, workers: int) -> Row:
+    title = f"With 1 s checkpoints on {workers} workers: keys a second"
+    return Row(
+        Terms(title, {"With none": Target(0.9)}),
+        {
+            OURS: afresh(checkpoints.figure, job, workers, {"seconds": 3}),
+            "With none": afresh(
+                checkpoints.figure, job, workers, {"seconds": 3, **checkpoints.NEVER}
+            ),
+        },
+        rounds=3,
+    )
+
+
 def _a_fifth_of_java(title: str) -> Terms:
     return Terms(title, {JAVA: Target(0.2, 0.1)}, less_is_better=True, also_ours={SUBMITTED: JAVA})
 
 
 _SCORES = "benchmarks/contenders/scores.py"
+_DURABLE = "examples/durable_wordcount.py", "-otopology.max.task.parallelism=1"
 _PACE = {"rate": RATE}
 _VALUE_TARGETS = {"dict of 10": Target(2.5), "datetime": Target(1.5)}
 
@@ -153,6 +169,51 @@ ROWS = {
             ),
             "Bytewax": afresh(unacked.bytewax, unacked.readings, "scores"),
         },
+        rounds=3,
+    ),
+    "durable": Row(
+        Terms(
+            "Word count in lists, with 1 s checkpoints: words per CPU-second",
+            {"Bytewax": Target(1.5, 2)},
+        ),
+        {
+            OURS: afresh(unacked.txstorm, unacked.words, *_DURABLE),
+            "Bytewax": afresh(unacked.bytewax, unacked.words, "each_word", "--recovery"),
+        },
+        rounds=3,
+    ),
+    "checkpoints-2": _throughput("Two", workers=2),
+    "checkpoints-8": _throughput("Eight", workers=8),
+    "pause": Row(
+        Terms("The sources' pause for a checkpoint: ms", less_is_better=True),
+        {
+            "2 busy workers": afresh(checkpoints.pause_ms, "Two", 2, 3),
+            "8 busy workers": afresh(checkpoints.pause_ms, "Eight", 8, 3),
+            "Behind a 50 ms bolt": afresh(checkpoints.pause_ms, "BehindSlow", 2, 4),
+            "Behind 1 s async calls": afresh(checkpoints.pause_ms, "BehindAwaiting", 2, 6),
+        },
+        rounds=1,
+    ),
+    "touched": Row(
+        Terms(
+            "A checkpoint of 1,000 touched keys: CPU ms",
+            {"Among a million": Target(1.25, 1)},
+            less_is_better=True,
+            against="Among 100,000",
+        ),
+        {
+            "Among 100,000": afresh(checkpoints.figure, "Touched", 1, {"keys": 10**5}),
+            "Among a million": afresh(checkpoints.figure, "Touched", 1, {"keys": 10**6}),
+        },
+        rounds=1,
+    ),
+    "recovery": Row(
+        Terms(
+            "From a kill to flowing again, with a million keys: seconds",
+            {OURS: Target(5)},
+            less_is_better=True,
+        ),
+        {OURS: afresh(checkpoints.figure, "Killed", 2, {"keys": 10**6})},
         rounds=3,
     ),
     "values": values.row("within a worker", 1, _VALUE_TARGETS),

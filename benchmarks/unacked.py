@@ -8,11 +8,11 @@ import sys
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import TemporaryDirectory
 
 from corpus import PERIOD, WrongResult, check_counts, make_text
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).absolute().parent
 WARM_UP = 1_000_000
 RECORDS = 4_000_000
 
@@ -39,13 +39,13 @@ def readings(count: int):
     return "".join(f"{number}\n" for number in numbers) * times, check
 
 
-def txstorm(work: Work, topology: str) -> float:
-    command = ["-P", "-m", "txstorm", "run", HERE.parent / topology]
+def txstorm(work: Work, topology: str, *options: str) -> float:
+    command = ["-P", "-m", "txstorm", "run", HERE.parent / topology, *options]
     return _rate(work, [*command, "-o", "topology.acker.executors=0", "-o"], "input={}")
 
 
-def bytewax(work: Work, idiom: str) -> float:
-    return _rate(work, [HERE / "contenders/on_bytewax.py", idiom], "{}")
+def bytewax(work: Work, idiom: str, *options: str) -> float:
+    return _rate(work, [HERE / "contenders/on_bytewax.py", *options, idiom], "{}")
 
 
 def _rate(work: Work, command: Sequence[object], last_argument: str) -> float:
@@ -61,11 +61,11 @@ def _cpu_seconds(work: Work, count: int, command: Sequence[object], last_argumen
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
     content, check = work(count)
-    with NamedTemporaryFile("w") as file:
-        Path(file.name).write_text(content)
+    with TemporaryDirectory() as folder:
+        Path(folder, "input").write_text(content)
         before = spent()
-        arguments = [*command, last_argument.format(file.name)]
-        done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
+        arguments = [sys.executable, *command, last_argument.format("input")]
+        done = subprocess.run(arguments, cwd=folder, capture_output=True, text=True)
     if done.returncode:
         raise WrongResult(done.stderr)
     check(done.stdout)

@@ -1,13 +1,15 @@
-"""`on_bytewax.py IDIOM FILE` works through the file, and prints the result."""
+"""`on_bytewax.py [--recovery] IDIOM FILE` works through the file, and prints the result."""
 
 import gc
 import operator
 import sys
 from collections import Counter
+from datetime import timedelta
 
 import bytewax.operators as op
 from bytewax.connectors.files import FileSource
 from bytewax.dataflow import Dataflow
+from bytewax.recovery import RecoveryConfig, init_db_dir
 from bytewax.testing import TestingSink, run_main
 
 BATCH = 100_000  # Lines. `reduce_final` sums each batch before it touches its keyed state.
@@ -47,9 +49,14 @@ def scores(flow, path):
 
 
 if __name__ == "__main__":
-    idiom, path = sys.argv[1:]
+    *options, idiom, path = sys.argv[1:]
     build = {each.__name__: each for each in (each_word, each_batch, untuned, scores)}[idiom]
     flow, totals = Dataflow("bench"), []
     op.output("report", build(flow, path), TestingSink(totals))
-    run_main(flow)
+    if "--recovery" in options:
+        init_db_dir(".", 1)
+        recovery = RecoveryConfig(".", timedelta(0))
+        run_main(flow, epoch_interval=timedelta(seconds=1), recovery_config=recovery)
+    else:
+        run_main(flow)
     print("".join(f"{key} {total}\n" for key, total in totals), end="")

@@ -171,8 +171,6 @@ def perform(folder, faults, seed):
     misses = [f"the run ended with {status}"] if status else []
     for name, rows in sinks.items():
         lost, extra = (expected - rows).total(), (rows - expected).total()
-        print(
-            f"durable: {name}: {rows.total():,} rows, {lost:,} lost, {extra:,} extra, {faults} faults"
-        )
+        print(f"{faults} faults: {name} has {rows.total():,} rows, {lost} lost, {extra} extra")
         misses += [f"{name} has other rows than a clean run's"] if lost or extra else []
     return misses
