@@ -126,18 +126,17 @@ def test_a_topology_file_says_where_to_look(rig, command, tmp_path, monkeypatch)
 
 
 def test_a_dump_begins_again_if_a_live_run_clears_its_files_away(rig):
-    run(rig, rows := [["a", 0]])
+    first = run(rig, rows := [["a", 0]]).manifest
 
     class Overtaken(Checkpoints):
         def sections(self, manifest):
-            while len(rows) == 1 or manifest.parts[0].name in rig.store.files:
-                if len(rows) > 1 and manifest.number == rig.manifest.number:
-                    break
+            while manifest == first and first.parts[0].name in rig.store.files:
                 rows.append(["a", "x" * 600_000 + str(len(rows))])
                 rig.run_for(0.15)
             return super().sections(manifest)
 
     assert [entry.value for entry in read_entries(Overtaken(rig.store), "keep")] == [rows[-1][1]]
+    assert len(rows) > 1
 
 
 def test_a_removed_component_is_dropped_and_never_comes_back(rig, command):

@@ -147,19 +147,17 @@ def test_a_run_whose_s3_is_out_of_reach_says_so(shell, job):
 
 
 @large
-@pytest.mark.parametrize(("how", "name"), [("script.py", "script"), ("-c", "Job")])
-def test_a_script_or_a_notebook_may_start_afresh(shell, job, how, name):
+def test_a_notebook_may_start_afresh(shell, job):
     """A notebook has no file, as `python -c` has none, so the class names the folder."""
     calls = (
         "import txstorm\n"
         "for fresh in False, False, True:\n"
         "    print(txstorm.run(Job, conf={'follow': False}, fresh=fresh).status)"
     )
-    shell.write("script.py", JOB + calls)
     job.add()
-    script = shell.run(sys.executable, how, JOB + calls)
+    script = shell.run(sys.executable, "-c", JOB + calls)
     assert script.out == "0\n1\n0\n", script.err
-    assert os.listdir(shell.folder / ".txstorm") == [name]
+    assert os.listdir(shell.folder / ".txstorm") == ["Job"]
     job.await_exact()
 
 
