@@ -1,13 +1,12 @@
-"""What a harness sees of its components, and how it leashes or replaces its spouts."""
+"""What a harness sees of its components, and how it leashes its spouts."""
 
 import time
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
-from txstorm.topology import ReliableSpout
-from txstorm.topology.specs import ComponentSpec, Outputs
+from txstorm.testing.stand_ins import FedSource, Feeder
 from txstorm.tracebacks import users_part
 from txstorm.transport.waiters import Waiters
 from txstorm.worker import WorkerStopped
@@ -33,9 +32,13 @@ class Record:
     def renew_limits(self) -> None:
         self._emits, self._blocked = 0, 0.0
 
+    def forget_tasks(self) -> None:
+        self.instances.clear()
+        self.leashes.clear()
+
     def note_instance(self, task: Any, instance: Any) -> None:
         self.instances[task.component.name][task.task_id] = instance
-        if task.component.is_spout and not isinstance(instance, Feeder):
+        if task.component.is_spout and not isinstance(instance, Feeder | FedSource):
             self.leashes.append(Leash(task, instance, self._note_call))
 
     def note_event(self, task: Any, event: Event, subject: Any, stream: str | None) -> None:
@@ -103,33 +106,3 @@ class Leash:
         if not self.task.finished:
             self.calls += 1
             await self._next_tuple()
-
-
-class Feeder(ReliableSpout):
-    """Emits what the test feeds it, with the values as the id."""
-
-    def __init__(self) -> None:
-        self.backlog: deque[tuple[Any, str | None]] = deque()
-        """The rows of a blocking harness, with their streams. They are emitted as room allows."""
-        self._is_closed = False
-
-    def next_tuple(self) -> None:
-        if self.backlog:
-            self.feed(*self.backlog.popleft())
-        if self._is_closed:
-            self.close()
-
-    def close(self) -> None:
-        """Finish, once the backlog is emitted."""
-        self._is_closed = True
-        if not self.backlog:
-            self.finish()
-
-    def feed(self, values: Any, stream: str | None) -> None:
-        is_row = isinstance(values, list | tuple)  # If not, `emit` says what is wrong.
-        self.emit(values, tuple(values) if is_row else values, stream)
-
-
-def feeder_spec(name: str, outputs: Outputs, max_fails: int = 0) -> ComponentSpec:
-    feeder: type[Feeder] = type("Feeder", (Feeder,), {"outputs": outputs, "max_fails": max_fails})
-    return feeder.spec(name)

@@ -9,6 +9,7 @@ A `SteppedDriver` calls its executor on the test's own thread, where `emit` cann
 from there in a later round. A real worker never imports this module.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from math import inf
@@ -190,6 +191,30 @@ class Simulation(Environment):
 
     def has_ended(self) -> bool:
         return all(self.runs[worker].called for worker in self.workers)
+
+    def find_recovery(self) -> str | None:
+        """What first sent a worker back to its last checkpoint, if anything has."""
+        recoveries = [worker.recovery for worker in self.workers if worker.recovery]
+        faults = [each for each in recoveries if each.count and not each.coordinator.left_since]
+        return faults[0].cause if faults else None
+
+    def begin_checkpoint(self) -> Callable[[], bool]:
+        """Return a test of whether every worker has committed it."""
+        before = {worker: worker.stats().checkpoint for worker in self.workers}
+        for coordinator in self._coordinators():
+            coordinator.hurry()
+        return lambda: all(
+            worker.stats().checkpoint is not last or self.runs[worker].called
+            for worker, last in before.items()
+        )
+
+    def find_obstacle(self) -> str | None:
+        """What keeps a checkpoint waiting."""
+        participants = filter(None, [each.participant for each in self._coordinators()])
+        return next(filter(None, [each.obstacle for each in participants]), None)
+
+    def _coordinators(self) -> list[Any]:
+        return [worker.recovery.coordinator for worker in self.workers if worker.recovery]
 
     def settle(self) -> None:
         """Run everything that can run without time passing."""
