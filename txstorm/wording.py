@@ -19,6 +19,15 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1000:.1f} ms" if seconds < 1 else f"{seconds:.1f} s"
 
 
+def amount(number: int, unit: str) -> str:
+    """Such as "1.5 MB" or "12 records"."""
+    if unit == "bytes":
+        for prefix, size in ("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3):
+            if number >= size:
+                return f"{number / size:.1f} {prefix}B"
+    return f"{number:,} {unit.removesuffix('s') if number == 1 else unit}"
+
+
 def listed(items: Iterable[object], most: int = 5) -> str:
     """Such as "'a', 'b' and 'c'"."""
     words = [repr(item) for item in items]

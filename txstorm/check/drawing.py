@@ -88,7 +88,9 @@ def _branch(
 def _describe(part: ComponentLayout) -> str:
     cls: Any = part.component_class
     name = cls.full_class_name if part.is_java else cls.__name__
-    kind = "Java " * part.is_java + "async " * part.is_async + ("bolt", "spout")[part.is_spout]
+    role = "stateful bolt" if part.role == "stateful" else part.role
+    kind = "Java " * part.is_java + "async " * part.is_async
+    kind += role or ("spout" if part.is_spout else "bolt")
     size = count(len(part.tasks), "task")
     if len(part.executors) != len(part.tasks):
         size += f" on {count(len(part.executors), 'executor')}"

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from types import FunctionType
 
 from txstorm.check.source import Code, attributes, parse, written_class
+from txstorm.connectors import Sink, Source
 from txstorm.errors import TopologyError
 from txstorm.mistakes import closest, suggest
 from txstorm.topology.batching import LIMITS, BatchingBolt, check_limit
@@ -18,6 +19,11 @@ from txstorm.topology.specs import DEFAULT_STREAM, ComponentSpec
 from txstorm.wording import count
 
 _MAIN_METHODS = "process_batch", "next_tuple", "process", "process_many"
+# These bases have a main method of their own, which calls the methods that an author must write.
+_REQUIRED: dict[type, tuple[str, ...]] = {
+    Source: ("partitions", "open"),
+    Sink: ("write", "prepare", "commit"),
+}
 _FLAGS = "auto_ack", "auto_anchor", "auto_fail", "exit_on_exception"
 _NEAR_MISS = 0.85
 
@@ -36,16 +42,26 @@ def lint(spec: ComponentSpec) -> Iterator[str]:
 
 
 def _missing_method(code: Code) -> Iterator[str]:
-    if code.defined.isdisjoint({*_MAIN_METHODS, "process_batches"}):
-        main = next(name for name in _MAIN_METHODS if name in code.inherited)
-        near = closest(main, code.owners.keys() - code.inherited)
+    for name in _missing(code):
+        near = closest(name, code.owners.keys() - code.inherited)
         advice = f"rename {near}" if near else "write one"
-        yield f"{code.cls.__name__} has no {main} method: {advice}"
+        yield f"{code.cls.__name__} has no {name} method: {advice}"
+
+
+def _missing(code: Code) -> list[str]:
+    cls, names = code.cls, []
+    if base := next((base for base in _REQUIRED if issubclass(cls, base)), None):
+        names = [name for name in _REQUIRED[base] if getattr(cls, name) is getattr(base, name)]
+    elif code.defined.isdisjoint({*_MAIN_METHODS, "process_batches"}):
+        names = [next(name for name in _MAIN_METHODS if name in code.inherited)]
+    if "process_timer" in code.inherited and "set_timer" in attributes(code.nodes):
+        names.append("process_timer")
+    return [name for name in names if name not in code.defined]
 
 
 def _misspelt_names(code: Code) -> Iterator[str]:
     unused = code.owners.keys() - code.inherited - code.mentioned
-    left_alone = code.inherited - code.defined - set(_MAIN_METHODS)
+    left_alone = code.inherited - code.defined - {*_MAIN_METHODS, *_missing(code)}
     for name in sorted(name for name in unused if not name.startswith("_")):
         near = closest(name, left_alone, _NEAR_MISS)
         if near and callable(getattr(code.cls, near)) == callable(getattr(code.cls, name, None)):

@@ -119,7 +119,7 @@ def _tracking_spouts(
         for stream in reader.inputs:
             source = layout.components[stream.component]
             code = codes.get(source)
-            if source.is_spout and not (code and _never_tracks(code)):
+            if source.is_spout and not (source.role or (code and _never_tracks(code))):
                 yield source
             elif source.is_bolt and source not in found and not (code and _never_anchors(code)):
                 found.append(source)

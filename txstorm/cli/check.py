@@ -8,6 +8,7 @@ from txstorm.check.codecs import unused_codecs
 from txstorm.check.drawing import draw_mermaid, draw_tree
 from txstorm.check.fields import find_missing_fields
 from txstorm.check.lint import lint
+from txstorm.check.recovery import find_doubts
 from txstorm.check.timeouts import find_timeouts
 from txstorm.cluster.files import lay_out, load_topology, merge_conf, unused_settings
 from txstorm.config import KEYS
@@ -35,7 +36,7 @@ class Options(TopologyOptions):
                 warn(warning)
             secret = given.get(KEYS["secret"]) or "`run` and `submit` make one"
             layout = lay_out(path, topology, self.overrides | {KEYS["secret"]: secret}, files)
-            for warning in unused_codecs(layout):
+            for warning in chain(unused_codecs(layout), find_doubts(layout)):
                 warn(warning)
             for mistake in chain(find_timeouts(layout), find_missing_fields(layout)):
                 errors.add(TopologyError(mistake))

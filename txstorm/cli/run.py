@@ -208,7 +208,7 @@ class _Run:
         self._reactor.callWhenRunning(lambda: Deferred.fromCoroutine(self._launch()))
         self._reactor.run()
         stats = self._stats()
-        summary = f"{_summary().summarise(stats)}\n" if stats.components else ""
+        summary = f"{_summary().summarise(stats, self._layout)}\n" if stats.components else ""
         elapsed = time.monotonic() - self._started
         self._pass_on(2, f"{summary}txstorm: {self._outcome.text} ({elapsed:.1f} s)\n".encode())
         signal.alarm(0)

@@ -43,8 +43,10 @@ def lay_out(view: View, width: int | None = None, height: int | None = None) -> 
         components, totals = totals, []
     rows = [(_worker_row(worker), worker.state) for worker in view.workers]
     workers = _table(_WORKER_HEADINGS, rows, width, [0, 1, 6]) + _link_failures(view)
+    head, state = _head(view), _state(view, width)
     if height is not None:
-        room = height - 4
+        state = _shorten(state, max(3, height // 4))
+        room = height - 3 - len(head) - (len(state) + 1 if state else 0)
         workers = _shorten(workers, max(3, room // 4, room - len(findings) - len(components)))
         for_findings = max(room * 3 // 5, room - len(workers) - len(components))
         for frames in _FRAMES_ON_SCREEN:
@@ -54,8 +56,8 @@ def lay_out(view: View, width: int | None = None, height: int | None = None) -> 
         components = _shorten(components, room - len(workers) - len(findings))
         if len(totals) >= room - len(workers) - len(findings) - len(components):
             totals = []
-    sections = [section for section in (findings, components, totals, workers) if section]
-    lines = _head(view) + [line for section in sections for line in (Line(""), *section)]
+    sections = [section for section in (findings, components, state, totals, workers) if section]
+    lines = head + [line for section in sections for line in (Line(""), *section)]
     return [line._replace(text=_cut(printable(line.text), width)) for line in lines[:height]]
 
 
@@ -84,7 +86,14 @@ def _head(view: View) -> list[Line]:
     if view.ending and view.ending.status is not None:
         when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(view.ending.time))
         head.append(Line(f"It ended at {when}, with status {view.ending.status}."))
+    if view.checkpoint:
+        head.append(Line(view.checkpoint.text))
     return head
+
+
+def _state(view: View, width: int | None) -> list[Line]:
+    rows = [([printable(cell) for cell in row], "") for row in view.state.rows]
+    return _table(["state", *view.state.headings], rows, width, left=[0])
 
 
 def _findings(view: View, width: int | None, frames: int | None = None) -> list[Line]:

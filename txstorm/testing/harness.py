@@ -51,7 +51,7 @@ class _Watched(Simulation):
     def __init__(self, record: Record, blocking: bool) -> None:
         super().__init__(FakeReactor(), blocking)
         self.observer = self._record = record
-        self.closing = self.is_draining = False
+        self.closing = False
 
     def make_context(self, conf: Mapping[str, Any]) -> IContext:
         context = _PrivateContext(self.clock)
@@ -79,7 +79,7 @@ class _Watched(Simulation):
         for worker in self.workers:
             if worker.failure not in (None, _CLOSED):
                 raise AssertionError(f"a worker failed: {worker.failure}")
-        if not (self.closing or self.is_draining) and (cause := self.find_recovery()):
+        if not self.closing and (cause := self.find_fault()):
             raise AssertionError(f"a real run would go back to its last checkpoint: {cause}")
 
     def has_started(self) -> bool:
@@ -207,7 +207,6 @@ class BaseHarness:
     def drain(self) -> None:
         """Stop as at Ctrl-C: the spouts pause, batches are flushed, and `cleanup` is called."""
         with self._running():
-            self._simulation.is_draining = True
             for worker in self._simulation.workers:
                 worker.stop()
             self._run_to_the_end(self._layout.settings.drain_timeout)

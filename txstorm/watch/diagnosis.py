@@ -11,6 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from txstorm import wording
+from txstorm.watch.checkpoints import overdue, recoveries
 from txstorm.watch.failures import failures
 from txstorm.watch.history import Load
 from txstorm.watch.scene import Scene
@@ -36,9 +37,10 @@ class _Cause(NamedTuple):
 
 def diagnose(scene: Scene) -> list[Finding]:
     """The gravest first."""
-    bottlenecks, failed = _slow_bolts(scene), [*failures(scene)]
+    bottlenecks, failed = _slow_bolts(scene), [*recoveries(scene), *failures(scene)]
     findings = [*_workers(scene), *stuck_tasks(scene.statuses.values()), *_links(scene)]
-    findings += [finding for finding in failed if finding.kind == "failing"]
+    findings += [finding for finding in failed if finding.kind != "failed"]
+    findings += overdue(scene)
     findings += [_explain_slow_bolt(scene, loads) for loads in bottlenecks.values()]
     findings += _throttles(scene, bottlenecks)
     past = [finding for finding in failed if finding.kind == "failed"]
@@ -51,6 +53,7 @@ def post_mortem(scene: Scene) -> list[Finding]:
     findings = [_failure_of(status) for status in statuses if status.failure]
     findings += stuck_tasks(statuses, has_ended=True)
     findings += [replace(finding, level="warning") for finding in failures(scene)]
+    findings += recoveries(scene)
     final = {status.address for status in statuses if status.is_last}
     for address, worker in scene.workers.items():
         if address not in final and worker.state != "unwatched":
@@ -170,9 +173,11 @@ def _explain_uneven_tasks(loads: list[Load], slow: list[Load]) -> str | None:
 
 def _slow_spouts(scene: Scene) -> Iterator[Finding]:
     for name, part in scene.components.items():
-        busy = max((load.busy for load in scene.loads_of(name) if load.emitted), default=0)
+        loads = [load for load in scene.loads_of(name) if load.now.state != "paused"]
+        busy = max((load.busy for load in loads if load.emitted), default=0)
         if part.kind == "spout" and busy >= SATURATED:
-            detail = f"It is in next_tuple {busy:.0%} of the time, and the bolts keep up with it."
+            doing = "reading" if part.role == "source" else "in next_tuple"
+            detail = f"It is {doing} {busy:.0%} of the time, and the bolts keep up with it."
             yield Finding("note", "bottleneck", name, f"{name!r} sets the pace", detail)
 
 
@@ -241,6 +246,9 @@ def _cause_of_full_limit(scene: Scene, spout: Load, bottlenecks: dict[str, list[
             is_resting = fmean(load.busy for load in held) < THROTTLED
             if is_resting and scene.components[bolt].runs_on == "thread":
                 return _Cause(bolt, f"{bolt!r}, which holds tuples without acking them")
+    has_checkpoints = any(part.role for part in scene.components.values())
+    if has_checkpoints and 2 * spout.now.pending < (spout.now.pending_limit or 0):
+        return _Cause("", "checkpoints, which its acks wait for")
     return _Cause(spout.component, "its own pending limit")
 
 

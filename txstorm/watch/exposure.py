@@ -65,4 +65,21 @@ def _for_watchers(status: "Status", worker: Worker, is_public: bool) -> "Status"
             secrets = secrets_in(layout.conf, layout.components[executor.component].conf)
             # A message may quote a tuple, so a port that other machines can reach gets none.
             raised.message = None if is_public else encodable(redact(raised.message or "", secrets))
+    if checkpoints := status.checkpoints:
+        status.failure = _cause_for_watchers(status.failure, worker, is_public)
+        checkpoints.recovery_cause = _cause_for_watchers(
+            checkpoints.recovery_cause, worker, is_public
+        )
     return status
+
+
+def _cause_for_watchers(cause: str | None, worker: Worker, is_public: bool) -> str | None:
+    """After a colon, what ended an attempt may quote a tuple or a connector's error."""
+    if cause is None:
+        return None
+    from txstorm.watch.redaction import redact, secrets_in
+
+    what, _, detail = cause.partition(": ")
+    if is_public and detail:
+        return f"{what}: the worker's log has the rest"
+    return redact(cause, secrets_in(*(part.conf for part in worker.layout.components.values())))

@@ -188,7 +188,10 @@ def merge_raised(raised: Iterable[Raised], key: Callable[[Raised], Hashable]) ->
 
 def _carry_over(earlier: Status, later: Status) -> Status:
     """`later`, with the totals of the process that it replaced added to its own."""
-    executors = {each.tasks[0]: replace(each, stuck=[]) for each in earlier.executors}
+    executors = {
+        each.tasks[0]: replace(each, counts=each.counts.as_history(), stuck=[])
+        for each in earlier.executors
+    }
     for each in later.executors:
         totals = Totals.of([old, each] if (old := executors.get(each.tasks[0])) else [each])
         executors[each.tasks[0]] = replace(each, **totals._asdict())

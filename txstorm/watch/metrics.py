@@ -5,7 +5,14 @@ from typing import NamedTuple, get_type_hints
 
 from prometheus_client.metrics_core import Metric
 
-from txstorm.worker import ComponentStats, ExecutorStatus, Phase, Status
+from txstorm.worker import (
+    CheckpointStatus,
+    ComponentInfo,
+    ComponentStats,
+    ExecutorStatus,
+    Phase,
+    Status,
+)
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -29,6 +36,14 @@ _FAMILIES = {
     "window_full_seconds": ("counter", "Time that a spout spent waiting for acks."),
     "stuck_seconds": ("gauge", "How long it has been stuck in one call, or 0."),
     "exceptions": ("counter", "Exceptions that a task raised, by method."),
+    "source_lag": ("gauge", "How much a source has left to read, in its unit."),
+    "source_input_size": ("gauge", "The whole of a finite source's input, in that unit."),
+    "state_keys": ("gauge", "Keys in a stateful bolt's state."),
+    "checkpoint_number": ("gauge", "That of the last checkpoint, or 0."),
+    "checkpoint_age_seconds": ("gauge", "Time since it, or since the attempt began."),
+    "checkpoint_size_bytes": ("gauge", "What a recovery from it would read."),
+    "checkpoint_pause_seconds": ("gauge", "For how long it paused the sources."),
+    "recoveries": ("counter", "How often the worker has gone back to a checkpoint."),
     "link_up": ("gauge", "Whether another worker is linked and answering."),
     "link_queued_tuples": ("gauge", "Tuples that wait to go to it."),
     "link_last_failure_timestamp_seconds": ("gauge", "When that link last failed."),
@@ -60,10 +75,14 @@ class StatusCollector(NamedTuple):
     def _samples(self) -> Iterator[_Sample]:
         status = self.status
         names = {task: part.name for part in status.components for task in part.tasks}
+        parts = {part.name: part for part in status.components}
         for executor in status.executors:
             own = {"component": executor.component, "task": str(executor.tasks[0])}
-            for name, value, labels in _executor_samples(executor, names):
+            of_state = _state_samples(executor.counts, parts[executor.component])
+            for name, value, labels in *_executor_samples(executor, names), *of_state:
                 yield name, value, own | labels
+        if status.checkpoints:
+            yield from _checkpoint_samples(status.checkpoints)
         for link in status.links:
             peer = {"peer": link.peer}
             yield "link_up", link.state == "up", peer
@@ -79,6 +98,25 @@ class StatusCollector(NamedTuple):
         yield "worker_errors_total", status.errors, {}
         yield "worker_cpu_seconds_total", status.cpu_seconds, {}
         yield "worker_start_time_seconds", status.started, {}
+
+
+def _checkpoint_samples(checkpoints: CheckpointStatus) -> Iterator[_Sample]:
+    yield "checkpoint_number", checkpoints.last.number, {}
+    yield "checkpoint_age_seconds", round(checkpoints.age, 3), {}
+    yield "checkpoint_size_bytes", checkpoints.last.size, {}
+    yield "checkpoint_pause_seconds", checkpoints.last.pause, {}
+    yield "recoveries_total", checkpoints.recoveries, {}
+
+
+def _state_samples(counts: ComponentStats, part: ComponentInfo) -> Iterator[_Sample]:
+    if part.role == "source":
+        unit = {"unit": part.lag_unit or ""}
+        yield "source_lag", counts.lag, unit
+        if counts.input_size:
+            yield "source_input_size", counts.input_size, unit
+        yield "dead_lettered_total", counts.dead_lettered, {}
+    elif part.role == "stateful":
+        yield "state_keys", counts.keys, {}
 
 
 def _executor_samples(executor: ExecutorStatus, names: dict[int, str]) -> Iterator[_Sample]:

@@ -1,16 +1,29 @@
 """Makes the view from the workers' histories."""
 
 from collections.abc import Iterator, Sequence
+from math import floor
 
+from txstorm import wording
+from txstorm.watch.checkpoints import last_checkpoint
 from txstorm.watch.diagnosis import THROTTLED, diagnose, post_mortem, throttled_share
 from txstorm.watch.history import History, Load, Totals
 from txstorm.watch.scene import Scene, guide_among
-from txstorm.watch.view import ComponentView, Edge, Ending, Finding, View, ViewLevel, WorkerView
+from txstorm.watch.view import (
+    ComponentView,
+    Edge,
+    Ending,
+    Finding,
+    Table,
+    View,
+    ViewLevel,
+    WorkerView,
+)
 from txstorm.worker import ComponentInfo, Status
 
 # The first are always shown, and the others once a component has any.
 _USUAL_TOTALS = ("executed", "emitted", "acked", "failed", "exceptions")
-_RARE_TOTALS = ("retried", "dead_lettered", "timed_out", "replayed", "dismissed", "lost")
+_RARE_TOTALS = ("retried", "dead_lettered", "timed_out", "replayed", "dismissed", "lost", "skipped")
+_STATE_HEADINGS = ("lag", "read", "keys")
 
 
 def picture(histories: Sequence[History], ending: Ending | None = None) -> View:
@@ -35,7 +48,9 @@ def _picture(guide: Status, histories: Sequence[History], ending: Ending | None)
     level: ViewLevel
     level, headline = ("ended", "The run has ended") if has_ended else _headline(scene, findings)
     edges = [edge for part in guide.components for edge in _edges(scene, part)]
-    return View(guide.topology, level, headline, findings, parts, edges, workers, total_names)
+    view = View(guide.topology, level, headline, findings, parts, edges, workers, total_names)
+    view.checkpoint, view.state = last_checkpoint(scene, has_ended), _state_table(parts)
+    return view
 
 
 def _headline(scene: Scene, findings: list[Finding]) -> tuple[ViewLevel, str]:
@@ -77,17 +92,24 @@ def _component(
     loads = scene.loads_of(part.name)
     state = "ended" if has_ended else _state(scene, part.name, loads, findings)
     view = ComponentView(part.name, part.kind, part.runs_on, len(part.tasks), state)
+    view.role, view.lag_unit = part.role, part.lag_unit
     if totals := scene.totals.get(part.name):
         view.totals, view.latency = _totals(part, totals), totals.counts.latency
+        if part.role == "source":
+            view.lag, view.progress = totals.counts.lag, totals.counts.progress
+        elif part.role == "stateful":
+            view.keys = totals.counts.keys
     if not loads:
         return view
     view.emitted = sum(load.emitted for load in loads)
-    view.acked = sum(load.acked for load in loads)
-    view.failed = sum(load.failed for load in loads)
     if samples := sum(load.latency_samples for load in loads):
         view.latency = sum(load.latency_total for load in loads) / samples
     view.busy = max(load.busy for load in loads)
     view.throttled = max(map(throttled_share, loads))
+    if part.role == "source":  # Its tuples are not tracked.
+        return view
+    view.acked = sum(load.acked for load in loads)
+    view.failed = sum(load.failed for load in loads)
     view.pending = sum(load.now.pending for load in loads)
     if part.kind == "spout":
         view.pending_limit = sum(load.now.pending_limit or 0 for load in loads)
@@ -103,7 +125,26 @@ def _totals(part: ComponentInfo, totals: Totals) -> dict[str, int]:
     named = {name: getattr(counts, name) for name in ("acked", "failed", *_RARE_TOTALS)}
     named["emitted"] = sum(counts.emitted.values())
     named["exceptions"] = sum(raised.count for raised in totals.raised)
+    if part.role == "source":
+        del named["acked"], named["failed"]
     return named if part.kind == "spout" else {"executed": counts.executed} | named
+
+
+def _state_table(parts: list[ComponentView]) -> Table:
+    """A column that no component has is left out."""
+    cells = {part.name: its for part in parts if (its := dict(_state_cells(part)))}
+    headings = [name for name in _STATE_HEADINGS if any(name in its for its in cells.values())]
+    rows = [[name, *(its.get(each, "") for each in headings)] for name, its in cells.items()]
+    return Table(headings, rows)
+
+
+def _state_cells(part: ComponentView) -> Iterator[tuple[str, str]]:
+    if part.lag is not None:
+        yield "lag", wording.amount(part.lag, part.lag_unit or "")
+    if part.progress is not None:
+        yield "read", f"{floor(100 * part.progress)}%"
+    if part.keys is not None:
+        yield "keys", f"{part.keys:,}"
 
 
 def _state(scene: Scene, name: str, loads: list[Load], findings: list[Finding]) -> str:

@@ -8,14 +8,16 @@ from txstorm.worker import LinkStatus
 
 Level = Literal["error", "warning", "note"]
 ViewLevel = Literal[Level, "ok", "waiting", "ended"]
-Kind = Literal["worker", "link", "stuck", "failing", "failed", "bottleneck", "throttled"]
+Kind = Literal[
+    "worker", "link", "stuck", "failing", "failed", "bottleneck", "throttled", "checkpoint"
+]
 WorkerState = Literal["up", "starting", "frozen", "down", "ended", "unwatched"]
 
 
 class Finding(Struct):
     level: Level
     kind: Kind
-    subject: str  # A component, or a worker's address.
+    subject: str  # A component, a worker's address, or nothing for the whole topology.
     title: str
     detail: str = ""
     cause: str | None = None  # What a throttled component waits for in the end, or a link's peer.
@@ -42,6 +44,11 @@ class ComponentView(Struct):
     pending: int | None = None
     pending_limit: int | None = field(default=None, name="window")
     totals: dict[str, int] = {}  # Since the run began.
+    role: str | None = None  # "source", "sink" or "stateful".
+    lag: int | None = None
+    lag_unit: str | None = None
+    progress: float | None = None  # The share of a finite source's input that it has read.
+    keys: int | None = None
 
 
 class Edge(Struct):
@@ -66,6 +73,24 @@ class WorkerView(Struct):
     links: list[LinkStatus] = []
 
 
+class CheckpointView(Struct):
+    """The last checkpoint."""
+
+    text: str
+    number: int = 0  # It is 0 until the first.
+    age: float | None = None
+    size: int = 0
+    pause: float = 0
+    resumed_from: int = 0
+
+
+class Table(Struct):
+    """Its cells are text already. Each row starts with a component's name, which has no heading."""
+
+    headings: list[str] = []
+    rows: list[list[str]] = []
+
+
 class Ending(Struct):
     """How a `txstorm run` ended."""
 
@@ -83,4 +108,6 @@ class View(Struct):
     edges: list[Edge] = []
     workers: list[WorkerView] = []
     total_names: list[str] = []  # Those of the components' totals that are worth a column.
+    checkpoint: CheckpointView | None = None  # None if the topology has no checkpoints.
+    state: Table = field(default_factory=Table)  # Of the sources and the stateful bolts.
     ending: Ending | None = None  # No other view follows one that has this.

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from txstorm.worker.channels.channel import WorkerStopped
     from txstorm.worker.executors.threads import ComponentThread
     from txstorm.worker.monitoring.status import (
+        CheckpointStatus,
         ComponentInfo,
         ExecutorStatus,
         LinkStatus,
@@ -33,6 +34,7 @@ __all__ = [  # noqa: RUF022
     "CheckpointStats",
     # `Inspector(worker).snapshot()`, and the parts of its result.
     "Inspector", "Status", "ComponentInfo", "ExecutorStatus", "LinkStatus", "Raised", "Stuck",
+    "CheckpointStatus",
     # For the process's owner, and its debugger.
     "ComponentThread", "WorkerStopped", "is_paused", "paused",
 ]  # fmt: skip

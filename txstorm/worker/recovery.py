@@ -8,7 +8,7 @@ from txstorm.topology.layout import Layout
 from txstorm.worker.coordination.checkpoints.coordinator import CheckpointCoordinator
 from txstorm.worker.environment import Environment
 from txstorm.worker.monitoring.errors import ErrorReporter
-from txstorm.worker.monitoring.stats import log
+from txstorm.worker.monitoring.stats import Stats, log
 
 MAX_ATTEMPTS = 5  # That fail in this worker, with no checkpoint between them.
 FIRST_BACKOFF = 0.25
@@ -23,13 +23,18 @@ class Recovery:
         self._in_thread = environment.make_in_thread()
         self._errors = errors
         self._failures = 0
-        self._wall_clock = environment.wall_clock
+        self.wall_clock = environment.wall_clock
         self.count = 0
         self.cause: str | None = None
         """Why the worker last went back to a checkpoint. `time` is when."""
         self.time = 0.0
-        self.on_attempt: Callable[[], object] = lambda: None
-        """Called once the worker has the executors of a further attempt."""
+        self.on_attempt: Callable[[Stats], object] = lambda ended: None
+        """Given the last attempt's counts, once the worker has the executors of the next."""
+
+    @property
+    def fault(self) -> str | None:
+        """What has failed this attempt in this worker, if anything has."""
+        return self._errors.fatal
 
     def make_coordinator(self, *arguments: Any) -> CheckpointCoordinator:
         self.coordinator = CheckpointCoordinator(
@@ -40,8 +45,8 @@ class Recovery:
     def backoff(self, has_checkpointed: bool) -> float:
         """An attempt has ended. Return the seconds until the next, or else end the worker."""
         errors = self._errors
-        self.cause, self.time = errors.fatal or self.coordinator.left_since, self._wall_clock()
         self.count += 1
+        self.cause, self.time = errors.fatal or self.coordinator.left_since, self.wall_clock()
         if has_checkpointed:
             self._failures = 0
         if errors.fatal is None or errors.is_final:
@@ -50,6 +55,7 @@ class Recovery:
         if self._failures == MAX_ATTEMPTS:
             errors.fatal += f" ({MAX_ATTEMPTS} attempts have failed since the last checkpoint)"
             errors.is_final = True
+            self.count -= 1  # It does not go back again.
         else:
             log.warn("Going back to the last checkpoint: {cause}", cause=errors.fatal)
         return float(FIRST_BACKOFF * 2 ** (self._failures - 1))

@@ -192,11 +192,10 @@ class Simulation(Environment):
     def has_ended(self) -> bool:
         return all(self.runs[worker].called for worker in self.workers)
 
-    def find_recovery(self) -> str | None:
-        """What first sent a worker back to its last checkpoint, if anything has."""
-        recoveries = [worker.recovery for worker in self.workers if worker.recovery]
-        faults = [each for each in recoveries if each.count and not each.coordinator.left_since]
-        return faults[0].cause if faults else None
+    def find_fault(self) -> str | None:
+        """What is about to send the workers back to their last checkpoint, if anything is."""
+        faults = [worker.recovery.fault for worker in self.workers if worker.recovery]
+        return next(filter(None, faults), None)
 
     def begin_checkpoint(self) -> Callable[[], bool]:
         """Return a test of whether every worker has committed it."""

@@ -3,12 +3,15 @@
 Watchers get plain data, a `Status`, and never touch an executor or a channel. A snapshot may be
 taken on any thread, so that it can say where the reactor is stuck. It takes no lock, so two of its
 counts may be a few tuples apart. A worker that nobody watches does not import this module.
+
+A recovery replaces the worker's executors, whose counts then start again. A watcher's rates and
+Prometheus's counters need counts that only rise, so those of earlier attempts are added here.
 """
 
 import os
 import time
 from math import inf
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -22,8 +25,9 @@ from txstorm.worker.executors.hangs import HangWatch
 from txstorm.worker.executors.sampler import Sampler
 from txstorm.worker.executors.spout import SpoutExecutor
 from txstorm.worker.monitoring.error_history import MAX_FRAMES, Raised
-from txstorm.worker.monitoring.stats import ComponentStats
+from txstorm.worker.monitoring.stats import CheckpointStats, ComponentStats, Stats
 from txstorm.worker.monitoring.status import (
+    CheckpointStatus,
     ComponentInfo,
     ExecutorStatus,
     InputInfo,
@@ -32,21 +36,46 @@ from txstorm.worker.monitoring.status import (
     Status,
     Stuck,
     TaskCounts,
+    Times,
 )
 from txstorm.worker.transfer.connections import Destination
 from txstorm.worker.worker import Worker
 
+if TYPE_CHECKING:
+    from txstorm.worker.recovery import Recovery
+
 STUCK_SHARE = 1 / 6  # Of `txstorm.hang.secs`: someone who is watching wants to know sooner.
 SAMPLE_AFTER_SNAPSHOT = 10.0
+LONG_PAUSE = 1.0  # Seconds. A checkpoint's usual pause is too short to show as a spout's state.
+
+
+class _Earlier(NamedTuple):
+    """The totals of the attempts that have ended."""
+
+    tasks: dict[int, ComponentStats] = {}
+    received: dict[int, list[int]] = {}  # By each executor's first task.
+    errors: int = 0
 
 
 class Inspector:
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
-        self._group = worker.group
+        self._attempt = worker.group, _Earlier()  # One value, since another thread reads it.
+        self._last_checkpoint: CheckpointStats | None = None
+        if worker.recovery is not None:
+            worker.recovery.on_attempt = self._follow_attempt
         self._sampler = Sampler([watch.driver for watch in worker.group.watches])
         self._sample_for = SAMPLE_AFTER_SNAPSHOT
         self._started, self._started_steady = time.time(), time.monotonic()
+
+    def _follow_attempt(self, stats: Stats) -> None:
+        (ended, earlier), group = self._attempt, self._worker.group
+        tasks, received = {}, {}
+        for executor in ended.executors:
+            tasks |= {n: its.as_history() for n, its in _by_task(executor, earlier).items()}
+            received[min(executor.tasks)] = _received(executor, earlier)
+        self._attempt = group, _Earlier(tasks, received, earlier.errors + stats.errors)
+        self._sampler.drivers = [watch.driver for watch in group.watches]
 
     def sample_always(self) -> None:
         """Keep sampling. By default, that stops a while after the last `snapshot`."""
@@ -58,15 +87,21 @@ class Inspector:
 
     def snapshot(self, is_last: bool = False) -> Status:
         """Exceptions' messages are as they were raised, so they may hold secrets."""
-        if self._group is not (group := self._worker.group):  # Each attempt has new executors.
-            self._sampler.stop()
-            self._group, self._sampler = group, Sampler([watch.driver for watch in group.watches])
+        group, earlier = self._attempt
         if not is_last:
             self._sampler.sample_for(self._sample_for)
         worker, layout = self._worker, self._worker.layout
         stats, stuck_reactor = worker.stats(), self._stuck_reactor()
         parts = sorted(layout.user_components, key=lambda part: part.stage)
         links = [_link(peer, worker.reactor.seconds()) for peer in worker.destinations()]
+        checkpoints = worker.recovery and self._checkpoints(worker.recovery, stats.checkpoint)
+        executors = [
+            self._executor(watch, self._sampler.times(index), stuck_reactor, earlier)
+            for index, watch in enumerate(group.watches)
+        ]
+        for executor in executors if checkpoints and checkpoints.paused_for >= LONG_PAUSE else ():
+            if executor.state == "running" and layout.components[executor.component].is_spout:
+                executor.state = "paused"
         return Status(
             topology=encodable(layout.settings.topology_name),
             address=str(worker.address),
@@ -78,9 +113,10 @@ class Inspector:
             is_last=is_last,
             failure=worker.failure and encodable(worker.failure),
             dropped=stats.dropped,
-            errors=stats.errors,
+            errors=earlier.errors + stats.errors,
             stuck_reactor=stuck_reactor,
-            executors=[self._executor(watch, stuck_reactor) for watch in group.watches],
+            checkpoints=checkpoints,
+            executors=executors,
             links=sorted(links, key=lambda link: link.peer),
             certificate_expiries={
                 encodable(file): end for file, end in worker.certificate_expiries().items()
@@ -93,25 +129,48 @@ class Inspector:
             ],
         )
 
+    def _checkpoints(self, recovery: "Recovery", last: CheckpointStats | None) -> CheckpointStatus:
+        """An attempt knows of no checkpoint until it has read its manifest."""
+        last = self._last_checkpoint = last or self._last_checkpoint
+        now = recovery.wall_clock()
+        status = CheckpointStatus(
+            last or CheckpointStats(),
+            age=max(0, now - last.time) if last else 0,
+            interval=self._worker.layout.settings.checkpoint_interval,
+            recoveries=recovery.count,
+            recovery_cause=recovery.cause and encodable(recovery.cause),
+            recovery_time=recovery.time,
+        )
+        if (participant := recovery.coordinator.participant) is not None:
+            step, obstacle = participant.step, participant.obstacle
+            for executor in participant.awaited[:1]:
+                obstacle = f"{executor.name} is still at work"
+            status.step = None if step is None else step.name.lower()
+            status.paused_for = participant.paused_for
+            status.obstacle = obstacle and encodable(obstacle)
+        return status
+
     def _stuck_reactor(self) -> Stuck | None:
         late, limit = self._worker.stall, self._worker.layout.settings.hang_timeout
         if late < limit * STUCK_SHARE:
             return None
         return Stuck(late, _frames(reactor_stack()), late >= limit, holds_reactor=True)
 
-    def _executor(self, watch: HangWatch, stuck_reactor: Stuck | None) -> ExecutorStatus:
+    def _executor(
+        self, watch: HangWatch, times: Times, stuck_reactor: Stuck | None, earlier: _Earlier
+    ) -> ExecutorStatus:
         executor = watch.driver.executor
         component, tasks = executor.component, executor.tasks.values()
         channels = executor.queue.channels
-        by_task = {number: task.stats() for number, task in executor.tasks.items()}
+        by_task = _by_task(executor, earlier)
         counts = ComponentStats.total(by_task.values())
         status = ExecutorStatus(
             component.name,
             list(executor.tasks),
             _state(watch.driver),
             counts,
-            received=[],
-            times=self._sampler.times(watch.driver),
+            _received(executor, earlier),
+            times,
             by_task={task: TaskCounts(its.executed, its.latency) for task, its in by_task.items()},
             stuck=_stuck(watch, stuck_reactor),
             raised=self._raised(executor),
@@ -120,9 +179,7 @@ class Inspector:
             status.pending = sum(task.pending for task in tasks)
             status.pending_limit = sum(task.tracked.limit for task in tasks)
         else:
-            stats = [task.stream_stats() for task in tasks]
-            status.received = [sum(t[each].executed for t in stats) for each in component.inputs]
-            status.pending = max(0, counts.executed - counts.acked - counts.failed)
+            status.pending = max(0, sum(task.executed - task.acked - task.failed for task in tasks))
             status.queued = sum(channel.waiting() for channel in channels)
             status.fill = max(map(self._fill, channels), default=0)
         return status
@@ -141,6 +198,22 @@ class Inspector:
             replace(one, time=one.time + to_unix, stack=list(map(encodable, one.stack)))
             for one in records
         ]
+
+
+def _by_task(executor: Executor, earlier: _Earlier) -> dict[int, ComponentStats]:
+    return {
+        number: ComponentStats.total([earlier.tasks.get(number, ComponentStats()), task.stats()])
+        for number, task in executor.tasks.items()
+    }
+
+
+def _received(executor: Executor, earlier: _Earlier) -> list[int]:
+    inputs = executor.component.inputs if executor.component.is_bolt else ()
+    stats = [task.stream_stats() for task in executor.tasks.values()]
+    before = earlier.received.get(min(executor.tasks), [0] * len(inputs))
+    return [
+        sum((t[each].executed for t in stats), n) for each, n in zip(inputs, before, strict=True)
+    ]
 
 
 def _state(
@@ -184,12 +257,15 @@ def _is_hung(executor: Executor, still: float) -> bool:
 
 def _component(part: ComponentLayout) -> ComponentInfo:
     inputs = part.inputs.items() if part.is_bolt else ()
+    cls: Any = part.component_class
     return ComponentInfo(
         part.name,
         "spout" if part.is_spout else "bolt",
         "jvm" if part.is_java else "reactor" if part.is_async else "thread",
         list(part.tasks),
         [InputInfo(stream.component, stream.name, grouping.kind) for stream, grouping in inputs],
+        part.role,
+        encodable(str(cls.lag_unit)) if part.role == "source" else None,
     )
 
 

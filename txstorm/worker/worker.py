@@ -218,9 +218,10 @@ class Worker:
             await deferLater(self.reactor, POLL_INTERVAL)
         if not self._may_recover():
             return False
+        ended = self.stats()
         self._errors.note_recovery()
         self._build()
-        recovery.on_attempt()
+        recovery.on_attempt(ended)
         return True
 
     async def _run_attempt(self) -> None:

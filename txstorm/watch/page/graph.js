@@ -24,26 +24,33 @@ function trend(values) {
   return svg("svg", { class: "trend", viewBox: "0 0 60 20" }, svg("polyline", { points }));
 }
 
+const gauge = (name, value, text) => html("div", "gauge", name, meter(value), html("b", "", text));
+const line = (name, value) =>
+  html("div", "gauge", name, html("i", ""), html("b", "", briefCount(value)));
+
+// What has yet to be done: a source's input, a spout's tuples in flight, or a bolt's queue.
+function backlog(part) {
+  if (part.progress !== null) return gauge("read", part.progress, `${Math.floor(100 * part.progress)}%`);
+  if (part.role === "source") return line("lag", part.lag);
+  if (part.kind === "bolt") return gauge("queue", part.fill, briefCount(part.queued));
+  return gauge("pending", part.pending / (part.window || 1), briefCount(part.pending));
+}
+
 function liveFigures(part) {
-  const gauge = (name, value, text) => html("div", "gauge", name, meter(value), html("b", "", text));
   return [
     html("div", "flow", html("span", "", html("b", "", brief(flow(part))), " /s"),
       trend(trends.get(part.name) ?? [])),
     gauge("busy", part.busy, share(part.busy)),
-    part.kind === "spout"
-      ? gauge("pending", part.pending / (part.window || 1), briefCount(part.pending))
-      : gauge("queue", part.fill, briefCount(part.queued)),
+    backlog(part),
   ];
 }
 
-function finalFigures({ kind, totals }) {
+function finalFigures(part) {
+  const { kind, role, totals } = part;
   const main = kind === "spout" ? "emitted" : "executed";
-  const line = (name) =>
-    html("div", "gauge", name, html("i", ""), html("b", "", briefCount(totals[name])));
   return [
     html("div", "flow", html("span", "", html("b", "", briefCount(totals[main])), ` ${main}`)),
-    line("acked"),
-    line("failed"),
+    ...(role === "source" ? [backlog(part)] : ["acked", "failed"].map((name) => line(name, totals[name]))),
   ];
 }
 
@@ -57,6 +64,7 @@ function fillCard(box, part, hasEnded) {
   fill(box, [
     html("div", "top", label(part.name), html("span", "tasks", `×${part.tasks}`)),
     ...(hasEnded ? finalFigures(part) : liveFigures(part)),
+    ...(part.role === "stateful" ? [line("keys", part.keys)] : []),
     html("div", "badges",
       ["running", "ended"].includes(part.state) ? null : badge(part.state),
       trouble && badge("failing", trouble)),

@@ -16,7 +16,8 @@ const figure = (text) => html("td", /^(–|0%?)$/.test(text) ? "nil" : "", text)
 
 function nameCell(part) {
   const kind = { reactor: "async ", jvm: "Java " }[part.runs_on] ?? "";
-  return html("td", "text", label(part.name), " ", html("small", "", kind + part.kind));
+  const role = part.role === "stateful" ? "stateful bolt" : part.role ?? part.kind;
+  return html("td", "text", label(part.name), " ", html("small", "", kind + role));
 }
 
 function componentRow(part) {
@@ -28,8 +29,20 @@ function componentRow(part) {
   return html("tr", "", nameCell(part), html("td", "text", badge(part.state)), ...figures.map(figure));
 }
 
+const heading = (name) => html("th", "", name[0].toUpperCase() + name.slice(1).replace("_", " "));
+
+function showState({ checkpoint, components, state }) {
+  const row = ([name, ...cells]) => html(
+    "tr", "", nameCell(components.find((part) => part.name === name)),
+    ...cells.map((cell) => figure(cell || "–")),
+  );
+  byId("checkpoints").hidden = !checkpoint;
+  byId("checkpoint").textContent = checkpoint?.text ?? "";
+  fill(byId("state-names"), [html("th", "text", "Name"), ...state.headings.map(heading)]);
+  fill(byId("state"), state.rows.map(row));
+}
+
 function showTotals({ components, total_names: names }) {
-  const heading = (name) => html("th", "", name[0].toUpperCase() + name.slice(1).replace("_", " "));
   const row = (part) =>
     html("tr", "", nameCell(part), ...names.map((name) => figure(count(part.totals[name]))));
   fill(byId("total-names"), [html("th", "text", "Name"), ...names.map(heading)]);
@@ -109,6 +122,7 @@ function show(view) {
   fill(byId("notes"), view.findings.filter(isNote).map(finding));
   if (view.components.length) drawGraph(view);
   fill(byId("components"), view.components.map(componentRow));
+  showState(view);
   showTotals(view);
   fill(byId("streams"), view.edges.map(streamRow));
   fill(byId("workers"), view.workers.map(workerPanel));

@@ -20,7 +20,9 @@ class Sampler:
     """Samples from its own thread: a timer on the reactor would never find the reactor busy."""
 
     def __init__(self, drivers: Sequence[Driver]) -> None:
-        self._times = {driver: Times() for driver in drivers}
+        self.drivers = drivers
+        """Those of a later attempt may take their places, and the times then go on."""
+        self._times = [Times() for _ in drivers]
         self._until = 0.0
         self._running = Lock()
 
@@ -32,8 +34,9 @@ class Sampler:
     def stop(self) -> None:
         self._until = 0.0
 
-    def times(self, driver: Driver) -> Times:
-        times = self._times[driver]
+    def times(self, index: int) -> Times:
+        """Those of the driver with that index."""
+        times = self._times[index]
         return replace(times, blocked=dict(times.blocked), busy_by_task=dict(times.busy_by_task))
 
     def _run(self) -> None:
@@ -45,9 +48,9 @@ class Sampler:
         self._running.release()
 
     def _sample(self, seconds: float) -> None:
-        drivers = list(self._times)
-        for driver, (busy, blocked_by, at_limit) in zip(drivers, activities(drivers), strict=True):
-            times = self._times[driver]
+        drivers = self.drivers
+        for driver, times, activity in zip(drivers, self._times, activities(drivers), strict=True):
+            busy, blocked_by, at_limit = activity
             times.sampled += seconds
             times.busy += seconds * max(busy.values(), default=0)
             for task, share in busy.items():

@@ -71,6 +71,11 @@ class ComponentStats(msgspec.Struct):
         return msgspec.structs.replace(self, lag=0, input_size=0, keys=0)
 
     @property
+    def progress(self) -> float | None:
+        """The share of a finite source's input that it has read, if its size is known."""
+        return max(0, 1 - self.lag / self.input_size) if self.input_size else None
+
+    @property
     def latency(self) -> float | None:
         return self.latency_total / self.latency_samples if self.latency_samples else None
 

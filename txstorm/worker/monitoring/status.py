@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from txstorm.worker.monitoring.error_history import Raised
-from txstorm.worker.monitoring.stats import ComponentStats
+from txstorm.worker.monitoring.stats import CheckpointStats, ComponentStats
 
 
 class InputInfo(Struct):
@@ -20,6 +20,8 @@ class ComponentInfo(Struct):
     runs_on: Literal["thread", "reactor", "jvm"]
     tasks: list[int]
     inputs: list[InputInfo]
+    role: Literal["source", "sink", "stateful"] | None = None
+    lag_unit: str | None = None  # A source's.
 
 
 class Place(Struct):
@@ -79,6 +81,19 @@ class LinkStatus(Struct):
     failed_seconds_ago: float | None = None
 
 
+class CheckpointStatus(Struct):
+    last: CheckpointStats
+    age: float  # Seconds since the last checkpoint, or since the attempt began if that is later.
+    interval: float
+    # These three are of the checkpoint that is under way.
+    step: str | None = None  # "pause", "pack", "write" or "commit".
+    paused_for: float = 0
+    obstacle: str | None = None  # What it waits for in this worker, or was given up for.
+    recoveries: int = 0  # How often this process has gone back to a checkpoint.
+    recovery_cause: str | None = None
+    recovery_time: float = 0  # Unix time.
+
+
 class Status(Struct, kw_only=True):
     topology: str
     address: str
@@ -92,6 +107,7 @@ class Status(Struct, kw_only=True):
     dropped: int = 0
     errors: int = 0
     stuck_reactor: Stuck | None = None
+    checkpoints: CheckpointStatus | None = None  # None if the topology has none.
     executors: list[ExecutorStatus]
     links: list[LinkStatus]
     certificate_expiries: dict[str, float] = {}  # Unix time, by the file.
