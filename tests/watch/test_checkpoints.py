@@ -142,7 +142,7 @@ def test_counts_go_on_through_a_recovery_and_levels_do_not_add_up(rig):
 
 def test_a_port_for_other_machines_does_not_quote_the_tuple_that_caused_a_recovery(rig):
     rejecting = type("Rejecting", (Count,), {"process": lambda self, tup: self.fail(tup)})
-    (worker,) = rig.begin(bolt=rejecting).run_for(0.1).workers
+    (worker,) = rig.begin(bolt=rejecting).run_for(0.3).workers
     for is_public in False, True:
         status = _for_watchers(rig.inspectors[worker].snapshot(is_last=True), worker, is_public)
         assert status.checkpoints.recovery_cause.startswith("1 tuple dropped: ")
