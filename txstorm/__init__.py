@@ -1,5 +1,8 @@
 """Apache Storm's worker, in Python, on Twisted."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from txstorm.scripting import run
 from txstorm.topology import (
     BatchingBolt,
@@ -20,14 +23,39 @@ from txstorm.topology import (
 )
 from txstorm.transport import TaskMessage, TransportFactory
 
+# These are imported on first use, so that a topology without them does not pay for them.
+if TYPE_CHECKING:
+    from txstorm.topology.joins import AsOfJoin, IntervalJoin
+    from txstorm.topology.windows import (
+        CountWindow,
+        Session,
+        Sliding,
+        Tumbling,
+        Window,
+        WindowedBolt,
+    )
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'txstorm' has no attribute {name!r}")
+        module = "joins" if name.endswith("Join") else "windows"
+        return getattr(import_module(f"txstorm.topology.{module}"), name)
+
+
 __all__ = [
+    "AsOfJoin",
     "BatchingBolt",
     "Bolt",
+    "CountWindow",
     "GlobalStreamId",
     "Grouping",
+    "IntervalJoin",
     "JavaBolt",
     "JavaSpout",
     "ReliableSpout",
+    "Session",
+    "Sliding",
     "Spout",
     "StatefulBolt",
     "Stream",
@@ -36,7 +64,10 @@ __all__ = [
     "Topology",
     "TopologyContext",
     "TransportFactory",
+    "Tumbling",
     "Tuple",
     "ValueType",
+    "Window",
+    "WindowedBolt",
     "run",
 ]

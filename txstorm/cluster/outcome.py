@@ -57,6 +57,7 @@ def judge_finished(stats: Stats, restarts: int = 0) -> Outcome:
     if lost := counts["lost"] + counts["unreplayed"]:
         return Outcome(FAILURE, f"failed: {count(lost, 'tuple')} failed for good")
     set_aside = {"dead letter": counts["dead_lettered"], "dismissed tuple": counts["dismissed"]}
+    set_aside["late record"] = counts["late"] - counts["late_unread"]
     handled = f", with {', '.join(listed)}" if (listed := _list(set_aside)) else ""
     doubts = _list(
         {
@@ -65,6 +66,7 @@ def judge_finished(stats: Stats, restarts: int = 0) -> Outcome:
             "dropped tuple": stats.dropped,
             "exception": counts["errors"],
             "skipped bad record": counts["skipped"],
+            "dropped late record": counts["late_unread"],
             "restart": 0 if checkpoint else max(restarts, stats.restarts),
         }
     )

@@ -92,6 +92,8 @@ class Source(Connector, Spout):
     is_finite = True
     lag_unit = "records"
     discovery_secs: float = 1
+    read_ahead = 100_000
+    """With `time`, about how many records a task reads beyond the watermark before it waits."""
 
     _role = "source"
     _reading: Reading

@@ -5,6 +5,7 @@ tells a user who runs a finished topology again from a worker that is restarted 
 """
 
 import secrets
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -15,6 +16,7 @@ from txstorm.topology.layout import ComponentLayout, Layout
 from txstorm.topology.stateful import StatefulBolt
 
 MAX_EARLIER_LAUNCHES = 8
+_BEYOND_MIGRATION = {"window", "join", "time", "input"}  # `migrate` changes only values.
 
 
 def is_finished(manifest: Manifest, settings: Settings) -> bool:
@@ -63,6 +65,8 @@ def shapes_of(layout: Layout) -> dict[str, Shape]:
             facts = cls.describe(part.conf)
             if part.role == "stateful":
                 facts = {"key": str(list(part.key_fields)), **facts}
+            if part.is_timed:
+                facts = {**facts, **_time_facts(part)}
             shapes[part.name] = Shape(part.role, getattr(cls, "state_version", 1), facts)
     return shapes
 
@@ -77,6 +81,14 @@ def _earlier_launches(previous: Manifest, settings: Settings) -> list[str]:
     if previous.launch_id in ("", settings.launch_id):
         return previous.earlier_launches
     return [*previous.earlier_launches, previous.launch_id][-MAX_EARLIER_LAUNCHES:]
+
+
+def _time_facts(part: Any) -> dict[str, str]:
+    facts = {"time": str(part.component_class.time)}
+    if part.is_bolt and part.component_class._sorts_tuples():  # Its state holds whole tuples.
+        inputs = [f"{each.component}[{each.name!r}] {list(each.fields)}" for each in part.inputs]
+        facts["input"] = " and ".join(inputs)
+    return facts
 
 
 def _starts_afresh(previous: Manifest, settings: Settings) -> bool:
@@ -94,11 +106,12 @@ def _find_misfit(stored: Shape, shape: Shape | None, part: ComponentLayout | Non
         )
     if shape.version < stored.version:
         return f"its state_version is {shape.version}, and was {stored.version}. Use the later code"
+    facts = stored.facts.keys() | shape.facts.keys()
     if shape.version > stored.version:
         if getattr(part.component_class, "migrate", StatefulBolt.migrate) is StatefulBolt.migrate:
             return f"its state_version has risen from {stored.version}. Write its migrate method"
-        return None
-    for fact in stored.facts.keys() | shape.facts.keys():
+        facts &= _BEYOND_MIGRATION
+    for fact in sorted(facts):
         was, now = stored.facts.get(fact, "not set"), shape.facts.get(fact, "not set")
         if was != now:
             return f"its {fact} is {now}, and was {was}. Change that back"

@@ -26,8 +26,19 @@ def check_checkpointed(layout: Any, errors: ErrorCollector) -> None:
         with errors.noting():
             if part.role == "stateful":
                 _check_keys(part)
+                part.component_class._check_place(part)
             elif part.role == "sink":
                 _check_fields(part)
+    if timed := [part for part in layout.user_components if part.is_timed]:
+        from txstorm.topology.time_flow import TimeFlow
+
+        # A bolt takes its unit from upstream, so each mistake there would be found again.
+        with errors.noting():
+            for part in sorted(timed, key=lambda part: part.is_bolt):
+                try:
+                    TimeFlow(layout).check(part)
+                except TopologyError as error:
+                    raise TopologyError(f"in {part.name!r}, {error}") from None
 
 
 def _check_keys(bolt: Any) -> None:

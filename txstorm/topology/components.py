@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping
+from datetime import timedelta
 from typing import Any, ClassVar, Literal, Protocol
 
 from txstorm.topology.context import TopologyContext
@@ -94,6 +95,17 @@ class Spout(Component):
 
     concurrency: ClassVar[int] = 1
     """If `next_tuple` is `async def`, how many calls of it each task may have in flight."""
+
+    time: ClassVar[str | None] = None
+    """The field of the default stream that holds each tuple's event time, if any does."""
+    time_unit: ClassVar[str] = "s"
+    """What a number in that field counts since 1970: "s", "ms", "us" or "ns"."""
+    max_delay: ClassVar[float | timedelta] = 0
+    """By how many seconds a time may be behind the highest in its partition, and not be late."""
+    max_ahead: ClassVar[float | timedelta] = 900
+    """By how many seconds a time may be ahead of the wall clock, and not be taken for late."""
+    idle_secs: ClassVar[float | timedelta | None] = 30
+    """For how long a partition with nothing to read holds the watermark back. None is for ever."""
 
     _output: SpoutOutput
 

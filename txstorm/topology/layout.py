@@ -28,6 +28,7 @@ from txstorm.topology.specs import (
     ComponentSpec,
     GlobalStreamId,
     Topology,
+    is_timed,
     specs_of,
     value_types_of,
 )
@@ -84,14 +85,20 @@ class ComponentLayout:
         return getattr(self.component_class, "_role", None)
 
     @property
+    def is_timed(self) -> bool:
+        """Whether it has `time`, and so makes a watermark or goes by one."""
+        return is_timed(self.component_class)
+
+    @property
     def key_fields(self) -> tuple[str, ...]:
         """Those of a stateful bolt's first input. There are none with `Grouping.GLOBAL`."""
         return next((grouping.key_fields for grouping in self.inputs.values()), ())
 
     @property
     def has_one_call_at_a_time(self) -> bool:
-        """Whether it is a stateful bolt of which any call may use any key."""
-        return self.role == "stateful" and (self.main_method != "process" or not self.key_fields)
+        """Whether it is a stateful bolt with calls that may use any key, or go in order of time."""
+        is_by_key = self.main_method == "process" and self.key_fields and not self.is_timed
+        return self.role == "stateful" and not is_by_key
 
     @property
     def may_forget(self) -> bool:

@@ -15,6 +15,16 @@ if TYPE_CHECKING:  # An all-Python worker is smaller without Kryo.
 DEFAULT_STREAM = "default"
 DEAD_LETTERS = "dead_letters"
 DEAD_LETTER_FIELDS = "component", "stream", "values", "error", "traceback"
+LATE = "late"
+LATE_FIELDS = "component", "stream", "values"  # Of a bolt's. A spout's has its default fields.
+
+
+def is_timed(cls: object) -> bool:
+    """Whether a component goes by event time. An ordinary one may have another use for `time`."""
+    time = getattr(cls, "time", None)
+    if getattr(cls, "_role", None) in ("source", "stateful"):
+        return time is not None
+    return isinstance(time, str) and hasattr(cls, "next_tuple")
 
 
 def _check_name(name: object, what: str) -> None:
@@ -114,10 +124,20 @@ class ComponentSpec:
             streams.append(Stream(fields))
         if self.has_dead_letters or getattr(self.component_class, "_role", None) == "source":
             streams.append(Stream(DEAD_LETTER_FIELDS, DEAD_LETTERS))
+        if is_timed(self.component_class):
+            streams.append(self._late_stream(streams))
         by_name = {stream.name: stream for stream in streams}
         if len(by_name) < len(streams):
             raise TopologyError(f"{self}: outputs declares the same stream twice")
         return by_name
+
+    def _late_stream(self, streams: list[Stream]) -> Stream:
+        if any(stream.name == LATE for stream in streams):
+            raise TopologyError(f"{self} has time, and so a stream {LATE!r}: rename its own")
+        default = next((stream for stream in streams if stream.name == DEFAULT_STREAM), None)
+        if default is None or not hasattr(self.component_class, "next_tuple"):
+            return Stream(LATE_FIELDS, LATE)
+        return Stream(default.declared_by or default.fields, LATE)
 
     def _read_inputs(self, inputs: Inputs) -> dict[GlobalStreamId, Grouping | None]:
         """A grouping of None is chosen later, to suit the stream."""

@@ -1,6 +1,6 @@
 """A bolt whose memory outlives its worker."""
 
-from collections.abc import Hashable, Mapping, MutableMapping
+from collections.abc import Hashable, Mapping, MutableMapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, ClassVar, Protocol
 
@@ -26,6 +26,14 @@ class StatefulBolt(Bolt):
     """For how many seconds a key is kept after its value was last changed. By default, for ever."""
     state_version: ClassVar[int] = 1
     """Raise this when the values change their shape, and write `migrate`."""
+    time: ClassVar[str | Sequence[str] | None] = None
+    """The field that holds a tuple's event time, or a list with one for each input.
+
+    Tuples then wait for the watermark, and come in the order of their times. Timers and `state_ttl`
+    go by those times too. A tuple from behind the watermark goes to the stream "late".
+    """
+    time_unit: ClassVar[str | None] = None
+    """What a number in that field counts. By default, the same as at the source."""
 
     state: MutableMapping[Any, Any]
     """From each of this task's keys to any value that a tuple can carry.
@@ -35,6 +43,9 @@ class StatefulBolt(Bolt):
 
     _role = "stateful"
     _timers: TimerService
+    _has_windows = False
+    _has_finite_timers = False  # Whether timers that set timers are sure to stop of themselves.
+    _takes_last_input_first = False  # Of tuples with the same key and time.
 
     def set_timer(self, key: Hashable, at: float | datetime) -> None:
         """Have `process_timer` called at a time, in seconds since 1970. A key may have several."""
@@ -45,7 +56,10 @@ class StatefulBolt(Bolt):
         self._timers.cancel_timer(key, at)
 
     def current_time(self) -> float:
-        """The time that timers go by, in seconds since 1970. A harness moves it by hand."""
+        """The time that timers go by, in seconds since 1970. A harness moves it by hand.
+
+        With `time`, it is that of the tuple or the timer in hand, and otherwise the watermark.
+        """
         return self._timers.current_time()
 
     def process_timer(self, key: Any, at: float) -> MaybeAsync:
@@ -60,6 +74,20 @@ class StatefulBolt(Bolt):
     def describe(cls, conf: Mapping[str, Any]) -> dict[str, str]:
         """What gives the stored state its meaning. A checkpoint is refused if this has changed."""
         return {}
+
+    @classmethod
+    def _check_place(cls, layout: Any) -> None:
+        """Raise `TopologyError` if it cannot work as its `ComponentLayout` places it."""
+
+    @classmethod
+    def _sorts_tuples(cls) -> bool:
+        """With `time`, whether its tuples wait for the watermark."""
+        return True
+
+    @classmethod
+    def _hold_back(cls, watermark: int) -> int:
+        """The watermark of its results, which may have times from before its own."""
+        return watermark
 
 
 def seconds_of(length: object, name: str) -> float:

@@ -6,8 +6,9 @@ To add a message, define a tagged record, add it to `Message`, and raise `WIRE_V
 native coordinator can then send it with `peer.tell`, and read it with `peer.latest` or `peer.take`.
 """
 
+from collections.abc import Iterable, Mapping
 from enum import IntEnum
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import msgspec
 
@@ -116,13 +117,32 @@ class Order(_Record, tag="order", frozen=True):
     counts: dict[str, int] = {}
 
 
+class Progress(NamedTuple):
+    """How far event time has come in some partitions of a spout, in seconds."""
+
+    held_at: float  # The least watermark of those that hold it back, or infinity.
+    reached: float  # The highest watermark of any. Of finished input, the highest time.
+    idle_for: float  # For how long all have been idle, or infinity if all have finished.
+
+    def join(self, other: "Progress") -> "Progress":
+        held_at, idle_for = min(self.held_at, other.held_at), min(self.idle_for, other.idle_for)
+        return Progress(held_at, max(self.reached, other.reached), idle_for)
+
+
+def join_progress(each: Iterable[Mapping[str, Progress]]) -> dict[str, Progress]:
+    joined: dict[str, Progress] = {}
+    for by_spout in each:
+        joined |= {name: its.join(joined.get(name, its)) for name, its in by_spout.items()}
+    return joined
+
+
 class Answer(_Record, tag="answer", frozen=True):
     """A worker has carried out an order. With the serial 0, it waits to join an attempt."""
 
     serial: int
     activity: int = 0  # Rises whenever a tuple is queued.
     obstacle: str | None = None  # What has kept it from going quiet in time.
-    watermarks: dict[str, float] = {}
+    watermarks: dict[str, Progress] = {}
     counts: dict[str, int] = {}
     forgetful: list[str] = []
     part: tuple[str, int] | None = None  # The name and the size of the file that it wrote.

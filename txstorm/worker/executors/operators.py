@@ -104,12 +104,12 @@ class ListOperator(TupleOperator):
         self, call: Call, channel: Channel, tups: list[Tuple], nbytes: int
     ) -> None:
         task = self._executor.tasks[channel.task]
-        await _ListAttempts(self._executor, task).run(call, tups)
+        await ListAttempts(self._executor, task).run(call, tups)
         self._bytes_in_calls[task] -= nbytes
         channel.processed += len(tups)
 
 
-class _ListAttempts(Attempts):
+class ListAttempts(Attempts):
     method = "process_many"
     _task: Any  # A `ListTask`, which only a worker that has one imports.
 

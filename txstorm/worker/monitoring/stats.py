@@ -26,6 +26,30 @@ class Exposed(NamedTuple):
     only_for: Literal["spout", "bolt", None] = None
 
 
+class Watermark(msgspec.Struct, frozen=True):
+    """How far event time has come at a component. Times are seconds since 1970."""
+
+    time: float | None = None  # None until it has first moved.
+    # What it waits for: a spout's partition that is furthest behind, or the component upstream of
+    # a bolt. None if every partition is idle or finished.
+    held_by: str | None = None
+    held_at: float | None = None  # How far that has come. None if it has given no record yet.
+    quiet_for: float = 0  # For how many seconds that partition has had nothing to read.
+    partitions: int = 0  # Those that are not finished.
+    idle: int = 0  # Of those, the ones that hold nothing back.
+
+    def join(self, other: "Watermark") -> "Watermark":
+        """That of two tasks together."""
+        last = min(
+            self,
+            other,
+            key=lambda it: (it.held_by is None, it.held_at is not None, it.held_at or 0),
+        )
+        return msgspec.structs.replace(
+            last, partitions=self.partitions + other.partitions, idle=self.idle + other.idle
+        )
+
+
 class ComponentStats(msgspec.Struct):
     """Exact counts for the tasks of one component, and its sampled latency.
 
@@ -46,6 +70,9 @@ class ComponentStats(msgspec.Struct):
     retried: Annotated[int, Exposed("Further attempts that a bolt made at its tuples.", "bolt")] = 0
     dead_lettered: Annotated[int, Exposed("Tuples sent to a bolt's dead letters.", "bolt")] = 0
     skipped: Annotated[int, Exposed("A source's bad records that nothing read.", "spout")] = 0
+    late: Annotated[int, Exposed("Records that came too late for their event time.")] = 0
+    late_unread: int = 0  # Of those, the ones that nothing read from the stream "late".
+    watermark: Watermark | None = None  # Only if the component has `time`.
     lag: int = 0  # What a source has left to read, in its own unit.
     input_size: int = 0  # The whole of a finite source's input, in that unit.
     keys: int = 0  # In a stateful bolt's state.
@@ -62,6 +89,8 @@ class ComponentStats(msgspec.Struct):
                     setattr(
                         total, name, {k: mine.get(k, 0) + theirs.get(k, 0) for k in mine | theirs}
                     )
+                elif name == "watermark":
+                    total.watermark = mine.join(theirs) if mine and theirs else mine or theirs
                 else:
                     setattr(total, name, mine + theirs)
         return total
@@ -133,6 +162,8 @@ class Stats(msgspec.Struct):
             "timed_out",
             "replayed",
             "skipped",
+            "late",
+            "late_unread",
         )
         return {name: getattr(overall, name) for name in names} | {"errors": self.errors}
 

@@ -1,7 +1,8 @@
 """The state of a `StatefulBolt`: its values, its timers, and when each key expires.
 
 All three are tables by key, so they are packed, restored and rolled back alike. The queues that
-say what is due next are built from the tables, and are never stored.
+say what is due next are built from the tables, and are never stored. This module goes by the wall
+clock. `timed.py` puts event time in its place, and `windows.py` adds tables and a queue.
 """
 
 from collections.abc import (
@@ -14,11 +15,15 @@ from collections.abc import (
     ValuesView,
 )
 from datetime import datetime
-from math import floor, inf, isfinite
+from enum import IntEnum
+from math import floor, inf
+from operator import itemgetter
 from typing import Any
 
 from txstorm.errors import StateError
+from txstorm.topology.event_time import MAX_SECONDS
 from txstorm.topology.stateful import seconds_of
+from txstorm.topology.tuples import Tuple
 from txstorm.wire.native.values import UnsendableValue, is_scalar
 from txstorm.worker.monitoring.stats import ComponentStats, describe
 from txstorm.worker.routing.groupers import FieldsGrouper
@@ -28,6 +33,15 @@ from txstorm.worker.state.timers import TimerQueue
 from txstorm.worker.tasks.attempt import open_attempt
 
 _EXPIRY_STEPS = 64  # In a second. Keys that expire in the same step are queued together.
+
+
+class Due(IntEnum):
+    """What may be due. Of those with the same time, the first here goes first."""
+
+    WINDOW = 1
+    TIMER = 2
+    EXPIRY = 3
+    TUPLES = 4
 
 
 class _Items(ItemsView[Any, Any]):
@@ -66,11 +80,18 @@ class KeyedState(TaskState):
         super().__init__(context, task)
         self.has_ended = False
         """Whether the input has ended. Each timer is then due, but none that is set later."""
-        self.values = State(self._check_key)
-        self._times = Table(self._check_key)  # Each key's timers, as a tuple.
+        self.values = State(self.check_key)
+        self._times = Table(self.check_key)  # Each key's timers, as a tuple.
         self._expiries = Table()
         self.tables = {"state": self.values, "timers": self._times, "expiries": self._expiries}
-        self._timer_queue, self._expiry_queue = TimerQueue(), TimerQueue()
+        self._slot_tables: set[str] = set()
+        self.queues = {Due.TIMER: TimerQueue(), Due.EXPIRY: TimerQueue()}
+        self.inputs = list(self.component.inputs)
+        self._key_getters = {
+            stream: itemgetter(*map(stream.fields.index, grouping.key_fields))
+            for stream, grouping in self.component.inputs.items()
+            if grouping.key_fields
+        }
         self._rebuild_at = 0
         self._rules = rules = context.runtime.value_rules
         self._width = len(self.component.key_fields)
@@ -78,9 +99,36 @@ class KeyedState(TaskState):
         self._ttl = inf
         if (ttl := self.component.component_class.state_ttl) is not None:
             self._ttl = seconds_of(ttl, "state_ttl")
+        self.windows: Any = None
+        if self.component.component_class._has_windows:
+            from txstorm.worker.state.windows import make_windows
 
-    def owners(self, keys: Sequence[Any]) -> Iterable[int] | None:
-        return None if len(self.component.tasks) == 1 else map(self._owner, keys)
+            self.windows = make_windows(self)
+            self.queues = {Due.WINDOW: self.windows.queue, **self.queues}
+
+    def make_queue(self) -> TimerQueue:
+        return TimerQueue()
+
+    def add_slots(self, name: str) -> Table:
+        """Add a table whose keys are slots: each is one of the bolt's keys, and a time."""
+        self._slot_tables.add(name)
+        return self.tables.setdefault(name, Table())
+
+    def check_slot(self, slot: tuple[Any, int]) -> None:
+        """For a slot whose key is a tuple's, and so is known to belong to this task."""
+        if type(slot[0]) is not str and type(slot[0]) is not int:
+            self.check_key(slot[0])
+
+    def key_of(self, tup: Tuple) -> Any:
+        return self._key_getters[tup.origin](tup.values) if self._width else None
+
+    def copy(self, value: Any) -> Any:
+        return self._rules.detach([value])[0]
+
+    def owners(self, table: str, keys: Sequence[Any]) -> Iterable[int] | None:
+        if len(self.component.tasks) == 1:
+            return None
+        return map(self._owner, map(itemgetter(0), keys) if table in self._slot_tables else keys)
 
     def _owner(self, key: Any) -> int:
         if not self._width:
@@ -92,7 +140,7 @@ class KeyedState(TaskState):
             raise StateError(f"the key {describe(key)} must be a tuple of ({fields})")
         return self._grouper.choose(key)[0]
 
-    def _check_key(self, key: Any) -> None:
+    def check_key(self, key: Any) -> None:
         if _holds_nan(key):
             raise StateError(f"the key {describe(key)} equals no other: use None in place of NaN")
         if not is_scalar(key):
@@ -113,6 +161,12 @@ class KeyedState(TaskState):
         if stored is not None and stored.version < instance.state_version:
             for key, value in self.values.items():
                 self.values[key] = instance.migrate(key, value, stored.version)
+            if self.windows is not None:
+                self.windows.migrate(
+                    lambda key, value: instance.migrate(key, value, stored.version)
+                )
+        if self.windows is not None:
+            self.windows.attach(instance)
         self._queue_timers()
         self._queue_expiries()
         if self._ttl < inf:
@@ -126,17 +180,17 @@ class KeyedState(TaskState):
         if attempt is not None and (id(table), key) not in attempt.undo:
             value = table.peek(key)
             try:
-                copy = value if value is MISSING else self._rules.detach([value])[0]
+                copy = value if value is MISSING else self.copy(value)
             except UnsendableValue as error:
                 raise StateError(f"the state of the key {describe(key)} holds {error}") from None
             attempt.undo[id(table), key] = table.put_back, key, copy
 
     def prepare(self, checkpoint: int, is_last: bool) -> None:
-        if self._timer_queue.size > self._rebuild_at and not self.has_ended:
+        if self.queues[Due.TIMER].size > self._rebuild_at and not self.has_ended:
             self._queue_timers()  # Cancelled timers stay in the queue until then.
 
     def add_stats(self, stats: ComponentStats) -> None:
-        stats.keys = len(self.values)
+        stats.keys = len(self.values) + len(self.windows or ())
 
     def current_time(self) -> float:
         return self.context.runtime.wall_clock()
@@ -145,8 +199,11 @@ class KeyedState(TaskState):
         seconds, times = _seconds(at), self._times.get(key, ())
         if seconds not in times:
             self._times[key] = (*times, seconds)
-            if not self.has_ended:  # A timer that sets the next would never let the run end.
-                self._timer_queue.add(key, seconds)
+            if self._may_fire():
+                self.queues[Due.TIMER].add(key, seconds)
+
+    def _may_fire(self) -> bool:
+        return not self.has_ended  # A timer that sets the next would never let the run end.
 
     def cancel_timer(self, key: Hashable, at: float | datetime) -> None:
         self.take_timer(key, _seconds(at))
@@ -163,11 +220,11 @@ class KeyedState(TaskState):
         return True
 
     def _queue_timers(self) -> None:
-        queue = TimerQueue()
+        queue = self.make_queue()
         for key in self._times:
             for at in self._times.peek(key):
                 queue.add(key, at)
-        self._timer_queue, self._rebuild_at = queue, 2 * queue.size + 1000
+        self.queues[Due.TIMER], self._rebuild_at = queue, 2 * queue.size + 1000
 
     def _queue_expiries(self) -> None:
         """The bolt may have gained or lost its `state_ttl` since the checkpoint."""
@@ -175,37 +232,66 @@ class KeyedState(TaskState):
             if self._ttl == inf:
                 del self._expiries[key]
             else:
-                self._expiry_queue.add(key, self._expiries.peek(key))
+                self.queues[Due.EXPIRY].add(key, self._expiries.peek(key))
         for key in self.values if self._ttl < inf else ():
             if key not in self._expiries:
                 self._put_off_expiry(key)
 
     def _put_off_expiry(self, key: Any) -> None:
         at = self.current_time() + self._ttl
-        if key not in self._expiries:
-            self._expiry_queue.add(key, floor(at * _EXPIRY_STEPS) / _EXPIRY_STEPS)
-        self._expiries[key] = at
+        if (earlier := self._expiries.peek(key)) is MISSING:
+            self.queues[Due.EXPIRY].add(key, floor(at * _EXPIRY_STEPS) / _EXPIRY_STEPS)
+        if earlier is MISSING or earlier < at:
+            self._expiries[key] = at
 
-    def expire(self, key: Any, _: float) -> None:
+    def expire(self, key: Any) -> None:
         """The key's place in the queue has come up. Forget it, unless it was used meanwhile."""
         at = self._expiries.peek(key)
         if at is not MISSING and at > self.current_time():
-            self._expiry_queue.add(key, at)
+            self.queues[Due.EXPIRY].add(key, at)
         elif at is not MISSING:
             self._expiries.put_back(key, MISSING)
             self.values.put_back(key, MISSING)
 
-    def seconds_to_wait(self) -> float:
-        """Until a timer or an expiry is due. Any thread may ask."""
-        if self.has_ended:
-            return 0 if self._timer_queue.size else inf
-        return min(self._timer_queue.next_at, self._expiry_queue.next_at) - self.current_time()
+    def before_call(self, key: Any) -> None:
+        """A timer of this key is about to fire, or its tuples to be given out."""
 
-    def pop_due(self) -> tuple[Any, float, bool]:
-        """Once there is no time to wait: the next key, its time, and whether that is a timer's."""
-        if self.has_ended or self._timer_queue.next_at <= self._expiry_queue.next_at:
-            return *self._timer_queue.pop(), True
-        return *self._expiry_queue.pop(), False
+    def end_input(self) -> None:
+        if not self.has_ended and self.windows is not None:
+            self.windows.end_input()
+        self.has_ended = True
+
+    def earliest(self, kinds: Iterable[Due]) -> tuple[Due | None, float]:
+        """Which of these queues has the next entry, and its time."""
+        first, at = None, inf
+        for due in kinds:
+            queue = self.queues[due]
+            if queue.size and (first is None or queue.next_at < at):
+                first, at = due, queue.next_at
+        return first, at
+
+    def is_behind(self) -> bool:
+        """Whether something is due that a checkpoint must wait for. Any thread may ask."""
+        return False
+
+    def seconds_to_wait(self, is_paused: bool) -> float:
+        """Until `next_due` should be called. Any thread may ask."""
+        if self.has_ended:
+            return 0 if self._next_at_the_end() else inf
+        if (
+            is_paused
+        ):  # The wall clock's timers stand still with the spouts, so the bolt goes quiet.
+            return inf
+        return self.earliest(self.queues)[1] - self.current_time()
+
+    def next_due(self, is_paused: bool) -> Due | None:
+        """The queue whose first entry is to be dealt with now, if any."""
+        if self.has_ended:
+            return self._next_at_the_end()
+        return self.earliest(self.queues)[0] if self.seconds_to_wait(is_paused) <= 0 else None
+
+    def _next_at_the_end(self) -> Due | None:
+        return self.earliest(due for due in self.queues if due is not Due.EXPIRY)[0]
 
 
 def _holds_nan(key: Any) -> bool:
@@ -215,6 +301,6 @@ def _holds_nan(key: Any) -> bool:
 def _seconds(at: object) -> float:
     if isinstance(at, datetime) and at.utcoffset() is not None:
         return at.timestamp()
-    if isinstance(at, int | float) and isfinite(at):
+    if isinstance(at, int | float) and abs(at) < MAX_SECONDS:
         return at
     raise StateError(f"a timer needs seconds since 1970, or a datetime with a zone, not {at!r}")

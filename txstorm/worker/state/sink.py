@@ -21,7 +21,7 @@ class SinkWriter(TaskState):
         self._sequence, self._spooled = count(1), count(1)
         self._next_checkpoint = context.manifest.number + 1
 
-    def owners(self, keys: Sequence[Any]) -> Iterable[int]:
+    def owners(self, table: str, keys: Sequence[Any]) -> Iterable[int]:
         """There may be fewer tasks than there were, so the first task commits them all."""
         return [self.component.tasks[0]] * len(keys)
 

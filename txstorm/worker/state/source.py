@@ -22,7 +22,7 @@ MAX_BATCH = 1024
 LAG_INTERVAL = 0.25
 
 
-class _Partition(NamedTuple):
+class Partition(NamedTuple):
     name: str
     reader: IPartitionReader
 
@@ -38,7 +38,7 @@ class SourceReader(TaskState):
         self._places: dict[str, int] = {}
         self._listed: list[str] = []
         self._opened: set[str] = set()
-        self._partitions: deque[_Partition] = deque()  # The first is read next.
+        self._partitions: deque[Partition] = deque()  # The first is read next.
         self._uncommitted: dict[str, Any] = {}
         self._discover_at = self._measure_at = 0.0
         self._lag = self._size = self._finished_size = self._rejected = 0
@@ -74,6 +74,14 @@ class SourceReader(TaskState):
             self._discover()
         # A checkpoint waits for the batch, so that is no more than the bolts will soon have done.
         limit = min([MAX_BATCH, *(channel.capacity for channel in self._channels())])
+        self._read_batch(limit)
+        has_ended = self._source.is_finite and not self._partitions
+        if has_ended or self._now() >= self._measure_at:
+            self._measure()
+        if has_ended:
+            self.task.finish()
+
+    def _read_batch(self, limit: int) -> None:
         for _ in range(len(self._partitions)):
             partition = self._partitions[0]
             rows = partition.reader.next_batch(limit)
@@ -84,11 +92,6 @@ class SourceReader(TaskState):
                 self._partitions.rotate(-1)
             if rows:
                 break
-        has_ended = self._source.is_finite and not self._partitions
-        if has_ended or self._now() >= self._measure_at:
-            self._measure()
-        if has_ended:
-            self.task.finish()
 
     def _channels(self) -> list[Any]:
         """Those of the rows. A channel that is seldom used stays small."""
@@ -107,25 +110,37 @@ class SourceReader(TaskState):
             stored = self._positions.peek(name)
             position, is_finished = (None, False) if stored is MISSING else stored
             if is_finished and name not in listed and not source.is_finite:
-                del self._positions[name]  # Or an endless source would gather names for ever.
-                self._opened.discard(name)
+                self._forget(name)  # Or an endless source would gather names for ever.
             elif name not in self._opened and self._is_ours(name):
                 self._opened.add(name)
                 if name in listed or not is_finished:
-                    self._partitions.append(_Partition(name, source.open(name, position)))
+                    self._add(Partition(name, source.open(name, position)))
 
-    def _emit(self, reader: IPartitionReader, rows: Any) -> None:
-        """A row that no tuple can hold is a bad record like any other."""
-        done = 0
+    def _add(self, partition: Partition) -> None:
+        self._partitions.append(partition)
+
+    def _forget(self, name: str) -> None:
+        del self._positions[name]
+        self._opened.discard(name)
+
+    def _emit(
+        self, reader: IPartitionReader, rows: Any, first: int = 0, stream: str | None = None
+    ) -> int:
+        """Send the batch's rows from index `first`, and say how many were sent.
+
+        A row that no tuple can hold is a bad record like any other.
+        """
+        done = refused = 0
         while done < len(rows):
             before = self.task.emitted()
             try:
-                self._source.emit_many(rows[done:] if done else rows)
-                return
+                self._source.emit_many(rows[done:] if done else rows, stream=stream)
+                break
             except EmitError as error:
                 done += self.task.emitted() - before
-                self.reject(reader.locate(done), describe(rows[done]), str(error))
-                done += 1
+                self.reject(reader.locate(first + done), describe(rows[done]), str(error))
+                done, refused = done + 1, refused + 1
+        return len(rows) - refused
 
     def reject(self, where: str, record: Any, cause: str) -> None:
         name, error = self.component.name, f"{where}: {cause}"
@@ -139,12 +154,12 @@ class SourceReader(TaskState):
                 error=printable(error),
             )
 
-    def _finish(self, partition: _Partition) -> None:
+    def _finish(self, partition: Partition) -> None:
         self._note_position(partition)
         self._finished_size += partition.reader.size
         partition.reader.close()
 
-    def _note_position(self, partition: _Partition) -> None:
+    def _note_position(self, partition: Partition) -> None:
         entry = partition.reader.position, bool(partition.reader.is_finished)
         stored = self._positions.peek(partition.name)
         if stored is MISSING or stored != entry:
@@ -154,8 +169,11 @@ class SourceReader(TaskState):
 
     def _measure(self) -> None:
         self._measure_at = self._now() + LAG_INTERVAL
-        self._lag = sum(partition.reader.lag for partition in self._partitions)
+        self._lag = sum(map(self._note_lag, self._partitions))
         self._size = self._finished_size + sum(each.reader.size for each in self._partitions)
+
+    def _note_lag(self, partition: Partition) -> int:
+        return int(partition.reader.lag)
 
     def prepare(self, checkpoint: int, is_last: bool) -> None:
         for partition in self._partitions:

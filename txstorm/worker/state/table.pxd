@@ -1,7 +1,7 @@
 from txstorm.wire.native.packing cimport leaf_size
 from txstorm.wire.native.values cimport is_scalar
 
-cdef object _missing
+cdef object _missing, _unsaved
 
 cdef class Table:
     cdef public object before_change, on_use
@@ -12,6 +12,7 @@ cdef class Table:
     cpdef peek(self, key)
     cpdef read(self, key, bint is_use)
     cpdef put_back(self, key, value)
+    cpdef take(self, key)
     cdef _announce(self, key)
     cdef _put(self, key, value)
     cdef _check(self, key)

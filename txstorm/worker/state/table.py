@@ -16,6 +16,7 @@ from txstorm.wire.native.values import is_scalar
 
 MISSING: Any = object()
 _missing = MISSING  # Compiled, this is a C variable.
+_unsaved = object()  # In `_values`, for a key that no checkpoint has.
 
 
 class Table:
@@ -95,9 +96,15 @@ class Table:
         """Give the key a value, or none if that is `MISSING`, and tell nobody."""
         if value is not _missing:
             self._put(key, value)
-        elif self._values.pop(key, _missing) is not _missing:
-            self._touched.pop(key, None)
+        else:
+            self.take(key)
+
+    def take(self, key: Any) -> Any:
+        """Remove the key, and tell nobody. Return its value, or `MISSING`."""
+        value = self._values.pop(key, _missing)
+        if value is not _missing and value is not _unsaved:
             self._deleted.add(key)
+        return self._touched.pop(key, value)
 
     def _announce(self, key: Any) -> None:
         if self.peek(key) is _missing:
@@ -119,8 +126,11 @@ class Table:
             except BaseException:
                 del self._touched[key]
                 raise
-            self._values[key] = None
-            self._deleted.discard(key)
+            if self._deleted and key in self._deleted:
+                self._deleted.remove(key)
+                self._values[key] = None
+            else:
+                self._values[key] = _unsaved
 
     def _check(self, key: Any) -> None:
         """A new key is usually read and then written, so the last one is remembered."""

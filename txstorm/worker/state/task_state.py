@@ -8,6 +8,7 @@ from typing import Any
 from txstorm.errors import CheckpointError, StateError
 from txstorm.state.checkpoints import Checkpoints, file_name
 from txstorm.state.format import Manifest, Section
+from txstorm.wire.native.control import Progress
 from txstorm.wire.native.packing import Packer, UnpackError
 from txstorm.wire.native.values import UnsendableValue
 from txstorm.worker.monitoring.stats import ComponentStats, describe
@@ -41,7 +42,7 @@ class TaskState:
         self.component = task.component
         self.tables: dict[str, Table] = {}
 
-    def owners(self, keys: Sequence[Any]) -> Iterable[int] | None:
+    def owners(self, table: str, keys: Sequence[Any]) -> Iterable[int] | None:
         """The task to which each stored key is restored, or None if every task gets them all."""
         return None
 
@@ -51,7 +52,7 @@ class TaskState:
     def start(self) -> None:
         """The component is initialized."""
 
-    def watermarks(self) -> Mapping[str, float]:
+    def watermarks(self) -> Mapping[str, Progress]:
         """On the reactor, in a pause: how far event time has come, if the task is its source."""
         return {}
 
@@ -88,7 +89,7 @@ def restore(states: Sequence[TaskState], section: Section) -> None:
     """Give each of a component's local tasks its share of `section`."""
     try:
         keys, values, deleted = section.unpack(states[0].context.runtime.value_rules.packer)
-        owners = states[0].owners(keys)
+        owners = states[0].owners(section.table, keys)
     except (UnpackError, StateError) as error:
         raise CheckpointError(
             f"{section.component!r} does not fit its checkpoint: {error}. Keep the classes and the "

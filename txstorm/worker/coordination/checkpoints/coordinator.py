@@ -158,7 +158,7 @@ class CheckpointCoordinator(NativeCoordinator):
         commit = partial(self._in_thread, self._checkpoints.commit)
         leader = Leader(self._runtime, manifest, self._ask, commit)
         while leader.manifest.stage == "running":
-            await self._until_due()
+            await self._until_due(leader)
             if self._has_ended:
                 await leader.checkpoint(is_last=True, has_ended=True)
             elif not self._is_draining():
@@ -170,13 +170,14 @@ class CheckpointCoordinator(NativeCoordinator):
         await leader.finish()
         return Event.TOPOLOGY_FINISHED
 
-    async def _until_due(self) -> None:
+    async def _until_due(self, leader: Leader) -> None:
         """Wait for the interval, a drain, or the last stage of the end of input."""
         self._timer = self._reactor.callLater(self._settings.checkpoint_interval, self._bring_due)
         await self._until(lambda: self._is_due or self._is_draining() or self._is_exhausted())
         self._is_due = False
         self._cancel_timer()
         if self._is_exhausted() and not self._has_ended:
+            await leader.reach_last_watermarks()
             self._is_ending = True
             await self._until(lambda: self._has_ended or self._is_draining())
             self._is_ending = False

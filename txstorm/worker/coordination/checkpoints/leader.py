@@ -28,7 +28,7 @@ from txstorm.config import KEYS, KIB, MIB
 from txstorm.errors import CheckpointError
 from txstorm.state.format import Manifest, Part
 from txstorm.state.recovery import shapes_of
-from txstorm.wire.native.control import Answer, Order, Step
+from txstorm.wire.native.control import Answer, Order, Step, join_progress
 from txstorm.worker.monitoring.stats import log
 from txstorm.worker.runtime import Runtime
 
@@ -60,6 +60,12 @@ class Leader:
         self._watermarks = manifest.watermarks
         self._failed_pauses = 0
         self._deadline = 0.0
+        self._move_watermarks = None
+        if timed := [part for part in runtime.layout.user_components if part.is_timed]:
+            from txstorm.worker.state.watermarks import Watermarks
+
+            self._move_watermarks = Watermarks(runtime.layout).move
+        self._timed_stages = sorted({part.stage for part in timed if part.is_bolt}) or [0]
 
     async def checkpoint(self, is_last: bool = False, has_ended: bool = False) -> None:
         """Take one, or give it up. It `is_last` before a stop, or once the input `has_ended`."""
@@ -81,12 +87,24 @@ class Leader:
             counts=self._total_counts(packed, has_ended),
             forgetful=[] if has_ended else sorted({n for one in packed for n in one.forgetful}),
         )
-        if manifest != self.manifest:  # An idle topology writes nothing.
+        # An idle topology writes nothing, though its watermarks keep up with the wall clock.
+        if replace(manifest, watermarks=self.manifest.watermarks) != self.manifest:
             await self._commit_next(manifest, checkpoint=number)
         manifest = self.manifest
         await self._ask(
             Step.COMMIT, checkpoint=manifest.checkpoint, size=manifest.size, counts=manifest.counts
         )
+
+    async def reach_last_watermarks(self) -> None:
+        """The spouts have finished. Whenever the last pause was, bolts end at the same time."""
+        while self._move_watermarks is not None:
+            try:
+                await self._pause()
+            except _NoQuiet as cause:
+                await self._give_up(str(cause))
+            else:
+                await self._ask(Step.RESUME)
+                return
 
     async def finish(self) -> None:
         """The input has ended, and every sink has committed."""
@@ -98,10 +116,12 @@ class Leader:
         await self._commit(manifest)
         self.manifest = manifest
 
-    async def _pause_and_pack(self, number: int, is_full: bool, is_last: bool) -> list[Answer]:
+    async def _pause(self) -> list[Answer]:
         self._deadline = self._runtime.now() + self._runtime.layout.settings.checkpoint_timeout
-        quiet = await self._wait_for_quiet()
-        quiet = await self._advance_event_time(quiet)
+        return await self._advance_event_time(await self._wait_for_quiet())
+
+    async def _pause_and_pack(self, number: int, is_full: bool, is_last: bool) -> list[Answer]:
+        quiet = await self._pause()
         while True:
             packed = await self._ask(Step.PACK, checkpoint=number, is_full=is_full, is_last=is_last)
             if _activity(packed) == _activity(quiet):
@@ -122,17 +142,14 @@ class Leader:
 
     async def _advance_event_time(self, quiet: list[Answer]) -> list[Answer]:
         """A stage's results must have arrived before the next stage takes them to be complete."""
-        lowest: dict[str, float] = {}
-        for answer in quiet:
-            for source, time in answer.watermarks.items():
-                lowest[source] = min(time, lowest.get(source, time))
-        earlier = self._watermarks
-        risen = {s: time for s, time in lowest.items() if s not in earlier or time > earlier[s]}
-        if risen:
-            self._watermarks = earlier | risen
-            parts = self._runtime.layout.user_components
-            for stage in sorted({part.stage for part in parts if part.role == "stateful"}) or [0]:
-                quiet = await self._wait_for_quiet(stages=stage + 1, watermarks=self._watermarks)
+        if self._move_watermarks is None:
+            return quiet
+        progress = join_progress(answer.watermarks for answer in quiet)
+        moved = self._move_watermarks(self._watermarks, progress, self._runtime.now())
+        if moved != self._watermarks or self._failed_pauses:  # That may have left out a stage.
+            self._watermarks = moved
+            for stage in self._timed_stages:
+                quiet = await self._wait_for_quiet(stages=stage + 1, watermarks=moved)
         return quiet
 
     async def _give_up(self, cause: str) -> None:

@@ -10,7 +10,8 @@ from twisted.internet.task import LoopingCall
 
 from txstorm.daemon_thread import InThread
 from txstorm.state.format import Manifest, Section
-from txstorm.wire.native.control import Answer, Order, Step
+from txstorm.topology.layout import ComponentLayout
+from txstorm.wire.native.control import Answer, Order, Step, join_progress
 from txstorm.worker.coordination.checkpoints.obstacles import Obstacles
 from txstorm.worker.executors.executor import Executor
 from txstorm.worker.executors.group import ExecutorGroup
@@ -53,7 +54,7 @@ class Participant:
         self._states: list[TaskState] = []
         for executor in self._executors:
             for task in executor.tasks.values():
-                task.state = _STATES[executor.component.role](context, task)
+                task.state = _state_type(executor.component)(context, task)
                 self._states.append(task.state)
         self._obstacles = Obstacles(runtime, group)
         self._sections: list[Section] = []  # Packed, and not yet written.
@@ -113,10 +114,7 @@ class Participant:
         quiet = self._quiet = Deferred()
         self._poll()
         obstacle = await quiet
-        watermarks: dict[str, float] = {}
-        for state in self._states:
-            for source, time in state.watermarks().items():
-                watermarks[source] = min(time, watermarks.get(source, time))
+        watermarks = join_progress(state.watermarks() for state in self._states)
         return Answer(order.serial, self._obstacles.activity(), obstacle, watermarks)
 
     def _poll(self) -> None:
@@ -195,6 +193,15 @@ class Participant:
             letter()
         executor.queue.waker.wake()
         return done
+
+
+def _state_type(component: ComponentLayout) -> type[TaskState]:
+    if not component.is_timed:
+        return _STATES[component.role]
+    from txstorm.worker.state.timed import TimedState
+    from txstorm.worker.state.timed_spouts import TimedSourceReader, TimedSpout
+
+    return TimedState if component.is_bolt else TimedSourceReader if component.role else TimedSpout
 
 
 def _commit(state: TaskState) -> None:
