@@ -3,6 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from txstorm import lazy_imports
+
+with lazy_imports.postponed("http.cookiejar"):
+    import twisted.python.compat as _  # noqa: F401
+
 from txstorm.scripting import run
 from txstorm.topology import (
     BatchingBolt,

@@ -38,3 +38,16 @@ def test_imports_leave_out(module, unused):
     script = f"import sys, txstorm.{module}; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-P", "-c", script], text=True).split()
     assert unused.isdisjoint(modules)
+
+
+def test_what_twisted_was_spared_still_works():
+    script = """
+import sys, warnings, txstorm
+from twisted.python import compat
+assert {"http.cookiejar", "urllib.request", "email"}.isdisjoint(sys.modules)
+with warnings.catch_warnings(action="ignore"):
+    jar = compat.cookielib.CookieJar
+import http.cookiejar
+assert jar is http.cookiejar.CookieJar is vars(http.cookiejar)["CookieJar"]
+"""
+    subprocess.run([sys.executable, "-P", "-c", script], check=True)
