@@ -11,6 +11,7 @@ from txstorm.connectors.interfaces import BatchId, IPartitionReader, ISink, ISou
 from txstorm.errors import ConfigError, TopologyError
 from txstorm.mistakes import suggest
 from txstorm.topology.components import Bolt, Component, Spout
+from txstorm.topology.groupings import Grouping
 from txstorm.topology.specs import ComponentSpec, Inputs
 from txstorm.topology.tuples import Tuple
 
@@ -94,6 +95,8 @@ class Source(Connector, Spout):
     discovery_secs: float = 1
     read_ahead = 100_000
     """With `time`, about how many records a task reads beyond the watermark before it waits."""
+    is_resumed = False
+    """The worker sets it if the checkpoint has a position for any of the source's partitions."""
 
     _role = "source"
     _reading: Reading
@@ -141,6 +144,9 @@ class Sink(Connector, Bolt):
     ) -> ComponentSpec:
         """Place this sink in a `Topology`, with `options` in place of its attributes."""
         return ComponentSpec(cls.with_options(options), name, inputs, par, config)
+
+    def check_input(self, fields: Sequence[str], grouping: Grouping, task_count: int) -> None:
+        """Raise `TopologyError` if an input does not suit the options. This follows `identify`."""
 
     def open(self, context: SinkContext) -> None:
         pass

@@ -29,6 +29,10 @@ def _simplify(value: Any) -> Any:
 _encoder = msgspec.json.Encoder(enc_hook=_simplify)
 
 
+def as_json(value: Any) -> bytes:
+    return _encoder.encode(value)
+
+
 def as_text(value: Any) -> str:
     """A value's JSON, without the quotes of a string. None is no text."""
     if isinstance(value, str):

@@ -39,7 +39,10 @@ class IPartitionReader(Interface):
         """Where that row of the last batch came from, such as "a.csv, line 7"."""
 
     def commit(position: Any) -> None:
-        """A checkpoint has stored `position`, so no record before it will be asked for again."""
+        """A checkpoint has stored `position`, so no record before it will be asked for again.
+
+        The position at which a partition finished comes after `close`.
+        """
 
     def close() -> None:
         """Release what the reader holds."""

@@ -23,6 +23,9 @@ def check_checkpointed(layout: Any, errors: ErrorCollector) -> None:
     for part in parts:
         with errors.noting(f"in {part.name!r}, "):
             part.component_class.describe(part.conf)  # This reads a connector's settings.
+            for stream, grouping in part.inputs.items() if part.role == "sink" else ():
+                sink = part.component_class.configured(part.conf)
+                sink.check_input(stream.fields, grouping, len(part.tasks))
         with errors.noting():
             if part.role == "stateful":
                 _check_keys(part)

@@ -2,6 +2,8 @@
 
 import os
 
+from txstorm.connectors.options import check_flags as check_flags
+from txstorm.connectors.options import check_number as check_number
 from txstorm.errors import TopologyError
 
 FORMATS = "lines", "jsonl", "csv"
@@ -26,19 +28,6 @@ def check_delimiter(delimiter: object) -> None:
     is_character = isinstance(delimiter, str) and len(delimiter) == 1
     if not is_character or delimiter in ('"', "\r", "\n"):
         raise TopologyError(f'delimiter must be one character, such as ";", not {delimiter!r}')
-
-
-def check_flags(connector: object, *names: str) -> None:
-    for name in names:
-        if not isinstance(value := getattr(connector, name), bool):
-            raise TopologyError(f"{name} must be True or False, not {value!r}")
-
-
-def check_number(name: str, value: object, least: int, whole: bool = True) -> None:
-    kinds = (int,) if whole else (int, float)
-    if type(value) not in kinds or not value >= least:  # type: ignore[operator]
-        kind = "a whole number" if whole else "a number"
-        raise TopologyError(f"{name} must be {kind} from {least}, not {value!r}")
 
 
 def check_compression(compression: object) -> None:

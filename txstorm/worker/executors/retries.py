@@ -7,7 +7,7 @@ the tuples in order. On the reactor a retry keeps its call's place, and holds up
 
 from traceback import format_exception_only
 
-from txstorm.errors import CycleOverflow, EmitError
+from txstorm.errors import ConnectorError, CycleOverflow, EmitError, StoreError
 from txstorm.topology.specs import DEAD_LETTERS
 from txstorm.topology.tuples import Tuple
 from txstorm.tracebacks import format_user_error
@@ -53,7 +53,9 @@ class Attempts:
             await self.recover(call, tups, error)
 
     def may_retry(self, error: Exception) -> bool:
-        return self._task.may_retry and not isinstance(error, CycleOverflow)
+        """These errors are no fault of the tuple's, so it must not become a dead letter."""
+        is_ours = isinstance(error, CycleOverflow | ConnectorError | StoreError)
+        return self._task.may_retry and not is_ours
 
     def give_up(self, tups: list[Tuple], error: Exception) -> None:
         """Report what the last attempt at `tups` raised, and fail them."""

@@ -39,7 +39,8 @@ class SourceReader(TaskState):
         self._listed: list[str] = []
         self._opened: set[str] = set()
         self._partitions: deque[Partition] = deque()  # The first is read next.
-        self._uncommitted: dict[str, Any] = {}
+        self._finished: list[Partition] = []  # Since the last checkpoint.
+        self._uncommitted: dict[str, tuple[IPartitionReader, Any]] = {}
         self._discover_at = self._measure_at = 0.0
         self._lag = self._size = self._finished_size = self._rejected = 0
         letters = self.component.streams[DEAD_LETTERS]
@@ -49,6 +50,7 @@ class SourceReader(TaskState):
     def attach(self, instance: Any) -> None:
         vars(instance).update(instance.settings(self.component.conf))
         self._source, instance._reading = instance, self
+        instance.is_resumed = bool(self._positions)
 
     def start(self) -> None:
         names = self._listed = list(self._source.partitions())
@@ -158,6 +160,7 @@ class SourceReader(TaskState):
         self._note_position(partition)
         self._finished_size += partition.reader.size
         partition.reader.close()
+        self._finished.append(partition)
 
     def _note_position(self, partition: Partition) -> None:
         entry = partition.reader.position, bool(partition.reader.is_finished)
@@ -165,7 +168,6 @@ class SourceReader(TaskState):
         if stored is MISSING or stored != entry:
             entry = self.context.runtime.value_rules.detach([entry])[0]
             self._positions[partition.name] = entry
-        self._uncommitted[partition.name] = self._positions.peek(partition.name)[0]
 
     def _measure(self) -> None:
         self._measure_at = self._now() + LAG_INTERVAL
@@ -178,12 +180,15 @@ class SourceReader(TaskState):
     def prepare(self, checkpoint: int, is_last: bool) -> None:
         for partition in self._partitions:
             self._note_position(partition)
+        for name, reader in *self._finished, *self._partitions:
+            if name in self._positions:
+                self._uncommitted[name] = reader, self._positions.peek(name)[0]
+        self._finished.clear()
 
     def commit(self) -> None:
         positions, self._uncommitted = self._uncommitted, {}
-        for name, reader in self._partitions:
-            if name in positions:
-                reader.commit(positions[name])
+        for reader, position in positions.values():
+            reader.commit(position)
 
     def close(self) -> None:
         while self._partitions:
