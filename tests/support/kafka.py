@@ -9,7 +9,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    NewPartitions,
+    NewTopic,
+)
 
 from support.processes import PATIENCE, ROOT, free_ports, until
 
@@ -35,6 +42,7 @@ offsets.topic.num.partitions=1
 transaction.state.log.replication.factor=1
 transaction.state.log.min.isr=1
 transaction.state.log.num.partitions=1
+auto.create.topics.enable=false
 group.initial.rebalance.delay.ms=0
 log.cleaner.dedupe.buffer.size=4194304
 log.cleaner.backoff.ms=200
@@ -59,15 +67,41 @@ class Broker:
         until(lambda: len(self.partitions(topic)) == partitions)
         return topic
 
+    def configure(self, topic, key, value):
+        entry = ConfigEntry(key, str(value), incremental_operation=AlterConfigOpType.SET)
+        resource = ConfigResource("topic", topic, incremental_configs=[entry])
+        self.admin.incremental_alter_configs([resource])[resource].result()
+        until(
+            lambda: (
+                self.admin.describe_configs([resource])[resource].result()[key].value == entry.value
+            )
+        )
+
+    def grow(self, topic, partitions):
+        self.admin.create_partitions([NewPartitions(topic, partitions)])[topic].result()
+        until(lambda: len(self.partitions(topic)) == partitions)
+
+    def delete(self, topic):
+        self.admin.delete_topics([topic])[topic].result()
+        until(lambda: topic not in self.admin.list_topics(timeout=PATIENCE).topics)
+
     def partitions(self, topic):
         return sorted(self.admin.list_topics(topic, timeout=PATIENCE).topics[topic].partitions)
 
-    def producer(self, **settings):
-        return Producer({**self.settings, "enable.idempotence": True, **settings})
+    def delete_before(self, offset):
+        """As retention would. `offset` is a `TopicPartition`."""
+        [deleting] = self.admin.delete_records([offset]).values()
+        deleting.result()
+
+    def transactional_producer(self):
+        producer = Producer({**self.settings, "transactional.id": uuid.uuid4().hex})
+        producer.init_transactions(PATIENCE)
+        return producer
 
     def send(self, topic, values, **options):
         """Deal `values` out to the partitions, unless `options` name one."""
-        producer, count = self.producer(), len(self.partitions(topic))
+        producer = Producer({**self.settings, "max.in.flight": 1})  # This keeps them in order.
+        count = len(self.partitions(topic))
         for index, value in enumerate(values):
             producer.produce(topic, value, **{"partition": index % count, **options})
             if index % 50_000 == 49_999:
@@ -77,7 +111,9 @@ class Broker:
     @contextmanager
     def consumer(self, group="tests"):
         extra = {"group.id": group, "enable.auto.commit": False, "enable.partition.eof": True}
-        consumer = Consumer({**self.settings, **extra, "fetch.wait.max.ms": 10})
+        consumer = Consumer(
+            {**self.settings, **extra, "fetch.wait.max.ms": 10, "auto.offset.reset": "earliest"}
+        )
         try:
             yield consumer
         finally:
@@ -87,7 +123,7 @@ class Broker:
         """The topic's committed messages, up to any transaction that is still open."""
         messages, unread = [], set(self.partitions(topic))
         with self.consumer() as consumer:
-            consumer.assign([TopicPartition(topic, number, -2) for number in unread])
+            consumer.assign([TopicPartition(topic, number, 0) for number in unread])
             while unread:
                 for message in consumer.consume(10_000, 0.02):
                     if not (error := message.error()):

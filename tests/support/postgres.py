@@ -32,7 +32,7 @@ def postgres():
                 for path in folder, Path(folder, "password"):
                     shutil.chown(path, "nobody")
             making = [_programs() / "initdb", "data", "--username=txstorm", "--pwfile=password"]
-            making += ["--auth=scram-sha-256", "--encoding=UTF8", "--no-locale", "--no-sync"]
+            making += ["--auth=md5", "--encoding=UTF8", "--no-locale", "--no-sync"]
             assert subprocess.run(making, **options).returncode == 0, log.read_text()
             # With no fsync, a commit still outlives every process. Only the machine must stay up.
             serving = [_programs() / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(port)]
