@@ -463,6 +463,6 @@ def _chosen(
 def _replacing(topology: type[Topology], specs: Mapping[str, ComponentSpec]) -> type[Topology]:
     """A subclass in which `specs` take the places of those with their names."""
     attributes = {key: getattr(topology, key) for key in dir(topology)}
-    placed = {key: it.name for key, it in attributes.items() if isinstance(it, ComponentSpec)}
+    placed = {key: str(it.name) for key, it in attributes.items() if isinstance(it, ComponentSpec)}
     replaced = {key: specs[name] for key, name in placed.items() if name in specs}
     return type(topology.__name__, (topology,), replaced)

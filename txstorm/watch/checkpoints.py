@@ -74,6 +74,7 @@ def recoveries(scene: Scene) -> Iterator[Finding]:
     if any(status.phase == "starting" for status in scene.statuses.values()):
         yield Finding("warning", "checkpoint", "", "Going back to the last checkpoint", detail)
     else:
-        times = wording.count(max(each.recoveries for each in _known(scene)), "time")
+        count = max(each.recoveries for each in _known(scene))
+        times = "once" if count == 1 else f"{count:,} times"
         detail += " The totals include the work that was done again."
         yield Finding("note", "failed", "", f"The run went back to a checkpoint {times}", detail)

@@ -1,14 +1,17 @@
 """What outlasts an attempt in a worker that has checkpoints, and whether another follows."""
 
 from collections.abc import Callable
-from typing import Any
 
+from txstorm.interfaces import IContext
 from txstorm.state.checkpoints import Checkpoints
 from txstorm.topology.layout import Layout
+from txstorm.worker.assignment import Address
 from txstorm.worker.coordination.checkpoints.coordinator import CheckpointCoordinator
 from txstorm.worker.environment import Environment
+from txstorm.worker.executors.group import ExecutorGroup
 from txstorm.worker.monitoring.errors import ErrorReporter
 from txstorm.worker.monitoring.stats import Stats, log
+from txstorm.worker.runtime import Runtime
 
 MAX_ATTEMPTS = 5  # That fail in this worker, with no checkpoint between them.
 FIRST_BACKOFF = 0.25
@@ -36,9 +39,11 @@ class Recovery:
         """What has failed this attempt in this worker, if anything has."""
         return self._errors.fatal
 
-    def make_coordinator(self, *arguments: Any) -> CheckpointCoordinator:
+    def make_coordinator(
+        self, runtime: Runtime, group: ExecutorGroup, context: IContext, us: Address
+    ) -> CheckpointCoordinator:
         self.coordinator = CheckpointCoordinator(
-            *arguments, checkpoints=self._checkpoints, in_thread=self._in_thread
+            runtime, group, context, us, self._checkpoints, self._in_thread
         )
         return self.coordinator
 

@@ -11,7 +11,7 @@ Prometheus's counters need counts that only rise, so those of earlier attempts a
 import os
 import time
 from math import inf
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -41,9 +41,6 @@ from txstorm.worker.monitoring.status import (
 from txstorm.worker.transfer.connections import Destination
 from txstorm.worker.worker import Worker
 
-if TYPE_CHECKING:
-    from txstorm.worker.recovery import Recovery
-
 STUCK_SHARE = 1 / 6  # Of `txstorm.hang.secs`: someone who is watching wants to know sooner.
 SAMPLE_AFTER_SNAPSHOT = 10.0
 LONG_PAUSE = 1.0  # Seconds. A checkpoint's usual pause is too short to show as a spout's state.
@@ -70,7 +67,8 @@ class Inspector:
 
     def _follow_attempt(self, stats: Stats) -> None:
         (ended, earlier), group = self._attempt, self._worker.group
-        tasks, received = {}, {}
+        tasks: dict[int, ComponentStats] = {}
+        received = {}
         for executor in ended.executors:
             tasks |= {n: its.as_history() for n, its in _by_task(executor, earlier).items()}
             received[min(executor.tasks)] = _received(executor, earlier)
@@ -94,7 +92,7 @@ class Inspector:
         stats, stuck_reactor = worker.stats(), self._stuck_reactor()
         parts = sorted(layout.user_components, key=lambda part: part.stage)
         links = [_link(peer, worker.reactor.seconds()) for peer in worker.destinations()]
-        checkpoints = worker.recovery and self._checkpoints(worker.recovery, stats.checkpoint)
+        checkpoints = self._checkpoints(stats.checkpoint)
         executors = [
             self._executor(watch, self._sampler.times(index), stuck_reactor, earlier)
             for index, watch in enumerate(group.watches)
@@ -129,8 +127,10 @@ class Inspector:
             ],
         )
 
-    def _checkpoints(self, recovery: "Recovery", last: CheckpointStats | None) -> CheckpointStatus:
-        """An attempt knows of no checkpoint until it has read its manifest."""
+    def _checkpoints(self, last: CheckpointStats | None) -> CheckpointStatus | None:
+        if (recovery := self._worker.recovery) is None:
+            return None
+        # An attempt knows of no checkpoint until it has read its manifest.
         last = self._last_checkpoint = last or self._last_checkpoint
         now = recovery.wall_clock()
         status = CheckpointStatus(
