@@ -58,6 +58,6 @@ def test_the_tests_on_the_page_about_testing():
     for _, _, text in blocks("testing.md"):
         exec(text, namespace)
     tests = [test for name, test in namespace.items() if name.startswith("test_")]
-    assert len(tests) == 7
+    assert len(tests) == 8
     for test in tests:
         test()

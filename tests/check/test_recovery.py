@@ -5,8 +5,9 @@ from collections import Counter
 import pytest
 
 from support.checkpoints import Count, ListSink, ListSource, Relay, counting
+from support.event_time import Events, Sums, timed_job
 from support.rig import source, topology
-from txstorm import Bolt, Grouping, StatefulBolt, TicklessBatchingBolt
+from txstorm import Bolt, Grouping, IntervalJoin, StatefulBolt, TicklessBatchingBolt
 from txstorm.check.drawing import draw_tree
 from txstorm.check.fields import find_missing_fields
 from txstorm.check.lint import lint
@@ -148,3 +149,39 @@ class Forgetful(StatefulBolt):
 )
 def test_missing_and_misspelt_methods(cls, mistakes):
     assert list(lint(cls.spec())) == mistakes
+
+
+class Misread(Sums):
+    def add(self, total, tup):
+        return tup.values.amuont
+
+    def process_erly(self, key, window, total): ...
+
+
+class Pairs(IntervalJoin):
+    outputs = ["n"]
+    time = "ts"
+    between = (0, 5)
+
+    def process_match(self, key, sale, total):
+        self.emit([sale.amount + total.total + total.amount])
+
+
+def test_windows_and_joins_are_drawn_and_their_reads_checked():
+    by_user = Grouping.fields("user")
+    events = Events.spec()
+    sums = Misread.spec(inputs={events: by_user})
+    pairs = type("Pairs", (Pairs,), {"time": ["ts", "start"]})
+    job = topology(
+        events=events, sums=sums, pairs=pairs.spec(inputs={events: by_user, sums: by_user})
+    )
+    layout = Layout(job, {})
+    assert "windowed bolt Misread, Tumbling(60), 1 task" in draw_tree(layout)
+    assert "inner join Pairs, 1 task" in draw_tree(layout)
+    in_join, in_window = find_missing_fields(layout)
+    assert "Pairs.process_match reads total.amount, but stream 'default' of 'sums'" in in_join
+    assert in_window.endswith("did you mean 'amount'?")
+    assert [*lint(sums), *lint(Pairs.spec()), *lint(events)] == [
+        "nothing uses Misread.process_erly: did you mean process_early?"
+    ]
+    assert not list(find_doubts(Layout(timed_job(Sums, {}, {}), {})))

@@ -5,8 +5,9 @@ import asyncio
 import pytest
 
 from support.checkpoints import INTERVAL, Count, ListSink, ListSource, counting, rows_of
+from support.event_time import Sums, timed_job, variant
 from support.rig import bolt, source, topology
-from txstorm import Grouping, StatefulBolt, Stream
+from txstorm import Grouping, IntervalJoin, StatefulBolt, Stream, Tumbling
 from txstorm.testing import BoltHarness, SpoutHarness, TopologyHarness
 
 
@@ -163,3 +164,50 @@ def test_mistakes_are_named():
         for method in plain.checkpoint, plain.crash, plain.state:
             with pytest.raises(ValueError, match=r"(?i)stateful"):
                 method()
+
+
+def test_a_fed_source_keeps_its_event_time_and_windows_outlast_a_crash():
+    job = timed_job(Sums, {}, None, late={}, par=2, max_delay=5)
+    with TopologyHarness(job, workers=2, fed=["events"], captured=["sink", "late_sink"]) as harness:
+        harness.feed("events", ["a", 10, 1], ["a", 64, 2], ["a", 59, 4], ["a", 58, 8])
+        harness.checkpoint()
+        assert (harness.committed("sink"), harness.committed("late_sink")) == ([], [("a", 58, 8)])
+        harness.crash(par={"timed": 3})
+        harness.advance_watermark(60)
+        assert harness.committed("sink") == [("a", 0, 60, 5)]
+        harness.crash()
+        harness.advance_watermark(0)
+        harness.feed("events", ["a", 59, 16])
+        harness.finish()
+        assert harness.committed("sink") == [("a", 0, 60, 5), ("a", 60, 120, 2)]
+        assert harness.outcome == (0, "finished, with 2 late records")
+
+
+def test_a_join_waits_for_the_watermarks_of_both_sides():
+    class Paid(IntervalJoin):
+        outputs = ["placed", "paid"]
+        time = ["placed", "paid"]
+        between = (0, 60)
+        how = "left"
+
+        def process_match(self, key, order, payment):
+            self.emit([order.placed, payment and payment.paid])
+
+    fields = {"orders": ["id", "placed"], "payments": ["id", "paid"]}
+    with BoltHarness(Paid, fields, key="id") as harness:
+        harness.feed([1, "2030-01-01T12:00:30Z"], source="payments")
+        harness.feed([1, "2030-01-01T12:00:00Z"], [2, "2030-01-01T12:00:10Z"])
+        harness.advance_watermark("2030-01-01T13:00:00Z", source="orders")
+        assert harness.emitted() == []
+        harness.advance_watermark("2030-01-01T13:00:00Z")
+        assert [row.paid for row in harness.emitted()] == ["2030-01-01T12:00:30Z", None]
+
+
+def test_windows_by_the_wall_clock_follow_the_fake_one():
+    sums = variant(Sums, time=None, window=Tumbling(5, wall_clock=True))
+    with BoltHarness(sums, ["amount"]) as harness:
+        harness.feed([1], [2])
+        harness.advance(5)
+        assert harness.emitted() == [(None, 0, 5, 3)]
+        with pytest.raises(ValueError, match="only a fed source with `time`"):
+            harness.advance_watermark(5)

@@ -10,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from twisted.logger import formatEvent
 
 from support.checkpoints import CheckpointRig, Count, ListReader, ListSink, counting
+from support.event_time import Sums, timed_job
 from txstorm.service.log_setup import launched_observer
 from txstorm.terminal.summary import progress_line, summarise
 from txstorm.terminal.top_text import lay_out
@@ -27,8 +28,8 @@ class Watched(CheckpointRig):
 
     allowed = 4
 
-    def begin(self, workers=1, conf=None, **options):
-        job = counting(DATA, {}, par=1, allowed=lambda _: self.allowed, **options)
+    def begin(self, workers=1, conf=None, job=None, **options):
+        job = job or counting(DATA, {}, par=1, allowed=lambda _: self.allowed, **options)
         self.deal(job, workers, conf)
         self.inspectors = {worker: Inspector(worker) for worker in self.workers}
         self.histories = {worker: History(str(worker.address), "") for worker in self.workers}
@@ -164,3 +165,24 @@ def test_five_attempts_log_one_traceback_and_a_resumption_is_news(rig, capsys):
     assert rig.log.count("ValueError: not now") == 1
     launched_observer()(next(event for event in rig._events if "Resuming" in formatEvent(event)))
     assert capsys.readouterr().err == "txstorm: resuming from checkpoint 2 in memory\n"
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_top_names_the_partition_that_holds_the_watermark_until_it_is_idle(rig, workers):
+    data = {"busy": [("a", 130, 1), ("a", 5, 1)], "slow": [("a", 70, 1)]}
+    job = timed_job(Sums, data, {}, par=2, is_finite=False, idle_secs=8)
+    rig.polling = True
+    view = rig.begin(workers, job=job).run_for(6.5).look()
+    assert [finding.title for finding in view.findings] == [
+        "The watermark of 'events' is held back by partition 'slow'",
+        "'events' left out late records",
+    ]
+    top = rig.top()
+    assert "events 0 records 100% 1 1970-01-01T00:01:10Z partition 'slow', quiet for 6 s" in top
+    assert "timed 2 0 1970-01-01T00:01:10Z events" in top
+    if workers == 1:
+        metrics = rig.metrics()
+        assert metrics["watermark_timestamp_seconds", "timed"] == 70
+    view = rig.run_for(3).look()
+    assert view.state.rows[0][-1] == "nothing: all are idle"
+    assert "held back" not in view.headline

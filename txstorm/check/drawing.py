@@ -5,9 +5,11 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from txstorm.topology.joins import Join
 from txstorm.topology.layout import ComponentLayout, Layout
 from txstorm.topology.specs import DEFAULT_STREAM
 from txstorm.topology.streams import OutputStream
+from txstorm.topology.windows import WindowedBolt
 from txstorm.wording import count
 
 _ASCII = str.maketrans("├└│─▶", "|`|->")
@@ -88,13 +90,21 @@ def _branch(
 def _describe(part: ComponentLayout) -> str:
     cls: Any = part.component_class
     name = cls.full_class_name if part.is_java else cls.__name__
-    role = "stateful bolt" if part.role == "stateful" else part.role
-    kind = "Java " * part.is_java + "async " * part.is_async
-    kind += role or ("spout" if part.is_spout else "bolt")
+    kind = "Java " * part.is_java + "async " * part.is_async + _kind(part)
     size = count(len(part.tasks), "task")
     if len(part.executors) != len(part.tasks):
         size += f" on {count(len(part.executors), 'executor')}"
-    return f"{kind} {_plain(name)}, {size}"
+    window = f", {cls.window}" if issubclass(cls, WindowedBolt) else ""
+    return f"{kind} {_plain(name)}{window}, {size}"
+
+
+def _kind(part: ComponentLayout) -> str:
+    cls: Any = part.component_class
+    if issubclass(cls, Join):
+        return f"{cls.how} join"
+    if part.role == "stateful":
+        return "windowed bolt" if issubclass(cls, WindowedBolt) else "stateful bolt"
+    return part.role or ("spout" if part.is_spout else "bolt")
 
 
 def _plain(name: str) -> str:

@@ -13,10 +13,12 @@ from typing import Any, Union, get_args, get_origin
 from txstorm.check.source import Function, attributes, parse
 from txstorm.errors import TopologyError
 from txstorm.mistakes import suggest
+from txstorm.topology.joins import Join
 from txstorm.topology.layout import ComponentLayout, Layout
 from txstorm.topology.records import annotations_of, resolve, stream_fields
 from txstorm.topology.streams import OutputStream
 from txstorm.topology.tuples import Tuple
+from txstorm.topology.windows import WindowedBolt
 
 # Where each method takes its input, counting `self`, and whether that is a list of tuples.
 _METHODS = {
@@ -39,7 +41,10 @@ def _check_bolt(bolt: ComponentLayout) -> Iterator[str]:
     cls = bolt.component_class
     if cls is None or not bolt.inputs or not bolt.is_bolt or hasattr(cls, "__wrapped__"):
         return
-    for name, (position, takes_list) in _METHODS.items():
+    if issubclass(cls, Join):
+        yield from _check_sides(bolt, cls)
+    methods = _METHODS | ({"add": (2, False)} if issubclass(cls, WindowedBolt) else {})
+    for name, (position, takes_list) in methods.items():
         method = inspect.unwrap(getattr(cls, name, len))
         if not isinstance(method, FunctionType) or method.__code__.co_argcount <= position:
             continue
@@ -58,6 +63,36 @@ def _check_bolt(bolt: ComponentLayout) -> Iterator[str]:
             for line, problem in _bad_reads(method, parameter, takes_list, bolt, wanted):
                 file = os.path.relpath(method.__code__.co_filename)
                 yield f"{file}, line {line}: {label} {problem}"
+
+
+def _check_sides(bolt: ComponentLayout, cls: type[Join]) -> Iterator[str]:
+    """`process_match` takes the values of each input, after `self` and the key."""
+    method = cls.process_match
+    if not isinstance(method, FunctionType) or hasattr(method, "__wrapped__"):
+        return
+    nodes = list(ast.walk(tree)) if (tree := parse(method)) else []
+    if _has_guards(nodes):
+        return
+    parameters = method.__code__.co_varnames[2 : method.__code__.co_argcount]
+    file, optional = os.path.relpath(method.__code__.co_filename), _optional(nodes)
+    for parameter, stream in zip(parameters, bolt.inputs, strict=False):
+        names = _names_of_tuples(nodes, parameter, takes_list=False)
+        for node in (node for node in nodes if node not in optional):
+            match node:
+                case ast.Attribute(ast.Name(name), field) if name in names:
+                    if not hasattr(stream.values_type, field):
+                        yield (
+                            f"{file}, line {_line(method, node)}: {cls.__name__}.process_match "
+                            f"reads {name}.{field}, but {stream} has {list(stream.fields)}: "
+                            + suggest(field, stream.fields)
+                        )
+
+
+def _has_guards(nodes: list[ast.AST]) -> bool:
+    """Whether the method may be meant for other inputs too."""
+    return bool(attributes(nodes) & {"component", "stream", "_fields"}) or any(
+        isinstance(node, ast.Name) and node.id in _GUARDS for node in nodes
+    )
 
 
 def _classes_taken(hint: Any) -> dict[type, dict[str, Any]]:
@@ -121,9 +156,7 @@ def _bad_reads(
     fields = sorted({field for stream in bolt.inputs for field in stream.fields})
     orders = [tuple(each) for each in wanted.values()]
     reordered = [s for s in bolt.inputs if orders and all(s.fields[: len(o)] != o for o in orders)]
-    if attributes(nodes) & {"component", "stream", "_fields"} or any(
-        isinstance(node, ast.Name) and node.id in _GUARDS for node in nodes
-    ):  # The method may be meant for other inputs too.
+    if _has_guards(nodes):
         return
     optional = _optional(nodes)
     for node in (node for node in nodes if node not in optional):

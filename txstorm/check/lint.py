@@ -15,7 +15,9 @@ from txstorm.errors import TopologyError
 from txstorm.mistakes import closest, suggest
 from txstorm.topology.batching import LIMITS, BatchingBolt, check_limit
 from txstorm.topology.java import JavaComponent
+from txstorm.topology.joins import Join
 from txstorm.topology.specs import DEFAULT_STREAM, ComponentSpec
+from txstorm.topology.windows import WindowedBolt
 from txstorm.wording import count
 
 _MAIN_METHODS = "process_batch", "next_tuple", "process", "process_many"
@@ -23,6 +25,8 @@ _MAIN_METHODS = "process_batch", "next_tuple", "process", "process_many"
 _REQUIRED: dict[type, tuple[str, ...]] = {
     Source: ("partitions", "open"),
     Sink: ("write", "prepare", "commit"),
+    WindowedBolt: (),  # The layout refuses these two if they lack one.
+    Join: (),
 }
 _FLAGS = "auto_ack", "auto_anchor", "auto_fail", "exit_on_exception"
 _NEAR_MISS = 0.85

@@ -4,10 +4,11 @@ from math import floor
 
 from txstorm.terminal.tables import table_lines
 from txstorm.topology.layout import Layout
+from txstorm.topology.specs import DEAD_LETTERS, LATE
 from txstorm.worker import Stats
 
 _HEADINGS = "component stream emitted transferred executed acked failed latency".split()  # noqa: SIM905
-_BUILT_IN_STREAMS = "dead_letters", "late"  # A source has them, whether or not it needs them.
+_BUILT_IN_STREAMS = DEAD_LETTERS, LATE  # A component may have these unasked.
 _BAR_WIDTH = 20
 
 

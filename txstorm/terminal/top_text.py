@@ -93,7 +93,8 @@ def _head(view: View) -> list[Line]:
 
 def _state(view: View, width: int | None) -> list[Line]:
     rows = [([printable(cell) for cell in row], "") for row in view.state.rows]
-    return _table(["state", *view.state.headings], rows, width, left=[0])
+    prose = [n for n, name in enumerate(view.state.headings, 1) if name in view.state.prose]
+    return _table(["state", *view.state.headings], rows, width, left=[0, *prose])
 
 
 def _findings(view: View, width: int | None, frames: int | None = None) -> list[Line]:

@@ -8,7 +8,7 @@ from txstorm.testing.stand_ins import feeder_spec
 from txstorm.topology import Bolt, Grouping, Spout, Topology, Tuple, ValueType
 from txstorm.topology.layout import Layout
 from txstorm.topology.records import Record
-from txstorm.topology.specs import DEFAULT_STREAM, ComponentSpec, Outputs, Stream
+from txstorm.topology.specs import DEFAULT_STREAM, ComponentSpec, Outputs, Stream, is_timed
 
 __tracebackhide__ = True
 
@@ -49,6 +49,15 @@ class HoldingSink(Bolt):
         return taken
 
 
+def _time_options(bolt: Any, number: int) -> dict[str, Any]:
+    """Those of the source of a bolt's input. The bolt is left to judge each row's time."""
+    if not is_timed(bolt):
+        return {}
+    names = bolt.time if isinstance(bolt.time, list | tuple) else [bolt.time]
+    time = names[number % len(names)] if names else None  # The layout checks their number.
+    return {"time": time, "time_unit": bolt.time_unit or "s", "judges_times": False}
+
+
 class _ComponentHarness(BaseHarness, Generic[_Component]):
     """One task of the component, and a sink that reads all of its streams."""
 
@@ -78,8 +87,9 @@ class _ComponentHarness(BaseHarness, Generic[_Component]):
         spec = topology.tested
         spec.config = {key: value for key, value in spec.config.items() if key not in self._conf}
         for number, source in enumerate(self._sources):
-            stand_in = self._fed_source(source) if needs_checkpoints(spec) else source
-            setattr(topology, f"source{number}", stand_in)
+            if needs_checkpoints(spec):
+                source = self._fed_source(source, **_time_options(spec.component_class, number))
+            setattr(topology, f"source{number}", source)
         return super()._lay_out(topology, workers)
 
     @property

@@ -176,6 +176,20 @@ class BaseHarness:
                 cause = self._simulation.find_obstacle() or "tuples keep coming"
                 raise AssertionError(f"no checkpoint within {within:g} s: {cause}")
 
+    def advance_watermark(self, to: object, source: str | None = None) -> None:
+        """Move event time up to `to`, which is written as the rows' times are, and `checkpoint`.
+
+        That is the watermark of each fed source that has `time`, or else only that of `source`.
+        """
+        timed = [name for name in self._fed if self._component(name).is_timed]
+        if not timed or source not in (None, *timed):
+            raise ValueError(f"only a fed source with `time` can be advanced: there are {timed}")
+        self._require_open()
+        for name in [source] if source else timed:
+            for instance in self._record.instances[name].values():
+                instance.skip_to(to)
+        self.checkpoint()
+
     def advance(self, seconds: float = 0) -> None:
         """Let time pass, so that ticks, batches, timeouts and sleeps come due in their order."""
         if not 0 <= seconds < inf:
@@ -312,8 +326,8 @@ class BaseHarness:
         # Unlike reading a value, `peek` does not put it in the next checkpoint.
         return deepcopy({key: state.peek(key) for state in states for key in state})
 
-    def _fed_source(self, spec: ComponentSpec) -> ComponentSpec:
-        return fed_source_spec(spec, self._fed.setdefault(str(spec.name), FedRows()))
+    def _fed_source(self, spec: ComponentSpec, **options: Any) -> ComponentSpec:
+        return fed_source_spec(spec, self._fed.setdefault(str(spec.name), FedRows()), **options)
 
     def _feed_source(self, name: str, rows: Sequence[Any], stream: str | None) -> None:
         skipped = self.stats.components[name].skipped

@@ -4,13 +4,22 @@ from collections import deque
 from collections.abc import Sequence
 from copy import deepcopy
 from itertools import takewhile
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from zope.interface import implementer
 
 from txstorm.connectors import BatchId, IPartitionReader, Sink, SinkContext, Source
 from txstorm.topology import ReliableSpout
-from txstorm.topology.specs import DEAD_LETTERS, DEFAULT_STREAM, ComponentSpec, Outputs, Stream
+from txstorm.topology.specs import (
+    DEAD_LETTERS,
+    DEFAULT_STREAM,
+    LATE,
+    ComponentSpec,
+    Outputs,
+    is_timed,
+)
+
+_TIME_OPTIONS = "time", "time_unit", "max_delay", "max_ahead"
 
 
 def _id_of(values: Any) -> Any:
@@ -67,6 +76,11 @@ class FedSource(Source):
     """Takes a `Feeder`'s place in a topology that has checkpoints."""
 
     fed: ClassVar[FedRows]
+    judges_times = True
+    """If not, each row goes on whatever its time, and only `skip_to` moves the watermark."""
+
+    def skip_to(self, time: object) -> None:
+        cast(Any, self._reading).skip_to(time)
 
     def partitions(self) -> list[str]:
         return ["fed"]
@@ -94,12 +108,16 @@ class _FedReader:
     def next_batch(self, limit: int) -> list[Any]:
         self._first = self.position
         waiting = self._fed.rows[self.position : self.position + limit]
-        rows = [row for row, _ in takewhile(lambda each: each[1] == DEFAULT_STREAM, waiting)]
-        self.position += len(rows)
-        if waiting and not rows:  # A batch is for the default stream.
+        batch = [row for row, _ in takewhile(self._fits_a_batch, waiting)]
+        self.position += len(batch)
+        for row, stream in takewhile(lambda each: not (batch or self._fits_a_batch(each)), waiting):
             self.position += 1
-            self._source.emit(waiting[0][0], stream=waiting[0][1])
-        return deepcopy(rows)
+            self._source.emit(deepcopy(row), stream=stream)
+        return deepcopy(batch)
+
+    def _fits_a_batch(self, entry: tuple[Any, str]) -> bool:
+        """The worker judges a batch's times, and sends its rows on the default stream."""
+        return entry[1] == DEFAULT_STREAM and self._source.judges_times
 
     def locate(self, index: int) -> str:
         return f"fed row {self._first + index + 1}"
@@ -111,14 +129,17 @@ class _FedReader:
         pass
 
 
-def fed_source_spec(spec: ComponentSpec, fed: FedRows) -> ComponentSpec:
-    """A source with the streams of `spec`, which is a spout's or a source's."""
-    is_source = issubclass(spec.component_class, Source)
-    outputs: list[Stream] = [
-        stream for name, stream in spec.streams.items() if not (is_source and name == DEAD_LETTERS)
-    ]
-    source: type[Source] = type("FedSource", (FedSource,), {"outputs": outputs, "fed": fed})
-    return source.spec(spec.name)
+def fed_source_spec(spec: ComponentSpec, fed: FedRows, **options: Any) -> ComponentSpec:
+    """A source with the streams and the event time of `spec`, a spout's or a source's."""
+    cls, streams = spec.component_class, dict(spec.streams)
+    if issubclass(cls, Source):
+        del streams[DEAD_LETTERS]
+    if is_timed(cls):
+        del streams[LATE]
+        options |= {name: getattr(cls, name) for name in _TIME_OPTIONS}
+    attributes = {"outputs": list(streams.values()), "fed": fed, **options}
+    source: type[Source] = type("FedSource", (FedSource,), attributes)
+    return source.spec(spec.name, config=spec.config)
 
 
 class CapturingSink(Sink):

@@ -17,6 +17,7 @@ from txstorm.watch.history import Load
 from txstorm.watch.scene import Scene
 from txstorm.watch.stuck import stuck_tasks
 from txstorm.watch.view import Finding
+from txstorm.watch.watermarks import held_watermarks
 from txstorm.worker import Status
 
 # Shares of an executor's time, or of a core.
@@ -42,7 +43,7 @@ def diagnose(scene: Scene) -> list[Finding]:
     findings += [finding for finding in failed if finding.kind != "failed"]
     findings += overdue(scene)
     findings += [_explain_slow_bolt(scene, loads) for loads in bottlenecks.values()]
-    findings += _throttles(scene, bottlenecks)
+    findings += [*_throttles(scene, bottlenecks), *held_watermarks(scene)]
     past = [finding for finding in failed if finding.kind == "failed"]
     return _gravest_first([*findings, *past, *(() if findings else _slow_spouts(scene))])
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from math import inf
 
 from txstorm import wording
+from txstorm.topology.specs import DEAD_LETTERS, LATE
 from txstorm.watch.history import Totals, merge_raised
 from txstorm.watch.scene import Scene
 from txstorm.watch.view import Finding
@@ -26,6 +27,7 @@ def failures(scene: Scene) -> Iterator[Finding]:
         elif totals.counts.failed and not any(one.method in _TAKE_TUPLES for one in by_method):
             titles = f"{name!r} is failing tuples", f"{name!r} has failed tuples"
             yield _finding(name, _is_failing(scene, name), titles, _fates(totals.counts))
+        yield from _left_out(scene, name, totals.counts)
         if replayed := totals.counts.replayed:  # Only a note, since the fault is another's.
             detail = f"{wording.count(replayed, 'replay')} in all."
             yield Finding("note", "failed", name, f"{name!r} may have repeated work", detail)
@@ -84,12 +86,26 @@ def _fates(counts: ComponentStats) -> str:
 
 
 def _spout_failures(scene: Scene, name: str, counts: ComponentStats) -> Iterator[Finding]:
-    executors = [(scene.up[load.worker], load.now.tasks[0]) for load in scene.loads_of(name)]
     for total, present, past in (
         ("lost", "are failing for good", "have failed for good"),
         ("timed_out", "are timing out", "have timed out"),
     ):
         if number := getattr(counts, total):
             titles = f"Tuples of {name!r} {present}", f"Tuples of {name!r} {past}"
-            goes_on = any(history.since_growth(total, task) < RECENT for history, task in executors)
-            yield _finding(name, goes_on, titles, f"{number:,} in all.")
+            yield _finding(name, _is_growing(scene, name, total), titles, f"{number:,} in all.")
+
+
+def _left_out(scene: Scene, name: str, counts: ComponentStats) -> Iterator[Finding]:
+    """Records that went to a stream which nothing reads."""
+    for total, kind, stream in ("skipped", "bad", DEAD_LETTERS), ("late_unread", "late", LATE):
+        if number := getattr(counts, total):
+            titles = f"{name!r} is leaving out {kind} records", f"{name!r} left out {kind} records"
+            detail = f"{number:,} in all. To keep them, give a sink its stream {stream!r}."
+            yield _finding(name, _is_growing(scene, name, total), titles, detail)
+
+
+def _is_growing(scene: Scene, name: str, total: str) -> bool:
+    return any(
+        scene.up[load.worker].since_growth(total, load.now.tasks[0]) < RECENT
+        for load in scene.loads_of(name)
+    )

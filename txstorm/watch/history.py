@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from txstorm.worker import ComponentStats, ExecutorStatus, Raised, Status
 
 RATE_SECONDS = 5.0  # Seconds that a rate covers.
-_TIMED = ("acked", "failed", "timed_out", "lost")  # The counts for `since_growth`.
+_TIMED = ("acked", "failed", "timed_out", "lost", "skipped", "late_unread")  # For `since_growth`.
 
 
 @dataclass(frozen=True, eq=False)

@@ -39,6 +39,8 @@ _FAMILIES = {
     "source_lag": ("gauge", "How much a source has left to read, in its unit."),
     "source_input_size": ("gauge", "The whole of a finite source's input, in that unit."),
     "state_keys": ("gauge", "Keys in a stateful bolt's state."),
+    "watermark_timestamp_seconds": ("gauge", "How far event time has come."),
+    "idle_partitions": ("gauge", "A source's partitions that no longer hold its watermark back."),
     "checkpoint_number": ("gauge", "That of the last checkpoint, or 0."),
     "checkpoint_age_seconds": ("gauge", "Time since it, or since the attempt began."),
     "checkpoint_size_bytes": ("gauge", "What a recovery from it would read."),
@@ -117,6 +119,11 @@ def _state_samples(counts: ComponentStats, part: ComponentInfo) -> Iterator[_Sam
         yield "dead_lettered_total", counts.dead_lettered, {}
     elif part.role == "stateful":
         yield "state_keys", counts.keys, {}
+    if watermark := counts.watermark:
+        if watermark.time is not None:
+            yield "watermark_timestamp_seconds", watermark.time, {}
+        if part.kind == "spout":
+            yield "idle_partitions", watermark.idle, {}
 
 
 def _executor_samples(executor: ExecutorStatus, names: dict[int, str]) -> Iterator[_Sample]:

@@ -18,12 +18,14 @@ from txstorm.watch.view import (
     ViewLevel,
     WorkerView,
 )
+from txstorm.watch.watermarks import describe_holder, show_watermark
 from txstorm.worker import ComponentInfo, Status
 
 # The first are always shown, and the others once a component has any.
 _USUAL_TOTALS = ("executed", "emitted", "acked", "failed", "exceptions")
 _RARE_TOTALS = ("retried", "dead_lettered", "timed_out", "replayed", "dismissed", "lost", "skipped")
-_STATE_HEADINGS = ("lag", "read", "keys")
+_HOLDER = "held back by"
+_STATE_HEADINGS = ("lag", "read", "keys", "late", "watermark", _HOLDER)
 
 
 def picture(histories: Sequence[History], ending: Ending | None = None) -> View:
@@ -99,6 +101,7 @@ def _component(
             view.lag, view.progress = totals.counts.lag, totals.counts.progress
         elif part.role == "stateful":
             view.keys = totals.counts.keys
+        view.watermark = totals.counts.watermark
     if not loads:
         return view
     view.emitted = sum(load.emitted for load in loads)
@@ -122,7 +125,7 @@ def _component(
 
 def _totals(part: ComponentInfo, totals: Totals) -> dict[str, int]:
     counts = totals.counts
-    named = {name: getattr(counts, name) for name in ("acked", "failed", *_RARE_TOTALS)}
+    named = {name: getattr(counts, name) for name in ("acked", "failed", "late", *_RARE_TOTALS)}
     named["emitted"] = sum(counts.emitted.values())
     named["exceptions"] = sum(raised.count for raised in totals.raised)
     if part.role == "source":
@@ -135,7 +138,7 @@ def _state_table(parts: list[ComponentView]) -> Table:
     cells = {part.name: its for part in parts if (its := dict(_state_cells(part)))}
     headings = [name for name in _STATE_HEADINGS if any(name in its for its in cells.values())]
     rows = [[name, *(its.get(each, "") for each in headings)] for name, its in cells.items()]
-    return Table(headings, rows)
+    return Table(headings, rows, prose=[_HOLDER])
 
 
 def _state_cells(part: ComponentView) -> Iterator[tuple[str, str]]:
@@ -145,6 +148,11 @@ def _state_cells(part: ComponentView) -> Iterator[tuple[str, str]]:
         yield "read", f"{floor(100 * part.progress)}%"
     if part.keys is not None:
         yield "keys", f"{part.keys:,}"
+    if part.watermark is not None:
+        yield "late", f"{part.totals['late']:,}"
+        yield "watermark", show_watermark(part.watermark.time)
+        if part.state != "ended":
+            yield _HOLDER, describe_holder(part.watermark, part.kind == "spout")
 
 
 def _state(scene: Scene, name: str, loads: list[Load], findings: list[Finding]) -> str:

@@ -4,12 +4,20 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from txstorm.worker import LinkStatus
+from txstorm.worker import LinkStatus, Watermark
 
 Level = Literal["error", "warning", "note"]
 ViewLevel = Literal[Level, "ok", "waiting", "ended"]
 Kind = Literal[
-    "worker", "link", "stuck", "failing", "failed", "bottleneck", "throttled", "checkpoint"
+    "worker",
+    "link",
+    "stuck",
+    "failing",
+    "failed",
+    "bottleneck",
+    "throttled",
+    "checkpoint",
+    "watermark",
 ]
 WorkerState = Literal["up", "starting", "frozen", "down", "ended", "unwatched"]
 
@@ -49,6 +57,7 @@ class ComponentView(Struct):
     lag_unit: str | None = None
     progress: float | None = None  # The share of a finite source's input that it has read.
     keys: int | None = None
+    watermark: Watermark | None = None
 
 
 class Edge(Struct):
@@ -89,6 +98,7 @@ class Table(Struct):
 
     headings: list[str] = []
     rows: list[list[str]] = []
+    prose: list[str] = []  # The headings of the columns that hold no figures.
 
 
 class Ending(Struct):
@@ -109,5 +119,5 @@ class View(Struct):
     workers: list[WorkerView] = []
     total_names: list[str] = []  # Those of the components' totals that are worth a column.
     checkpoint: CheckpointView | None = None  # None if the topology has no checkpoints.
-    state: Table = field(default_factory=Table)  # Of the sources and the stateful bolts.
+    state: Table = field(default_factory=Table)  # Of sources, state and event time.
     ending: Ending | None = None  # No other view follows one that has this.

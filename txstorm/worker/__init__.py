@@ -12,7 +12,7 @@ from txstorm.wire.native.control import Phase
 from txstorm.worker.assignment import Address, Assignment
 from txstorm.worker.clock import is_paused, paused
 from txstorm.worker.monitoring.error_history import Raised
-from txstorm.worker.monitoring.stats import CheckpointStats, ComponentStats, Stats
+from txstorm.worker.monitoring.stats import CheckpointStats, ComponentStats, Stats, Watermark
 from txstorm.worker.monitoring.stream_stats import StreamStats
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 __all__ = [  # noqa: RUF022
     "Worker", "Address", "Assignment", "Phase", "Stats", "ComponentStats", "StreamStats",
-    "CheckpointStats",
+    "CheckpointStats", "Watermark",
     # `Inspector(worker).snapshot()`, and the parts of its result.
     "Inspector", "Status", "ComponentInfo", "ExecutorStatus", "LinkStatus", "Raised", "Stuck",
     "CheckpointStatus",

@@ -32,13 +32,17 @@ function componentRow(part) {
 const heading = (name) => html("th", "", name[0].toUpperCase() + name.slice(1).replace("_", " "));
 
 function showState({ checkpoint, components, state }) {
+  const aligned = (cell, index) => {
+    cell.classList.toggle("text", state.prose.includes(state.headings[index]));
+    return cell;
+  };
   const row = ([name, ...cells]) => html(
     "tr", "", nameCell(components.find((part) => part.name === name)),
-    ...cells.map((cell) => figure(cell || "–")),
+    ...cells.map((cell) => figure(cell || "–")).map(aligned),
   );
   byId("checkpoints").hidden = !checkpoint;
   byId("checkpoint").textContent = checkpoint?.text ?? "";
-  fill(byId("state-names"), [html("th", "text", "Name"), ...state.headings.map(heading)]);
+  fill(byId("state-names"), [html("th", "text", "Name"), ...state.headings.map(heading).map(aligned)]);
   fill(byId("state"), state.rows.map(row));
 }
 

@@ -97,7 +97,7 @@ class ComponentStats(msgspec.Struct):
 
     def as_history(self) -> Self:
         """The counts of tasks that have ended, without the levels, which their successors give."""
-        return msgspec.structs.replace(self, lag=0, input_size=0, keys=0)
+        return msgspec.structs.replace(self, lag=0, input_size=0, keys=0, watermark=None)
 
     @property
     def progress(self) -> float | None:

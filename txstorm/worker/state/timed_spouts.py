@@ -153,6 +153,12 @@ class TimedSourceReader(SourceReader):
         self._judge.advance(watermarks)
         self._floor = min((watermarks.get(n, NO_WATERMARK) for n in self._partners), default=inf)
 
+    def skip_to(self, time: object) -> None:
+        """For a harness: move each open partition's watermark up to `time`, as a record would."""
+        options = self._judge.options
+        for clock in self._clocks.values():
+            clock.highest = max(clock.highest, options.field.read(time) + options.max_delay)
+
     def prepare(self, checkpoint: int, is_last: bool) -> None:
         super().prepare(checkpoint, is_last)
         while self._batches and self._batches[0][0] <= self._floor:

@@ -143,7 +143,7 @@ class Participant:
             state.prepare(order.checkpoint, order.is_last)
             sections.extend(state.pack(order.is_full))
 
-        await gatherResults([self._in_turn(each, "a checkpoint", pack) for each in self._executors])
+        await _all([self._in_turn(each, "a checkpoint", pack) for each in self._executors])
         forgetful = {
             bolt.component.name
             for bolt in self._group.bolts
@@ -162,7 +162,7 @@ class Participant:
 
     async def _commit(self, order: Order) -> None:
         connected = [each for each in self._executors if each.component.role != "stateful"]
-        await gatherResults([self._in_turn(each, "commit", _commit) for each in connected])
+        await _all([self._in_turn(each, "commit", _commit) for each in connected])
         self.has_checkpointed = True
         self.last_checkpoint = replace(
             self.last_checkpoint,
@@ -202,6 +202,11 @@ def _state_type(component: ComponentLayout) -> type[TaskState]:
     from txstorm.worker.state.timed_spouts import TimedSourceReader, TimedSpout
 
     return TimedState if component.is_bolt else TimedSourceReader if component.role else TimedSpout
+
+
+def _all(waits: list[Deferred[None]]) -> Deferred[list[None]]:
+    """The end of an attempt cancels them, which is no error to log."""
+    return gatherResults(waits, consumeErrors=True)
 
 
 def _commit(state: TaskState) -> None:
