@@ -100,11 +100,11 @@ class Sink(Bolt):
             self.last = values[0]
             return
         is_across = values.pid != os.getpid()
-        seconds = time.process_time() + (values.seconds if is_across else 0)
+        theirs = values.seconds if is_across else 0
+        nanoseconds = (time.process_time() + theirs - self.seconds) / self.count * 1e9
         is_right = self.count == values.sent and repr(self.last) == repr(KINDS[values.kind])
-        nanoseconds = (seconds - self.seconds) / self.count * 1e9
         print(json.dumps([values.lap, values.kind, nanoseconds, 1 + is_across, is_right]))
-        self.count, self.seconds = 0, seconds
+        self.count, self.seconds = 0, time.process_time() + theirs
 
 
 class Values(Topology):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from txstorm.interfaces import IContext
@@ -11,6 +12,7 @@ from txstorm.worker import clock
 from txstorm.worker.executors.driver import Driver
 from txstorm.worker.executors.threads import ExecutorThread
 from txstorm.worker.monitoring.observer import Observer
+from txstorm.worker.wakeup import open_wakeup
 
 if TYPE_CHECKING:  # Only a topology that has checkpoints imports these.
     from txstorm.daemon_thread import InThread
@@ -35,6 +37,11 @@ class Environment:
 
             return ReactorDriver(self.reactor)
         return ExecutorThread(component.settings)
+
+    def open_wakeup(
+        self, callback: Callable[[], object]
+    ) -> AbstractContextManager[Callable[[], object]]:
+        return open_wakeup(self.reactor, callback)
 
     def open_store(self, layout: Layout) -> "Store":
         from txstorm.state.checkpoints import open_store

@@ -9,8 +9,8 @@ A `SteppedDriver` calls its executor on the test's own thread, where `emit` cann
 from there in a later round. A real worker never imports this module.
 """
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from math import inf
 from queue import SimpleQueue
@@ -163,6 +163,10 @@ class Simulation(Environment):
         self.runs: dict[Worker, Deferred[None]] = {}
         self.drivers: list[SteppedDriver] = []
         self.polling = False
+
+    @contextmanager
+    def open_wakeup(self, callback: Callable[[], object]) -> Iterator[Callable[[], object]]:
+        yield partial(self.clock.callFromThread, callback)
 
     def make_driver(self, component: ComponentLayout) -> Driver:
         if component.is_async:

@@ -90,6 +90,7 @@ class Worker:
         if not layout.has_jvms:
             self._conf[KEYS["close_idle"]] = True  # Our own peers send heartbeats.
         self._waker = Waker(self._ask_for_turn)
+        self._wake_reactor: Callable[[], object] = lambda: None  # Until it runs.
         self._reactor_thread = get_ident()
         self._errors = ErrorReporter(self._waker, environment.observer)
         self._make_coordinator, self._rules = _choose_protocol(layout)
@@ -199,9 +200,10 @@ class Worker:
     async def run(self) -> None:
         """Work until the input ends, or until `stop` or a failure. Raises if it cannot listen."""
         try:
-            await self._run_attempt()
-            while self._recovery is not None and await self._recover(self._recovery):
+            with self._environment.open_wakeup(self._turn) as self._wake_reactor:
                 await self._run_attempt()
+                while self._recovery is not None and await self._recover(self._recovery):
+                    await self._run_attempt()
         finally:
             if self._recovery is not None:
                 self._recovery.close()
@@ -299,7 +301,7 @@ class Worker:
 
     def _ask_for_turn(self) -> None:
         if get_ident() != self._reactor_thread:
-            self.reactor.callFromThread(self._turn)
+            self._wake_reactor()
         elif self._heartbeat.running:
             self.reactor.callLater(0, self._turn)  # One turn serves all the ready sockets.
 

@@ -29,7 +29,12 @@ from txstorm.worker.transfer.agreement import Agreement
 from txstorm.worker.transfer.connections import Destination, Dial
 from txstorm.worker.transfer.native.control_session import ControlSession
 from txstorm.worker.transfer.native.failure_detector import BEAT_INTERVAL, PATIENCE, FailureDetector
-from txstorm.worker.transfer.native.flow import ChannelReceiver, ChannelSender, has_segments, owe_credit
+from txstorm.worker.transfer.native.flow import (
+    ChannelReceiver,
+    ChannelSender,
+    has_segments,
+    owe_credit,
+)
 from txstorm.worker.transfer.native.standby import StandbyConnections
 
 WARN_AT_SILENCE = 100  # In beats.
