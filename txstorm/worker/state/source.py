@@ -39,7 +39,7 @@ class SourceReader(TaskState):
         self._listed: list[str] = []
         self._opened: set[str] = set()
         self._partitions: deque[Partition] = deque()  # The first is read next.
-        self._finished: list[Partition] = []  # Since the last checkpoint.
+        self._just_finished: list[Partition] = []  # Since the last checkpoint.
         self._uncommitted: dict[str, tuple[IPartitionReader, Any]] = {}
         self._discover_at = self._measure_at = 0.0
         self._lag = self._size = self._finished_size = self._rejected = 0
@@ -160,7 +160,7 @@ class SourceReader(TaskState):
         self._note_position(partition)
         self._finished_size += partition.reader.size
         partition.reader.close()
-        self._finished.append(partition)
+        self._just_finished.append(partition)
 
     def _note_position(self, partition: Partition) -> None:
         entry = partition.reader.position, bool(partition.reader.is_finished)
@@ -180,10 +180,10 @@ class SourceReader(TaskState):
     def prepare(self, checkpoint: int, is_last: bool) -> None:
         for partition in self._partitions:
             self._note_position(partition)
-        for name, reader in *self._finished, *self._partitions:
+        for name, reader in *self._just_finished, *self._partitions:
             if name in self._positions:
                 self._uncommitted[name] = reader, self._positions.peek(name)[0]
-        self._finished.clear()
+        self._just_finished.clear()
 
     def commit(self) -> None:
         positions, self._uncommitted = self._uncommitted, {}
