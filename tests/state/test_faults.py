@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from threading import Thread
 
 import pytest
+from twisted.internet.defer import Deferred
 
 from support.checkpoints import INTERVAL, counted, counting, rows_of, words
 from txstorm.cluster.outcome import judge
@@ -170,6 +171,13 @@ def test_a_run_outlasts_a_short_outage(job, monkeypatch, call):
     assert "Going back to the last checkpoint: cannot" in job.rig.log
     assert job.rig.finish().outcome == (0, "finished")
     assert rows_of(job.batches) == counted(DATA)
+
+
+def test_a_worker_that_still_waits_for_its_store_stops_at_once(rig):
+    rig.make_in_thread = lambda: lambda *_: Deferred()
+    (worker,) = rig.deal(counting(DATA, {})).run_for(1).workers
+    worker.stop()
+    assert (rig.finish(within=0.5).failures, "timed out" in rig.log) == ([], False)
 
 
 def test_a_second_run_is_kept_out_until_the_first_ends(job, monkeypatch):

@@ -306,7 +306,8 @@ class CheckpointCoordinator(NativeCoordinator):
         def is_over() -> bool:
             if overdue := self._runtime.now() >= deadline:
                 warn_of_drain_timeout()
-            return overdue or not (self._started and all(p.is_connected for p in self._peers))
+            has_begun = self._started and self._participant is not None
+            return overdue or not (has_begun and all(peer.is_connected for peer in self._peers))
 
         self._drain_is_over = is_over
 
