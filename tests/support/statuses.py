@@ -1,8 +1,9 @@
 """Statuses of workers that do not exist, for pictures that real ones are slow to give."""
 
 from txstorm.watch.history import History
-from txstorm.worker.monitoring.stats import ComponentStats
+from txstorm.worker.monitoring.stats import CheckpointStats, ComponentStats, Watermark
 from txstorm.worker.monitoring.status import (
+    CheckpointStatus,
     ComponentInfo,
     ExecutorStatus,
     InputInfo,
@@ -84,6 +85,10 @@ def hostile_histories():
     raised = Raised(2, "process", 1, HOSTILE[2], " ".join(HOSTILE), HOSTILE[:3], time=2)
     both[1].latest.executors[0].raised = [raised]
     both[0].latest.links = [LinkStatus(TWO, "up", 0, "".join(HOSTILE[:4]), 3)]
+    both[0].latest.checkpoints = CheckpointStatus(
+        CheckpointStats(7, size=2000), 60, 1, "pause", 59, HOSTILE[1], 1, HOSTILE[0]
+    )
+    both[0].latest.executors[0].counts.watermark = Watermark(0, HOSTILE[0], 0, quiet_for=9)
     both[1].latest.failure = HOSTILE[1]
     return both
 

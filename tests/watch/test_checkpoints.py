@@ -141,6 +141,13 @@ def test_counts_go_on_through_a_recovery_and_levels_do_not_add_up(rig):
     assert state() is None
 
 
+def test_a_recovery_is_explained_by_the_worker_that_had_the_fault(rig):
+    view = rig.begin(workers=3, bolt=failing_at(2, times=1)).run_for(1.5).look()
+    (recovery,) = [each for each in view.findings if "went back" in each.title]
+    assert recovery.title.endswith("once")
+    assert recovery.detail.startswith("'count' (task 4) raised ValueError in process.")
+
+
 def test_a_port_for_other_machines_does_not_quote_the_tuple_that_caused_a_recovery(rig):
     rejecting = type("Rejecting", (Count,), {"process": lambda self, tup: self.fail(tup)})
     (worker,) = rig.begin(bolt=rejecting).run_for(0.3).workers

@@ -214,8 +214,6 @@ class BaseHarness:
             if not self._run_to_the_end(within):
                 waits = self._simulation.describe_waits()
                 raise AssertionError(f"no end within {within:g} s: {self._explain_delay()}{waits}")
-            for fed in self._fed.values():  # A finished reader is not told of the last checkpoint.
-                fed.committed = len(fed.rows)
         self.close()
 
     def drain(self) -> None:

@@ -67,14 +67,16 @@ def _explain_delay(known: Sequence[CheckpointStatus]) -> str:
 
 
 def recoveries(scene: Scene) -> Iterator[Finding]:
-    latest = max(_known(scene), key=lambda each: each.recovery_time, default=None)
-    if latest is None or not latest.recoveries:
+    recovered = [each for each in _known(scene) if each.recoveries]
+    if not recovered:
         return
+    # All go back at about the same time, and the one that had a fault knows the real cause.
+    latest = max(recovered, key=lambda each: each.recovery_time + GRACE * each.was_own_fault)
     detail = wording.sentence(latest.recovery_cause or "the attempt has ended")
     if any(status.phase == "starting" for status in scene.statuses.values()):
         yield Finding("warning", "checkpoint", "", "Going back to the last checkpoint", detail)
     else:
-        count = max(each.recoveries for each in _known(scene))
+        count = max(each.recoveries for each in recovered)
         times = "once" if count == 1 else f"{count:,} times"
         detail += " The totals include the work that was done again."
         yield Finding("note", "failed", "", f"The run went back to a checkpoint {times}", detail)

@@ -31,6 +31,7 @@ class Recovery:
         self.cause: str | None = None
         """Why the worker last went back to a checkpoint. `time` is when."""
         self.time = 0.0
+        self.was_own_fault = False
         self.on_attempt: Callable[[Stats], object] = lambda ended: None
         """Given the last attempt's counts, once the worker has the executors of the next."""
 
@@ -51,6 +52,7 @@ class Recovery:
         """An attempt has ended. Return the seconds until the next, or else end the worker."""
         errors = self._errors
         self.count += 1
+        self.was_own_fault = errors.fatal is not None
         self.cause, self.time = errors.fatal or self.coordinator.left_since, self.wall_clock()
         if has_checkpointed:
             self._failures = 0

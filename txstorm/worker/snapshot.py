@@ -140,6 +140,7 @@ class Inspector:
             recoveries=recovery.count,
             recovery_cause=recovery.cause and encodable(recovery.cause),
             recovery_time=recovery.time,
+            was_own_fault=recovery.was_own_fault,
         )
         if (participant := recovery.coordinator.participant) is not None:
             step, obstacle = participant.step, participant.obstacle

@@ -92,6 +92,7 @@ class CheckpointStatus(Struct):
     recoveries: int = 0  # How often this process has gone back to a checkpoint.
     recovery_cause: str | None = None
     recovery_time: float = 0  # Unix time.
+    was_own_fault: bool = False  # If not, the worker only followed another back.
 
 
 class Status(Struct, kw_only=True):
