@@ -160,6 +160,8 @@ def test_mistakes_are_named():
         harness.feed("source", ["a"], ["b", "c"])
     with pytest.raises(ValueError, match=r"`captured` must be a list of names from \['out'\]"):
         TopologyHarness(counting({}, None), captured=["count"])
+    with pytest.raises(ValueError, match="the par of 'count'"), fed_counting() as harness:
+        harness.crash(par={"count": 0})
     with BoltHarness(bolt(lambda self, tup: None), ["n"]) as plain:
         for method in plain.checkpoint, plain.crash, plain.state:
             with pytest.raises(ValueError, match=r"(?i)stateful"):

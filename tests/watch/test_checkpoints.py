@@ -11,6 +11,7 @@ from twisted.logger import formatEvent
 
 from support.checkpoints import CheckpointRig, Count, ListReader, ListSink, counting
 from support.event_time import Sums, timed_job
+from support.statuses import histories
 from txstorm.service.log_setup import launched_observer
 from txstorm.terminal.summary import progress_line, summarise
 from txstorm.terminal.top_text import lay_out
@@ -99,6 +100,30 @@ def test_an_overdue_checkpoint_names_its_obstacle(rig, monkeypatch, timeout, del
     assert view.headline == "Checkpoints are overdue"
     assert f"{delay}: 'count' (task 2) holds 4 tuples unacked" in finding.detail
     assert (view.components[0].state == "paused") == (timeout == 60)
+
+
+@pytest.mark.parametrize(
+    ("role", "state", "spent", "titles"),
+    [
+        ("source", "running", "busy", ["'first' sets the pace"]),
+        ("source", "paused", "busy", []),
+        (
+            None,
+            "running",
+            "at_limit",
+            ["'first' is throttled by checkpoints, which its acks wait for"],
+        ),
+    ],
+)
+def test_a_spout_that_waits_for_a_checkpoint_is_not_blamed(role, state, spent, titles):
+    both = histories({"first": [], "last": ["first"]})
+    for history in both:
+        for status in history._statuses:
+            status.components[0].role, status.components[1].role = role, "sink"
+    spout = both[0].latest.executors[0]
+    spout.state = state
+    setattr(spout.times, spent, 1)
+    assert [finding.title for finding in picture(both).findings] == titles
 
 
 def test_a_slow_store_is_named(rig):

@@ -190,6 +190,8 @@ def test_users_text_stays_text(show, tab):
     assert tab.locator(".stack").first.text_content() == "\n".join(HOSTILE)
     assert tab.text_content(".exception") == f"{HOSTILE[2]}: {' '.join(HOSTILE)}"
     assert tab.title() == f"{HOSTILE[0]} · txstorm"
+    assert tab.text_content("#checkpoint") == "Checkpoint 7: 60 s ago, 2.0 kB."
+    assert f"partition {HOSTILE[0]!r}, quiet for 9 s" in tab.text_content("#state")
     assert (tab.locator("img").count(), tab.locator("script").count()) == (0, 2)
     tab.set_viewport_size({"width": 360, "height": 700})
     until(lambda: tab.evaluate("document.documentElement.scrollWidth") == 360)  # It is redrawn.

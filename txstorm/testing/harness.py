@@ -413,8 +413,10 @@ class TopologyHarness(BaseHarness):
         check_class(topology := topology or self._topology, Topology)
         resized = {}
         for name, spec in _chosen("the keys of `par`", par or {}, specs_of(topology)):
+            if type(count := (par or {})[name]) is not int or count < 1:
+                raise ValueError(f"the par of {name!r} must be a whole number from 1: {count!r}")
             resized[name] = copy(spec)
-            resized[name].par = (par or {})[name]
+            resized[name].par = count
         topology = _replacing(topology, resized)
         self._crash(self._lay_out(topology, workers or self._layout.settings.workers))
         self._topology = topology
