@@ -34,6 +34,8 @@ nav:
       - guide/values.md
       - guide/failures.md
       - guide/state.md
+      - guide/windows.md
+      - guide/joins.md
       - guide/async.md
       - guide/batching.md
       - guide/checking.md

@@ -3,7 +3,7 @@
 import asyncio
 import sys
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import awaiting
 import checkpoints
@@ -13,6 +13,7 @@ import pystorm_alone
 import storm_settings as best
 import unacked
 import values
+import windowed
 from corpus import make_events
 from gauges import (
     RATE,
@@ -42,6 +43,8 @@ class Row:
     terms: Terms
     contenders: Mapping[str, Contender]
     rounds: int = 5
+    #: Contenders that take part only if `--only` names them.
+    on_request: Mapping[str, Contender] = field(default_factory=dict)
 
     def measure(self, rounds: int, only: Collection[str]) -> Samples:
         return take_turns(self._chosen(only), rounds)
@@ -50,7 +53,8 @@ class Row:
         return any("on Storm" in name for name in self._chosen(only))
 
     def _chosen(self, only: Collection[str]) -> dict[str, Contender]:
-        return {name: one for name, one in self.contenders.items() if name in only or not only}
+        everyone = {**self.contenders, **self.on_request}
+        return {name: one for name, one in everyone.items() if name in (only or self.contenders)}
 
 
 @dataclass(frozen=True)
@@ -108,6 +112,11 @@ _SCORES = "benchmarks/contenders/scores.py"
 _DURABLE = "examples/durable_wordcount.py", "-otopology.max.task.parallelism=1"
 _PACE = {"rate": RATE}
 _VALUE_TARGETS = {"dict of 10": Target(2.5), "datetime": Target(1.5)}
+_WINDOW_PEERS = {
+    "Pathway": afresh(windowed.pathway, "windowby"),
+    "Pathway with `groupby`": afresh(windowed.pathway, "groupby"),
+    "Quix Streams": afresh(windowed.quix),
+}
 
 ROWS = {
     "small": LinkRow(
@@ -181,6 +190,15 @@ ROWS = {
             "Bytewax": afresh(unacked.bytewax, unacked.words, "each_word", "--recovery"),
         },
         rounds=3,
+    ),
+    "windows": Row(
+        Terms(
+            "Sums by user and minute, with 1 s checkpoints: events per CPU-second",
+            dict.fromkeys(["Bytewax", *_WINDOW_PEERS], Target(2.5)),
+        ),
+        {OURS: afresh(windowed.txstorm), "Bytewax": afresh(windowed.bytewax)},
+        rounds=2,
+        on_request=_WINDOW_PEERS,
     ),
     "checkpoints-2": _throughput("Two", workers=2),
     "checkpoints-8": _throughput("Eight", workers=8),

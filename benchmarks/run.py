@@ -32,7 +32,8 @@ def parse() -> Namespace:
     if unknown := set(options.rows) - ROWS.keys():
         parser.error(f"there is no row {unknown.pop()!r}: choose from {', '.join(ROWS)}")
     options.rows = options.rows or list(ROWS)
-    names = {name for row in ROWS.values() if isinstance(row, Row) for name in row.contenders}
+    rows = [row for row in ROWS.values() if isinstance(row, Row)]
+    names = {name for row in rows for name in (*row.contenders, *row.on_request)}
     if unknown := set(options.only) - names:
         parser.error(f"there is no contender {unknown.pop()!r}: choose from {sorted(names)}")
     if options.rounds is not None and options.rounds < 1:

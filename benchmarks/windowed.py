@@ -1,0 +1,113 @@
+"""Events per CPU-second of a job that sums each user's amounts by the minute, with checkpoints.
+
+There are 100,000 users and 50,000 events a minute, up to 2 s out of order. So nearly every event
+opens a window of its own. Each contender reads the file "input", and writes CSV files in "out".
+"""
+
+import csv
+import random
+import resource
+import subprocess
+import sys
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from corpus import WrongResult
+
+HERE = Path(__file__).absolute().parent
+EVENTS, WARM_UP = 500_000, 1000
+FEWER_EVENTS = 120_000  # For those that would take most of a minute.
+START_MS = 1_700_000_040_000
+# These peers are large, so each is installed only on request, in an environment of its own.
+REQUIREMENTS = {
+    "pathway": ["pathway==0.33.0", "opentelemetry-sdk==1.38.*"],
+    "quix": ["quixstreams==3.28.*"],
+}
+
+Command = Sequence[object]
+
+
+@cache
+def make_events(count: int) -> tuple[str, Counter[tuple[str, int]]]:
+    draw, lines, sums = random.Random(2), [], Counter()
+    for number in range(count):
+        user, amount = f"u{draw.randrange(100_000)}", draw.randint(1, 999)
+        ts = START_MS + int(number * 1.2) + draw.randrange(2000)
+        lines.append(f'{{"user": "{user}", "ts": {ts}, "amount": {amount}}}\n')
+        sums[user, ts - ts % 60_000] += amount
+    return "".join(lines), sums
+
+
+def txstorm() -> float:
+    return _rate(EVENTS, [sys.executable, "-P", "-m", "txstorm", "run", _program("txstorm")])
+
+
+def bytewax() -> float:
+    return _rate(FEWER_EVENTS, [sys.executable, _program("bytewax")])
+
+
+def pathway(idiom: str) -> float:
+    return _rate(EVENTS, [_python_of("pathway"), _program("pathway"), idiom])
+
+
+def quix() -> float:
+    """Neither the broker nor the loading of its topic is counted."""
+    sys.path.append(str(HERE.parent / "tests"))
+    from support.kafka import kafka
+
+    command = _python_of("quix"), _program("quix")
+    with kafka() as broker:
+        load = partial(_run, [*command, "load", broker.servers])
+        return _rate(FEWER_EVENTS, [*command, "run", broker.servers], load)
+
+
+def _program(name: str) -> Path:
+    return HERE / f"contenders/windows_on_{name}.py"
+
+
+@cache
+def _python_of(peer: str) -> Path:
+    python = HERE.parent / f"build/bench/{peer}/bin/python"
+    if not python.exists():
+        subprocess.run([sys.executable, "-m", "venv", python.parents[1]], check=True)
+    subprocess.run([python, "-m", "pip", "install", "-q", *REQUIREMENTS[peer]], check=True)
+    return python
+
+
+def _rate(count: int, command: Command, load: Callable[[str], object] = len) -> float:
+    """A very short run is subtracted, which takes out start-up."""
+    short, long = (_cpu_seconds(n, command, load) for n in (WARM_UP, WARM_UP + count))
+    return count / (long - short)
+
+
+def _cpu_seconds(count: int, command: Command, load: Callable[[str], object]) -> float:
+    content, expected = make_events(count)
+    with TemporaryDirectory() as folder:
+        Path(folder, "input").write_text(content)
+        load(folder)
+        spent = _run(command, folder)
+        check_sums(Path(folder, "out"), expected)
+    return spent
+
+
+def _run(command: Command, folder: str) -> float:
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        raise WrongResult(done.stderr)
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+
+def check_sums(folder: Path, expected: Counter[tuple[str, int]]) -> None:
+    """Pathway writes changes: a last column of -1 takes an earlier row back."""
+    found = Counter()
+    for file in folder.glob("*.csv"):
+        for user, start, total, *change in csv.reader(file.read_text().splitlines()):
+            if user != "user":
+                found[user, int(start), int(total)] += int(change[-1]) if change else 1
+    if found != (wanted := Counter((*window, total) for window, total in expected.items())):
+        extra, missing = list(found - wanted)[:3], list(wanted - found)[:3]
+        raise WrongResult(f"the sums have {extra} and lack {missing}")
