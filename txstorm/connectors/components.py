@@ -74,6 +74,7 @@ class Connector(Component):
         """Check the options, and return those that say which input or output this is.
 
         A checkpoint is refused if they have changed. They are stored, so they must hold no secret.
+        Name a local file or folder "path": `submit` refuses one that is not absolute.
         This is called before `initialize`, also where the topology is only checked or submitted.
         """
         return {}

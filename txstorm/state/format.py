@@ -58,6 +58,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     launch_id: str
     earlier_launches: list[str] = []
     run_id: str
+    topology: str = ""
+    """Its name when the run began. Sinks find their batches by it, so a new name must not count."""
     attempt: int
     """The number of the manifest with which this attempt began."""
     checkpoint: int = 0

@@ -14,6 +14,7 @@ from txstorm.errors import CheckpointError
 from txstorm.state.format import Manifest, Shape
 from txstorm.topology.layout import ComponentLayout, Layout
 from txstorm.topology.stateful import StatefulBolt
+from txstorm.wording import encodable
 
 MAX_EARLIER_LAUNCHES = 8
 _BEYOND_MIGRATION = {"window", "join", "time", "input"}  # `migrate` changes only values.
@@ -35,6 +36,7 @@ def plan_attempt(layout: Layout, now: float, previous: Manifest | None, number: 
             launch_id=settings.launch_id,
             earlier_launches=earlier,
             run_id=secrets.token_hex(8),
+            topology=encodable(settings.topology_name),
             attempt=number,
             is_fresh=settings.fresh or (previous is not None and previous.stage == "discarded"),
             shapes=shapes,

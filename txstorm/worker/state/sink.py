@@ -32,7 +32,7 @@ class SinkWriter(TaskState):
         manifest, sink = self.context.manifest, self.task.instance
         sink.open(
             SinkContext(
-                topology=self.component.settings.topology_name,
+                topology=manifest.topology or self.component.settings.topology_name,
                 name=self.component.name,
                 fields=next(iter(self.component.inputs)).fields,
                 task_index=self._index,
