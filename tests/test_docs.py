@@ -90,7 +90,7 @@ def test_every_source_path_in_the_manual_exists():
     missing = []
     for page in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]:
         text = page.read_text(encoding="utf-8")
-        paths = re.findall(rf"(?<![\w/-]){in_checkout}", text)
+        paths = re.findall(rf"(?<![\w./-]){in_checkout}", text)
         if page.parent.name == "internals":
             paths += [
                 f"txstorm/{path}" for path in re.findall(in_package, text) if path not in paths
