@@ -19,7 +19,7 @@ CHAOS = PYTHONPATH=tests $(BIN)/python -m chaos $(if $(SEED),--seed $(SEED)) $(A
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-interop peers chaos chaos-short lint docs bench clean
-.PHONY: test-secured
+.PHONY: test-secured test-connectors
 .PHONY: test-nodes test-cluster test-cluster-jars test-cluster-default test-cluster-resource-aware
 
 run: $(VENV)/.txstorm
@@ -33,6 +33,10 @@ test-interop: $(VENV)/.extra-test $(VENV)/.txstorm peers
 	tests/interop/isolated.sh $(BIN)/pytest -q tests/interop $(ARGS)
 
 peers: $(PEERS)
+
+# Needs Java, Maven and PostgreSQL's programs. It starts its own servers.
+test-connectors: $(VENV)/.extra-test $(VENV)/.txstorm
+	$(BIN)/pytest -q tests/connector_servers $(ARGS)
 
 # SEED repeats a run's faults. ARGS='--only untracked' picks runs.
 chaos: $(VENV)/.txstorm

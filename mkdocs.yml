@@ -36,6 +36,8 @@ nav:
       - guide/state.md
       - guide/windows.md
       - guide/joins.md
+      - guide/kafka.md
+      - guide/sql.md
       - guide/async.md
       - guide/batching.md
       - guide/checking.md

@@ -14,6 +14,8 @@ MODULES = [
     "txstorm",
     "txstorm.connectors",
     "txstorm.connectors.files",
+    "txstorm.connectors.kafka",
+    "txstorm.connectors.sql",
     "txstorm.errors",
     "txstorm.service",
     "txstorm.testing",
@@ -23,7 +25,7 @@ MODULES = [
     "txstorm.wire.kryo",
 ]
 WORKERS_OWN = {"TopologyContext.__init__", "Tuple.__init__", "Tuple.watch"}
-WORKERS_OWN |= {"FileSink.__init__", "FileSource.__init__"}
+WORKERS_OWN |= {"FileSink.__init__", "FileSource.__init__", "KafkaSource.__init__"}
 OPENING = """\
 # API
 
@@ -94,8 +96,8 @@ def members(module: str, cls: ast.ClassDef, shown: set[str]) -> dict[str, tuple[
     for base in base_names(cls):
         if base not in shown and (definition := find(module, base)):
             found |= members(*definition, shown)
-    for base in set(base_names(cls)) & shown:  # Its entry has those of a base that both share.
-        found = dict(item for item in found.items() if item not in inherited(module, base, shown))
+    for home, base in shown_bases(module, cls, shown):  # Its entry has those that both share.
+        found = dict(item for item in found.items() if item not in inherited(home, base, shown))
     is_record = cls.decorator_list or {"Enum", "NamedTuple"} & set(base_names(cls))
     for name, head, text in attributes(cls.body):
         if text or is_record:
@@ -117,6 +119,15 @@ def inherited(module: str, base: str, shown: set[str]) -> ItemsView[str, tuple[s
     return members(*find(module, base), shown).items()
 
 
+def shown_bases(module: str, cls: ast.ClassDef, shown: set[str]) -> Iterator[tuple[str, str]]:
+    """The nearest ancestors that have entries, each with the module that names it."""
+    for base in base_names(cls):
+        if base in shown:
+            yield module, base
+        elif definition := find(module, base):
+            yield from shown_bases(*definition, shown)
+
+
 def base_names(cls: ast.ClassDef) -> list[str]:
     return [ast.unparse(base).partition("[")[0] for base in cls.bases]
 
@@ -131,7 +142,7 @@ def entry(module: str, node: Definition, shown: set[str]) -> Iterator[str]:
     if "__init__" in found:
         yield f"`{found['__init__'][0].replace('__init__', node.name)}`"
     yield ast.get_docstring(node) or ""
-    yield from (f"It extends [`{b}`](#{b.lower()})." for b in base_names(node) if b in shown)
+    yield from (f"It extends [`{b}`](#{b.lower()})." for _, b in shown_bases(module, node, shown))
     yield "\n".join(
         f"- `{head}`" + (": " + " ".join(text.split()) if text else "")
         for name, (head, text) in found.items()

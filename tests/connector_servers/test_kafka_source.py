@@ -1,6 +1,8 @@
 """What the Kafka source does beyond the conformance kit's cases."""
 
 import json
+import logging
+import signal
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -245,12 +247,35 @@ def test_raw_rows_have_every_part_of_a_message(job, broker):
     ]
 
 
+def make_source(broker, topic):
+    source = KafkaSource.with_options({"servers": broker.servers, "topic": topic}).configured({})
+    source.component_name, source.logger = "source", logging.getLogger()
+    return source
+
+
+def test_a_partition_is_not_idle_while_its_broker_is_silent(broker):
+    source = make_source(broker, broker.create())
+    quiet = source.open(*source.partitions(), None)
+
+    def lag():
+        assert (len(source.partitions()), quiet.next_batch(1)) == (1, [])  # Neither waits.
+        return quiet.lag
+
+    until(lambda: lag() == 0)
+    broker.process.send_signal(signal.SIGSTOP)
+    try:
+        until(lambda: lag() > 0)
+    finally:
+        broker.process.send_signal(signal.SIGCONT)
+    until(lambda: lag() == 0)
+    source.cleanup()
+
+
 def test_a_partition_that_is_not_read_holds_little_and_loses_nothing(broker, monkeypatch):
     monkeypatch.setattr(reader, "MAX_HELD_BYTES", 100_000)
     topic = broker.create(partitions=2)
     send(broker, topic, range(20_000), partition=1)
-    source = KafkaSource.with_options({"servers": broker.servers, "topic": topic}).configured({})
-    source.component_name = "source"
+    source = make_source(broker, topic)
     empty, full = (source.open(name, None) for name in source.partitions())
     assert (empty.lag, full.lag) == (0, 20_000)
     rows = []

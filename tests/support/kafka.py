@@ -52,7 +52,8 @@ log.index.size.max.bytes=65536
 
 
 class Broker:
-    def __init__(self, port, sasl_port):
+    def __init__(self, port, sasl_port, process):
+        self.process = process
         self.servers = f"127.0.0.1:{port}"
         self.sasl_servers = f"127.0.0.1:{sasl_port}"
         """It wants SASL's PLAIN mechanism, with `USER` and `PASSWORD`."""
@@ -171,7 +172,7 @@ def kafka():
         try:
             until(lambda: server.poll() is not None or "Kafka Server started" in log.read_text())
             assert server.poll() is None, log.read_text()[-3000:]
-            yield Broker(*ports[:2])
+            yield Broker(*ports[:2], server)
         finally:
             server.kill()
             server.wait()

@@ -27,10 +27,12 @@ _PACKER = Packer()
 
 
 class TransactionalSink(Sink):
-    """Write `encode`, `commit` and `abort`. The last must make the markers that are absent."""
+    """Write `_encode`, `commit` and `abort`. The last must make the markers that are absent."""
 
     key: str | Sequence[str] = ()
+    """The field, or fields, by which the output is keyed."""
     on_lost_marker: Literal["fail", "write", "skip"] = "fail"
+    """What to do with a batch when its marker is gone, so that it may have been committed."""
 
     _context: SinkContext
 
@@ -80,12 +82,12 @@ class TransactionalSink(Sink):
         self._chunks: list[bytes] = []  # One for each call of `write`, until they are spooled.
         self._size = 0
 
-    def encode(self, rows: Sequence[Sequence[Any]]) -> list[Any]:
+    def _encode(self, rows: Sequence[Sequence[Any]]) -> list[Any]:
         """The record that `commit` will get for each row. Raises if one could not be committed."""
-        raise NotImplementedError(f"{type(self).__name__} needs an encode method")
+        raise NotImplementedError(f"{type(self).__name__} needs an _encode method")
 
     def write(self, rows: Sequence[Sequence[Any]]) -> None:
-        chunk = _PACKER.pack(self.encode(rows))
+        chunk = _PACKER.pack(self._encode(rows))
         if self._size >= PIECE_BYTES:
             self._spool()
         self._chunks.append(chunk)

@@ -43,6 +43,7 @@ class KafkaSink(KafkaConnector, TransactionalSink):
     """Writes a message for each tuple. Consumers must use `isolation.level=read_committed`."""
 
     topic: Any = None
+    """The topic's name."""
     format: str = "json"
     """One of "json", "text" and "raw"."""
     prefix: str | None = None
@@ -85,15 +86,15 @@ class KafkaSink(KafkaConnector, TransactionalSink):
         self._result(self._admin.describe_cluster(request_timeout=self.timeout))
         # As for any producer, this makes the topic if the brokers are set to allow that.
         deadline = time.monotonic() + min(self.timeout, 3)
-        while error := self._admin.list_topics(self.topic, self.timeout).topics[self.topic].error:
+        while fault := self._admin.list_topics(self.topic, self.timeout).topics[self.topic].error:
             if time.monotonic() < deadline:
                 time.sleep(0.1)
-            elif error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+            elif fault.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
                 raise CheckpointError(
                     f"Kafka at {self._servers} has no topic {self.topic!r}: create it"
                 )
             else:
-                raise KafkaException(error)
+                raise KafkaException(fault)
         self._max_bytes = int(self.properties.get("message.max.bytes", DEFAULT_MAX_BYTES))
         self._needs_key = False
         resource = ConfigResource(ResourceType.TOPIC, self.topic)
@@ -115,7 +116,7 @@ class KafkaSink(KafkaConnector, TransactionalSink):
                 raise KafkaException(found.error)
             return found, consumer.consumer_group_metadata()
 
-    def encode(self, rows: Sequence[Sequence[Any]]) -> list[Any]:
+    def _encode(self, rows: Sequence[Sequence[Any]]) -> list[Any]:
         records = self._encoder.encode(rows)
         if (size := max(map(size_of, records), default=0)) > self._max_bytes:
             raise ValueError(
@@ -158,7 +159,7 @@ class KafkaSink(KafkaConnector, TransactionalSink):
         return self._writers[index]
 
     def abort(self) -> None:
-        """Fence off each earlier writer, and make or renew its marker."""
+        # This fences off each earlier writer, and makes or renews its marker.
         with self._trying_to(f"begin to write to the topic {self.topic!r}"):
             for writer in map(self._writer, range(self._context.task_count)):
                 writer.commit(writer.marker or 0)

@@ -141,7 +141,7 @@ class KafkaSource(KafkaConnector, Source):
         return Fetcher(self, self._make_consumer(self._group, defaults), self._decoder)
 
     def partitions(self) -> list[str]:
-        """Only the first call waits. Each later one has the answer to the question before it."""
+        # Only the first call waits. Each later one has the answer to the question before it.
         with self._trying_to(f"list the partitions of {', '.join(self._topics)}"):
             if not self._asked:
                 self._ask()

@@ -105,7 +105,7 @@ class SqlSink(TransactionalSink):
             )
         database.create(table)
 
-    def encode(self, rows: Sequence[Sequence[Any]]) -> list[Any]:
+    def _encode(self, rows: Sequence[Sequence[Any]]) -> list[Any]:
         columns = map(ColumnRule.fit, self._rules, zip(*rows, strict=True))
         return list(map(list, zip(*columns, strict=True)))
 
@@ -159,7 +159,7 @@ class SqlSink(TransactionalSink):
             connection.execute(self._rejects.insert().values((self.table, row, cause)))
 
     def abort(self) -> None:
-        """No earlier attempt's rows are in the database, unless they were committed."""
+        # There are no rows to discard, as none reach the database until they are committed.
         assert self._database is not None
         with self._database.transaction("add the markers") as connection:
             self._markers.fence(connection)

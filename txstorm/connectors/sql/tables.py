@@ -72,7 +72,11 @@ def reflect(
                 f"{list(fields)}: emit that field too, or give the column a default"
             )
     constraints = [c for c in table.constraints if isinstance(c, sa.UniqueConstraint)]
-    unique = [table.primary_key, *constraints, *(index for index in table.indexes if index.unique)]
+    unique: list[Any] = [
+        table.primary_key,
+        *constraints,
+        *(index for index in table.indexes if index.unique),
+    ]
     if key and not any(set(each.columns.keys()) == set(key) for each in unique):
         raise CheckpointError(
             f"{the_table} has no primary key or unique index on {list(key)}, which an upsert "
