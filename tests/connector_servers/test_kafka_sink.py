@@ -104,6 +104,17 @@ def test_a_batch_that_is_refused_waits_until_the_topic_is_mended(run, broker, to
     assert rows_in(broker, topic) == rows
 
 
+def test_the_brokers_own_refusal_is_named_in_a_long_batch(run, broker, topic):
+    rows = [("x" * 100, n) for n in range(5000)]
+    properties = {"queue.buffering.max.messages": 500}
+    assert "crashed" in run(rows, sink=crashing(KafkaSink))
+    broker.configure(topic, "cleanup.policy", "compact")
+    assert "change its cleanup.policy" in run(rows, properties=properties)
+    broker.configure(topic, "cleanup.policy", "delete")
+    assert run(rows, properties=properties) is None
+    assert rows_in(broker, topic) == rows
+
+
 def test_a_lost_marker_ends_the_run_until_the_user_decides(run, rig, broker, topic):
     assert "crashed" in run(sink=crashing(KafkaSink), prefix=topic)
     group = f"{topic}-{rig.rig.manifest.run_id}-0"

@@ -153,6 +153,11 @@ class Cases:
         assert [tuple(values) for values, _ in self.rig.dead_letters] == bad
         assert "the column 'n' cannot hold 'many': Expected `int`" in self.rig.dead_letters[1][1]
 
+    def test_a_row_that_does_not_fit_ends_the_run_at_once(self):
+        failure = self.run([*ROWS, ("d", "many")], columns=COLUMNS)
+        assert failure.endswith("got `str`. To set such rows aside, use dead_letters=True")
+        assert (self.rows, self.rig.rig.manifest.attempt) == ([], 1)
+
     def test_a_full_store_makes_no_dead_letters(self, monkeypatch):
         add, faults = SinkWriter.add, [StoreError("the disk is full")]
 

@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from txstorm.connectors.components import Sink
+from txstorm.connectors.encoding import UNENCODABLE
 from txstorm.connectors.interfaces import BatchId, SinkContext
 from txstorm.errors import CheckpointError, TopologyError
 from txstorm.mistakes import suggest
@@ -83,11 +84,15 @@ class TransactionalSink(Sink):
         self._size = 0
 
     def _encode(self, rows: Sequence[Sequence[Any]]) -> list[Any]:
-        """The record that `commit` will get for each row. Raises if one could not be committed."""
+        """The record that `commit` will get for each row. Raises `ValueError` for a bad one."""
         raise NotImplementedError(f"{type(self).__name__} needs an _encode method")
 
     def write(self, rows: Sequence[Sequence[Any]]) -> None:
-        chunk = _PACKER.pack(self._encode(rows))
+        try:
+            chunk = _PACKER.pack(self._encode(rows))
+        except UNENCODABLE as error:  # Another attempt would meet the same row.
+            advice = "" if self.dead_letters else ". To set such rows aside, use dead_letters=True"
+            raise CheckpointError(f"{error}{advice}") from None
         if self._size >= PIECE_BYTES:
             self._spool()
         self._chunks.append(chunk)

@@ -10,6 +10,7 @@ One more group is shared by all of the sink's runs. It names the last run that w
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
+from functools import partial
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
@@ -181,7 +182,9 @@ class _Writer:
         limits["batch.size"] = min(sink._max_bytes, DEFAULT_MAX_BYTES)
         limits["queue.buffering.max.kbytes"] = max(16_384, sink._max_bytes // 1000)
         config = sink._config({**_PRODUCER_DEFAULTS, **limits})
-        self._producer = Producer({**config, "transactional.id": name})
+        self._refusals: list[KafkaError] = []
+        ours = {"transactional.id": name, "on_delivery": partial(_note_refusal, self._refusals)}
+        self._producer = Producer({**config, **ours, "delivery.report.only.error": True})
         self._producer.init_transactions(self._timeout)
         found, self._group = sink._read_offset(name, "read_committed")
         self.marker: int | None = found.offset if found.offset >= 0 else None
@@ -202,6 +205,8 @@ class _Writer:
         except Exception:
             with suppress(KafkaException):  # Until it is aborted, it holds up every consumer.
                 producer.abort_transaction(min(self._timeout, 5))
+            if self._refusals:  # Later calls say only that the transaction has failed.
+                raise KafkaException(self._refusals[0]) from None
             raise
         self.marker = number
 
@@ -214,3 +219,8 @@ class _Writer:
                     break
                 except BufferError:  # It ends: a message is sent, or fails, by its own timeout.
                     self._producer.poll(0.01)
+
+
+def _note_refusal(refusals: list[KafkaError], error: KafkaError, message: object) -> None:
+    if not refusals and error.code() in _REFUSALS:
+        refusals.append(error)

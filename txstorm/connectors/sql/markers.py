@@ -13,6 +13,7 @@ from txstorm.connectors.interfaces import SinkContext
 _END_EARLIER_ATTEMPTS = sa.text(
     "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
     " WHERE starts_with(application_name, :run) AND application_name < :attempt"
+    " AND usename = session_user"
 )
 _BEGIN = sa.text(
     "SELECT set_config('application_name', :attempt, true), set_config('lock_timeout', :ms, true)"

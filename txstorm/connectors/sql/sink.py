@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from itertools import count
 from typing import Any
 
 import sqlalchemy as sa
@@ -111,12 +112,14 @@ class SqlSink(TransactionalSink):
 
     def commit(self, batch_id: BatchId, batch: Any) -> None:
         deadline = time.monotonic() + self.timeout
-        while True:
+        for retries in count():
             try:
                 return self._commit(batch_id, batch)
-            except Unavailable:  # The marker makes it safe to try again.
+            except Unavailable as error:  # The marker makes it safe to try again.
                 if time.monotonic() >= deadline:
                     raise
+                if not retries:
+                    self.logger.warning("Trying again for up to %g s: %s", self.timeout, error)
                 time.sleep(RETRY_SECS)
 
     def _commit(self, batch_id: BatchId, batch: Any) -> None:
