@@ -4,6 +4,7 @@ txstorm run examples/wordcount_lists.py -o input=README.md
 """
 
 from collections import Counter
+from itertools import chain
 
 import wordcount
 
@@ -18,7 +19,8 @@ class Lines(Spout):
 
     def next_tuple(self):
         with open(self.path, encoding="utf-8-sig") as file:
-            self.emit_many((line,) for line in file)
+            while text := file.read(2**16) + file.readline():
+                self.emit_many(zip(text.splitlines()))  # `zip` makes a row of each.
         self.finish()
 
 
@@ -26,7 +28,7 @@ class Split(Bolt):
     outputs = ["word"]
 
     def process_many(self, tups):
-        self.emit_many((word,) for tup in tups for word in tup.values.line.split())
+        self.emit_many(zip(chain.from_iterable(tup.values.line.split() for tup in tups)))
 
 
 class Count(Bolt):

@@ -15,7 +15,8 @@ class Lines(Spout):
 
     def next_tuple(self):
         with open(self.path) as file:
-            self.emit_many(zip(file))
+            while text := file.read(2**16) + file.readline():
+                self.emit_many(zip(text.splitlines()))
         self.finish()
 
 

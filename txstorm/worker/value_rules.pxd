@@ -15,7 +15,7 @@ cdef class ValueRules:
 
     cpdef pack(self, value, Py_ssize_t limit)
 
-    @cython.locals(bits=Py_ssize_t, packed=Packed)
+    @cython.locals(bits=Py_ssize_t, packed=Packed, text=str)
     cpdef Py_ssize_t size_of(self, value) except -1
 
     @cython.locals(size=Py_ssize_t)

@@ -47,8 +47,9 @@ class ValueRules:
     def size_of(self, value: Any) -> int:
         """A bound on the size of a scalar, or of what `pack` returned."""
         if type(value) is str:
-            if len(value) <= _SHORT_TEXT:
-                return 4 * len(value) + 9  # With a surrogate, it is an extension.
+            text = value
+            if len(text) <= _SHORT_TEXT:
+                return 4 * len(text) + 9  # With a surrogate, it is an extension.
             return utf8_size(value) + _HEADER + 1
         if type(value) is int:
             bits: int = value.bit_length()

@@ -19,7 +19,6 @@ from support.segments import BLANK, segment_of
 from support.values import EXTREMES, exact, values
 from txstorm.topology.hashing import key_hash
 from txstorm.topology.streams import OutputStream
-from txstorm.topology.tuples import new_tuple
 from txstorm.wire.native.packing import Packer, UnpackError
 from txstorm.wire.native.segments import Segment
 from txstorm.wire.native.values import MAX_DEPTH, UnsendableValue, ValueTooLarge, is_scalar
@@ -36,7 +35,7 @@ def check(value):
     packed = value if is_scalar(value) else RULES.pack(value, 2**30)
     local, sender, receiver = TupleQueue(), TupleQueue(), TupleQueue()
     for queue in local, sender:
-        queue.append(new_tuple(STREAM, 1, RULES.hand_over([packed], queue is local), 1))
+        queue.append(STREAM, 1, RULES.hand_over([packed], queue is local), 1, 0, 0, None)
     segment = Segment(BLANK.sender, False, 0, *codec.export(sender, 1, 1)[:3])
     # The list's header is not the value's.
     assert RULES.size_of(packed) >= len(segment.cells + segment.packed_items) - 1

@@ -13,7 +13,7 @@ from txstorm.topology.streams import OutputStream
 from txstorm.topology.tuples import Tuple, new_tuple
 from txstorm.wire.native.packing import Packer
 from txstorm.wire.native.segments import BROKEN, RECORD, Segment, pack_roots
-from txstorm.worker.acking._xor import XorLog, random_id
+from txstorm.worker._ids import random_id
 from txstorm.worker.channels import _segment_codec as codec
 from txstorm.worker.channels._tuple_queue import TupleQueue
 
@@ -31,9 +31,7 @@ rows = st.tuples(
 
 def fill(queue, rows):
     for number, (stream, task, trees) in enumerate(rows):
-        tup = new_tuple(stream, task, [number] * stream.width, 10)
-        tup.join_tree(*trees)
-        queue.append(tup)
+        queue.append(stream, task, [number] * stream.width, 10, *trees)
 
 
 def export(queue, max_tuples, max_bytes):
@@ -95,7 +93,7 @@ def test_each_value_keeps_its_type_and_content(values):
     direct, sender, receiver = TupleQueue(), TupleQueue(), TupleQueue()
     for value in values:
         for queue in direct, sender:
-            queue.append(new_tuple(STREAMS[1], 1, [value], 1))
+            queue.append(STREAMS[1], 1, [value], 1, 0, 0, None)
     segment, _ = export(sender, 99, 99)
     load(receiver, segment, SOURCES, 1)
     found = [[row[3][0] for row in empty(queue)] for queue in (direct, receiver)]
@@ -149,7 +147,7 @@ def test_values_that_are_kept_do_not_change_and_none_leaks():
     references = sys.getrefcount(value)
     queue = TupleQueue()
     for number in range(1000):
-        queue.append(new_tuple(STREAMS[1], 1, [value if number % 2 else number], 1))
+        queue.append(STREAMS[1], 1, [value if number % 2 else number], 1, 0, 0, None)
     kept = []
     tup = None
     for number in range(600):
@@ -162,20 +160,38 @@ def test_values_that_are_kept_do_not_change_and_none_leaks():
     assert sys.getrefcount(value) == references
 
 
+@given(st.lists(st.tuples(st.integers(0, 260), st.sampled_from(["keep", "intern", "hash", ""]))))
+def test_a_text_that_is_filled_in_again_is_like_any_other(steps):
+    texts = [chr(97 + number % 26) * length for number, (length, _) in enumerate(steps)]
+    queue, kept, tup = TupleQueue(), [], None
+    for text in texts:
+        queue.append(STREAMS[1], 1, [text], 1, 0, 0, None)
+    for text, (_, use) in zip(texts, steps, strict=True):
+        spent, tups = [tup] if tup else [], []
+        del tup
+        queue.pop_many(tups, spent, 1, False)
+        tup = tups.pop()
+        assert (tup.values[0], tup.values[0].encode()) == (text, text.encode())
+        if use == "keep":
+            kept.append((tup.values[0], text))
+        elif use == "intern":
+            assert sys.intern(tup.values[0] + "") == sys.intern(text.upper().lower()) == text
+        elif use == "hash":
+            assert hash(tup.values[0]) == hash(text)
+    assert all(found == text for found, text in kept)
+
+
+def test_many_are_popped_up_to_a_limit_or_another_root():
+    queue, tups = TupleQueue(), []
+    fill(queue, [(STREAMS[1], 1, (root, 1, None)) for root in (5, 5, 5, 6, 7, 7)])
+    for limit, one_root, count in (2, True, 2), (9, True, 1), (9, False, 3):
+        assert queue.pop_many(tups, [], limit, one_root) == 10 * count
+    assert [tup.values for tup in tups] == [(number,) for number in range(6)]
+
+
 def test_an_empty_queue_refuses_to_pop():
     with pytest.raises(IndexError):
         TupleQueue().pop()
-
-
-def test_neighbouring_acks_for_the_same_trees_are_folded():
-    log, more = XorLog(), pack_roots([7])
-    references = sys.getrefcount(more)
-    apart = [(-(2**63), None, 2**63 - 1), (1, None, 8), *((n, None, n) for n in range(2, 99))]
-    for ack in (1, None, 0b011), (1, None, 0b110), (1, more, 1), (1, more, 2), *apart:
-        log.add(*ack)
-    assert log.drain() == [(1, None, 0b101), (1, more, 3), *apart]
-    assert log.drain() == []
-    assert sys.getrefcount(more) == references
 
 
 def test_ids_are_distinct_positive_longs_that_use_every_bit():
@@ -187,7 +203,7 @@ def test_ids_are_distinct_positive_longs_that_use_every_bit():
 
 def test_values_hash_and_pickle_as_the_tuples_that_they_equal():
     queue = TupleQueue()
-    fill(queue, [(STREAMS[1], 1, (0, 0))] * 5)
+    fill(queue, [(STREAMS[1], 1, (0, 0, None))] * 5)
     assert [hash(queue.pop().values) for _ in range(4)] == [hash((n,)) for n in range(4)]
     assert repr(pickle.loads(pickle.dumps(queue.pop().values))) == "Values(f=4)"
 

@@ -9,7 +9,7 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdint cimport int64_t, uint8_t, uint64_t, uintptr_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memmove
 from txstorm.wire.native._input cimport is_plain, read_plain
 from txstorm.wire.native._msgpack cimport (
     Bits, PyUnicode_1BYTE_DATA, PyUnicode_GET_LENGTH, PyUnicode_IS_COMPACT_ASCII, is_ascii, new_ascii
@@ -58,7 +58,8 @@ cdef inline uint8_t *write_cell(uint8_t *cell, value) noexcept:
     cdef Bits bits
     if is_short_text(value):
         cell[0] = <uint8_t>PyUnicode_GET_LENGTH(value)
-        memcpy(cell + 1, PyUnicode_1BYTE_DATA(value), cell[0])
+        # Knowing the size to be small, GCC would inline `memcpy`, as branches that are often wrong.
+        memmove(cell + 1, PyUnicode_1BYTE_DATA(value), cell[0])
         return cell + 1 + cell[0]
     if type(value) is int:
         cell[0], bits.whole = INTEGER, PyLong_AsLongLongAndOverflow(value, &overflow)

@@ -1,7 +1,7 @@
 """What the compiled writer, reader and cells share. It is all inline, so there is no module."""
 
 from libc.stdint cimport uint8_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memmove
 
 cdef extern from "Python.h":
     r"""
@@ -39,5 +39,5 @@ cdef inline bint is_ascii(const uint8_t *text, Py_ssize_t size) noexcept:
 
 cdef inline object new_ascii(const uint8_t *text, Py_ssize_t size):
     value = PyUnicode_New(size, 127)
-    memcpy(PyUnicode_1BYTE_DATA(value), text, size)
+    memmove(PyUnicode_1BYTE_DATA(value), text, size)  # Not `memcpy`: see `write_cell`.
     return value

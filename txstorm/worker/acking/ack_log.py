@@ -1,4 +1,4 @@
-"""A bolt task's part in its tuples' trees: anchoring what it emits, and gathering its acks.
+"""A bolt task's part in its tuples' trees: joining them, and gathering its acks.
 
 A tuple that is anchored to a list of 1,000 is in 1,000 trees. If each of the list's emits had to
 visit them all, a call would cost the product of its inputs and its emits. Three things make it the
@@ -12,24 +12,28 @@ sum instead:
    those trees.
 """
 
+from collections import deque
 from typing import Any
 
 from txstorm.topology.tuples import Tuple
 from txstorm.wire.native.segments import ROOT_SIZE, pack_roots, unpack_roots
-from txstorm.worker.acking._xor import XorLog, random_id
+from txstorm.worker._ids import random_id
+from txstorm.worker.acking.ack_route import AckRoute
 
 
 class AckLog:
-    """Any thread may anchor and ack. The reactor drains."""
+    """Any thread may ack. The reactor flushes.
 
-    def __init__(self) -> None:
-        self._acks = XorLog()
+    Tuples of one tree mostly come together, so the last ack is held back for the next to be XORed
+    into it. It then goes straight to its acker's channel, unless it is for several trees or that
+    channel is behind. Those acks wait for `flush`, which makes one of them for each root.
+    """
 
-    def anchor(self, child: Tuple, parent: Tuple) -> None:
-        if parent.root:
-            child.root, child.more_roots = parent.root, parent.more_roots
-            child.edge = random_id()
-            parent.children ^= child.edge
+    def __init__(self, route: AckRoute) -> None:
+        self._route = route
+        self._root = self._value = 0  # With `_more_roots`, the last ack.
+        self._more_roots: bytes | None = None
+        self._waiting: deque[tuple[int, bytes | None, int]] = deque()
 
     def join(self, joint: Tuple, parents: list[Tuple]) -> None:
         """Anchor `joint` to all of `parents`."""
@@ -59,16 +63,33 @@ class AckLog:
     def _swap(self, root: int, old_edge: int, new_edge: int) -> None:
         """To an acker, a swap is the ack of a tuple that had one child."""
         if old_edge != new_edge:
-            self._acks.add(root, None, old_edge ^ new_edge)
+            self._add(root, None, old_edge ^ new_edge)
 
     def ack(self, tup: Tuple) -> None:
-        self._acks.add(tup.root, tup.more_roots, tup.edge ^ tup.children)
+        self._add(tup.root, tup.more_roots, tup.edge ^ tup.children)
 
-    def drain(self) -> dict[int, int]:
-        """Remove the acks, as one value for each root."""
+    def _add(self, root: int, more_roots: bytes | None, value: int) -> None:
+        # No call is made until the fields are whole again, so no other thread can run.
+        if root == self._root and more_roots is self._more_roots:
+            self._value ^= value
+            return
+        root, self._root = self._root, root
+        more_roots, self._more_roots = self._more_roots, more_roots
+        value, self._value = self._value, value
+        if root and not (more_roots is None and self._route.offer(root, value)):
+            self._waiting.append((root, more_roots, value))
+
+    def flush(self) -> None:
+        self._add(0, None, 0)
+        if self._waiting:
+            for root, value in self._fold_waiting().items():
+                self._route.to_acker(root, value)
+
+    def _fold_waiting(self) -> dict[int, int]:
         values: dict[int, int] = {}
         shared: dict[bytes, int] = {}
-        for root, more_roots, value in self._acks.drain():
+        for _ in range(len(self._waiting)):
+            root, more_roots, value = self._waiting.popleft()
             values[root] = values[root] ^ value if root in values else value
             if more_roots is not None:
                 shared[more_roots] = shared.get(more_roots, 0) ^ value

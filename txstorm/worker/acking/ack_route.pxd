@@ -1,10 +1,9 @@
 cimport cython
 from txstorm.topology.hashing cimport as_int32, fold, long_hash
 from txstorm.topology.streams cimport OutputStream
-from txstorm.topology.tuples cimport Tuple, new_tuple
 from txstorm.worker.channels.channel cimport Channel
 
-cdef Py_ssize_t _NBYTES
+cdef Py_ssize_t _NBYTES, _BEHIND
 
 @cython.final
 cdef class AckRoute:
@@ -14,9 +13,10 @@ cdef class AckRoute:
     cdef list _channels_in_order
 
     cpdef to_acker(self, long long root, long long number)
+
+    @cython.locals(channel=Channel)
+    cpdef bint offer(self, long long root, long long number) except -1
+
     cpdef Channel channel_for(self, long long root)
-
     cpdef to_spout(self, int task, long long root, long long number)
-
-    @cython.locals(tup=Tuple)
-    cdef _send(self, Channel channel, long long root, long long number)
+    cdef inline _send(self, Channel channel, long long root, long long number)

@@ -2,10 +2,10 @@
 
 from txstorm.topology.hashing import as_int32, fold, long_hash
 from txstorm.topology.streams import OutputStream
-from txstorm.topology.tuples import new_tuple
 from txstorm.worker.channels.channel import Channel
 
 _NBYTES = 32
+_BEHIND = 16_384  # Acks in a channel. Far fewer than it may hold.
 
 
 class AckRoute:
@@ -23,6 +23,14 @@ class AckRoute:
     def to_acker(self, root: int, number: int) -> None:
         self._send(self.channel_for(root), root, number)
 
+    def offer(self, root: int, number: int) -> bool:
+        """As `to_acker`, unless the acker is behind. Say whether it was sent."""
+        channel = self.channel_for(root)
+        if channel.added - channel.taken >= _BEHIND:
+            return False
+        self._send(channel, root, number)
+        return True
+
     def channel_for(self, root: int) -> Channel:
         """Pick the acker as a fields grouping on the root does."""
         return self._channels_in_order[
@@ -33,7 +41,4 @@ class AckRoute:
         self._send(self._channels[task], root, number)
 
     def _send(self, channel: Channel, root: int, number: int) -> None:
-        tup = new_tuple(self._stream, self._task, (), _NBYTES)
-        tup.root = root
-        tup.edge = number
-        channel.put(tup)
+        channel.put_values(self._stream, self._task, (), _NBYTES, root, number, None, None)

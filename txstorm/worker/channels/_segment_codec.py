@@ -7,7 +7,6 @@ this module.
 from typing import Any
 
 from txstorm.topology.streams import OutputStream
-from txstorm.topology.tuples import new_tuple
 from txstorm.wire.native.packing import Packer
 from txstorm.wire.native.segments import BROKEN, RECORD, Segment, cells_for, pack_items, read_roots
 from txstorm.worker.channels._tuple_queue import TupleQueue
@@ -59,8 +58,6 @@ def load(
         values = items[start : start + stream.width]
         if any(value is BROKEN for value in values) or (has_more_roots and roots is None):
             continue
-        tup = new_tuple(stream, task, values, nbytes)
-        tup.join_tree(root, edge, roots if has_more_roots else None)
-        queue.append(tup)
+        queue.append(stream, task, values, nbytes, root, edge, roots if has_more_roots else None)
         loaded += 1
     return loaded

@@ -6,6 +6,10 @@ from libc.stdint cimport int16_t, int64_t, uint8_t, uint32_t
 from txstorm.topology.streams cimport OutputStream
 from txstorm.topology.tuples cimport Tuple
 
+cdef extern from "Python.h":
+    Py_ssize_t count_items "PySequence_Fast_GET_SIZE"(PyObject *values)
+    PyObject **items_of "PySequence_Fast_ITEMS"(PyObject *values)
+
 cdef struct Page:
     Page *next
     uint8_t *read
@@ -26,12 +30,18 @@ cdef class TupleQueue:
     cdef Py_ssize_t _size
 
     cpdef Py_ssize_t size(self) noexcept
-    cpdef append(self, Tuple tup)
+    cpdef append(
+        self, OutputStream stream, int task, row, Py_ssize_t nbytes,
+        long long root, long long edge, more_roots
+    )
     cdef long long next_root(self) noexcept
     cdef next_more_roots(self)
     cpdef Tuple pop(self, Tuple spent=*)
+    cpdef long long pop_many(
+        self, list tups, list spent, Py_ssize_t limit, bint one_root
+    ) except -1
 
-# The segment codec calls these for each tuple too. A method cannot be inlined in another module.
+# Other modules call these for each tuple too. A method cannot be inlined in another module.
 
 cdef enum:
     PAGE_BYTES = 8192

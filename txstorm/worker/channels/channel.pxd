@@ -1,4 +1,5 @@
 cimport cython
+from txstorm.topology.streams cimport OutputStream
 from txstorm.topology.tuples cimport Tuple
 from txstorm.worker.channels._tuple_queue cimport TupleQueue
 from txstorm.worker.waker cimport Waker
@@ -25,12 +26,19 @@ cdef class Channel:
     cpdef note_work(self, long long count, double seconds)
     cpdef resize(self, long long capacity)
     cpdef put(self, Tuple tup)
-    cdef inline add(self, Tuple tup)
+    cdef inline put_values(
+        self, OutputStream stream, int task, values, Py_ssize_t nbytes,
+        long long root, long long edge, more_roots, list overfilled
+    )
     cpdef long long unfinished(self) noexcept
     cpdef Py_ssize_t waiting(self) except -1
     cdef long long next_root(self) except? -1
     cdef next_more_roots(self)
     cpdef Tuple take(self, Tuple spent=*)
+
+    @cython.locals(before=Py_ssize_t, nbytes=cython.longlong)
+    cdef long long take_many(self, list tups, list spent, Py_ssize_t limit, bint one_root) except -1
+
     cpdef release(self)
     cpdef bint is_full(self) noexcept
 

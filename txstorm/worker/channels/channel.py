@@ -16,8 +16,9 @@ The sending end of a channel between workers has no consumer to time. It is give
 end's capacity, through `resize`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from threading import Condition, get_ident
+from typing import Any
 
 from txstorm.errors import CycleOverflow, EmitError
 from txstorm.topology.streams import OutputStream
@@ -92,14 +93,34 @@ class Channel:
         self.capacity = self._full_at = min(max(capacity, self._least_capacity), self.max_capacity)
 
     def put(self, tup: Tuple) -> None:
-        if not self.is_full() or self._make_room():
-            self.add(tup)
+        self.put_values(
+            tup.origin, tup.task, tup.values, tup.nbytes, tup.root, tup.edge, tup.more_roots, None
+        )
 
-    def add(self, tup: Tuple) -> None:
-        """Add a tuple even if the channel is full. The producer waits for room in its own way."""
+    def put_values(
+        self,
+        stream: OutputStream,
+        task: int,
+        values: Sequence[Any],
+        nbytes: int,
+        root: int,
+        edge: int,
+        more_roots: object,
+        overfilled: list["Channel"] | None,
+    ) -> None:
+        """Put a tuple that is given by its parts.
+
+        A producer that waits for room in its own way passes `overfilled`. A full channel then takes
+        the tuple at once, and adds itself to that list.
+        """
+        if self.is_full():
+            if overfilled is not None:
+                overfilled.append(self)
+            elif not self._make_room():
+                return
         self.added += 1
-        self.nbytes += tup.nbytes
-        self._tuples.append(tup)
+        self.nbytes += nbytes
+        self._tuples.append(stream, task, values, nbytes, root, edge, more_roots)
         self._waker.wake()
 
     def next_root(self) -> int:
@@ -115,6 +136,14 @@ class Channel:
         self.taken += 1
         self.nbytes -= tup.nbytes
         return tup
+
+    def take_many(self, tups: list[Tuple], spent: list[Tuple], limit: int, one_root: bool) -> int:
+        """As `TupleQueue.pop_many`."""
+        before = len(tups)
+        nbytes = self._tuples.pop_many(tups, spent, limit, one_root)
+        self.taken += len(tups) - before
+        self.nbytes -= nbytes
+        return nbytes
 
     def export(self, max_tuples: int, max_bytes: int) -> tuple[bytes, bytes, bytes]:
         """Take tuples up to the limits, as the records, cells and packed items of a segment."""

@@ -1,4 +1,5 @@
 cimport cython
+from txstorm.worker._ids cimport thread_id
 from txstorm.worker.acking.pending cimport Expiry, PendingTuples
 from txstorm.worker.executors.executor cimport Executor
 from txstorm.worker.channels.channel cimport Channel
@@ -45,14 +46,18 @@ cdef class LongCall:
     cdef SpoutExecutor _executor
     cdef SpoutTask waiting_task
     cdef bint is_parked
-    cdef object deferred, thread
+    cdef object deferred
+    cdef unsigned long thread
     cdef long long _deferred_bytes, _emits_past_limit
     cdef double _next_settle, _park_at
 
     cdef begin_turn(self, double now)
 
-    @cython.locals(executor=SpoutExecutor)
+    @cython.locals(executor=SpoutExecutor, in_next_tuple=cython.bint, must_wait=cython.bint)
     cpdef make_way(self, SpoutTask task)
+
+    @cython.locals(executor=SpoutExecutor)
+    cdef inline bint _is_time_to_settle(self, SpoutTask task) except -1
 
     @cython.locals(executor=SpoutExecutor, tracked=PendingTuples)
     cdef _wait(self, SpoutTask task)

@@ -10,10 +10,10 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from functools import partial
 from math import inf
-from threading import get_ident
 
 from txstorm.topology.components import ReliableSpout, Spout
 from txstorm.topology.system import ACKER
+from txstorm.worker._ids import thread_id
 from txstorm.worker.acking.pending import Expiry, Pending
 from txstorm.worker.acking.pending_limit import MAX_PENDING, DeadlineLimit
 from txstorm.worker.channels.channel import ReceiveQueue, WorkerStopped
@@ -71,7 +71,7 @@ class SpoutExecutor(Executor):
         self._emitted_at = runtime.now()
 
     def note_initialized(self) -> None:
-        self._long_call.thread = get_ident()
+        self._long_call.thread = thread_id()
         self.expiry.start(self.runtime.now())
         for task in self.tasks.values():
             task.on_ack = None if _is_ours(task, "ack") else partial(self._tell, task, "ack")
@@ -298,18 +298,25 @@ class LongCall:
     def make_way(self, task: SpoutTask) -> None:
         """Return when `task` may emit again."""
         executor = self._executor
-        if get_ident() != self.thread:
+        if thread_id() != self.thread:
             while (executor.pausing or self._is_full_in_flight(task)) and not executor.stopping:
                 time.sleep(MIN_PAUSE if executor.wanted else USUAL_PAUSE)
             return
         in_next_tuple = executor.calling is task and self.waiting_task is None
         must_wait = task.tracked.is_full() or bool(task.overfilled) or executor.pausing
-        if in_next_tuple and (must_wait or executor.runtime.now() >= self._next_settle):
+        if in_next_tuple and (must_wait or self._is_time_to_settle(task)):
             self.waiting_task = task
             try:
                 self._wait(task)
             finally:
                 self.waiting_task, self.is_parked, executor.current_task = None, False, task
+
+    def _is_time_to_settle(self, task: SpoutTask) -> bool:
+        """The clock costs more than the rest of an emit. It is not read if nothing could be due."""
+        executor = self._executor
+        if not task.tracked.count and executor.wanted and len(executor.tasks) == 1:
+            return False
+        return executor.runtime.now() >= self._next_settle
 
     def _is_full_in_flight(self, task: SpoutTask) -> bool:
         """The limit for a thread that the spout started. Unread verdicts count as room, since the

@@ -2,43 +2,56 @@ cimport cython
 from txstorm.topology.streams cimport OutputStream
 from txstorm.topology.tuples cimport Tuple, new_tuple
 from txstorm.wire.native.values cimport is_scalar
+from txstorm.worker._ids cimport random_id
 from txstorm.worker.routing.groupers cimport Grouper
 from txstorm.worker.channels.channel cimport Channel
 from txstorm.worker.value_rules cimport ValueRules
 
-cdef Py_ssize_t _TUPLE_BYTES, _TREE_BYTES
+@cython.locals(edge=cython.longlong)
+cdef long long _add_edge(Tuple parent) noexcept
 
 @cython.final
 cdef class Route:
     cdef readonly OutputStream stream
     cdef readonly long long emitted, transferred
     cdef int _task
-    cdef Py_ssize_t _max_bytes
+    cdef Py_ssize_t tuple_bytes, tree_bytes, _max_bytes
     cdef ValueRules _rules
-    cdef bint _is_direct
-    cdef object _local_tasks
+    cdef bint _is_direct, _shares_roots
+    cdef public object intercept
+    cdef object _last_roots, _local_tasks
     cdef set _direct_tasks
     cdef Grouper _sole_grouper
-    cdef list _groupers, _channel_at
+    cdef list fixed_tasks, _groupers, _channel_at
 
-    cdef values_of(self, values)
-    cdef Tuple blank_tuple(self)
+    @cython.locals(nbytes=Py_ssize_t, tasks=list)
+    cdef list emit(self, row, Tuple parent, Py_ssize_t trees, direct_task, list overfilled)
+
+    cdef inline values_of(self, values)
+    cdef list _convert(self, values)
 
     @cython.locals(index=Py_ssize_t)
-    cdef pack(self, values, Py_ssize_t trees, Tuple tup)
+    cdef inline pack(self, values)
 
     cdef _pack_field(self, value, Py_ssize_t index)
 
-    cdef Py_ssize_t size_of_trees(self, Py_ssize_t trees) noexcept
+    @cython.locals(index=Py_ssize_t, nbytes=Py_ssize_t)
+    cdef inline Py_ssize_t size_of(self, packed, Py_ssize_t trees) except -1
+
+    cdef Py_ssize_t size_of_shared_roots(self, Tuple parent, Py_ssize_t trees) except -1
 
     @cython.locals(grouper=Grouper)
-    cdef list choose(self, values, direct_task)
+    cdef inline list choose(self, values, direct_task)
 
     cdef list _choose_direct(self, task)
-    cdef list copy_for(self, task, list packed)
 
-    @cython.locals(channel=Channel)
-    cdef deliver(self, Py_ssize_t task, Tuple tup)
+    @cython.locals(channel=Channel, root=cython.longlong, edge=cython.longlong, task=Py_ssize_t)
+    cdef inline send(
+        self, list tasks, values, packed, Py_ssize_t nbytes, Tuple parent, list overfilled
+    )
 
-    @cython.locals(channel=Channel)
-    cdef deliver_at_once(self, Py_ssize_t task, Tuple tup, list overfilled)
+    @cython.locals(child=Tuple)
+    cdef Tuple make_child(self, task, list packed, Py_ssize_t nbytes, Tuple parent)
+
+    cdef send_children(self, list tasks, list children)
+    cdef list _copy_for(self, task, list packed)

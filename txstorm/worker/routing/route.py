@@ -9,13 +9,10 @@ from txstorm.topology.streams import OutputStream
 from txstorm.topology.tuples import Tuple, new_tuple
 from txstorm.wire.native.segments import SEGMENT_OVERHEAD
 from txstorm.wire.native.values import UnsendableValue, ValueTooLarge, is_scalar
+from txstorm.worker._ids import random_id
 from txstorm.worker.channels.channel import Channel
 from txstorm.worker.routing.groupers import Grouper, make_grouper
 from txstorm.worker.runtime import Runtime
-
-# Bounds on a tuple's bytes in a segment beside its values: for itself, and for each tree.
-_TUPLE_BYTES = 32
-_TREE_BYTES = 18
 
 FindChannel = Callable[[ComponentLayout, int], Channel]
 
@@ -35,8 +32,14 @@ class Route:
         self.stream = stream
         self.emitted = 0
         self.transferred = 0
+        self.intercept: Callable[..., bool] | None = None
+        """Sees each row of `emit` before it is sent, and returns True to take it over."""
         self._task = task
+        self._shares_roots = not layout.has_jvms  # Storm's protocol repeats them in each tuple.
+        self._last_roots: bytes | None = None
         self._local_tasks = local_tasks
+        # Bounds on a tuple's bytes in a segment beside its values: for itself, and for each tree.
+        self.tuple_bytes, self.tree_bytes = 32, 18
         self._max_bytes = layout.settings.max_frame_bytes - SEGMENT_OVERHEAD
         self._rules = runtime.value_rules
         self._is_direct = stream.direct
@@ -57,40 +60,58 @@ class Route:
                     )
                 )
         self._sole_grouper = self._groupers[0] if len(self._groupers) == 1 else None
+        self.fixed_tasks: list[int] | None = None
+        """What `choose` returns with no `direct_task`, if that is always the same."""
+        if not self._is_direct and set(map(type, self._groupers)) <= {Grouper}:
+            self.fixed_tasks = self.choose((), None)
         self._channel_at = [channels.get(task) for task in range(max(channels, default=0) + 1)]
+
+    def emit(
+        self,
+        row: Any,
+        parent: Tuple | None,
+        trees: int,
+        direct_task: int | None,
+        overfilled: list[Channel] | None,
+    ) -> list[int]:
+        """Send `row` as a child of `parent`, which is in so many `trees`. Return its tasks."""
+        values = self.values_of(row)
+        packed = self.pack(values)
+        nbytes = self.size_of(packed, trees)
+        if trees > 1 and parent is not None:
+            nbytes -= self.size_of_shared_roots(parent, trees)
+        tasks = self.choose(values, direct_task)
+        intercept = self.intercept
+        if intercept is None or not intercept(self, values, packed, nbytes, tasks, parent):
+            self.send(tasks, values, packed, nbytes, parent, overfilled)
+        return tasks
 
     def values_of(self, values: Any) -> Sequence[Any]:
         """The list or tuple that a component's row stands for."""
         if type(values) is list or type(values) is tuple:
             return values
+        return self._convert(values)
+
+    def _convert(self, values: Any) -> list[Any]:
         if isinstance(values, (list, tuple)):
             return list(values)
         if self.stream.declared_by in type(values).__mro__:
             return [getattr(values, field) for field in self.stream.fields]
         raise self._refuse(f"a {type(values).__name__}: put the values in a list")
 
-    def blank_tuple(self) -> Tuple:
-        """A blank tuple. A channel copies what it is given, so one will do for many emits."""
-        return new_tuple(self.stream, self._task, None, 0)
+    def pack(self, values: Sequence[Any]) -> Any:
+        """Raise `EmitError` unless `values` can go to any worker.
 
-    def pack(self, values: Sequence[Any], trees: int, tup: Tuple) -> Any:
-        """Raise `EmitError` unless `values` can go to any worker, and give `tup` their size.
-
-        Return `values` itself if they are all scalars. Otherwise return a list for `copy_for`.
+        Return `values` itself if they are all scalars. Otherwise return a list for `_copy_for`.
         """
         if len(values) != self.stream.width:
-            raise self._refuse(f"{len(values)} values, but its fields are {[*self.stream.fields]}")
+            raise self._refuse_width(values)
         packed: Any = values
-        tup.nbytes = _TUPLE_BYTES + _TREE_BYTES * trees
-        for index in range(self.stream.width):
-            value = values[index]
+        for index, value in enumerate(values):
             if not is_scalar(value) or self._rules.always_serialize:
                 if packed is values:
                     packed = list(values)
-                value = packed[index] = self._pack_field(value, index)
-            tup.nbytes += self._rules.size_of(value)
-            if tup.nbytes > self._max_bytes:
-                raise self._refuse_size(index)
+                packed[index] = self._pack_field(value, index)
         return packed
 
     def _pack_field(self, value: Any, index: int) -> Any:
@@ -102,8 +123,20 @@ class Route:
             field = self.stream.fields[index]
             raise self._refuse(f"a tuple whose field {field!r} holds {error}") from error.__cause__
 
-    def size_of_trees(self, trees: int) -> int:
-        return _TREE_BYTES * trees
+    def size_of(self, packed: Sequence[Any], trees: int) -> int:
+        """A bound on a tuple's bytes in a segment. Raise `EmitError` if no frame could hold it."""
+        nbytes = self.tuple_bytes + self.tree_bytes * trees
+        for index, value in enumerate(packed):
+            nbytes += self._rules.size_of(value)
+            if nbytes > self._max_bytes:
+                raise self._refuse_size(index)
+        return nbytes
+
+    def size_of_shared_roots(self, parent: Tuple, trees: int) -> int:
+        """How much of a child's size the tuple before it has counted already."""
+        is_shared = self._shares_roots and parent.more_roots is self._last_roots
+        self._last_roots = parent.more_roots
+        return self.tree_bytes * (trees - 1) if is_shared else 0
 
     def choose(self, values: Sequence[Any], direct_task: int | None) -> list[int]:
         """The tasks that get `values`, in a list that the caller must not change."""
@@ -129,25 +162,52 @@ class Route:
             f"its direct subscribers are the tasks {sorted(self._direct_tasks)}"
         )
 
-    def copy_for(self, task: int, packed: list[Any]) -> list[Any]:
+    def send(
+        self,
+        tasks: list[int],
+        values: Sequence[Any],
+        packed: Any,
+        nbytes: int,
+        parent: Tuple | None,
+        overfilled: list[Channel] | None,
+    ) -> None:
+        """Put a child of `parent` in the channel to each task, as `Channel.put_values` does."""
+        self.emitted += 1
+        root = edge = 0
+        more_roots = None
+        for task in tasks:
+            own = values if packed is values else self._copy_for(task, packed)
+            if parent is not None and parent.root:
+                root, edge, more_roots = parent.root, _add_edge(parent), parent.more_roots
+            channel: Any = self._channel_at[task]
+            channel.put_values(
+                self.stream, self._task, own, nbytes, root, edge, more_roots, overfilled
+            )
+            self.transferred += 1
+
+    def make_child(self, task: int, packed: list[Any], nbytes: int, parent: Tuple | None) -> Tuple:
+        """What `send` would put in the channel to `task`. `send_children` puts it there later."""
+        child = new_tuple(self.stream, self._task, self._copy_for(task, packed), nbytes)
+        if parent is not None and parent.root:
+            child.join_tree(parent.root, _add_edge(parent), parent.more_roots)
+        return child
+
+    def send_children(self, tasks: list[int], children: list[Tuple]) -> None:
+        self.emitted += 1
+        for task, child in zip(tasks, children, strict=True):
+            channel: Any = self._channel_at[task]
+            channel.put(child)
+            self.transferred += 1
+
+    def _copy_for(self, task: int, packed: list[Any]) -> list[Any]:
         """Values for the channel to `task`, which share nothing mutable with what was emitted."""
         return self._rules.hand_over(packed, task in self._local_tasks)
 
-    def deliver(self, task: int, tup: Tuple) -> None:
-        channel: Any = self._channel_at[task]
-        channel.put(tup)
-        self.transferred += 1
-
-    def deliver_at_once(self, task: int, tup: Tuple, overfilled: list[Channel]) -> None:
-        """Do not wait for room. If there was none, note the channel in `overfilled`."""
-        channel: Any = self._channel_at[task]
-        if channel.is_full():
-            overfilled.append(channel)
-        channel.add(tup)
-        self.transferred += 1
-
     def channels(self) -> list[Channel]:
         return [channel for channel in self._channel_at if channel is not None]
+
+    def _refuse_width(self, values: Sequence[Any]) -> EmitError:
+        return self._refuse(f"{len(values)} values, but its fields are {[*self.stream.fields]}")
 
     def _refuse_size(self, index: int) -> EmitError:
         return self._refuse(
@@ -159,3 +219,10 @@ class Route:
         return EmitError(
             f"{self.stream.component!r} emitted, on stream {self.stream.name!r}, {what}"
         )
+
+
+def _add_edge(parent: Tuple) -> int:
+    """Draw the edge of a new child, which the ack of `parent` will carry to the ackers."""
+    edge = random_id()
+    parent.children ^= edge
+    return edge

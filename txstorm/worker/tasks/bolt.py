@@ -8,12 +8,13 @@ from typing import Any
 from txstorm.errors import EmitError
 from txstorm.topology.system import ACK, FAIL, RESET_TIMEOUT
 from txstorm.topology.tuples import Tuple, new_tuple, read_as_slots
-from txstorm.worker.acking._xor import thread_id
+from txstorm.worker._ids import thread_id
 from txstorm.worker.acking.ack_log import AckLog, count_trees, roots_of
 from txstorm.worker.channels.registry import ChannelRegistry
 from txstorm.worker.monitoring.errors import refuse_awaitable
 from txstorm.worker.monitoring.stats import ComponentStats, LogThrottle, describe, log
 from txstorm.worker.monitoring.stream_stats import StreamStats
+from txstorm.worker.routing._scalar_rows import emit_row
 from txstorm.worker.routing.route import Route
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.tasks.attempt import Attempt, HeldEmit, find_attempt, open_attempt
@@ -23,9 +24,8 @@ from txstorm.worker.tasks.task import Task
 class BoltTask(Task):
     def __init__(self, runtime: Runtime, task_id: int, queues: ChannelRegistry) -> None:
         super().__init__(runtime, task_id, queues)
-        self._acks = AckLog()
         self._ack_stream = self.component.streams[ACK]
-        self._ack_route = self._make_ack_route(ACK)
+        self._acks = AckLog(self._make_ack_route(ACK))
         self.executed = 0
         self.held_untracked = 0  # No spout waits for these, so the end of input must.
         self._executed_at_tick = 0
@@ -35,7 +35,6 @@ class BoltTask(Task):
         self._calls_process = self.component.main_method == "process"
         self._anchors_by_context = self.component.is_async or not self._calls_process
         self._has_jvms = runtime.layout.has_jvms
-        self._last_roots: bytes | None = None
         for stream in self.component.inputs:
             read_as_slots(stream.values_type)
         inputs = [self._stream_stats[stream] for stream in self.component.inputs]
@@ -56,6 +55,9 @@ class BoltTask(Task):
         self.may_retry = bool(self.component.retries or self.component.has_dead_letters)
         self.retried = self.dead_lettered = self.replayed = 0
         self.unheld_emits = 0  # Emits by other threads, which belong to no known attempt.
+        if self.may_retry or self._debug:
+            for route in self._routes.values():
+                route.intercept = self._intercept
 
     def use_instance(self, instance: Any) -> None:
         super().use_instance(instance)
@@ -91,6 +93,18 @@ class BoltTask(Task):
 
     def begin(self, tup: Tuple) -> None:
         """`process` is about to be called."""
+        self._count_in(tup)
+        if self._sample_due():
+            tup.sampled_at = self._now()
+
+    def begin_all(self, tups: list[Tuple]) -> None:
+        now = self._now()
+        for tup in tups:
+            self._count_in(tup)
+            if self._sample_due():
+                tup.sampled_at = now
+
+    def _count_in(self, tup: Tuple) -> None:
         if self._debug:
             self._trace("processing", tup)
         self.executed += 1
@@ -100,8 +114,6 @@ class BoltTask(Task):
             self.held_untracked += 1
         elif type(tup.more_roots) is dict:
             self._acks.equalize(tup, tup.more_roots)
-        if self._sample_due():
-            tup.sampled_at = self._now()
         if self.may_retry:
             tup.original = self._runtime.value_rules.detach(list(tup.values))
 
@@ -113,10 +125,18 @@ class BoltTask(Task):
 
     def end(self, tup: Tuple, among: int) -> None:
         """The call for `tup` has returned. It was one `among` so many, which share the time."""
+        self._end(tup, among, self._now() if tup.sampled_at else 0)
+
+    def end_all(self, tups: list[Tuple]) -> None:
+        now = self._now()
+        for tup in tups:
+            self._end(tup, len(tups), now)
+
+    def _end(self, tup: Tuple, among: int, now: float) -> None:
         if tup.sampled_at:
-            self._stats_of(tup).time_execute((self._now() - tup.sampled_at) / among)
+            self._stats_of(tup).time_execute((now - tup.sampled_at) / among)
         if self.auto_ack:
-            self._ack(tup)
+            self._ack(tup, now)
         elif not tup.settled:
             self.keep(tup)
 
@@ -155,7 +175,7 @@ class BoltTask(Task):
         try:
             if anchors is None:
                 route, parent = self._find_route(stream), self._default_parent()
-                tasks = self._emit(route, tup, route.blank_tuple(), parent, direct_task)
+                tasks = emit_row(route, tup, parent, self._count_trees(parent), direct_task, None)
             else:
                 tasks = self._emit_anchored([tup], stream, list(anchors), direct_task)
         except EmitError as error:
@@ -203,45 +223,33 @@ class BoltTask(Task):
         self, rows: Iterable[Any], stream: str | None, parent: Tuple | None, direct_task: int | None
     ) -> list[int]:
         route = self._find_route(stream)
-        child = route.blank_tuple()
         tasks: list[int] = []
         for row in rows:
             if self.closed:
                 self._find_route(stream)  # This says that it is too late.
-            tasks = self._emit(route, row, child, parent, direct_task)
+            tasks = emit_row(route, row, parent, self._count_trees(parent), direct_task, None)
         return tasks
 
-    def _emit(
-        self, route: Route, row: Any, child: Tuple, parent: Tuple | None, direct_task: int | None
-    ) -> list[int]:
-        """Fill in the blank `child`, and deliver it to each task that gets `row`."""
-        values = route.values_of(row)
-        if parent is not None and parent.root:
-            packed = self._pack_anchored(route, values, child, parent)
-        else:
-            packed = route.pack(values, 0, child)
-        tasks = route.choose(values, direct_task)
-        if self.may_retry and self._hold(route, packed, child.nbytes, tasks, parent):
-            return tasks
-        self._note_emit(route, values, tasks)
-        for task in tasks:
-            child.values = values if packed is values else route.copy_for(task, packed)
-            if parent is not None and parent.root:
-                self._acks.anchor(child, parent)
-            route.deliver(task, child)
-        return tasks
-
-    def _pack_anchored(
-        self, route: Route, values: Sequence[Any], child: Tuple, parent: Tuple
-    ) -> Any:
+    def _count_trees(self, parent: Tuple | None) -> int:
+        """How many trees a child of `parent` is in. Raise `EmitError` if it can have none now."""
+        if parent is None or not parent.root:
+            return 0
         self._check_anchor(parent)
-        packed = route.pack(values, count_trees(parent.more_roots), child)
-        # Storm's protocol repeats the roots in each tuple. Ours sends those that are shared once.
-        if parent.more_roots is not None and not self._has_jvms:
-            if parent.more_roots is self._last_roots:  # An earlier tuple's size has them.
-                child.nbytes -= route.size_of_trees(count_trees(parent.more_roots) - 1)
-            self._last_roots = parent.more_roots
-        return packed
+        return count_trees(parent.more_roots)
+
+    def _intercept(
+        self,
+        route: Route,
+        values: Sequence[Any],
+        packed: Any,
+        nbytes: int,
+        tasks: list[int],
+        parent: Tuple | None,
+    ) -> bool:
+        if self.may_retry and self._hold(route, packed, nbytes, tasks, parent):
+            return True
+        self._trace_emit(route, values, tasks)
+        return False
 
     def _hold(
         self, route: Route, packed: Any, nbytes: int, tasks: list[int], parent: Tuple | None
@@ -256,27 +264,20 @@ class BoltTask(Task):
                 self.unheld_emits += 1
             return False
         packed = list(packed)  # The bolt may go on to change its row.
-        children = []
-        for task in tasks:
-            child = new_tuple(route.stream, self.task_id, route.copy_for(task, packed), nbytes)
-            if parent is not None:
-                self._acks.anchor(child, parent)
-            children.append(child)
+        children = [route.make_child(task, packed, nbytes, parent) for task in tasks]
         values = self._runtime.value_rules.copy(packed) if self._debug else []
         attempt.hold(HeldEmit(route, values, tasks, children, anchors), nbytes)
         return True
 
-    def _note_emit(self, route: Route, values: Sequence[Any], tasks: list[int]) -> None:
+    def _trace_emit(self, route: Route, values: Sequence[Any], tasks: list[int]) -> None:
         if self._debug:
             name = route.stream.name
             self._trace("emitting", list(values), name, f" on {name!r} to {tasks}")
-        route.emitted += 1
 
     def send_held(self, emit: HeldEmit) -> None:
         route, values, tasks, children, _ = emit
-        self._note_emit(route, values, tasks)
-        for task, child in zip(tasks, children, strict=True):
-            route.deliver(task, child)
+        self._trace_emit(route, values, tasks)
+        route.send_children(tasks, children)
 
     def join(self, parents: list[Tuple]) -> Tuple:
         """A tuple that stands for `parents`, which are its `values`. Pass it to `log_ack` last."""
@@ -288,32 +289,37 @@ class BoltTask(Task):
 
     def _check_anchor(self, parent: Tuple) -> None:
         if parent.settled and parent.root:
-            raise EmitError(
-                f"{self.component.name!r} anchored a tuple to {describe(parent)}, which is "
-                "already acked or failed: emit first, set auto_ack = False, or pass anchors=[]"
-            )
+            raise self._refuse_anchor(parent)
+
+    def _refuse_anchor(self, parent: Tuple) -> EmitError:
+        return EmitError(
+            f"{self.component.name!r} anchored a tuple to {describe(parent)}, which is "
+            "already acked or failed: emit first, set auto_ack = False, or pass anchors=[]"
+        )
 
     def ack(self, tup: Tuple) -> None:
-        self._ack(_checked(tup))
+        self._ack(tup, self._now() if _checked(tup).sampled_at else 0)
 
-    def _ack(self, tup: Tuple) -> None:
+    def _ack(self, tup: Tuple, now: float) -> None:
         if not tup.settled:
             tup.settled = True
             self.acked += 1
             counts = self._stats_of(tup)
             counts.acked += 1
             if tup.sampled_at:
-                counts.time_ack(self._now() - tup.sampled_at)
+                counts.time_ack(now - tup.sampled_at)
             if self._debug:
                 self._trace("acking", tup)
             if tup.root:
-                self.log_ack(tup)
+                self._acks.ack(tup)
+                self._reactor_waker.wake()
             else:
                 self.held_untracked -= 1
 
     def log_ack(self, tup: Tuple) -> None:
+        """Ack a tuple that no bolt was given: a joint, or an emit that is discarded."""
         if tup.root:
-            tup.settled = True  # A joint too: a thread may still be emitting for its call.
+            tup.settled = True  # A thread may still be emitting for a joint's call.
             self._acks.ack(tup)
             self._reactor_waker.wake()
 
@@ -321,8 +327,7 @@ class BoltTask(Task):
         """The reactor calls this, so that an ack leaves even if the bolt then blocks."""
         while self._let_go:
             self._fail_let_go(self._let_go.popleft())
-        for root, value in self._acks.drain().items():
-            self._ack_route.to_acker(root, value)
+        self._acks.flush()
 
     def fail(self, tup: Tuple) -> None:
         if _checked(tup).settled:

@@ -13,7 +13,8 @@ cdef class ListTask(BoltTask):
 
     @cython.locals(
         tup=Tuple, nbytes=cython.longlong, last_root=cython.longlong, trees=Py_ssize_t,
-        max_trees=Py_ssize_t, may_emit=cython.bint, is_new_root=cython.bint, first=Tuple, _=Py_ssize_t,
+        max_trees=Py_ssize_t, may_emit=cython.bint, is_new_root=cython.bint, first=Tuple,
+        start=Py_ssize_t,
     )
     cpdef take_list(self, Channel channel, Py_ssize_t limit)
 

@@ -33,7 +33,8 @@ class ListTask(BoltTask):
         # Each list that a later bolt makes of these tuples' emits is acked to all their trees.
         fan_out = self.emitted() // (self.executed + 1)
         max_trees = max(MIN_TREES, MAX_TREES // max(1, fan_out))
-        for _ in range(min(limit, channel.waiting())):
+        limit = min(limit, channel.waiting())
+        while len(tups) < limit:
             is_new_root = may_emit and channel.next_root() != last_root
             if (
                 is_new_root
@@ -41,15 +42,15 @@ class ListTask(BoltTask):
                 and (trees >= max_trees or not self._may_join(channel, first, trees))
             ):
                 break
-            tup = channel.take(self._spent.pop() if self._spent else None)
-            self.begin(tup)
-            tups.append(tup)
-            nbytes += tup.nbytes
+            start = len(tups)
+            nbytes += channel.take_many(tups, self._spent, limit - start, may_emit)
             if is_new_root:
+                tup = tups[start]
                 if not trees:
                     first = tup
                 last_root = tup.root
                 trees += count_trees(tup.more_roots)
+        self.begin_all(tups)
         return tups, nbytes
 
     def _may_join(self, channel: Channel, first: Tuple, trees: int) -> bool:
@@ -67,7 +68,7 @@ class ListTask(BoltTask):
 
     def end_list(self, tups: list[Tuple]) -> None:
         """`process_many` has returned."""
+        self.end_all(tups)
         for tup in tups:
-            self.end(tup, len(tups))
             if tup.settled and tup.nbytes <= MAX_SPENT_BYTES and len(self._spent) < len(tups):
                 self._spent.append(tup)

@@ -1,9 +1,10 @@
 cimport cython
-from txstorm.worker.acking._xor cimport random_id, thread_id
-from txstorm.topology.tuples cimport Tuple
+from txstorm.worker._ids cimport random_id, thread_id
+from txstorm.topology.tuples cimport Tuple, new_tuple
 from txstorm.worker.waker cimport Waker
 from txstorm.worker.acking.ack_route cimport AckRoute
 from txstorm.worker.acking.pending cimport Pending, PendingTuples
+from txstorm.worker.routing._scalar_rows cimport emit_row
 from txstorm.worker.routing.route cimport Route
 from txstorm.worker.monitoring.stream_stats cimport StreamStats
 from txstorm.worker.tasks.task cimport Task
@@ -24,20 +25,20 @@ cdef class SpoutTask(Task):
     cdef ValueRules _rules
     cdef readonly list overfilled
     cdef list _replays
-    cdef long long _replayed, _dismissed
+    cdef long long _last_root, _replayed, _dismissed
 
     cdef inline list _emit_in_turn(self, tup, tup_id, stream, direct_task)
 
-    @cython.locals(
-        route=Route, child=Tuple, entry=Pending, at_once=cython.bint,
-        root=cython.longlong, edge=cython.longlong, edges=cython.longlong,
-    )
+    @cython.locals(route=Route, tree=Tuple, entry=Pending, nbytes=Py_ssize_t)
     cdef list _emit(self, tup, tup_id, stream, direct_task, Pending earlier)
 
-    @cython.locals(root=cython.longlong)
-    cdef long long _draw_root(self) except -1
+    cdef inline list _overfill(self)
 
-    cdef _track(self, root, long long edges, Pending entry, Pending earlier)
+    @cython.locals(root=cython.longlong)
+    cdef long long _choose_root(self) except -1
+
+    cdef inline long long _next_root(self) noexcept
+    cdef _track(self, Tuple tree, Pending entry, Pending earlier)
     cpdef bint wants_input(self) except -1
     cpdef bint is_backed_up(self) except -1
 

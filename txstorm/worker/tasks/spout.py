@@ -16,8 +16,8 @@ from txstorm.errors import EmitError
 from txstorm.topology.batching import check_limit
 from txstorm.topology.components import ReliableSpout
 from txstorm.topology.system import ACK, ACK_INIT, ACKER, FAIL
-from txstorm.topology.tuples import Tuple
-from txstorm.worker.acking._xor import random_id, thread_id
+from txstorm.topology.tuples import Tuple, new_tuple
+from txstorm.worker._ids import random_id, thread_id
 from txstorm.worker.acking.ack_route import AckRoute
 from txstorm.worker.acking.failed_tuples import FailedTuples, ReplayGrace, backoff
 from txstorm.worker.acking.pending import Pending, PendingTuples
@@ -25,6 +25,7 @@ from txstorm.worker.acking.pending_limit import MAX_PENDING
 from txstorm.worker.channels.channel import Channel, WorkerStopped
 from txstorm.worker.channels.registry import ChannelRegistry
 from txstorm.worker.monitoring.stats import ComponentStats, describe
+from txstorm.worker.routing._scalar_rows import emit_row
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.tasks.task import Task
 
@@ -57,6 +58,7 @@ class SpoutTask(Task):
         self.failures = FailedTuples(self.component)
         self.grace = ReplayGrace(self.failures)
         self.given_up: deque[Pending] = deque()  # The spout has yet to be told.
+        self._last_root = random_id() >> 1  # Far from the greatest long.
         self._init_route = self._make_ack_route(ACK_INIT)
         self._self_ack_route: AckRoute | None = None
         acker = runtime.layout.components[ACKER]
@@ -129,58 +131,62 @@ class SpoutTask(Task):
         earlier: Pending | None,
     ) -> list[int]:
         route = self._find_route(stream)
+        if tup_id is None and not (self._reliable or self._debug):
+            tasks = emit_row(route, tup, None, 1, direct_task, self._overfill())
+            self.emits += 1
+            return tasks
         values = route.values_of(tup)
-        child = route.blank_tuple()
-        packed = route.pack(values, 1, child)
+        packed = route.pack(values)
+        nbytes = route.size_of(packed, 1)
         if tup_id is None and self._reliable:
             raise EmitError(f"{self.component.name!r} is a ReliableSpout: give emit a tup_id")
         tasks = route.choose(values, direct_task)
         if self._debug:
             detail = f" {tup_id!r} on {route.stream.name!r} to {tasks}"
             self._trace("emitting", list(values), route.stream.name, detail)
-        route.emitted += 1
         self.emits += 1
-        root = 0
+        tree: Tuple | None = None  # Never sent: the parent of what is.
         if tup_id is not None and self._self_ack_route is None:
-            root = self._draw_root()
+            tree = new_tuple(route.stream, self.task_id, None, 0)
+            tree.root = self._choose_root()
             if earlier is not None and earlier.replays > earlier.losses:
-                root = -root  # It has failed twice. See `ListTask._may_join`.
-        edges = 0
-        at_once = (
-            self.before_emit is not None and not self.overfilled and thread_id() == self._thread
-        )
-        for task in tasks:
-            child.values = values if packed is values else route.copy_for(task, packed)
-            if root:
-                edge = random_id()
-                child.join_tree(root, edge)
-                edges ^= edge
-            if at_once:
-                route.deliver_at_once(task, child, self.overfilled)
-            else:
-                route.deliver(task, child)
+                tree.root = -tree.root  # It has failed twice. See `ListTask._may_join`.
+        route.send(tasks, values, packed, nbytes, tree, self._overfill())
         if tup_id is not None:
             entry = Pending.__new__(Pending)
             entry.tup_id, entry.route, entry.direct_task = tup_id, route, direct_task
-            if root:
+            if tree is not None:
                 entry.values = tuple(values if packed is values else self._rules.copy(packed))
             else:
                 entry.values = None
-            entry.nbytes = child.nbytes
-            self._track(root, edges, entry, earlier)
+            entry.nbytes = nbytes
+            self._track(tree, entry, earlier)
         return tasks
 
-    def _draw_root(self) -> int:
+    def _overfill(self) -> list[Channel] | None:
+        """Where to note a full channel, if this emit is not to wait for room in it."""
+        if self.before_emit is not None and not self.overfilled and thread_id() == self._thread:
+            return self.overfilled
+        return None
+
+    def _choose_root(self) -> int:
         """The root decides the acker. Prefer an acker in this worker, which saves two trips between
         workers, but spread a heavy load over all the ackers.
         """
-        root = random_id()
+        root = self._next_root()
         if self._local_ackers and self.tracked.count < LIGHT_LOAD:
             while self._init_route.channel_for(root).task not in self._local_ackers:
-                root = random_id()
+                root = self._next_root()
         return root
 
-    def _track(self, root: int, edges: int, entry: Pending, earlier: Pending | None) -> None:
+    def _next_root(self) -> int:
+        """Roots count up from a random start. Trees that begin together then lie together in the
+        spout's and the acker's dicts, which would otherwise miss the cache at every look.
+        """
+        self._last_root += 1
+        return self._last_root
+
+    def _track(self, tree: Tuple | None, entry: Pending, earlier: Pending | None) -> None:
         if earlier is None and self.failures.count:
             earlier = self.failures.take_replayed(entry.tup_id, entry.values)
         entry.replays = 0 if earlier is None else earlier.replays + 1
@@ -189,12 +195,12 @@ class SpoutTask(Task):
         if earlier is not None:
             self._replayed += 1
         self.tracked.count_in(entry)
-        if self._self_ack_route is None:
-            self.tracked.put(root, entry)
-            self._init_route.to_acker(root, edges)
+        if tree is not None:
+            self.tracked.put(tree.root, entry)
+            self._init_route.to_acker(tree.root, tree.children)
             self._reactor_waker.wake()
-        else:
-            root = random_id()
+        elif self._self_ack_route is not None:
+            root = self._next_root()
             self.tracked.put(root, entry)
             self._self_ack_route.to_spout(self.task_id, root, 0)
 

@@ -1,5 +1,5 @@
 cimport cython
-from txstorm.worker.acking._xor cimport thread_id
+from txstorm.worker._ids cimport thread_id
 from txstorm.topology.tuples cimport Tuple
 from txstorm.worker.waker cimport Waker
 from txstorm.worker.routing.route cimport Route

@@ -11,7 +11,7 @@ from txstorm.topology.context import TopologyContext
 from txstorm.topology.specs import DEFAULT_STREAM
 from txstorm.topology.streams import OutputStream
 from txstorm.topology.tuples import Tuple
-from txstorm.worker.acking._xor import thread_id
+from txstorm.worker._ids import thread_id
 from txstorm.worker.acking.ack_route import AckRoute
 from txstorm.worker.channels.channel import Channel, WorkerStopped
 from txstorm.worker.channels.registry import ChannelRegistry
