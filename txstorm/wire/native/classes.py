@@ -259,6 +259,7 @@ class _Struct(Form):
 class _Model(Form):
     def __init__(self, cls: Any) -> None:
         super().__init__(cls, cls.model_fields)
+        self._has_private = bool(cls.__private_attributes__)
 
     def encode(self, value: Any) -> Any:
         state = super().encode(value)
@@ -271,16 +272,20 @@ class _Model(Form):
         return state
 
     def decode(self, state: Any) -> Any:
-        unset, others = state.pop("__unset__", ()), state.pop("__dict__", {})
-        extra, private = state.pop("__extra__", {}), state.pop("__private__", {})
-        given = {*state, *extra}.difference(unset)
+        if tuple(state) == self.fields:
+            given, extra, private = set(state), {}, {}
+        else:
+            unset, others = state.pop("__unset__", ()), state.pop("__dict__", {})
+            extra, private = state.pop("__extra__", {}), state.pop("__private__", {})
+            given = {*state, *extra}.difference(unset)
+            state = self._complete(state) | others
         value = self._allocate()
         value.__setstate__(
             {
-                "__dict__": self._complete(state) | others,
+                "__dict__": state,
                 "__pydantic_fields_set__": given,
                 "__pydantic_extra__": extra if extra or self._allows_extra else None,
-                "__pydantic_private__": private if self.cls.__private_attributes__ else None,
+                "__pydantic_private__": private if self._has_private else None,
             }
         )
         return value
@@ -301,7 +306,14 @@ class _NamedTuple(Form):
         super().__init__(cls, cls._fields)
         self.is_immutable = not cls.__dictoffset__
 
+    def encode(self, value: Any) -> Any:
+        if self.is_immutable:
+            return dict(zip(self.fields, tuple.__iter__(value)))  # noqa: B905 (`strict` is slow)
+        return super().encode(value)
+
     def decode(self, state: Any) -> Any:
+        if tuple(state) == self.fields:
+            return tuple.__new__(self.cls, state.values())
         others, state = state.pop("__dict__", None), self._complete(state)
         value: Any = tuple.__new__(self.cls, [state[name] for name in self.fields])
         if others:
