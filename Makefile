@@ -38,11 +38,11 @@ peers: $(PEERS)
 test-connectors: $(VENV)/.extra-test $(VENV)/.txstorm
 	$(BIN)/pytest -q tests/connector_servers $(ARGS)
 
-# SEED repeats a run's faults. ARGS='--only untracked' picks runs.
-chaos: $(VENV)/.txstorm
+# Needs what test-connectors does. SEED repeats a run's faults. ARGS='--only untracked' picks runs.
+chaos: $(VENV)/.extra-test $(VENV)/.txstorm
 	@$(CHAOS)
 
-chaos-short: $(VENV)/.txstorm
+chaos-short: $(VENV)/.extra-test $(VENV)/.txstorm
 	@$(CHAOS) --short
 
 # Needs a JDK, Maven and ZooKeeper. The halves mostly wait, so they run side by side, each on a
