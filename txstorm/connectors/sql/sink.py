@@ -56,7 +56,9 @@ class SqlSink(TransactionalSink):
                 f"only PostgreSQL and SQLite can upsert: give {url.drivername} no key"
             )
         # The host is left out, since a database may move or fail over.
-        return {**super().identify(), "database": url.database or "", "table": self.table}
+        kind = "path" if url.get_backend_name() == "sqlite" else "database"
+        as_given = sa.make_url(str(self.url)).database or ""
+        return {**super().identify(), kind: as_given, "table": self.table}
 
     def check_input(self, fields: Sequence[str], grouping: Grouping, task_count: int) -> None:
         super().check_input(fields, grouping, task_count)

@@ -15,6 +15,8 @@ from txstorm.cluster.storm.manifest import PASSWORDS_CREDENTIAL, SECRET_CREDENTI
 from txstorm.cluster.storm.thrift import storm
 from txstorm.connectors import Setting
 from txstorm.connectors.files import FileSink, FileSource
+from txstorm.connectors.kafka import KafkaSource
+from txstorm.connectors.sql import SqlSink
 from txstorm.errors import ConfigError, TxStormError
 from txstorm.topology.layout import Layout
 from txstorm.wire.java import Integer
@@ -353,3 +355,14 @@ def test_an_s3_store_brings_its_extra_and_hides_its_key():
     submission = submit(Copy, {STATE_DIR: "s3://bucket/copy", key: "hush"})
     assert (submission.extras, "hush" in str(submission.conf)) == ({"cluster", "s3"}, False)
     assert json.loads(submission.options().creds.creds[PASSWORDS_CREDENTIAL]) == {key: "hush"}
+
+
+def test_connectors_bring_their_extras_and_sqlite_is_a_file_like_any_other():
+    class Load(Topology):
+        rows = KafkaSource.spec(servers="127.0.0.1:9092", topic="rows", fields=["n"])
+        out = SqlSink.spec(url=Setting("url"), table="rows", inputs=[rows])
+
+    given = {STATE_DIR: "/shared/state", "url": "sqlite:////shared/rows.db"}
+    assert submit(Load, given).extras == {"cluster", "kafka", "sql"}
+    with pytest.raises(ConfigError, match=r"'out' has the path 'rows\.db'"):
+        submit(Load, given | {"url": "sqlite:///rows.db"})
