@@ -198,6 +198,7 @@ class _Run:
             restart,
             self._pass_on,
             layout.is_checkpointed,
+            bool(layout.ordinary_spouts),
         )
         self._heeded = heeded_stop_signals()
         self._started = time.monotonic()

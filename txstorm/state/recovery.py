@@ -121,7 +121,7 @@ def _find_misfit(stored: Shape, shape: Shape | None, part: ComponentLayout | Non
 
 
 def _doubts(previous: Manifest, layout: Layout) -> list[str]:
-    spouts = [part.name for part in layout.spouts if not part.role]
+    spouts = layout.ordinary_spouts
     return [
         *(f"a recovery, in which the ordinary spout {name!r} started afresh" for name in spouts),
         *(f"a recovery, in which {name!r} forgot its input" for name in previous.forgetful),

@@ -169,6 +169,11 @@ class Layout:
         return [component for component in self.components.values() if component.is_spout]
 
     @property
+    def ordinary_spouts(self) -> list[str]:
+        """Those that cannot go back to a position, as a source can."""
+        return [spout.name for spout in self.spouts if not spout.role]
+
+    @property
     def java_components(self) -> list[str]:
         return [name for name, component in self.components.items() if component.is_java]
 

@@ -13,7 +13,7 @@ from txstorm.worker.monitoring.errors import ErrorReporter
 from txstorm.worker.monitoring.stats import Stats, log
 from txstorm.worker.runtime import Runtime
 
-MAX_ATTEMPTS = 5  # That fail in this worker, with no checkpoint between them.
+MAX_ATTEMPTS = 5  # That fail in this worker, with no progress between them.
 FIRST_BACKOFF = 0.25
 
 
@@ -48,19 +48,19 @@ class Recovery:
         )
         return self.coordinator
 
-    def backoff(self, has_checkpointed: bool) -> float:
+    def backoff(self) -> float:
         """An attempt has ended. Return the seconds until the next, or else end the worker."""
         errors = self._errors
         self.count += 1
         self.was_own_fault = errors.fatal is not None
         self.cause, self.time = errors.fatal or self.coordinator.left_since, self.wall_clock()
-        if has_checkpointed:
+        if (participant := self.coordinator.participant) and participant.has_progressed:
             self._failures = 0
         if errors.fatal is None or errors.is_final:
             return 0
         self._failures += 1
         if self._failures == MAX_ATTEMPTS:
-            errors.fatal += f" ({MAX_ATTEMPTS} attempts have failed since the last checkpoint)"
+            errors.fatal += f" ({MAX_ATTEMPTS} attempts have failed in a row)"
             errors.is_final = True
             self.count -= 1  # It does not go back again.
         else:

@@ -212,7 +212,7 @@ class Worker:
         """Get ready for another attempt, if there is to be one."""
         if not self._may_recover():
             return False
-        resume_at = self._now() + recovery.backoff(self._coordinator.has_checkpointed)
+        resume_at = self._now() + recovery.backoff()
         if self._may_recover() and self._group.still_running():
             self.needs_restart = True
             self.fail("a component of its last attempt is still running")

@@ -15,6 +15,7 @@ from txstorm.cluster.local.launcher import KILL_GRACE, Launcher
 from txstorm.cluster.local.report_pipe import WorkerReport
 from txstorm.cluster.outcome import Outcome
 from txstorm.wire.native.control import Phase
+from txstorm.worker import CheckpointStats, Stats
 
 INTERRUPTED = Outcome(143, "interrupted")
 FINISHED = WorkerReport(Phase.FINISHED, final=True)
@@ -23,10 +24,11 @@ RUNNING = WorkerReport(Phase.RUNNING)
 
 
 class Segment:
-    def __init__(self, names="ab", room=9):
+    def __init__(self, names="ab", room=9, **options):
         self.clock, self.processes, self._room = Clock(), [], room
         self.clock.spawnProcess = self._spawn
-        self.launcher = Launcher(self.clock, {name: ["twistd"] for name in names}, 10, False, print)
+        commands = {name: ["twistd"] for name in names}
+        self.launcher = Launcher(self.clock, commands, 10, False, print, **options)
         self.running = Deferred.fromCoroutine(self.launcher.run())
 
     def _spawn(self, process, *arguments, **options):
@@ -97,3 +99,24 @@ def test_a_worker_that_cannot_be_started_stops_the_rest():
     run.end(0, WorkerReport(), signal.SIGTERM)
     status, text = run.running.result
     assert (status, "cannot run the workers: Too many open files" in text) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("has_ordinary_spouts", "new_checkpoints", "healthy_for", "lives_for", "is_given_up"),
+    [
+        pytest.param(False, 0, 0, 100, True, id="slow deaths with no checkpoint"),
+        pytest.param(True, 1, 2, 2, True, id="a spout that may be repeating itself"),
+        pytest.param(False, 1, 2, 2, False, id="a source that gets further"),
+        pytest.param(True, 0, 100, 100, False, id="rare deaths of an idle run"),
+    ],
+)
+def test_with_checkpoints_a_worker_is_restarted_only_while_the_run_gets_further(
+    has_ordinary_spouts, new_checkpoints, healthy_for, lives_for, is_given_up
+):
+    run = Segment("a", is_checkpointed=True, has_ordinary_spouts=has_ordinary_spouts)
+    for life in range(5):
+        last = CheckpointStats(1 + life * new_checkpoints, run.clock.seconds() + healthy_for)
+        run.clock.advance(lives_for)
+        run.end(life, WorkerReport(Phase.RUNNING, stats=Stats(checkpoint=last)), signal.SIGKILL)
+    assert run.running.called == is_given_up
+    assert not is_given_up or run.running.result.text.endswith("its 5th death in a row")

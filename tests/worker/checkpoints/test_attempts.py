@@ -59,6 +59,42 @@ def test_five_attempts_with_no_checkpoint_end_the_run(rig):
     assert "ZeroDivisionError in process (5 attempts have failed" in rig.failures[0]
 
 
+def test_so_do_five_in_which_a_source_gave_nothing_until_after_a_checkpoint(rig):
+    class Slow(Relay):
+        def initialize(self, conf, context):
+            starts.append(rig.clock.seconds())
+
+        def process(self, tup):
+            raise ZeroDivisionError
+
+    starts = []
+    rig.deal(through(Slow, {}, allowed=lambda _: rig.clock.seconds() > starts[-1] + 1.5)).finish()
+    assert "5 attempts have failed in a row" in rig.failures[0]
+
+
+def test_so_do_five_in_which_an_ordinary_spout_came_to_the_same_bad_record(rig):
+    class Again(Spout):
+        outputs = ["word"]
+
+        def initialize(self, conf, context):
+            self.words, self.due = [["a"], [None]], rig.clock.seconds()
+
+        def next_tuple(self):
+            if self.words and rig.clock.seconds() >= self.due:
+                self.emit(self.words.pop(0))
+                self.due += 1.5
+
+    class Job(Topology):
+        again = Again.spec()
+        upper = bolt(lambda self, t: self.emit([t.values[0].upper()]), ["word"]).spec(
+            inputs=[again]
+        )
+        count = Count.spec(inputs={upper: Grouping.fields("word")})
+
+    rig.deal(Job).finish()
+    assert "5 attempts have failed in a row" in rig.failures[0]
+
+
 def test_a_mistake_at_the_start_ends_the_run_at_once(rig):
     rig.deal(through(bolt(None, ["word"], initialize=lambda *_: 1 / 0), {})).finish()
     assert rig.failures == ["'middle' (task 4) raised ZeroDivisionError in initialize"]

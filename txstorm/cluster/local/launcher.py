@@ -20,7 +20,8 @@ from txstorm.wording import count
 from txstorm.worker import Address, Phase, Stats
 
 KILL_GRACE = 2.0  # After the workers' own deadline.
-# A worker that dies this often in this many seconds is not restarted again.
+# A worker that dies this often in this many seconds is not restarted again. With checkpoints,
+# neither is one that dies this often, however slowly, while the run gets no further.
 MAX_DEATHS = 5
 DEATH_PERIOD = 60.0
 
@@ -41,12 +42,14 @@ class Launcher:
         restart: bool,
         on_output: Callable[[int, bytes], object],
         is_checkpointed: bool = False,
+        has_ordinary_spouts: bool = False,
     ) -> None:
         self._reactor = reactor
         self._commands = commands
         self._drain_timeout = drain_timeout
         self._restart = restart
         self._is_checkpointed = is_checkpointed
+        self._has_ordinary_spouts = has_ordinary_spouts
         self._on_output = on_output
         self._processes: dict[Address, WorkerProcess] = {}
         self._stats_of_the_dead = Stats()
@@ -133,12 +136,16 @@ class Launcher:
                 if has_not_begun or (report.final and not has_crashed):
                     return
             cause = report.failure or f"the worker at {address} {how}"
-            stats = self.stats()
-            if stats.checkpoint and stats.checkpoint.number > checkpoint:
-                checkpoint = stats.checkpoint.number
-                deaths.clear()  # The run is getting on, in spite of them.
+            if (last := self.stats().checkpoint) is not None:
+                if deaths and last.shows_progress(
+                    checkpoint, deaths[-1], self._has_ordinary_spouts
+                ):
+                    deaths.clear()
+                checkpoint = last.number
             deaths.append(self._reactor.seconds())
-            if len(deaths) == MAX_DEATHS and deaths[-1] - deaths[0] < DEATH_PERIOD:
+            if len(deaths) == MAX_DEATHS and self._is_checkpointed:
+                cause += f", its {MAX_DEATHS}th death in a row"
+            elif len(deaths) == MAX_DEATHS and deaths[-1] - deaths[0] < DEATH_PERIOD:
                 cause += f", its {MAX_DEATHS}th death within {DEATH_PERIOD:g} s"
             elif self._may_restart(report):
                 self._on_output(2, f"txstorm: restarting a worker: {cause}\n".encode())

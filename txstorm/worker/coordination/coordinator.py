@@ -20,8 +20,6 @@ class Coordinator(ABC):
 
     transfer: Transfer[Any]
     last_checkpoint: CheckpointStats | None = None
-    has_checkpointed = False
-    """Whether this attempt has completed a checkpoint."""
 
     def __init__(self, runtime: Runtime, group: ExecutorGroup) -> None:
         self.lifecycle = Lifecycle()

@@ -10,6 +10,8 @@ from txstorm import wording
 
 log = Logger("txstorm.worker")
 
+HEALTHY_SECONDS = 60.0  # A run that takes checkpoints for this long has got over its failures.
+
 
 def describe(value: object) -> str:
     """A repr that is fit for a log line, and cannot fail."""
@@ -126,6 +128,15 @@ class CheckpointStats(msgspec.Struct, frozen=True):
     counts: dict[str, int] = {}  # `Stats.mishaps`, over all workers and attempts.
     doubts: list[str] = []
     resumed_from: int = 0  # The checkpoint at which this attempt began, or 0 for the input's start.
+
+    def shows_progress(self, number: int, time: float, has_ordinary_spouts: bool) -> bool:
+        """Whether the run has got further since `time`, when it was at checkpoint `number`.
+
+        An ordinary spout may send the same input in each attempt, up to the same bad record. Its
+        checkpoints then prove nothing, and neither do those of an idle run, until time has passed.
+        """
+        is_further = self.number > number and not has_ordinary_spouts
+        return is_further or self.time >= time + HEALTHY_SECONDS
 
 
 class Stats(msgspec.Struct):

@@ -226,7 +226,6 @@ class CheckpointCoordinator(NativeCoordinator):
         assert self._participant is not None
         answer = await self._participant.carry_out(order)
         self.last_checkpoint = self._participant.last_checkpoint
-        self.has_checkpointed = self._participant.has_checkpointed
         # A tuple that was lost before the answer must keep the checkpoint from being committed.
         await self._until(lambda: not (self._dropped or self._runtime.errors.fatal))
         self._answer = answer

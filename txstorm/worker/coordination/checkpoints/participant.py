@@ -47,7 +47,9 @@ class Participant:
         self._redirect, self._confirm = redirect, confirm
         self._runtime = runtime = context.runtime
         self.last_checkpoint = stats_of(context.manifest)
-        self.has_checkpointed = False
+        self.has_progressed = False
+        """Whether a checkpoint shows that this attempt has got further than the last."""
+        self._began_at = runtime.wall_clock()
         self._executors = [
             each for each in group.executors if each.component.role or each.component.is_spout
         ]
@@ -163,7 +165,6 @@ class Participant:
     async def _commit(self, order: Order) -> None:
         connected = [each for each in self._executors if each.component.role != "stateful"]
         await _all([self._in_turn(each, "commit", _commit) for each in connected])
-        self.has_checkpointed = True
         self.last_checkpoint = replace(
             self.last_checkpoint,
             number=order.checkpoint,
@@ -171,6 +172,11 @@ class Participant:
             size=order.size,
             pause=self._pause,
             counts=order.counts,
+        )
+        self.has_progressed = self.last_checkpoint.shows_progress(
+            self._context.manifest.checkpoint,
+            self._began_at,
+            bool(self._runtime.layout.ordinary_spouts),
         )
 
     def _in_turn(
