@@ -1,10 +1,11 @@
 """Events per CPU-second of a job that sums each user's amounts by the minute, with checkpoints.
 
 There are 100,000 users and 50,000 events a minute, up to 2 s out of order. So nearly every event
-opens a window of its own. Each contender reads the file "input", and writes CSV files in "out".
+opens a window of its own. Each contender reads the file "input", and writes its rows in "out".
 """
 
 import csv
+import json
 import random
 import resource
 import subprocess
@@ -104,6 +105,8 @@ def _run(command: Command, folder: str) -> float:
 def check_sums(folder: Path, expected: Counter[tuple[str, int]]) -> None:
     """Pathway writes changes: a last column of -1 takes an earlier row back."""
     found = Counter()
+    for file in folder.glob("*.jsonl"):
+        found.update(tuple(json.loads(line).values()) for line in file.read_text().splitlines())
     for file in folder.glob("*.csv"):
         for user, start, total, *change in csv.reader(file.read_text().splitlines()):
             if user != "user":

@@ -26,4 +26,4 @@ class Sales(Topology):
         max_delay=5,
     )
     minutes = PerMinute.spec(inputs={events: Grouping.fields("user")})
-    out = FileSink.spec(path="out", format="csv", inputs=[minutes])
+    out = FileSink.spec(path="out", format="jsonl", inputs=[minutes])

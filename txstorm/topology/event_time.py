@@ -35,6 +35,7 @@ class TimeField:
         self.form = NUMBER
         """That of the time that was read last."""
         self._per_second = UNITS[unit]
+        self._scale = SECOND // self._per_second  # It is 0 for nanoseconds.
         self._limit = MAX_SECONDS * self._per_second
         # A number from here to the limit cannot be a recent time in a larger unit.
         self._unmistakable = _RECENT[1] * self._per_second // 1000 if unit != "s" else 0
@@ -43,7 +44,7 @@ class TimeField:
         """The time in microseconds. Raises `StateError`."""
         self.form = NUMBER
         if type(value) is int and self._unmistakable <= value < self._limit:
-            return value * SECOND // self._per_second
+            return value * self._scale if self._scale else value // 1000
         if type(value) is float and self._unmistakable <= value < self._limit:
             return round(value * (SECOND / self._per_second))
         if isinstance(value, str):

@@ -6,6 +6,7 @@ clock. `timed.py` puts event time in its place, and `windows.py` adds tables and
 """
 
 from collections.abc import (
+    Callable,
     Hashable,
     ItemsView,
     Iterable,
@@ -87,10 +88,9 @@ class KeyedState(TaskState):
         self._slot_tables: set[str] = set()
         self.queues = {Due.TIMER: TimerQueue(), Due.EXPIRY: TimerQueue()}
         self.inputs = list(self.component.inputs)
-        self._key_getters = {
-            stream: itemgetter(*map(stream.fields.index, grouping.key_fields))
+        self.key_getters = {
+            stream: _getter(*map(stream.fields.index, grouping.key_fields))
             for stream, grouping in self.component.inputs.items()
-            if grouping.key_fields
         }
         self._rebuild_at = 0
         self._rules = rules = context.runtime.value_rules
@@ -114,13 +114,8 @@ class KeyedState(TaskState):
         self._slot_tables.add(name)
         return self.tables.setdefault(name, Table())
 
-    def check_slot(self, slot: tuple[Any, int]) -> None:
-        """For a slot whose key is a tuple's, and so is known to belong to this task."""
-        if type(slot[0]) is not str and type(slot[0]) is not int:
-            self.check_key(slot[0])
-
     def key_of(self, tup: Tuple) -> Any:
-        return self._key_getters[tup.origin](tup.values) if self._width else None
+        return self.key_getters[tup.origin](tup.values)
 
     def copy(self, value: Any) -> Any:
         return self._rules.detach([value])[0]
@@ -292,6 +287,10 @@ class KeyedState(TaskState):
 
     def _next_at_the_end(self) -> Due | None:
         return self.earliest(due for due in self.queues if due is not Due.EXPIRY)[0]
+
+
+def _getter(*positions: int) -> Callable[[Any], Any]:
+    return itemgetter(*positions) if positions else lambda values: None
 
 
 def _holds_nan(key: Any) -> bool:

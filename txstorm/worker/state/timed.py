@@ -71,7 +71,7 @@ class TimedState(KeyedState):
             return False
         slot = self.key_of(tup), micros
         if (held := self._held.read(slot, False)) is MISSING:
-            self.check_slot(slot)
+            self.check_key(slot[0])
             self._held[slot] = held = []
             self.queues[Due.TUPLES].add(slot, micros / SECOND)
         held.append((self.inputs.index(tup.origin), tuple(tup.values)))

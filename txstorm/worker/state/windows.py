@@ -37,6 +37,7 @@ class Windows:
         cls = state.component.component_class
         self._state, self._kind = state, cls.window
         self._fields: dict[Any, TimeField] = {} if cls.time is None else state.fields
+        self._key_getters = state.key_getters
         self._may_be_late = not cls._sorts_tuples()
         self._latest = EARLIEST  # By the wall clock, which may be set back.
         self._early_secs = cls.early_secs and micros_of(cls.early_secs, "") / SECOND
@@ -60,7 +61,7 @@ class Windows:
                 state.turn_away(tup)
                 return
             state.now = micros / SECOND
-        self._add(state.key_of(tup), micros, field.form, tup)
+        self._add(self._key_getters[tup.origin](tup.values), micros, field.form, tup)
 
     def _take_now(self, tup: Tuple) -> None:
         self._latest = max(self._latest, to_micros(self._state.current_time()))
@@ -85,6 +86,11 @@ class Windows:
         changed, self._changed, self.early_at = self._changed, set(), inf
         for key, window, accumulator in self._peek(changed):
             self._bolt.process_early(key, window, self._copy(accumulator))
+
+    def _check_key(self, key: Any) -> None:
+        """A tuple's key has been routed here, so a plain one needs no check."""
+        if type(key) is not str and type(key) is not int:
+            self._state.check_key(key)
 
     def _copy(self, value: Any) -> Any:
         return value if is_scalar(value) else self._state.copy(value)
@@ -129,20 +135,20 @@ class _FixedWindows(Windows):
         return bool(self._kind.first_end_after(micros) <= watermark)
 
     def _add(self, key: Any, micros: int, form: int, tup: Tuple) -> None:
-        accumulators, every = self._accumulators, self._every
-        end = micros + every - (micros - self._first_end) % every
-        while end - self._length <= micros:
+        accumulators, every, time = self._accumulators, self._every, micros
+        end = time + every - (time - self._first_end) % every
+        while end - self._length <= time:
             slot = key, end
             accumulator = accumulators.read(slot, False)
             if accumulator is not MISSING:
                 accumulators[slot] = self._bolt.add(accumulator, tup)
             else:
-                self._state.check_slot(slot)
+                self._check_key(key)
                 accumulator = self._bolt.add(None, tup)
                 # It may be one of the tuple's own values, which overlapping windows must not share.
                 is_shared = every != self._length
                 accumulators[slot] = self._copy(accumulator) if is_shared else accumulator
-                self.queue.add(slot, end / SECOND)
+                self.queue.add(slot, slot[1] / SECOND)
             if form and form > self._forms.get(slot, NUMBER):
                 self._forms[slot] = form
             if self._early_secs:
@@ -191,7 +197,7 @@ class _PanedWindows(_FixedWindows):
         slot = key, micros + self._pane - (micros - self._first_end) % self._pane
         accumulator = self._accumulators.read(slot, False)
         if accumulator is MISSING:
-            self._state.check_slot(slot)
+            self._check_key(key)
             self._open_window((key, self._kind.first_end_after(micros)))
         self._accumulators[slot] = self._bolt.add(
             None if accumulator is MISSING else accumulator, tup
@@ -207,17 +213,13 @@ class _PanedWindows(_FixedWindows):
             self.queue.add(slot, slot[1] / SECOND)
 
     def _panes_of(self, key: Any, end: int) -> list[tuple[Any, int]]:
-        ends, peek = (
-            range(end - self._length + self._pane, end + 1, self._pane),
-            self._accumulators.peek,
-        )
-        return [(key, each) for each in ends if peek((key, each)) is not MISSING]
+        ends = range(end - self._length + self._pane, end + 1, self._pane)
+        return [(key, it) for it in ends if self._accumulators.peek((key, it)) is not MISSING]
 
     def _merge(self, panes: list[tuple[Any, int]], end: int) -> tuple[Window, Any]:
-        peek, merge, copy = self._accumulators.peek, self._bolt.merge, self._copy
-        accumulator = copy(peek(panes[0]))
+        accumulator = self._copy(self._accumulators.peek(panes[0]))
         for pane in panes[1:]:
-            accumulator = merge(accumulator, copy(peek(pane)))
+            accumulator = self._bolt.merge(accumulator, self._copy(self._accumulators.peek(pane)))
         form = max([self._forms.get(pane, NUMBER) for pane in panes]) if self._forms else NUMBER
         return self._window(end - self._length, end, form), accumulator
 
