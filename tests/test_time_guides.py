@@ -20,6 +20,7 @@ def written(shell, folder):
     return parse("".join(file.read_text() for file in shell.folder.glob(f"{folder}/*.jsonl")))
 
 
+@pytest.mark.large
 def test_the_sums_by_minute(shell):
     given, wanted = blocks(WINDOWS, "json")
     shell.write("sales.jsonl", given)

@@ -1,5 +1,7 @@
 """Reading times, and refusing a topology that could not tell them."""
 
+import subprocess
+import sys
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone
 from decimal import Decimal
@@ -99,6 +101,16 @@ def test_bounds_are_exact_where_floats_are_not():
 def test_a_window_that_makes_no_sense_is_refused(make):
     with pytest.raises(TopologyError):
         make()
+
+
+@pytest.mark.large
+def test_state_and_connectors_do_not_import_event_time():
+    program = (
+        "import sys, txstorm.worker.coordination.checkpoints.coordinator, txstorm.connectors;"
+        "print([m for m in sys.modules if m.startswith('txstorm.') and m.endswith("
+        "('windows', 'joins', 'event_time', 'timed', 'watermarks'))])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
 
 
 def lay_out(bolt, inputs, **specs):

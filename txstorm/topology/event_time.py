@@ -11,10 +11,9 @@ from numbers import Integral
 from typing import Any
 
 from txstorm.errors import StateError, TopologyError
-from txstorm.topology.stateful import seconds_of
+from txstorm.topology.stateful import MAX_SECONDS, seconds_of
 
 SECOND = 1_000_000
-MAX_SECONDS = 10**11  # The year 5138. In milliseconds, any time since 1973 is more.
 EARLIEST = -MAX_SECONDS * SECOND
 """The watermark before there is one."""
 

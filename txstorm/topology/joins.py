@@ -81,9 +81,9 @@ class IntervalJoin(Join):
         key, now = self._timers.key_of(tup), to_micros(self.current_time())
         side = self._timers.inputs.index(tup.origin)
         sides = self.state.setdefault(key, [[], []])  # Each has [time, values, is_matched]s.
-        row, least = [now, tuple(tup.values), False], self._reach_of_side(1 - side)[0]
-        for other in sides[1 - side]:  # Those that are too old have gone already.
-            if now - other[0] < least:
+        row, (least, most) = [now, tuple(tup.values), False], self._reach_of_side(1 - side)
+        for other in sides[1 - side]:  # Oldest first. Those that have expired are gone already.
+            if not least <= now - other[0] <= most:
                 break
             row[2] = other[2] = True
             stored = self._row_of_side(1 - side, other[1])

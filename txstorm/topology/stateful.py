@@ -7,6 +7,8 @@ from typing import Any, ClassVar, Protocol
 from txstorm.errors import TopologyError
 from txstorm.topology.components import Bolt, MaybeAsync
 
+MAX_SECONDS = 10**11  # The year 5138. In milliseconds, any time since 1973 is more.
+
 
 class TimerService(Protocol):
     """What a worker gives a stateful bolt, beside its state."""

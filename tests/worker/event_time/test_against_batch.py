@@ -31,6 +31,7 @@ from txstorm import (
     StatefulBolt,
     Topology,
 )
+from txstorm.wording import count
 
 MAX_DELAY = 5
 LARGE_SEEDS = [pytest.param(seed, marks=pytest.mark.large) for seed in range(4)]
@@ -73,7 +74,7 @@ def run(rig, seed, bolt, *sides, grouping=BY_USER, then=None):
     rig.deal(topology(), random.randint(1, 3), conf).finish()
     expected_late = sorted(row for data in sides for row in split_late(data, MAX_DELAY)[1])
     assert rows_of(late) == expected_late != []
-    assert rig.outcome == (0, f"finished, with {len(expected_late)} late records")
+    assert rig.outcome == (0, f"finished, with {count(len(expected_late), 'late record')}")
     return sorted((row for rows in out.values() for row in rows), key=repr)
 
 
@@ -178,14 +179,14 @@ def test_s3_tuples_timers_and_expiry_come_in_order_of_time(rig, seed):
     for user, events in by_user(on_time(data)):
         first = (events[0][0] // 50 + 1) * 50
         timers = [(at, 0) for at in range(first, highest + 51, 50)]  # One goes beyond the input.
-        count, used = 0, -100
+        seen, used = 0, -100
         for at, amount in sorted(events + timers):
             if amount:
-                count, used = (count if at < used + 6 else 0) + 1, at
-                expected.append((user, float(at), (amount, count)))
+                seen, used = (seen if at < used + 6 else 0) + 1, at
+                expected.append((user, float(at), (amount, seen)))
             else:
                 is_kept = at < used + 6 or (at == used + 6 and at <= highest)
-                expected.append((user, float(at), count if is_kept else None))
+                expected.append((user, float(at), seen if is_kept else None))
     bolt = [Trace, AsyncTrace, ListTrace][seed % 3]
     grouping = Grouping.GLOBAL if seed % 4 == 3 else BY_USER
     assert run(rig, seed, bolt, data, grouping=grouping) == same(expected)

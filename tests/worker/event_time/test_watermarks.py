@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 import pytest
+from twisted.internet.task import deferLater
 
 from support.checkpoints import INTERVAL, ListSink, rows_of
 from support.event_time import BY_USER, Events, Sums, timed_job, variant
@@ -221,6 +222,7 @@ def test_a_failed_add_is_undone_in_every_window(rig):
     assert rows_of(out) == [("a", 0, 20, 3), ("a", 10, 30, 3)]
 
 
+@pytest.mark.large
 @pytest.mark.parametrize(
     ("window", "totals"),
     [
@@ -242,6 +244,7 @@ def test_windows_by_the_wall_clock(rig, window, totals):
     assert [row[3] for row in rows_of(out)] == totals
 
 
+@pytest.mark.large
 @pytest.mark.parametrize(
     ("window", "early"),
     [
@@ -278,6 +281,7 @@ def test_a_changed_window_is_refused(rig, change, message):
     assert message in rig.failures[0]
 
 
+@pytest.mark.large
 @pytest.mark.parametrize("window", [Tumbling(60), Session(gap=60)], ids=str)
 def test_accumulators_are_migrated(rig, window):
     data, out = {"p": [("a", 1, 1), ("a", 2, 2)]}, {}
@@ -299,6 +303,7 @@ def test_the_partition_that_is_furthest_behind_is_read_first(rig):
     assert times == [9, 0, 1, 2, 10, 11]
 
 
+@pytest.mark.large
 @pytest.mark.parametrize("par", [1, 2])
 def test_a_partition_far_ahead_waits_for_the_rest(rig, par):
     data, out = {"slow": [("a", 0, 1)] * 2, "far": [("a", n, 1) for n in range(60, 6060)]}, {}
@@ -310,6 +315,22 @@ def test_a_partition_far_ahead_waits_for_the_rest(rig, par):
     reach["slow"] = 2
     rig.finish()
     assert sum(row[3] for row in rows_of(out)) == 6002
+
+
+@pytest.mark.large
+def test_a_slow_bolt_may_take_longer_to_catch_up_than_a_pause_may(rig):
+    class Slow(Echo):
+        time = "ts"
+
+        async def process(self, tup):
+            await deferLater(rig.clock, 0.1)
+            super().process(tup)
+
+    data, out = {"p": [("a", n, n) for n in range(25)]}, {}
+    conf = {"txstorm.checkpoint.timeout.secs": 0.5}
+    rig.deal(timed_job(Slow, data, out), workers=2, conf=conf).finish()
+    assert (rig.outcome.status, rows_of(out)) == (0, [(n,) for n in range(25)])
+    assert "Giving up" not in str(rig.log)
 
 
 class Near(IntervalJoin):

@@ -81,6 +81,7 @@ class KeyedOperator(TupleOperator):
         channel.processed += 1
 
     async def _give_out(self, call: Call, key: Any, at: float) -> None:
+        """`key` is a slot here: the bolt's key, and the tuples' time."""
         task: Any = call.task
         task.state.before_call(key[0])
         await self._process_held(call, task, task.state.release(key))

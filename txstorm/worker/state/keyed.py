@@ -22,8 +22,7 @@ from operator import itemgetter
 from typing import Any
 
 from txstorm.errors import StateError
-from txstorm.topology.event_time import MAX_SECONDS
-from txstorm.topology.stateful import seconds_of
+from txstorm.topology.stateful import MAX_SECONDS, seconds_of
 from txstorm.topology.tuples import Tuple
 from txstorm.wire.native.values import UnsendableValue, is_scalar
 from txstorm.worker.monitoring.stats import ComponentStats, describe
@@ -301,5 +300,5 @@ def _seconds(at: object) -> float:
     if isinstance(at, datetime) and at.utcoffset() is not None:
         return at.timestamp()
     if isinstance(at, int | float) and abs(at) < MAX_SECONDS:
-        return at
+        return float(at)  # Or another key's timer at that time could decide the type.
     raise StateError(f"a timer needs seconds since 1970, or a datetime with a zone, not {at!r}")

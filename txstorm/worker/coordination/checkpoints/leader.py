@@ -116,8 +116,11 @@ class Leader:
         await self._commit(manifest)
         self.manifest = manifest
 
-    async def _pause(self) -> list[Answer]:
+    def _set_deadline(self) -> None:
         self._deadline = self._runtime.now() + self._runtime.layout.settings.checkpoint_timeout
+
+    async def _pause(self) -> list[Answer]:
+        self._set_deadline()
         return await self._advance_event_time(await self._wait_for_quiet())
 
     async def _pause_and_pack(self, number: int, is_full: bool, is_last: bool) -> list[Answer]:
@@ -138,6 +141,8 @@ class Leader:
                 return answers
             if earlier is not None and self._runtime.now() >= self._deadline:
                 raise _NoQuiet("tuples keep coming, from a cycle, a tick or a component's thread")
+            if earlier is None and order:  # The bolts may have taken long to catch up.
+                self._set_deadline()
             earlier = _activity(answers)
 
     async def _advance_event_time(self, quiet: list[Answer]) -> list[Answer]:

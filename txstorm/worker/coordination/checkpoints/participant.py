@@ -64,6 +64,8 @@ class Participant:
         self._polling.clock = runtime.reactor
         self._quiet: Deferred[str | None] | None = None
         self._paused_at, self._pause = inf, 0.0
+        self._waiting_since = inf
+        self._progress: int | None = None  # The bolts', while they catch up with a watermark.
         self.step: Step | None = None
         """How far the checkpoint that is under way has come."""
         self.obstacle: str | None = None
@@ -106,8 +108,10 @@ class Participant:
     async def _go_quiet(self, order: Order) -> Answer:
         if not self._group.pausing:
             self._group.pausing, self._paused_at = True, self._runtime.now()
+            self._waiting_since = self._paused_at
             self._redirect()
             self._polling.start(POLL_INTERVAL, now=False)
+        self._progress = -1 if order.stages else None
         for executor in self._executors:
             if executor.component.stage < order.stages:
                 for task in executor.tasks.values():
@@ -125,9 +129,17 @@ class Participant:
         if self._quiet is not None:
             timeout = self._runtime.layout.settings.checkpoint_timeout
             obstacle = self.obstacle = self._obstacles.find()
-            if obstacle is None or self._runtime.now() >= self._paused_at + timeout:
+            self._note_progress()
+            if obstacle is None or self._runtime.now() >= self._waiting_since + timeout:
                 quiet, self._quiet = self._quiet, None
                 quiet.callback(obstacle)
+
+    def _note_progress(self) -> None:
+        """No queue bounds the work that a watermark makes due, so that may take any time."""
+        if self._progress is not None:
+            before, self._progress = self._progress, sum(b.progress() for b in self._group.bolts)
+            if before != self._progress:
+                self._waiting_since = self._runtime.now()
 
     def _resume(self) -> None:
         self._group.pausing, self._pause = False, self._runtime.now() - self._paused_at
