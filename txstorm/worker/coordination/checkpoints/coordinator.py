@@ -13,9 +13,11 @@ channels and links anew, and has a new coordinator.
    result and still hold the state for it.
 4. A worker leaves the attempt when it sees any other member stop, restart or move. So the leader
    ends a drain by leaving: a worker that was told to stop then ends, and the rest wait for it.
+
+All that is one coroutine, `_run`, which `end` cancels. It waits through `_until`, whose condition
+is tested after the members are, so it never acts on the word of a worker that has left.
 """
 
-import zlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -33,6 +35,12 @@ from txstorm.state.recovery import is_finished, plan_attempt
 from txstorm.wire.native.control import Answer, Begin, Hurry, Order, Phase
 from txstorm.worker.assignment import Address, Assignment
 from txstorm.worker.coordination.checkpoints.leader import Leader
+from txstorm.worker.coordination.checkpoints.members import (
+    WAITING,
+    Members,
+    are_waiting,
+    find_invitation,
+)
 from txstorm.worker.coordination.checkpoints.participant import Participant, stats_of
 from txstorm.worker.coordination.coordinator import warn_of_drain_timeout
 from txstorm.worker.coordination.lifecycle import Event
@@ -43,8 +51,6 @@ from txstorm.worker.monitoring.stats import log
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.state.task_state import StateContext
 from txstorm.worker.transfer.native.native_peer import NativePeer
-
-_WAITING = Answer(0)
 
 
 class CheckpointCoordinator(NativeCoordinator):
@@ -63,12 +69,14 @@ class CheckpointCoordinator(NativeCoordinator):
         self._checkpoints, self._in_thread = checkpoints, in_thread
         self._settings = runtime.layout.settings
         self._reactor: Any = runtime.reactor
-        self._members: dict[NativePeer, int] | None = None  # The incarnation of each that is known.
+        self._members: Members | None = None
         self._participant: Participant | None = None
-        self._answer = _WAITING
-        self._dropped: str | None = None
+        self._answer = WAITING  # To the last order.
+        self._dropped: str | None = None  # How a tuple was lost, which must end the attempt.
         self._hurries = 0
-        self._is_due = self._is_ending = self._has_ended = False
+        self._is_due = False  # The interval is over, or some worker cannot wait for that.
+        self._is_ending = False  # The leader is taking the bolts through the end of input.
+        self._has_ended = False  # And the last stage is done.
         self._only_commits = False  # The input ended in an earlier attempt: only sinks have work.
         self._timer: Any = None
         self._running: Deferred[None] | None = None
@@ -95,8 +103,13 @@ class CheckpointCoordinator(NativeCoordinator):
                 key=KEYS["launch_id"],
             )
             return Event.TOPOLOGY_FINISHED
-        await self._until(lambda: self._may_lead() or self._invitation())
-        if invitation := self._invitation():
+        await self._until(
+            lambda: (
+                (self._is_leader and are_waiting(self._peers))
+                or find_invitation(self._peers, self._assignment)
+            )
+        )
+        if invitation := find_invitation(self._peers, self._assignment):
             return await self._follow(*invitation)
         return await self._lead()
 
@@ -110,23 +123,8 @@ class CheckpointCoordinator(NativeCoordinator):
         self.last_checkpoint = stats_of(manifest)
         return True
 
-    def _may_lead(self) -> bool:
-        waiting = [peer.is_answering and peer.latest(Answer) == _WAITING for peer in self._peers]
-        is_free = not any(peer.last_status.attempt for peer in self._peers)
-        is_starting = all(peer.last_status.phase is Phase.STARTING for peer in self._peers)
-        return self._is_leader and all(waiting) and is_free and is_starting
-
-    def _invitation(self) -> tuple[NativePeer, Begin] | None:
-        """Each worker must have the same idea of which tasks are another's to store."""
-        for peer in self._peers:
-            begin = peer.latest(Begin)
-            ours = peer.session.us.incarnation, _placement(self._assignment)
-            if begin and (begin.incarnation, begin.placement) == ours:
-                return peer, begin
-        return None
-
     async def _follow(self, leader: NativePeer, begin: Begin) -> Event:
-        self._members = {leader: _incarnation(leader)}
+        self._members = Members(self._peers, known=[leader])
         self._enter(begin.attempt)
         manifest = await self._in_thread(self._checkpoints.latest)
         if manifest is None or manifest.run_id != begin.run_id:
@@ -140,18 +138,16 @@ class CheckpointCoordinator(NativeCoordinator):
         await self._restore(manifest)
         while True:
             await self._until(
-                lambda: (leader.latest(Order) or _WAITING).serial > self._answer.serial
+                lambda: (leader.latest(Order) or WAITING).serial > self._answer.serial
             )
             await self._carry_out(leader.latest(Order))
 
     async def _lead(self) -> Event:
-        self._members = {peer: _incarnation(peer) for peer in self._peers}
+        members = self._members = Members(self._peers, known=self._peers)
         plan = partial(plan_attempt, self._runtime.layout, self._runtime.wall_clock())
         manifest = await self._in_thread(self._checkpoints.begin, plan, self._settings.fresh)
         self._enter(manifest.attempt)
-        for peer, incarnation in self._members.items():
-            placement = _placement(self._assignment)
-            peer.tell(Begin(manifest.attempt, manifest.run_id, incarnation, placement))
+        members.invite(manifest, self._assignment)
         self._announce(manifest)
         await self._restore(manifest)
         await self._until(lambda: self._started)
@@ -217,7 +213,7 @@ class CheckpointCoordinator(NativeCoordinator):
         await self._carry_out(order)
 
         def answers() -> list[Any]:
-            return [self._answer, *(peer.latest(Answer) or _WAITING for peer in self._peers)]
+            return [self._answer, *(peer.latest(Answer) or WAITING for peer in self._peers)]
 
         await self._until(lambda: all(answer.serial == order.serial for answer in answers()))
         return answers()
@@ -231,8 +227,11 @@ class CheckpointCoordinator(NativeCoordinator):
         self._answer = answer
 
     def _update(self) -> None:
-        if self._members is not None and self.lifecycle.phase < Phase.STOPPED:
-            self._check_members(self._members)
+        if self._members is not None:
+            if departure := self._members.find_departure():
+                self._leave(departure)
+            elif self._dropped and Phase.FINISHED not in self._phases():
+                self._runtime.errors.end_attempt(self._dropped)
         super()._update()
         if any([peer.take(Hurry) for peer in self._peers]):  # noqa: C419 (each must be taken)
             self._is_due = True
@@ -242,20 +241,6 @@ class CheckpointCoordinator(NativeCoordinator):
         if not (self._is_leader and self._attempt):
             for peer in self._peers:
                 peer.tell(self._answer)
-
-    def _check_members(self, members: dict[NativePeer, int]) -> None:
-        for peer in self._peers:
-            if peer.status.phase is not Phase.STARTING:
-                members.setdefault(peer, _incarnation(peer))
-        for peer, incarnation in members.items():
-            if peer.status.phase is Phase.FINISHED:
-                return
-            if _incarnation(peer) != incarnation:
-                self._leave(f"the worker at {peer.address} was restarted")
-            elif peer.status.phase is Phase.STOPPED:
-                self._leave(f"the worker at {peer.address} has left the attempt")
-        if self._dropped and self.lifecycle.phase < Phase.STOPPED:
-            self._runtime.errors.end_attempt(self._dropped)
 
     def assign(self, assignment: Assignment) -> None:
         super().assign(assignment)
@@ -317,7 +302,7 @@ class CheckpointCoordinator(NativeCoordinator):
         return self._phases() == {Phase.EXHAUSTED}
 
     def _note_drop(self, cause: str) -> None:
-        """On any thread. A peer's end drops tuples too, so `_check_members` looks at that first."""
+        """On any thread. A peer's end drops tuples too, so `_update` looks for that first."""
         self._dropped = self._dropped or cause
         self._nudge()
 
@@ -365,14 +350,3 @@ class CheckpointCoordinator(NativeCoordinator):
         else:
             log.failure("The worker cannot go on", failure)
             self._runtime.errors.end_worker(f"{error!r} in a checkpoint")
-
-
-def _incarnation(peer: NativePeer) -> int:
-    return peer.session.receipt.incarnation
-
-
-def _placement(assignment: Assignment) -> int:
-    hands = [
-        sorted(task for tasks in hand for task in tasks) for hand in assignment.executors.values()
-    ]
-    return zlib.crc32(ascii(sorted(hands)).encode())
