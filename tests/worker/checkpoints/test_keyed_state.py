@@ -108,10 +108,10 @@ def test_a_longer_key_is_a_tuple(rig):
     assert state_of(rig) == dict.fromkeys(map(tuple, rows), 1)
 
 
-def test_a_value_that_cannot_be_stored_names_its_key(rig):
+def test_a_value_that_cannot_be_stored_ends_the_run_at_once_and_names_its_key(rig):
     bolt = stateful(process=lambda self, tup: self.state.update({tup.values.word: Counter()}))
     rig.deal(job(bolt, [["a"]])).run_for(1.5)
-    assert "the state of the key 'a' holds a collections.Counter" in rig.log
+    assert "'keyed': the state of the key 'a' holds a collections.Counter" in rig.failures[0]
     assert not rig.manifest.checkpoint
 
 

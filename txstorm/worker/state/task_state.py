@@ -105,10 +105,11 @@ def restore(states: Sequence[TaskState], section: Section) -> None:
 
 def _find_culprit(
     packer: Packer, keys: list[Any], values: list[Any], error: Exception
-) -> StateError:
+) -> CheckpointError:
+    """Another attempt would store the same, so the error ends the run."""
     for key, value in zip(keys, values, strict=True):
         try:
             packer.pack([value])
         except UnsendableValue as its_error:
-            return StateError(f"the state of the key {describe(key)} holds {its_error}")
-    return StateError(f"the state holds {error}")
+            return CheckpointError(f"the state of the key {describe(key)} holds {its_error}")
+    return CheckpointError(f"the state holds {error}")
