@@ -1,5 +1,8 @@
 """How an attempt ends, and what ordinary spouts and bolts make of checkpoints."""
 
+from contextlib import suppress
+from threading import Thread
+
 import pytest
 
 from support.checkpoints import (
@@ -12,9 +15,10 @@ from support.checkpoints import (
     rows_of,
     words,
 )
-from support.rig import bolt
+from support.rig import DEADLINE, bolt
 from txstorm import BatchingBolt, Bolt, GlobalStreamId, Grouping, Spout, Topology
 from txstorm.cluster.outcome import judge
+from txstorm.worker import WorkerStopped
 
 DATA = words(2, 10)
 TIMEOUT = {"txstorm.checkpoint.timeout.secs": 2}
@@ -124,6 +128,36 @@ def test_a_restarted_worker_finds_the_run_finished_and_a_new_launch_starts_afres
         rig.deal(counting(DATA, batches), conf={LAUNCH: launch}).finish()
         assert rig.outcome == (0, "finished")
         assert rows_of(batches) == sorted(counted(DATA) * runs)
+
+
+@pytest.mark.parametrize("port", [1, 2])
+def test_a_stop_does_not_finish_a_run_whose_sinks_have_yet_to_commit(rig, port):
+    batches, failing = {}, ListSink.with_options({"on_commit": lambda: 1 / 0})
+    rig.deal(counting(DATA, batches, sink=failing), 2).run_for(0.5)
+    assert rig.manifest.stage == "ended"
+    rig.paused.add("out")  # It is slow to open.
+    rig.deal(counting(DATA, batches), 2).run_for(0.5)
+    rig.worker_at(port).stop()
+    rig.worker_at(3 - port).stop()
+    assert rig.run_for(1).has_ended()
+    rig.paused.clear()
+    rig.deal(counting(DATA, batches), 2).finish()
+    assert rows_of(batches) == counted(DATA)
+
+
+def test_an_emit_that_comes_after_the_last_checkpoint_puts_the_result_in_doubt(rig):
+    class Tardy(Relay):
+        def emit_late(self):
+            with suppress(WorkerStopped):
+                self.emit(["late"])
+
+        def cleanup(self):
+            thread = Thread(target=self.emit_late)
+            thread.start()
+            thread.join()
+
+    status, text = rig.deal(through(Tardy, {})).finish().outcome
+    assert (status, "after 1 dropped tuple" in text) == (3, True)
 
 
 def test_fresh_discards_the_checkpoint_only_once_in_a_launch(rig):
@@ -267,3 +301,15 @@ def test_a_spout_at_its_pending_limit_brings_the_checkpoint_forward(rig):
     acked = []
     rig.deal(queue_job(acked, {}), 2, {"topology.max.spout.pending": 2}).run_for(0.9)
     assert sorted(acked) == list(range(30))
+
+
+def test_a_tuple_that_is_let_go_does_not_hold_up_checkpoints_for_storms_deadline(rig):
+    def process(self, tup):
+        calls.append(1)
+        if len(calls) > 1:
+            self.emit(tup.values)
+            self.ack(tup)
+
+    calls, batches, step = [], {}, bolt(process, ["word"], auto_ack=False)
+    rig.deal(through(step, batches), conf=TIMEOUT | DEADLINE).finish(within=5)
+    assert (rows_of(batches), rig.outcome.status) == (counted(DATA), 0)

@@ -47,9 +47,11 @@ class BoltTask(Task):
         self.longest_hold = self.component.settings.tick_interval or 0
         """For how many seconds the bolt may be expected to hold a tuple."""
         # Tuples that the bolt let go of, with no ack or fail. They are failed at once, unless
-        # Storm's deadline applies: then they time out, as they do in Storm.
+        # Storm's deadline applies: then they time out, as they do in Storm. But a checkpoint would
+        # wait for them for ever.
         self._let_go: deque[Tuple] | None = None
-        if all(part.settings.tuple_timeout == inf for part in runtime.layout.spouts):
+        has_deadline = any(part.settings.tuple_timeout < inf for part in runtime.layout.spouts)
+        if runtime.layout.is_checkpointed or not has_deadline:
             self._let_go = deque()
         self._throttle = LogThrottle(runtime.now)
         self.may_retry = bool(self.component.retries or self.component.has_dead_letters)

@@ -263,6 +263,8 @@ class CheckpointCoordinator(NativeCoordinator):
             self._cancel_timer()
             if self._participant is not None:
                 self._participant.stop()
+            if event is Event.TOPOLOGY_FINISHED:  # No attempt will make up for a drop now.
+                self._runtime.drops.on_drop = None
             super().end(event)
             if self._running is not None:
                 self._running.cancel()
@@ -272,7 +274,8 @@ class CheckpointCoordinator(NativeCoordinator):
 
     def _direct_group(self, phases: set[Phase]) -> None:
         if self._only_commits:
-            self._started = Phase.STARTING not in phases
+            # A sink commits as it starts. A worker that drains may not have got that far.
+            self._started = phases <= {Phase.RUNNING, Phase.EXHAUSTED}
             self._group.direct(False, True, 0)
         else:
             super()._direct_group(phases)
