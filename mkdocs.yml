@@ -36,8 +36,10 @@ nav:
       - guide/state.md
       - guide/windows.md
       - guide/joins.md
+      - guide/files.md
       - guide/kafka.md
       - guide/sql.md
+      - guide/writing-a-connector.md
       - guide/async.md
       - guide/batching.md
       - guide/checking.md

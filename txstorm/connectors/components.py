@@ -114,6 +114,9 @@ class Source(Connector, Spout):
         """Place this source in a `Topology`, with `options` in place of its attributes."""
         return ComponentSpec(cls.with_options(options), name, (), par, config)
 
+    def check_sink(self, sink: "Sink") -> None:
+        """Raise `TopologyError` if this would read what that sink of its topology writes."""
+
     def partitions(self) -> Sequence[str]:
         raise NotImplementedError(f"{type(self).__name__} needs a partitions method")
 

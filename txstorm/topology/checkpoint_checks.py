@@ -20,12 +20,16 @@ def check_checkpointed(layout: Any, errors: ErrorCollector) -> None:
                 "pause a topology: use only Python components, or only ordinary spouts and bolts"
             )
         )
-    for part in parts:
+    sinks = []  # Those whose options are sound, before any source.
+    for part in sorted(parts, key=lambda part: part.role == "source"):
         with errors.noting(f"in {part.name!r}, "):
             part.component_class.describe(part.conf)  # This reads a connector's settings.
             for stream, grouping in part.inputs.items() if part.role == "sink" else ():
                 sink = part.component_class.configured(part.conf)
                 sink.check_input(stream.fields, grouping, len(part.tasks))
+                sinks.append(sink)
+            for sink in sinks if part.role == "source" else ():
+                part.component_class.configured(part.conf).check_sink(sink)
         with errors.noting():
             if part.role == "stateful":
                 _check_keys(part)

@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 Blocks = Iterator[bytes]
 
-BLOCK_BYTES = 1 << 17
 # Event time reads a little from each of many files, so the blocks start small.
 _FIRST_BLOCK_BYTES = 1 << 12
 # Each read takes this much of the last one again, to see that the file has not been rewritten.
@@ -65,18 +64,20 @@ class Stamp(NamedTuple):
 class FileBlocks:
     """Opens the file for each block, so that thousands of readers hold no descriptors."""
 
-    def __init__(self, path: str, stamp: Stamp, encoding: str, is_growing: bool) -> None:
+    def __init__(
+        self, path: str, stamp: Stamp, encoding: str, is_growing: bool, block_bytes: int
+    ) -> None:
         self.path, self.stamp, self.is_growing = path, stamp, is_growing
         self.offset = 0
         self.is_plain = True
         """Whether the blocks are the file's own bytes."""
-        self._encoding = encoding
+        self._encoding, self._block_bytes = encoding, block_bytes
 
     def from_start(self) -> Blocks:
         head, blocks = yield from _peek(self.from_offset(0))
         if head.startswith(_GZIP):
             self.is_plain = False
-            head, blocks = yield from _peek(_unzip(blocks))
+            head, blocks = yield from _peek(_unzip(blocks, self._block_bytes))
         encoding = _choose_encoding(head, self._encoding)
         if encoding != "utf-8":
             self.is_plain = False
@@ -84,7 +85,7 @@ class FileBlocks:
         yield from blocks
 
     def from_offset(self, offset: int) -> Blocks:
-        self.offset, size, overlap = offset, _FIRST_BLOCK_BYTES, b""
+        self.offset, size, overlap = offset, min(_FIRST_BLOCK_BYTES, self._block_bytes), b""
         while True:
             descriptor = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)
             try:
@@ -99,7 +100,7 @@ class FileBlocks:
             self.offset += len(block)
             if not block and not self.is_growing:
                 return
-            size = min(2 * size, BLOCK_BYTES)
+            size = min(2 * size, self._block_bytes)
             del data
             yield block
 
@@ -134,7 +135,7 @@ def _choose_encoding(head: bytes, given: str) -> str:
     return encoding
 
 
-def _unzip(blocks: Blocks) -> Blocks:
+def _unzip(blocks: Blocks, block_bytes: int) -> Blocks:
     member = None  # A gzip file may have several, one after another.
     for block in blocks:
         if not block:
@@ -143,7 +144,7 @@ def _unzip(blocks: Blocks) -> Blocks:
             member = member or zlib.decompressobj(wbits=31)
             while True:
                 try:
-                    data = member.decompress(block, BLOCK_BYTES)
+                    data = member.decompress(block, block_bytes)
                 except zlib.error as error:
                     raise Unreadable(f"is damaged ({error}): replace it") from None
                 block = member.unconsumed_tail

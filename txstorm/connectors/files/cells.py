@@ -1,6 +1,7 @@
 """Converts the text of a CSV's cells to the types that fields are annotated with."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
 from functools import partial
@@ -15,7 +16,7 @@ Converter = Callable[[str], Any]
 UNCONVERTIBLE = ValueError, TypeError, ArithmeticError, RecursionError
 
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_NUMBER = "a number, with a point for decimals and no other marks"
+_NUMBER = "a number with no marks but {decimal!r} (the source's option decimal)"
 _FORMS: dict[Any, str] = {
     int: "a whole number, with no marks between its digits",
     float: _NUMBER,
@@ -25,6 +26,17 @@ _FORMS: dict[Any, str] = {
     time: "a time such as 23:59:00",
     datetime: "a time such as 2030-12-31T23:59:00Z",
 }
+
+
+def _to_int(decimal: str, text: str) -> int:
+    """pandas writes 7.0 in a column that has gaps. But 7.000 may be seven thousand."""
+    return int(text.removesuffix(f"{decimal}0"))
+
+
+def _with_comma(convert: Converter, text: str) -> Any:
+    if "." in text:
+        raise ValueError(text)
+    return convert(text.replace(",", "."))
 
 
 def _to_bool(text: str) -> bool:
@@ -41,7 +53,6 @@ def _to_other(hint: Any, text: str) -> Any:
 
 
 _CONVERTERS: dict[Any, Converter] = {
-    int: int,
     float: float,
     Decimal: Decimal,
     bool: _to_bool,
@@ -52,7 +63,7 @@ _CONVERTERS: dict[Any, Converter] = {
 
 
 class Column:
-    def __init__(self, field: Field) -> None:
+    def __init__(self, field: Field, decimal: str) -> None:
         self.key, self.default = field.key, field.default
         hint = field.hint
         kinds = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
@@ -61,6 +72,11 @@ class Column:
         self._hint = others[0] if len(others) == 1 else hint
         self._is_text = self._hint in (str, Any)
         self._convert = _CONVERTERS.get(self._hint) or partial(_to_other, self._hint)
+        self._form = _FORMS.get(self._hint, "").format(decimal=decimal)
+        if self._hint is int:
+            self._convert = partial(_to_int, decimal)
+        elif self._hint in (float, Decimal) and decimal == ",":
+            self._convert = partial(_with_comma, self._convert)
 
     def absent(self) -> Any:
         """The value in a file that has no such column."""
@@ -69,8 +85,13 @@ class Column:
     def convert_all(self, cells: tuple[str, ...]) -> tuple[Any, ...]:
         if self._is_text and (not (self._is_optional or self.default) or all(cells)):
             return cells
-        if self._hint in (int, float) and all(cells):
-            return tuple(map(self._convert, cells))
+        if not self._is_text and all(cells):
+            with suppress(
+                *UNCONVERTIBLE
+            ):  # The builtin alone is quicker, and nearly always enough.
+                return tuple(
+                    map(int if self._hint is int else self._convert, map(str.strip, cells))
+                )
         return tuple(map(self.convert, cells))
 
     def convert(self, cell: str) -> Any:
@@ -87,8 +108,8 @@ class Column:
         except UNCONVERTIBLE as error:
             if not text:
                 cause = "is empty: give the field a default, or allow None"
-            elif self._hint in _FORMS:
-                cause = f"is {cell[:40]!r}, which is not {_FORMS[self._hint]}"
+            elif self._form:
+                cause = f"is {cell[:40]!r}, which is not {self._form}"
             else:
                 cause = f"is {cell[:40]!r}: {error}"
             raise ValueError(f"{self.key!r} {cause}") from None

@@ -34,6 +34,7 @@ class CsvParser:
         self._delimiters = delimiter or _DELIMITERS
         self._delimiter = self._delimiters[0]
         self._needs_header = has_header
+        self._is_spaced = False  # As in "a, b, c".
         self._header: bytes | None = None
         self._names: list[str] = []
         self._places: Sequence[int | None] = range(len(columns))
@@ -52,6 +53,10 @@ class CsvParser:
         splits = {each: next(csv.reader([text], delimiter=each)) for each in self._delimiters}
         self._delimiter = max(splits, key=lambda d: (self._count_known(splits[d]), len(splits[d])))
         names = splits[self._delimiter]
+        self._is_spaced = len(names) > 1 and all(name.startswith(" ") for name in names[1:])
+        names = next(self._split(iter([text]), strict=False))
+        if not is_text(data) and self._count_known(names) < len(self._columns):
+            raise Unreadable(f"has a header that cannot be read: {NOT_TEXT}")
         self._places = [self._find(column, names) for column in self._columns]
         self._header, self._names, self._needs_header = data, names, False
         self._width = max(n for n, name in enumerate(names, 1) if name.strip() or n == 1)
@@ -97,8 +102,10 @@ class CsvParser:
             raise Unreadable("has a stray quote in its header: take it out")
         return 0
 
-    def _split(self, lines: Iterator[str]) -> Any:
-        return csv.reader(lines, delimiter=self._delimiter, strict=True)
+    def _split(self, lines: Iterator[str], strict: bool = True) -> Any:
+        return csv.reader(
+            lines, delimiter=self._delimiter, skipinitialspace=self._is_spaced, strict=strict
+        )
 
     def _parse_columns(self, lines: list[bytes]) -> list[Row] | None:
         records = list(self._split(map(bytes.decode, lines)))

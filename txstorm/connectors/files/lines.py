@@ -98,6 +98,14 @@ class Lines:
             lines[0] = lines[0].removeprefix(codecs.BOM_UTF8)
         return lines
 
+    def may_go_on(self, lines: list[bytes], limit: int) -> bool:
+        """Whether a record could be longer than these lines, which `peek(limit)` gave."""
+        if sum(map(len, lines)) > self._max_bytes:
+            return False
+        if len(lines) < len(self.waiting):
+            return len(lines) == limit
+        return not self.has_ended and len(self._partial) <= self._max_bytes
+
     def take(self, count: int) -> None:
         self.mark = self.mark.after(b"".join(self.waiting[:count]), count)
         del self.waiting[:count]

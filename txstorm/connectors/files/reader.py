@@ -17,16 +17,13 @@ from zope.interface import implementer
 from txstorm.connectors.decoding import Row
 from txstorm.connectors.files.blocks import Changed, FileBlocks, Stamp, Unreadable
 from txstorm.connectors.files.lines import Lines, Mark
-from txstorm.connectors.files.parsers import is_text
+from txstorm.connectors.files.parsers import Parsed, is_text
 from txstorm.connectors.interfaces import IPartitionReader
 from txstorm.errors import CheckpointError, ConnectorError
 from txstorm.wording import encodable
 
 if TYPE_CHECKING:
     from txstorm.connectors.files.source import FileSource
-
-# Steps that give no row, as in a run of bad records, must not hold up a checkpoint for long.
-_MAX_STEPS = 256
 
 
 class Position(NamedTuple):
@@ -38,6 +35,7 @@ class Position(NamedTuple):
     is_plain: bool = False
     """Whether the mark's offset is also one in the file, which is not so if it is gzipped."""
     is_at_end: bool = False
+    is_rotated: bool = False
 
 
 _START = Position(Mark(), Stamp(0, 0, 0))
@@ -89,8 +87,9 @@ class FileReader:
         pass
 
     def close(self) -> None:
-        self._note_position()
-        self._lines = None
+        self._suspend()
+        if self._has_gone:
+            self._source.note_gone(self._name)
 
     def next_batch(self, limit: int) -> Sequence[Row]:
         if self.is_finished:
@@ -100,31 +99,30 @@ class FileReader:
                 return ()
             self._looked_at = turn
         with self._explaining():
-            try:
-                if is_idle and not self._has_news():
-                    return ()
-                return self._read(limit)
-            except (Changed, FileNotFoundError):
-                self._resume()
-                return ()
+            while True:
+                try:
+                    return () if is_idle and not self._has_news() else self._read(limit)
+                except (Changed, FileNotFoundError):
+                    self._resume()
+                    is_idle = False
 
     def _read(self, limit: int) -> Sequence[Row]:
-        wanted = limit
-        rows: Sequence[Row] = ()
-        for _ in range(_MAX_STEPS):
-            if rows or (lines := self._lines) is None:
-                break
+        """Go on until a batch has a row or a bad record, or no more has been written."""
+        wanted, source = limit, self._source
+        rows: Sequence[Row] | None = None
+        while rows is None and (lines := self._lines) is not None:
             self._first_line = lines.mark.line + 1
             if not lines.waiting:
                 lines.read()
             elif not (batch := lines.peek(wanted)):
-                most = self._source.max_record_bytes
-                cause = f"it is longer than {most:,} bytes: raise max_record_bytes to read it"
+                cause = f"it is longer than max_record_bytes, which is {source.max_record_bytes:,}"
                 self._reject(0, lines.take_long(), cause)
-            elif (skipped := self._source.skip_lines - lines.mark.line) > 0:
+                rows = ()
+            elif (skipped := source.skip_lines - lines.mark.line) > 0:
                 lines.take(min(skipped, len(batch)))
-            elif (parsed := self._parse(lines, batch, wanted, limit)) is not None:
-                wanted, rows = limit, parsed
+            elif (parsed := self._parse(lines, batch, wanted, limit)).used:
+                lines.take(parsed.used)
+                wanted, rows = limit, parsed.rows if parsed.rows or parsed.bad else None
             elif len(batch) < len(lines.waiting):  # The record goes on beyond these lines.
                 wanted *= 4
             else:
@@ -133,28 +131,26 @@ class FileReader:
                 self._end_file()
             if lines.is_starved:
                 break
-        return rows
+        return rows or ()
+
+    def _parse(self, lines: Lines, batch: list[bytes], wanted: int, limit: int) -> Parsed:
+        parsed = self._parser.parse(batch, limit, is_all=False)
+        if not parsed.used and not lines.may_go_on(batch, wanted):
+            parsed = self._parser.parse(batch, limit, is_all=True)
+        self._starts = parsed.starts
+        for record in parsed.bad:
+            self._reject(*record)
+        return parsed
 
     def _end_file(self) -> None:
-        self.close()
+        self._suspend()
         if self._source.follow:  # Only a rotated file ends.
             self._position = _START
             self._resume()
 
-    def _parse(
-        self, lines: Lines, batch: list[bytes], wanted: int, limit: int
-    ) -> Sequence[Row] | None:
-        """None if the first record needs more lines."""
-        is_all = (
-            len(batch) < min(wanted, len(lines.waiting))  # The next line is too long.
-            or (lines.has_ended and len(batch) == len(lines.waiting))
-            or (wanted > limit and sum(map(len, batch)) > self._source.max_record_bytes)
-        )
-        used, rows, self._starts, bad = self._parser.parse(batch, limit, is_all)
-        for record in bad:
-            self._reject(*record)
-        lines.take(used)
-        return rows if used else None
+    def _suspend(self) -> None:
+        self._note_position()
+        self._lines = None
 
     def _reject(self, start: int, data: bytes, cause: str) -> None:
         data = data.rstrip(b"\r\n")
@@ -169,7 +165,12 @@ class FileReader:
             is_plain = file.is_plain and lines.mark.offset > 0
             is_at_end = lines.mark.offset >= file.stamp.size if is_plain else lines.is_drained
             self._position = Position(
-                lines.mark, file.stamp, self._parser.header, is_plain, is_at_end
+                lines.mark,
+                file.stamp,
+                self._parser.header,
+                is_plain,
+                is_at_end,
+                file.path != self._path,
             )
         return self._position
 
@@ -177,8 +178,7 @@ class FileReader:
         """Look at a followed file that has been read as far as it went."""
         stamp = _stamp_of(self._path)
         if self._lines is not None and self._file.path != self._path:
-            # The writer of a rotated file has done with it once the new file has anything.
-            self._file.is_growing = not (stamp and stamp.size)
+            self._note_successor(stamp)
             return True
         if stamp == self._note_position().stamp:
             return False
@@ -188,33 +188,31 @@ class FileReader:
 
     def _resume(self) -> None:
         """Find the file that the position is in, and go on from there."""
-        self.close()
+        self._suspend()
         position, stamp = self._position, _stamp_of(self._path)
         if stamp == position.stamp and position.is_at_end:
             return
         has_moved = stamp is None or stamp.inode != position.stamp.inode
         if has_moved and (rotated := self._find_rotated()) and self._go_on(rotated, position):
             self._refuse_if_listed(rotated)
+            self._note_successor(stamp)
             return
-        if stamp is not None and self._go_on(self._path, position):
+        if stamp and not position.is_rotated and self._go_on(self._path, position):
             return
-        if (
-            stamp is None
-            and self._source.follow
-            and (position.is_at_end or not position.stamp.size)
-        ):
-            self._leave()
-            return
-        self._report_loss(stamp)
+        # A followed file may be deleted once it has been read.
+        was_read = position.is_at_end or not position.stamp.size
+        if not (self._source.follow and was_read and (stamp is None or position.is_rotated)):
+            self._report_loss(None if position.is_rotated else stamp)
         self._position = _START
-        if stamp is None or not self._go_on(self._path, self._position):
-            self._leave()
+        self._has_gone = not self._go_on(self._path, _START)
 
     def _go_on(self, path: str, position: Position) -> bool:
         """False if that file does not begin with what has been read."""
         source = self._source
         try:
-            file = FileBlocks(path, Stamp.of(path), source.encoding, source.follow)
+            file = FileBlocks(
+                path, Stamp.of(path), source.encoding, source.follow, source.block_bytes
+            )
             if position.is_plain and file.stamp == position.stamp:
                 blocks = file.from_offset(position.mark.offset)
                 lines = Lines(blocks, position.mark, source.max_record_bytes)
@@ -229,13 +227,21 @@ class FileReader:
         return True
 
     def _find_rotated(self) -> str | None:
-        if not self._source.follow or not self._position.stamp.size:
+        mark, stamp, *_ = self._position
+        if not self._source.follow or not stamp.inode:
             return None
-        with suppress(FileNotFoundError), os.scandir(os.path.dirname(self._path)) as entries:
+        folder, name = os.path.split(self._path)
+        # Inodes are reused. With no bytes yet to compare, only its name can vouch for a file.
+        stem = "" if mark.offset else name.partition(".")[0]
+        with suppress(FileNotFoundError), os.scandir(folder) as entries:
             for entry in entries:
-                if entry.inode() == self._position.stamp.inode and entry.path != self._path:
+                if entry.inode() == stamp.inode and entry.name.startswith(stem):
                     return entry.path
         return None
+
+    def _note_successor(self, stamp: Stamp | None) -> None:
+        """The writer of a rotated file has done with it once the new file has anything."""
+        self._file.is_growing = not (stamp and stamp.size)
 
     def _refuse_if_listed(self, rotated: str) -> None:
         name = os.path.join(os.path.dirname(self._name), os.path.basename(rotated))
@@ -245,10 +251,6 @@ class FileReader:
                 "matches, so its records would be read twice: start again with --fresh, and a "
                 'path that matches only one of the names, such as "logs/*.log"'
             )
-
-    def _leave(self) -> None:
-        self._has_gone = True
-        self._source.note_gone(self._name)
 
     def _report_loss(self, stamp: Stamp | None) -> None:
         read = self._position.mark.line

@@ -7,7 +7,7 @@ checkpoints. After a crash it is cut back to the size that the last checkpoint h
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -19,8 +19,9 @@ from txstorm.connectors.files import options, writers
 from txstorm.connectors.files.folder import OutputFolder
 from txstorm.connectors.files.part import Part
 from txstorm.connectors.interfaces import BatchId, SinkContext
-from txstorm.errors import CheckpointError, ConnectorError
+from txstorm.errors import CheckpointError, ConnectorError, TopologyError
 from txstorm.state.stores import make_folder, sync_folder
+from txstorm.topology.groupings import Grouping
 from txstorm.wording import encodable
 
 _BUFFER_BYTES = 1 << 20
@@ -68,6 +69,22 @@ class FileSink(Sink):
             options.check_number("roll_bytes", self.roll_bytes, 1)
         return {"path": encodable(path), "format": options.check_format(self.format)}
 
+    def check_input(self, fields: Sequence[str], grouping: Grouping, task_count: int) -> None:
+        if self.format == "lines" and len(fields) != 1:
+            raise TopologyError(
+                f'a line is one field, but the input has {list(fields)}: give format="jsonl" '
+                'or "csv"'
+            )
+
+    def example_part(self) -> str:
+        """The path of a file such as this sink writes."""
+        return os.path.join(options.check_path(self.path), f"part-0{self._suffix}")
+
+    @property
+    def _suffix(self) -> str:
+        suffix = ".txt" if self.format == "lines" else f".{self.format}"
+        return f"{suffix}.gz" if self.compression else suffix
+
     def open(self, context: SinkContext) -> None:
         self._attempt, self._writer = context.attempt, self._make_writer(context.fields)
         self._shown = encodable(path := options.check_path(self.path))
@@ -109,8 +126,7 @@ class FileSink(Sink):
             return
         for piece in [self._writer.encode([row]) for row in rows] if self.roll_bytes else [data]:
             if piece and not self._has_room(len(piece)):
-                suffix = self._writer.suffix + (".gz" if self.compression else "")
-                name = self._folder.name_part(next(self._numbers), suffix)
+                name = self._folder.name_part(next(self._numbers), self._suffix)
                 parts.append(Part(self._folder, name, self._writer.header, self._now()))
             if piece:
                 parts[-1].buffer += piece
@@ -150,25 +166,32 @@ class FileSink(Sink):
                 self._inherited.pop(name, None)
             elif batch_id.attempt < self._attempt:
                 self._inherited[name] = size  # A later batch may have more of it, so `abort` waits.
-        self._publish([name for name, _, is_closed in batch if is_closed])
+        closed = [name for name, _, is_closed in batch if is_closed]
+        self._publish(closed, are_own=batch_id.attempt == self._attempt)
 
     def abort(self) -> None:
         inherited, self._inherited = self._inherited, {}
         with self._explaining():
             for name, size in inherited.items():
                 self._folder.cut(name, size)
-            self._publish(list(inherited))
+            self._publish(list(inherited), are_own=False)
             self._folder.discard_abandoned()
 
-    def _publish(self, names: list[str]) -> None:
+    def _publish(self, names: list[str], are_own: bool) -> None:
         with self._explaining():
             for name in names:
-                if not self._folder.publish(name):
-                    self.logger.warning(
-                        "%s is not in %s, so it is taken to have been read and removed.",
-                        name,
-                        self._shown,
+                if self._folder.publish(name):
+                    continue
+                if are_own:
+                    raise CheckpointError(
+                        f"{name} was deleted from {self._shown} before it was finished, and its "
+                        "rows are lost: start again with --fresh, and leave its hidden files alone"
                     )
+                self.logger.warning(
+                    "%s is not in %s, so it is taken to have been read and removed.",
+                    name,
+                    self._shown,
+                )
             if names:
                 sync_folder(self._folder.path)
 

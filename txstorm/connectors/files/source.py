@@ -5,18 +5,23 @@ import os
 from functools import cached_property
 from typing import Any
 
-from txstorm.connectors.components import Setting, Source
+from txstorm.connectors.components import Setting, Sink, Source
 from txstorm.connectors.decoding import Fields, JsonDecoder, read_fields
 from txstorm.connectors.files import options
-from txstorm.connectors.files.listing import is_pattern, list_files
+from txstorm.connectors.files.cells import Column
+from txstorm.connectors.files.csv_parser import CsvParser
+from txstorm.connectors.files.listing import is_pattern, list_files, would_list
 from txstorm.connectors.files.parsers import JsonParser, LineParser, Parser
 from txstorm.connectors.files.reader import FileReader
+from txstorm.connectors.files.sink import FileSink
 from txstorm.errors import CheckpointError, ConnectorError, TopologyError
 from txstorm.topology.specs import Stream
 from txstorm.wording import encodable
 
 # With more files than this, a quiet one is looked at only once for each listing.
 _FEW_FILES = 16
+# Event time may read all the files at once, so the more there are, the smaller are their blocks.
+_BYTES_IN_BLOCKS = 32 << 20
 
 
 class FileSource(Source):
@@ -34,6 +39,8 @@ class FileSource(Source):
     """That of any file with no byte order mark."""
     delimiter: str | None = None
     """For CSV. By default the header shows whether it is a comma, semicolon, tab or bar."""
+    decimal: str = "."
+    """For CSV: the decimal mark, which may be a comma."""
     header: bool = True
     """For CSV. If False, the columns are `fields`, in that order."""
     skip_lines: int = 0
@@ -63,6 +70,10 @@ class FileSource(Source):
     def is_finite(self) -> bool:  # type: ignore[override]
         return not self.follow
 
+    @property
+    def block_bytes(self) -> int:
+        return min(max(_BYTES_IN_BLOCKS // max(self._listed, 1), 8 << 10), 128 << 10)
+
     def identify(self) -> dict[str, str]:
         options.check_format(self.format)
         options.check_flags(self, "follow", "header", "fail_on_data_loss")
@@ -70,9 +81,11 @@ class FileSource(Source):
         options.check_number("max_record_bytes", self.max_record_bytes, 1)
         if self.delimiter is not None:
             options.check_delimiter(self.delimiter)
+        if self.decimal not in (".", ","):
+            raise TopologyError(f'decimal must be "." or ",", not {self.decimal!r}')
         try:
             "".encode(self.encoding)
-            codecs.getincrementaldecoder(self.encoding)
+            encoding = codecs.lookup(self.encoding).name
         except (LookupError, TypeError):
             raise TopologyError(f"{self.encoding!r} is not an encoding that Python knows") from None
         if self.format != "lines" and not self.fields:
@@ -84,7 +97,15 @@ class FileSource(Source):
         ):
             raise TopologyError('a line is one field: for more, give format="jsonl" or "csv"')
         self.make_parser()
-        return {**super().identify(), "path": encodable(self._path), "format": self.format}
+        facts = {"path": encodable(self._path), "format": self.format, "encoding": encoding}
+        return super().identify() | facts
+
+    def check_sink(self, sink: Sink) -> None:
+        if isinstance(sink, FileSink) and would_list(self._path, sink.example_part()):
+            raise TopologyError(
+                f"its path, {self._path!r}, takes in the files that a sink of this topology "
+                "writes, so it would read its own output: give the sink another folder"
+            )
 
     def partitions(self) -> list[str]:
         names = self.list_files()
@@ -106,8 +127,6 @@ class FileSource(Source):
 
     def make_parser(self) -> Parser:
         if self.format == "csv":
-            from txstorm.connectors.files.csv_parser import CsvParser
-
             return CsvParser(self._columns, self.delimiter, self.header, self.max_record_bytes)
         return JsonParser(self._decoder) if self.format == "jsonl" else LineParser()
 
@@ -146,7 +165,5 @@ class FileSource(Source):
         return JsonDecoder(self.fields or ())
 
     @cached_property
-    def _columns(self) -> list[Any]:
-        from txstorm.connectors.files.cells import Column
-
-        return [Column(field) for field in read_fields(self.fields or ())]
+    def _columns(self) -> list[Column]:
+        return [Column(field, self.decimal) for field in read_fields(self.fields or ())]

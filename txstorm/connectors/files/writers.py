@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Sequence
+from numbers import Number
 from typing import Any, NamedTuple
 
 from txstorm.connectors.encoding import UNENCODABLE, JsonEncoder, Rows, as_text, refusal
@@ -14,18 +15,12 @@ _FORMULA = re.compile(r"(?!-\d+([.,]\d+)?\Z)([\t\r]|\s*[-=+@＝＋－＠])")
 
 
 class Writer(NamedTuple):
-    suffix: str
     encode: Callable[[Rows], bytes]
     """Raises `CheckpointError` if a value has no form."""
     header: bytes = b""
 
 
 def line_writer(fields: Sequence[str]) -> Writer:
-    if len(fields) != 1:
-        raise CheckpointError(
-            f'a line is one field, but the input has {list(fields)}: give format="jsonl" or "csv"'
-        )
-
     def encode(rows: Rows) -> bytes:
         try:
             lines = [value if type(value) is str else as_text(value) for (value,) in rows]
@@ -39,11 +34,11 @@ def line_writer(fields: Sequence[str]) -> Writer:
             )
         return data
 
-    return Writer(".txt", encode)
+    return Writer(encode)
 
 
 def json_writer(fields: Sequence[str]) -> Writer:
-    return Writer(".jsonl", JsonEncoder(fields).encode_lines)
+    return Writer(JsonEncoder(fields).encode_lines)
 
 
 def csv_writer(fields: Sequence[str], delimiter: str, header: bool, escapes: bool) -> Writer:
@@ -51,7 +46,8 @@ def csv_writer(fields: Sequence[str], delimiter: str, header: bool, escapes: boo
         if type(value) in (int, float):
             return value
         text = as_text(value)
-        return f"'{text}" if escapes and _FORMULA.match(text) else text
+        is_escaped = escapes and _FORMULA.match(text) and not isinstance(value, Number)
+        return f"'{text}" if is_escaped else text
 
     def encode(rows: Rows) -> bytes:
         out = io.StringIO()
@@ -61,4 +57,4 @@ def csv_writer(fields: Sequence[str], delimiter: str, header: bool, escapes: boo
         except (*UNENCODABLE, csv.Error) as error:
             raise refusal(fields, rows, error) from None
 
-    return Writer(".csv", encode, encode([fields]) if header else b"")
+    return Writer(encode, encode([fields]) if header else b"")

@@ -85,14 +85,15 @@ class SourceReader(TaskState):
 
     def _read_batch(self, limit: int) -> None:
         for _ in range(len(self._partitions)):
-            partition = self._partitions[0]
+            partition, rejected = self._partitions[0], self._rejected
             rows = partition.reader.next_batch(limit)
             self._emit(partition.reader, rows)
+            has_read = bool(rows) or self._rejected > rejected
             if partition.reader.is_finished:
                 self._finish(self._partitions.popleft())
-            elif not (rows and self._source.is_finite):  # Finite input is read in its order.
+            elif not (has_read and self._source.is_finite):  # Finite input is read in order.
                 self._partitions.rotate(-1)
-            if rows:
+            if has_read:
                 break
 
     def _channels(self) -> list[Any]:
