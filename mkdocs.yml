@@ -68,6 +68,7 @@ nav:
       - reference/api.md
       - reference/harnesses.md
       - reference/guarantees.md
+      - reference/checkpoint-format.md
       - reference/limits.md
       - reference/process.md
       - reference/monitoring.md
