@@ -147,6 +147,13 @@ def test_a_run_whose_s3_is_out_of_reach_says_so(shell, job):
 
 
 @large
+def test_a_run_with_no_credentials_starts_no_worker(shell, job):
+    run = shell.run("txstorm", "run", "job.py", "-o", "txstorm.state.dir=s3://bucket/job")
+    assert (run.status, run.err.count("\n")) == (1, 1)
+    assert run.err.startswith("txstorm: there are no credentials for s3://bucket/job: set ")
+
+
+@large
 def test_a_notebook_may_start_afresh(shell, job):
     """A notebook has no file, as `python -c` has none, so the class names the folder."""
     calls = (

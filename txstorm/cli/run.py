@@ -97,6 +97,9 @@ class Options(TopologyOptions):
             warn(warning)
         overrides |= quick_redial(layout.conf)
         if layout.is_checkpointed:
+            from txstorm.state.checkpoints import open_store
+
+            open_store(layout.conf)  # A worker that died of a mistake there would be restarted.
             overrides |= {
                 KEYS["launch_id"]: secrets.token_hex(8),
                 KEYS["fresh"]: bool(self["fresh"]),
