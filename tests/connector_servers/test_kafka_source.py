@@ -288,6 +288,19 @@ def test_a_partition_that_is_not_read_holds_little_and_loses_nothing(broker, mon
     assert rows == texts(range(20_000))
 
 
+def test_partitions_that_are_read_in_turn_hold_one_batch_between_them(broker):
+    topic = broker.create(partitions=10)
+    send(broker, topic, range(20_000))
+    source = make_source(broker, topic)
+    readers, rows = [source.open(name, None) for name in source.partitions()], []
+    while len(rows) < 20_000:
+        for each in readers:
+            rows += each.next_batch(100)
+        assert sum(len(held) for each in readers for held, _ in each._held) <= reader.FETCH_MESSAGES
+    source.cleanup()
+    assert sorted(rows) == sorted(texts(range(20_000)))
+
+
 def test_a_missing_topic_is_named(job, broker):
     broker.create("visits")
     assert "has no topic 'vists': did you mean 'visits'?" in job.start("vists").finish().failure

@@ -1,9 +1,10 @@
 """Reads partitions through one consumer, which they share.
 
 A worker asks each partition for its records in turn, but the consumer hands out all partitions'
-messages in one queue. So whichever reader has run out takes a batch from that queue, and passes
-each message to its own reader. One that is not being read stops fetching once it holds its share of
-`MAX_HELD_BYTES`, and starts again when it has run out.
+messages in one queue. So a reader that has run out takes a batch from that queue, and passes each
+message to its own reader. It does that only when the others have run out too, or are not being
+read, as when they are ahead in event time. A reader that is not being read stops fetching once it
+holds its share of `MAX_HELD_BYTES`, and starts again when it has run out.
 
 Offsets have gaps, where there are transactions' markers, aborted messages or compacted ones. So a
 reader never waits for the message at some offset. It learns of a gap from the next message, or from
@@ -49,6 +50,9 @@ class Fetcher:
     def __init__(self, source: Owner, consumer: Consumer, decoder: MessageDecoder) -> None:
         self.source, self.consumer, self.decoder = source, consumer, decoder
         self.readers: dict[tuple[Any, Any], KafkaReader] = {}
+        self.held_bytes = 0
+        self.moves = 0
+        """How often a reader has taken in messages, or given out rows."""
         self.is_in_touch = True
         """Whether Kafka has lately answered, so that no messages means that there are none."""
 
@@ -84,7 +88,7 @@ class KafkaReader:
         self._fetcher, self._partition, self._topic_id = fetcher, partition, topic_id
         self._fetched, self._end, self._stop = offsets.start, offsets.stop, stop
         self._held: deque[tuple[list[Message], int]] = deque()  # Each list comes with its bytes.
-        self._held_bytes = 0
+        self._held_bytes = self._moves_seen = 0
         self._knows_end = True
         self._is_fetching = False
         self._committed: int | None = None
@@ -122,17 +126,16 @@ class KafkaReader:
 
     def next_batch(self, limit: int) -> Sequence[Sequence[Any]]:
         if not self._held:
-            with self._fetcher.source._trying_to(f"read {self._partition}"):
-                self._start_fetching()
-                self._fetcher.fetch()
+            self._refill()
             if not self._held:
                 return []
+        self._fetcher.moves += 1
         held, size = self._held[0]
         messages = held[:limit]
         del held[:limit]
         if not held:
             self._held.popleft()
-            self._held_bytes -= size
+            self._count_held(-size)
         rows, causes = self._fetcher.decoder.decode(messages)
         for index, cause in causes.items():
             self._fetcher.source.reject(
@@ -140,6 +143,16 @@ class KafkaReader:
             )
         self._batch = without(messages, causes)
         return rows
+
+    def _refill(self) -> None:
+        fetcher = self._fetcher
+        if not self._is_fetching:
+            with fetcher.source._trying_to(f"read {self._partition}"):
+                self._start_fetching()
+        if not fetcher.held_bytes or fetcher.moves == self._moves_seen:
+            with fetcher.source._trying_to("read messages"):
+                fetcher.fetch()
+        self._moves_seen = fetcher.moves
 
     def receive(self, messages: list[Any], code: int) -> None:
         self._knows_end = self._is_fetching  # Each fetch tells the consumer where the end is.
@@ -164,7 +177,12 @@ class KafkaReader:
             keys = filter(None, map(Message.key, messages))
             size = sum(map(len, messages)) + sum(map(len, keys)) + _MESSAGE_BYTES * len(messages)
             self._held.append((messages, size))
-            self._held_bytes += size
+            self._count_held(size)
+            self._fetcher.moves += 1
+
+    def _count_held(self, size: int) -> None:
+        self._held_bytes += size
+        self._fetcher.held_bytes += size
 
     def _start_fetching(self) -> None:
         if not (self._is_fetching or self._has_fetched_all):
@@ -196,4 +214,5 @@ class KafkaReader:
     def close(self) -> None:
         self._stop_fetching()
         self._fetcher.readers.pop(self._partition, None)
+        self._count_held(-self._held_bytes)
         self._batch = []
