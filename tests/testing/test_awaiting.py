@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from contextvars import ContextVar
 
 import pytest
 from twisted.internet.defer import Deferred, inlineCallbacks
@@ -12,6 +13,7 @@ from txstorm.errors import TopologyError
 from txstorm.testing import BoltHarness, SpoutHarness
 
 ONE_AT_A_TIME = {"topology.max.spout.pending": 1}
+TOGETHER = {"txstorm.queue.min.size": 300}
 
 
 def hidden_coroutine(*arguments):
@@ -145,3 +147,58 @@ def test_ack_may_share_a_lock_with_a_held_next_tuple():
         harness.advance(2)
         harness.ack()
         assert (acked, harness.emitted()) == ([0], [(0,), (1,)])
+
+
+def test_calls_that_never_wait_share_tasks_and_all_start_in_order():
+    started, tasks = [], {}
+
+    async def process(self, tup):
+        n = tup.values.n
+        started.append(n)
+        tasks[n] = asyncio.current_task()
+        if n % 50 == 49:
+            await asyncio.sleep(1)
+        assert asyncio.current_task() is tasks[n]
+        self.emit([n])
+
+    with BoltHarness(bolt(process), ["n"], conf=TOGETHER) as harness:
+        harness.feed(*([n] for n in range(300)))
+        harness.advance(2)
+        assert sorted(harness.emitted()) == sorted(harness.acked()) == [(n,) for n in range(300)]
+    assert started == list(range(300))
+    assert len({tasks[n] for n in range(49, 300, 50)}) == 6
+    assert len(set(tasks.values())) < 20
+
+
+@pytest.mark.parametrize("leftover", ["a variable", "a cancellation", "a timeout"])
+def test_a_call_that_never_waits_leaves_nothing_for_the_next(leftover):
+    variable, found = ContextVar("variable", default=None), []
+
+    async def process(self, tup):
+        if tup.values.n % 2:
+            await asyncio.sleep(1)
+            found.append(variable.get())
+        elif leftover == "a variable":
+            variable.set(tup.values.n)
+        elif leftover == "a cancellation":
+            asyncio.current_task().cancel()
+        else:
+            async with asyncio.timeout(0):
+                pass
+
+    with BoltHarness(bolt(process), ["n"], conf=TOGETHER) as harness:
+        harness.feed(*([n] for n in range(6)))
+        harness.advance(2)
+        assert (len(harness.acked()), found) == (6, [None] * 3)
+
+
+def test_a_timeout_that_is_set_before_the_first_wait_ends_only_its_own_call():
+    async def process(self, tup):
+        async with asyncio.timeout(1):
+            if tup.values.n:
+                await asyncio.sleep(tup.values.n)
+
+    with BoltHarness(bolt(process, exit_on_exception=False), ["n"], conf=TOGETHER) as harness:
+        harness.feed([0], [5], [0], [0.5])
+        harness.advance(10)
+        assert (harness.acked(), harness.failed()) == ([(0,), (0,), (0.5,)], [(5,)])

@@ -29,21 +29,42 @@ class TupleOperator:
         self._invoker = executor.invoker
         self._attempts = {task: Attempts(executor, task) for task in executor.tasks.values()}
         self._behind_since: dict[Channel, float] = {}
+        if executor.is_async:
+            from txstorm.worker.executors.on_reactor.turn import Turn
+
+            self._make_turn = Turn
+            self._turns: dict[Channel, Turn] = {}
+            self._needs_tasks = True
 
     def take(self, channel: Channel, limit: int) -> bool:
         """Take at most `limit` tuples from `channel`, and say whether any were taken."""
         if not self._executor.is_async:
             return self._executor.drain(channel, limit)
-        task, started = self._executor.tasks[channel.task], 0
-        # A call that ends at once frees its place, but must not prolong the turn.
-        limit = min(limit, task.component.concurrency - self._invoker.count(task, "process"))
-        while started < limit and channel.waiting() and self._invoker.may_start(task, "process"):
-            self._invoker.start(task, "process", self._process, task, channel, channel.take())
-            started += 1
-        self._pace(channel, started)
-        if started:
+        task = self._executor.tasks[channel.task]
+        if channel in self._turns:
+            return False  # Its tasks have yet to run.
+        if not self._invoker.may_start(task, "process"):
+            self._pace(channel, 0)
+            return False
+        places = task.component.concurrency - self._invoker.count(task, "process")
+        tasks = min(places, limit, channel.waiting()) if self._needs_tasks else 1
+        self._turns[channel] = self._make_turn(self._executor, channel, limit, tasks)
+        for _ in range(tasks):
+            self._invoker.start(task, "process", self._take_turn, task, channel)
+        return True
+
+    async def _take_turn(self, call: Call, task: BoltTask, channel: Channel) -> None:
+        turn = self._turns[channel]
+        begun = turn.run(call)
+        if not turn.unstarted:
+            del self._turns[channel]
+            self._needs_tasks = turn.needs_tasks
+            self._pace(channel, turn.taken)
             channel.release()
-        return started > 0
+            self._executor.queue.waker.wake()
+        if begun is not None:
+            await self._attempts[task].run(call, [begun.tup], begun)
+            channel.processed += 1
 
     async def _process(self, call: Call, task: BoltTask, channel: Channel, tup: Tuple) -> None:
         task.begin(tup)

@@ -6,6 +6,7 @@ the tuples in order. On the reactor a retry keeps its call's place, and holds up
 """
 
 from traceback import format_exception_only
+from typing import Any
 
 from txstorm.errors import ConnectorError, CycleOverflow, EmitError, StoreError
 from txstorm.topology.specs import DEAD_LETTERS
@@ -37,19 +38,22 @@ class Attempts:
     def _succeed(self, tups: list[Tuple]) -> None:
         self._task.end(tups[0], 1)
 
-    async def attempt(self, call: Call, tups: list[Tuple]) -> Exception | None:
-        """Make one attempt at `tups`. After a first attempt, pass any exception to `recover`."""
+    async def attempt(self, call: Call, tups: list[Tuple], begun: Any = None) -> Exception | None:
+        """Make one attempt at `tups`, or finish one that a `Turn` has `begun`.
+
+        After a first attempt, pass any exception to `recover`.
+        """
         try:
-            with Attempt(self._task, tups):
-                await self._executor.invoker.finish(call, self._call_bolt(tups))
+            with begun or Attempt(self._task, tups):
+                await self._executor.invoker.finish(call, begun or self._call_bolt(tups))
             self._succeed(tups)
         except Exception as error:
             return error
         return None
 
-    async def run(self, call: Call, tups: list[Tuple]) -> None:
+    async def run(self, call: Call, tups: list[Tuple], begun: Any = None) -> None:
         """Make the first attempt at `tups`, and any others."""
-        if (error := await self.attempt(call, tups)) is not None:
+        if (error := await self.attempt(call, tups, begun)) is not None:
             await self.recover(call, tups, error)
 
     def may_retry(self, error: Exception) -> bool:

@@ -9,6 +9,9 @@ cdef class Attempt:
     cdef long long _nbytes, _settled_before, _unheld_before
     cdef bint _is_open, _has_failed, _has_leaked
 
+    cpdef open(self)
+    cpdef close(self, error)
+
     @cython.locals(tup=Tuple)
     cdef _mark_inputs(self, attempt)
 

@@ -43,18 +43,24 @@ class Attempt:
         self._settled_before = -1
 
     def __enter__(self) -> None:
+        self.open()
+
+    def __exit__(self, error_type: object, error: object, traceback: object) -> None:
+        self.close(error)
+
+    def open(self) -> None:
         self._token = _attempt.set(self)
         self._mark_inputs(self)
 
-    def __exit__(self, error_type: object, error: object, traceback: object) -> None:
+    def close(self, error: object) -> None:
         _attempt.reset(self._token)
         self._is_open = False
         self._mark_inputs(None)
-        if error is None:
-            self._send_held()
-        else:
+        if error is not None:
             self._discard_held()
             self._roll_back()
+        elif self._held:
+            self._send_held()
         for joint in self._joints:
             self._task.log_ack(joint)
         self._inputs, self._joints = [], []

@@ -1,7 +1,7 @@
 """The invoker of an async component, which keeps its calls in flight on the reactor.
 
-Where asyncio's loop is running, each call is an asyncio task, and may await Deferreds as well as
-futures. Elsewhere Twisted runs the calls, and they may await only Deferreds.
+Where asyncio's loop is running, each call runs in an asyncio task, and may await Deferreds as well
+as futures. Elsewhere Twisted runs the calls, and they may await only Deferreds.
 
 On a thread, `emit` waits for room in a full channel. On the reactor it cannot, so it overfills the
 channel. To bound that, the invoker steps the component's coroutine itself, and holds a call that
@@ -25,6 +25,7 @@ from twisted.python.failure import Failure
 from txstorm.worker.channels.channel import WorkerStopped
 from txstorm.worker.executors.executor import Executor
 from txstorm.worker.executors.invoker import Body, Call, Invoker
+from txstorm.worker.executors.on_reactor.turn import Begun
 from txstorm.worker.tasks.task import Task
 
 _Steps = Generator[Any, Any, Any]
@@ -116,11 +117,15 @@ class ReactorInvoker(Invoker):
 
     async def finish(self, call: Call, result: object) -> None:
         """Wait for what the component's method returned, if it is awaitable."""
-        if not inspect.isawaitable(result):
+        steps: Any = result
+        if isinstance(result, Begun):  # There was room before its first step.
+            has_emitted = self.is_backed_up(call.task)
+        elif inspect.isawaitable(result):
+            call.awaited, steps, has_emitted = result, result.__await__(), False
+        else:
             return
-        call.awaited = result
         try:
-            await self._pace(call, result.__await__())
+            await self._pace(call, steps, has_emitted)
         except (asyncio.CancelledError, defer.CancelledError) as error:
             if call.cancelled:
                 raise WorkerStopped from None
@@ -134,7 +139,7 @@ class ReactorInvoker(Invoker):
             raise
 
     @coroutine
-    def _pace(self, call: Call, steps: _Steps) -> _Steps:
+    def _pace(self, call: Call, steps: _Steps, has_emitted: bool) -> _Steps:
         """`emit` cannot wait on the reactor, so a call that emits waits at its next `await`."""
         error: BaseException | None = None
         overdue = None
@@ -144,7 +149,7 @@ class ReactorInvoker(Invoker):
                 awaited = steps.send(None) if error is None else steps.throw(error)
             except StopIteration:
                 return
-            has_emitted, error = call.task.emitted() != emitted, None
+            has_emitted, error = has_emitted or call.task.emitted() != emitted, None
             if overdue and overdue.cancelling():  # The call is still inside the expired timeout.
                 overdue.uncancel()
                 overdue.cancel()
@@ -158,6 +163,7 @@ class ReactorInvoker(Invoker):
                     overdue = yield from self._hold(call)
             except BaseException as thrown:
                 error = thrown
+            has_emitted = False
 
     def _hold(self, call: Call) -> Generator[Any, Any, asyncio.Task[Any] | None]:
         """Wait until `call` may go on. Return its asyncio task if a cancellation was put off.
