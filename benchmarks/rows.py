@@ -110,6 +110,7 @@ def _a_fifth_of_java(title: str) -> Terms:
 
 _SCORES = "benchmarks/contenders/scores.py"
 _DURABLE = "examples/durable_wordcount.py", "-otopology.max.task.parallelism=1"
+_NOT_WAITING = "benchmarks/contenders/not_waiting.py"
 _PACE = {"rate": RATE}
 _VALUE_TARGETS = {"dict of 10": Target(2.5), "datetime": Target(1.5)}
 _WINDOW_PEERS = {
@@ -307,6 +308,16 @@ ROWS = {
             against="one worker",
         ),
         {"one worker": _events(workers=1), "two workers": _events(workers=2)},
+    ),
+    "not-waiting": Row(
+        Terms(
+            "An async bolt that does not wait: tuples per CPU-second", {"A plain bolt": Target(0.5)}
+        ),
+        {
+            OURS: afresh(unacked.txstorm, unacked.readings, f"{_NOT_WAITING}:Async"),
+            "A plain bolt": afresh(unacked.txstorm, unacked.readings, f"{_NOT_WAITING}:Plain"),
+        },
+        rounds=3,
     ),
     "awaiting": Row(
         # asyncio alone can make at most 20,000, so this floor is about 5,000.

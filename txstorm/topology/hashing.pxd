@@ -8,7 +8,7 @@ cpdef long long java_hash(value) except -1
 cpdef long long key_hash(value, dict value_types=*) except -1
 
 @cython.locals(code=cython.longlong, point=cython.longlong, character=Py_UCS4)
-cdef long long _text_hash(str text) except -1
+cpdef long long text_hash(str text) except -1
 
 @cython.locals(high=cython.longlong)
 cpdef long long long_hash(long long number) except -1

@@ -37,7 +37,7 @@ def fold(code: int, item: int) -> int:
 def java_hash(value: Any) -> int:
     """The hash of the Java value that `value` stands for, unsigned. Bytes hash by content."""
     if type(value) is str:
-        return _text_hash(value)
+        return text_hash(value)
     if type(value) is int:
         try:
             return long_hash(value)
@@ -77,7 +77,7 @@ def _container_hash(value: Any) -> int:
     return code & _MASK
 
 
-def _text_hash(text: str) -> int:
+def text_hash(text: str) -> int:
     code = 0
     for character in text:
         point = ord(character)
@@ -109,7 +109,7 @@ def key_hash(value: Any, value_types: dict[type, Any] | None = None) -> int:
     `value_types` has the `ValueType` of each listed class.
     """
     if type(value) is str:
-        return _text_hash(value)
+        return text_hash(value)
     if type(value) is int:
         try:
             return long_hash(value)

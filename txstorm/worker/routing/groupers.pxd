@@ -1,5 +1,5 @@
 cimport cython
-from txstorm.topology.hashing cimport as_int32, fold, java_hash
+from txstorm.topology.hashing cimport as_int32, fold, java_hash, text_hash
 from txstorm.worker.value_rules cimport ValueRules
 
 cdef unsigned long long _MULTIPLIER, _STATE_MASK

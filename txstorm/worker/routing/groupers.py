@@ -7,7 +7,7 @@ from typing import Any
 
 from txstorm.errors import EmitError
 from txstorm.topology.groupings import Choose, Grouping
-from txstorm.topology.hashing import as_int32, fold, java_hash
+from txstorm.topology.hashing import as_int32, fold, java_hash, text_hash
 from txstorm.topology.streams import OutputStream
 from txstorm.worker.value_rules import ValueRules
 
@@ -67,7 +67,8 @@ class FieldsGrouper(Grouper):
     def choose(self, values: Sequence[Any]) -> list[int]:
         code = 1
         for position in self._positions:
-            code = fold(code, self._rules.hash(values[position]))
+            key = values[position]
+            code = fold(code, text_hash(key) if type(key) is str else self._rules.hash(key))
         return self._singles[as_int32(code) % len(self._singles)]
 
 

@@ -1,13 +1,17 @@
 cimport cython
 from txstorm.topology.tuples cimport Tuple
 
+cdef object _get_attempt, _set_attempt, _reset_attempt
+cdef list _NO_INPUTS
+
 @cython.final
 cdef class Attempt:
     cdef readonly dict undo
     cdef object _task, _token
-    cdef list _inputs, _held, _joints
+    cdef list _inputs, _held
+    cdef tuple _joints
     cdef long long _nbytes, _settled_before, _unheld_before
-    cdef bint _is_open, _has_failed, _has_leaked
+    cdef bint _may_retry, _is_open, _has_failed, _has_leaked
 
     cpdef open(self)
     cpdef close(self, error)

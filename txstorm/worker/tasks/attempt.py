@@ -14,6 +14,8 @@ from txstorm.topology.tuples import Tuple
 from txstorm.worker.routing.route import Route
 
 _attempt: ContextVar["Attempt | None"] = ContextVar("attempt", default=None)
+_get_attempt, _set_attempt, _reset_attempt = _attempt.get, _attempt.set, _attempt.reset
+_NO_INPUTS: list[Tuple] = []
 
 
 class HeldEmit(NamedTuple):
@@ -30,16 +32,18 @@ class Attempt:
     """
 
     def __init__(self, task: Any, inputs: list[Tuple]) -> None:
-        self.undo: dict[object, Any] = {}
-        """For each key of the bolt's state that the call has touched, how to put it back."""
         self._task = task
         self._inputs = inputs
-        self._held: list[HeldEmit] = []
-        self._nbytes = 0
-        self._unheld_before = task.unheld_emits
+        self._may_retry: bool = task.may_retry
+        if self._may_retry:  # An async bolt makes one of these for each tuple, so spare the others.
+            self.undo: dict[object, Any] = {}
+            """For each key of the bolt's state that the call has touched, how to put it back."""
+            self._held: list[HeldEmit] = []
+            self._nbytes = 0
+            self._unheld_before = task.unheld_emits
         self._is_open = True
         self._has_failed = self._has_leaked = False
-        self._joints: list[Tuple] = []  # The last stands for the inputs that are not yet settled.
+        self._joints: tuple[Tuple, ...] = ()  # The last stands for the inputs not yet settled.
         self._settled_before = -1
 
     def __enter__(self) -> None:
@@ -49,37 +53,37 @@ class Attempt:
         self.close(error)
 
     def open(self) -> None:
-        self._token = _attempt.set(self)
+        self._token = _set_attempt(self)
         self._mark_inputs(self)
 
     def close(self, error: object) -> None:
-        _attempt.reset(self._token)
+        _reset_attempt(self._token)
         self._is_open = False
         self._mark_inputs(None)
-        if error is not None:
+        if self._may_retry and error is None:
+            self._send_held()
+        elif self._may_retry:
             self._discard_held()
             self._roll_back()
-        elif self._held:
-            self._send_held()
         for joint in self._joints:
             self._task.log_ack(joint)
-        self._inputs, self._joints = [], []
+        self._inputs, self._joints = _NO_INPUTS, ()
 
     def _mark_inputs(self, attempt: "Attempt | None") -> None:
-        if self._task.may_retry:
+        if self._may_retry:
             for tup in self._inputs:
                 tup.attempt = attempt
 
     def parent(self) -> Tuple:
         """What the call's emits are anchored to, unless they say."""
         task = self._task
-        if task.component.main_method == "process":
+        if task.calls_process:
             return self._inputs[0]
         settled = task.acked + task.failed
         if settled != self._settled_before:
             unsettled = [tup for tup in self._inputs if not tup.settled]
             if not self._joints or len(unsettled) < len(self._joints[-1].values):
-                self._joints.append(task.join(unsettled))
+                self._joints += (task.join(unsettled),)
             self._settled_before = settled  # Last, or another thread might find no joint.
         return self._joints[-1]
 
@@ -131,13 +135,13 @@ class Attempt:
 
 def open_attempt(task: object) -> Attempt | None:
     """The call of `task` that this code is part of, unless the code has outlived that call."""
-    attempt = _attempt.get()
+    attempt = _get_attempt()
     return attempt if attempt is not None and attempt._task is task and attempt._is_open else None
 
 
 def find_attempt(task: object, anchors: list[Tuple]) -> Attempt | None:
     """Find an emit's attempt by its context, or on a pool's thread, by its anchors."""
-    attempt = _attempt.get()
+    attempt = _get_attempt()
     if attempt is not None and attempt._task is task and (attempt._is_open or attempt._has_failed):
         return attempt
     for tup in anchors:

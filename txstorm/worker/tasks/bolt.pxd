@@ -14,7 +14,7 @@ cdef Tuple _checked(tup)
 cdef class BoltTask(Task):
     cdef AckLog _acks
     cdef object _ack_stream
-    cdef bint _anchors_by_context, _calls_process, _has_jvms
+    cdef bint _anchors_by_context, _has_jvms
     cdef readonly long long executed, held_untracked, signs_of_life
     cdef public long long retried, dead_lettered, replayed, unheld_emits
     cdef public double longest_hold
@@ -24,7 +24,7 @@ cdef class BoltTask(Task):
     cdef StreamStats _sole_stats
     cdef object _let_go, _process, _throttle
     cdef public bint auto_ack
-    cdef readonly bint auto_anchor, may_retry
+    cdef readonly bint auto_anchor, calls_process, may_retry
 
     cpdef execute(self, Tuple tup)
 

@@ -32,8 +32,8 @@ class BoltTask(Task):
         self._fail_route = self._make_ack_route(FAIL)
         self.auto_anchor = False
         self._input: Tuple | None = None  # During `process`.
-        self._calls_process = self.component.main_method == "process"
-        self._anchors_by_context = self.component.is_async or not self._calls_process
+        self.calls_process = self.component.main_method == "process"
+        self._anchors_by_context = self.component.is_async or not self.calls_process
         self._has_jvms = runtime.layout.has_jvms
         for stream in self.component.inputs:
             read_as_slots(stream.values_type)
@@ -63,7 +63,7 @@ class BoltTask(Task):
 
     def use_instance(self, instance: Any) -> None:
         super().use_instance(instance)
-        is_awaited = self.component.is_async and self._calls_process
+        is_awaited = self.component.is_async and self.calls_process
         self._process: Any = instance.process if is_awaited else self._process_first
         self.auto_ack = bool(instance.auto_ack)
         self.auto_anchor = bool(instance.auto_anchor)

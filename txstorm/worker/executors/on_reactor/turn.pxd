@@ -5,6 +5,8 @@ from txstorm.worker.executors.executor cimport Executor
 from txstorm.worker.tasks.attempt cimport Attempt
 from txstorm.worker.tasks.bolt cimport BoltTask
 
+cdef object _RETURNED
+
 @cython.final
 cdef class Begun:
     cdef readonly object tup
