@@ -26,6 +26,7 @@ MODULES = [
 ]
 WORKERS_OWN = {"TopologyContext.__init__", "Tuple.__init__", "Tuple.watch"}
 WORKERS_OWN |= {"FileSink.__init__", "FileSource.__init__", "KafkaSource.__init__"}
+WORKERS_OWN |= {"FileSink.example_part", "FileSource.turn_to_look"}
 OPENING = """\
 # API
 

@@ -8,6 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+import pytest
+
 from txstorm.connectors.files import FileSink, FileSource
 from txstorm.testing import SinkConformance, SourceConformance
 
@@ -59,6 +61,7 @@ class TestGzippedCsvSource(TestJsonSource):
         self.append(partition, text.getvalue())
 
 
+@pytest.mark.large
 class TestFollowedGzippedCsvSource(TestGzippedCsvSource):
     is_finite = False
 
@@ -81,6 +84,7 @@ class TestSinkThatRollsByAge(TestJsonSink):
     options = {"format": "jsonl", "roll_secs": 3600}
 
 
+@pytest.mark.large
 class TestGzippedCsvSinkThatRollsBySize(TestJsonSink):
     options = {"format": "csv", "compression": "gzip", "roll_bytes": 30_000}
 

@@ -97,8 +97,10 @@ def test_any_layout_of_a_csv_gives_the_same_rows(reading, text, options):
     ],
 )
 def test_a_file_that_cannot_be_read_is_refused(reading, data, message):
-    with pytest.raises(CheckpointError, match=message):
-        reading(data, **CSV).rest()
+    file = reading(data, **CSV)
+    for _ in range(2):  # A source may be told to outlive its errors.
+        with pytest.raises(CheckpointError, match=message):
+            file.rest()
 
 
 def test_bad_json_records_are_rejected_with_their_lines(reading):

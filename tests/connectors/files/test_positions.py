@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import zlib
 
 import pytest
 
@@ -48,6 +49,13 @@ def test_a_file_that_grew_goes_on(log, grow, read):
     file.batch(read)
     grow(log, b"d\n")
     assert (file.restart().lines(), file.places) == (list("abcd"[read:]), [1, 2, 3, 4])
+
+
+def test_a_stored_position_can_still_be_read(log):
+    position = (4, 2, zlib.crc32(b"a\nb\n")), (1, 6, 1), b"a\n", True, False, False
+    source = make(FileSource, path=log, format="csv", fields=["a"])
+    reader = source.open(str(log), position)
+    assert (reader.next_batch(9), reader.locate(0)) == ([("c",)], f"{log}, line 3")
 
 
 def test_a_last_line_with_no_ending_may_not_grow(log):
@@ -121,6 +129,21 @@ def test_a_file_that_was_empty_is_followed_through_rotation(log, go_on):
     file.lines()
     append(rotate(log, b"b\n"), b"a\n")
     assert go_on(file) == ["a", "b"]
+
+
+@pytest.mark.parametrize("is_linked", [False, True])
+def test_files_that_were_rotated_meanwhile_are_read_in_turn(log, go_on, is_linked):
+    (link := log.parent / "links" / "current").parent.mkdir()
+    link.symlink_to(log)
+    file = Reading(link if is_linked else log, follow=True, block_bytes=2)
+    assert file.batch() == [("a",)]
+    os.utime(log.rename(f"{log}.3"), (2, 2))
+    for suffix, line, time in (".4", "z", 1), (".2", "d", 3), (".1", "e", 4), (".pid", "y", 5):
+        (other := log.with_name(f"app.log{suffix}")).write_text(f"{line}\n")
+        os.utime(other, (time, time))
+    log.write_bytes(b"f\n")
+    assert file.batch() + file.batch() + file.batch() == [("b",), ("c",), ("d",)]
+    assert go_on(file) == ["e", "f"]
 
 
 def test_a_rotated_file_may_be_deleted_once_it_is_read(log, go_on):

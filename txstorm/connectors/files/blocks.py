@@ -68,7 +68,7 @@ class FileBlocks:
         self, path: str, stamp: Stamp, encoding: str, is_growing: bool, block_bytes: int
     ) -> None:
         self.path, self.stamp, self.is_growing = path, stamp, is_growing
-        self.offset = 0
+        self.offset = self.modified_at = 0
         self.is_plain = True
         """Whether the blocks are the file's own bytes."""
         self._encoding, self._block_bytes = encoding, block_bytes
@@ -91,12 +91,13 @@ class FileBlocks:
             try:
                 stamp = Stamp.of(descriptor)
                 data = os.pread(descriptor, len(overlap) + size, self.offset - len(overlap))
+                modified_at = os.stat(descriptor).st_mtime_ns
             finally:
                 os.close(descriptor)
             if stamp.inode != self.stamp.inode or not data.startswith(overlap):
                 raise Changed
             block, overlap = data[len(overlap) :], data[-_OVERLAP_BYTES:]
-            self.stamp = stamp
+            self.stamp, self.modified_at = stamp, modified_at
             self.offset += len(block)
             if not block and not self.is_growing:
                 return

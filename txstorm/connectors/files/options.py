@@ -2,8 +2,6 @@
 
 import os
 
-from txstorm.connectors.options import check_flags as check_flags
-from txstorm.connectors.options import check_number as check_number
 from txstorm.errors import TopologyError
 
 FORMATS = "lines", "jsonl", "csv"

@@ -9,21 +9,39 @@ old file by its inode, and stays with that until the writer has begun the new on
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from contextlib import contextmanager
+from logging import Logger
+from typing import Any, NamedTuple, Protocol
 
 from zope.interface import implementer
 
 from txstorm.connectors.decoding import Row
 from txstorm.connectors.files.blocks import Changed, FileBlocks, Stamp, Unreadable
 from txstorm.connectors.files.lines import Lines, Mark
-from txstorm.connectors.files.parsers import Parsed, is_text
+from txstorm.connectors.files.parsers import Parsed, Parser, is_text
+from txstorm.connectors.files.rotation import find_next, find_renamed
 from txstorm.connectors.interfaces import IPartitionReader
 from txstorm.errors import CheckpointError, ConnectorError
 from txstorm.wording import encodable
 
-if TYPE_CHECKING:
-    from txstorm.connectors.files.source import FileSource
+
+class Owner(Protocol):
+    """What a reader needs of its `FileSource`."""
+
+    follow: bool
+    encoding: str
+    skip_lines: int
+    max_record_bytes: int
+    fail_on_data_loss: bool
+    logger: Logger
+
+    @property
+    def block_bytes(self) -> int: ...
+    def make_parser(self) -> Parser: ...
+    def list_files(self) -> list[str]: ...
+    def turn_to_look(self) -> int: ...
+    def note_gone(self, name: str) -> None: ...
+    def reject(self, where: str, record: Any, cause: str) -> None: ...
 
 
 class Position(NamedTuple):
@@ -43,12 +61,13 @@ _START = Position(Mark(), Stamp(0, 0, 0))
 
 @implementer(IPartitionReader)
 class FileReader:
-    def __init__(self, source: "FileSource", name: str, path: str, position: Any) -> None:
+    def __init__(self, source: Owner, name: str, path: str, position: Any) -> None:
         self._source, self._name, self._path = source, name, path
         self._shown = encodable(name)
         self._first_line = self._looked_at = 0
         self._starts: Sequence[int] = ()
         self._has_gone = False
+        self._failure: Exception | None = None
         self._lines: Lines | None = None  # None while there is nothing more to read.
         self._file: FileBlocks
         if position is None:
@@ -66,7 +85,8 @@ class FileReader:
 
     @property
     def is_finished(self) -> bool:
-        return self._has_gone or (self._lines is None and not self._source.follow)
+        is_read = self._lines is None and not self._source.follow and not self._failure
+        return self._has_gone or is_read
 
     @property
     def size(self) -> int:
@@ -144,8 +164,11 @@ class FileReader:
 
     def _end_file(self) -> None:
         self._suspend()
-        if self._source.follow:  # Only a rotated file ends.
-            self._position = _START
+        if self._source.follow:  # Only a rotated file ends. It may have been rotated again since.
+            between = find_next(self._path, self._file.modified_at)
+            self._position = (
+                Position(Mark(), Stamp.of(between), is_rotated=True) if between else _START
+            )
             self._resume()
 
     def _suspend(self) -> None:
@@ -230,14 +253,8 @@ class FileReader:
         mark, stamp, *_ = self._position
         if not self._source.follow or not stamp.inode:
             return None
-        folder, name = os.path.split(self._path)
-        # Inodes are reused. With no bytes yet to compare, only its name can vouch for a file.
-        stem = "" if mark.offset else name.partition(".")[0]
-        with suppress(FileNotFoundError), os.scandir(folder) as entries:
-            for entry in entries:
-                if entry.inode() == stamp.inode and entry.name.startswith(stem):
-                    return entry.path
-        return None
+        # With no bytes yet to compare, only its name can vouch for a file.
+        return find_renamed(self._path, stamp.inode, needs_like_name=not mark.offset)
 
     def _note_successor(self, stamp: Stamp | None) -> None:
         """The writer of a rotated file has done with it once the new file has anything."""
@@ -268,13 +285,19 @@ class FileReader:
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
+        """A failure sticks, for it ends the blocks, which must not pass for the file's end."""
         try:
-            yield
+            if self._failure is None:
+                yield
+                return
         except Unreadable as error:
-            raise CheckpointError(f"{self._shown} {error}") from None
+            self._failure = CheckpointError(f"{self._shown} {error}")
         except OSError as error:
             kind = CheckpointError if isinstance(error, PermissionError) else ConnectorError
-            raise kind(f"cannot read {self._shown}: {error.strerror}") from None
+            self._failure = kind(f"cannot read {self._shown}: {error.strerror}")
+        except CheckpointError as error:
+            self._failure = error
+        raise self._failure from None
 
 
 def _stamp_of(path: str) -> Stamp | None:

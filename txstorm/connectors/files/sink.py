@@ -19,6 +19,7 @@ from txstorm.connectors.files import options, writers
 from txstorm.connectors.files.folder import OutputFolder
 from txstorm.connectors.files.part import Part
 from txstorm.connectors.interfaces import BatchId, SinkContext
+from txstorm.connectors.options import check_flags, check_number
 from txstorm.errors import CheckpointError, ConnectorError, TopologyError
 from txstorm.state.stores import make_folder, sync_folder
 from txstorm.topology.groupings import Grouping
@@ -60,13 +61,13 @@ class FileSink(Sink):
 
     def identify(self) -> dict[str, str]:
         path = options.check_path(self.path)
-        options.check_flags(self, "header", "escape_formulas")
+        check_flags(self, "header", "escape_formulas")
         options.check_delimiter(self.delimiter)
         options.check_compression(self.compression)
         if self.roll_secs is not None:
-            options.check_number("roll_secs", self.roll_secs, 0, whole=False)
+            check_number("roll_secs", self.roll_secs, 0, whole=False)
         if self.roll_bytes is not None:
-            options.check_number("roll_bytes", self.roll_bytes, 1)
+            check_number("roll_bytes", self.roll_bytes, 1)
         return {"path": encodable(path), "format": options.check_format(self.format)}
 
     def check_input(self, fields: Sequence[str], grouping: Grouping, task_count: int) -> None:

@@ -14,6 +14,7 @@ from txstorm.connectors.files.listing import is_pattern, list_files, would_list
 from txstorm.connectors.files.parsers import JsonParser, LineParser, Parser
 from txstorm.connectors.files.reader import FileReader
 from txstorm.connectors.files.sink import FileSink
+from txstorm.connectors.options import check_flags, check_number
 from txstorm.errors import CheckpointError, ConnectorError, TopologyError
 from txstorm.topology.specs import Stream
 from txstorm.wording import encodable
@@ -76,9 +77,9 @@ class FileSource(Source):
 
     def identify(self) -> dict[str, str]:
         options.check_format(self.format)
-        options.check_flags(self, "follow", "header", "fail_on_data_loss")
-        options.check_number("skip_lines", self.skip_lines, 0)
-        options.check_number("max_record_bytes", self.max_record_bytes, 1)
+        check_flags(self, "follow", "header", "fail_on_data_loss")
+        check_number("skip_lines", self.skip_lines, 0)
+        check_number("max_record_bytes", self.max_record_bytes, 1)
         if self.delimiter is not None:
             options.check_delimiter(self.delimiter)
         if self.decimal not in (".", ","):

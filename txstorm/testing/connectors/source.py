@@ -68,7 +68,7 @@ class SourceConformance(ConnectorConformance):
         return self._readers[-1]
 
     def _reopen(self, position: Any = None) -> Any:
-        self._start()
+        self._start().is_resumed = position is not None
         return self._open(position)
 
     def _read(self, reader: Any, due: Sequence[Row], when: str, limit: int = 1000) -> None:
@@ -180,7 +180,8 @@ class SourceConformance(ConnectorConformance):
 
     def case_each_row_has_its_own_location(self) -> None:
         self._given(rows(0, 6))
-        reader, places = self._reopen(), []
+        reader = self._reopen()
+        places: list[str] = []
 
         def has_all() -> bool:
             places.extend(map(reader.locate, range(len(reader.next_batch(3)))))
