@@ -57,7 +57,8 @@ def find_work(
             codes = {frame.f_code for frame in frames}
             gets = not codes.isdisjoint(_GETS) or (bool(frames) and _is_in_c_get(frames[-1]))
             waits = not codes.isdisjoint(_WAITS) and not isinstance(runner, threading.Timer)
-            yield Work(runner, gets, gets or waits, "concurrent.futures.thread" in modules)
+            is_idle = (gets or waits) and not any(map(_is_about_to_wake, frames))
+            yield Work(runner, gets, is_idle, "concurrent.futures.thread" in modules)
     for timer in timers(reactor):
         code = None if timer in ignored else _search(gc.get_referents(timer), is_wanted, reactor)
         if code is not None:
@@ -96,6 +97,15 @@ def _search(start: list[object], is_wanted: Callable[[object], bool], reactor: o
             seen.add(id(value))
             frontier.extend((each, code) for each in islice(referents, MAX_OBJECTS // 10))
     return None
+
+
+def _is_about_to_wake(frame: FrameType) -> bool:
+    """A consumer still waits for a moment after its queue has been given an item."""
+    if frame.f_code in _GETS:
+        return not frame.f_locals["self"].empty()
+    is_a_pools = frame.f_globals.get("__name__") == "concurrent.futures.thread"
+    work_queue = frame.f_locals.get("work_queue") if is_a_pools else None
+    return work_queue is not None and not work_queue.empty()
 
 
 def _is_in_c_get(innermost: FrameType) -> bool:
