@@ -1,5 +1,6 @@
 """What a worker runs on. `txstorm.testing` puts a simulation in its place."""
 
+import gc
 import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
@@ -26,6 +27,7 @@ class Environment:
         self.reactor = reactor
         self.now = clock.now
         self.wall_clock: Callable[[], float] = time.time
+        self.collect_garbage: Callable[[], object] = gc.collect
         self.observer: Observer | None = None
 
     def make_context(self, conf: Mapping[str, Any]) -> IContext:

@@ -157,6 +157,7 @@ class Simulation(Environment):
         self.blocking = blocking
         self.now = lambda: _EPOCH + self.clock.seconds()
         self.wall_clock = self.clock.seconds
+        self.collect_garbage = lambda: None  # A test's heap is large, and its state is small.
         self.store: Store = MemoryStore()
         self.loop: Any = None
         self.workers: list[Worker] = []

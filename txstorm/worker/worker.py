@@ -224,6 +224,7 @@ class Worker:
         self._errors.note_recovery()
         self._build()
         recovery.on_attempt(ended)
+        self._environment.collect_garbage()  # Or the old state would stay beside the restored one.
         return True
 
     async def _run_attempt(self) -> None:
