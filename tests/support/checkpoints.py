@@ -189,7 +189,8 @@ class CheckpointRig(Rig):
 
     def step(self, driver):
         owner = next((w for w in self.workers if driver.executor in w.group.executors), None)
-        if owner is None or self._is_held(owner):
+        is_paused = driver.executor.component.name in self.paused and not driver.executor.stopping
+        if owner is None or is_paused or self._is_held(owner):
             driver._due_at = self.now() + 0.05
             return False
         return super().step(driver)

@@ -1,9 +1,12 @@
 """How an attempt ends, and what ordinary spouts and bolts make of checkpoints."""
 
+import gc
+import weakref
 from contextlib import suppress
 from threading import Thread
 
 import pytest
+from twisted.internet.task import LoopingCall, deferLater
 
 from support.checkpoints import (
     Count,
@@ -97,6 +100,23 @@ def test_so_do_five_in_which_an_ordinary_spout_came_to_the_same_bad_record(rig):
 
     rig.deal(Job).finish()
     assert "5 attempts have failed in a row" in rig.failures[0]
+
+
+def test_the_last_attempts_state_is_freed_before_the_next_is_restored(rig, request):
+    class Failing(Count):
+        def initialize(self, conf, context):
+            alive.append(sum(state() is not None for state in states))
+            states.append(weakref.ref(self.state))
+
+        def process(self, tup):
+            if len(states) == 1:
+                self.fail(tup)
+
+    states, alive, rig.collect_garbage = [], [], gc.collect
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    rig.deal(counting(DATA, {}, par=1, bolt=Failing)).finish()
+    assert alive == [0, 0]
 
 
 def test_a_mistake_at_the_start_ends_the_run_at_once(rig):
@@ -238,6 +258,42 @@ def test_an_emit_between_the_quiet_and_the_packing_is_packed_too(rig):
     assert rows_of(batches) == [("a", 1), ("stray", 1)]
 
 
+def test_a_pause_in_which_each_packing_is_spoilt_is_given_up_in_time(rig):
+    class Meddler(ListSink):
+        def prepare(self, is_last):
+            rig.clock.rightNow += 0.3
+            instances[0].emit(["stray"])
+
+    instances = []
+
+    class Job(Topology):
+        source = ListSource.spec(data={"p": []}, is_finite=False)
+        relay = bolt(None, ["word"], initialize=lambda self, *_: instances.append(self)).spec(
+            inputs=[source]
+        )
+        out = Meddler.spec(inputs=[relay], batches={})
+
+    rig.deal(Job, conf=TIMEOUT).finish()
+    assert "tuples keep coming" in rig.failures[0]
+
+
+@pytest.mark.parametrize(("auto_ack", "status"), [(True, 3), (False, 0)])
+def test_a_bolt_may_have_left_acked_tuples_with_a_thread_that_runs_for_ever(rig, auto_ack, status):
+    class Flusher(Relay):
+        def initialize(self, conf, context):
+            self.flusher = LoopingCall(lambda: self)
+            self.flusher.clock = rig.clock
+            self.flusher.start(0.1)
+
+        def process(self, tup):
+            super().process(tup)
+            self.ack(tup)
+
+    Flusher.auto_ack = auto_ack
+    rig.deal(through(Flusher, {}, allowed=lambda _: 3)).run_for(1.5)
+    assert rig.deal(through(Flusher, {})).finish().outcome.status == status
+
+
 def test_an_ordinary_bolt_that_may_have_forgotten_puts_the_result_in_doubt_for_good(rig):
     step = type("Sum", (Relay,), {"end_of_input": lambda self: None})
     rig.deal(through(step, {}, allowed=lambda _: 3)).run_for(1.5)
@@ -295,6 +351,52 @@ def test_an_ordinary_spout_hears_an_ack_only_once_a_checkpoint_covers_it(rig):
     assert rows_of(batches) == counted({"p": [["a"]] * 30})
     assert status == 3
     assert "the ordinary spout 'queue' started afresh" in text
+
+
+def test_a_spout_that_is_stuck_in_ack_does_not_hold_up_a_checkpoint(rig):
+    class Stuck(Spout):
+        outputs = ["word"]
+
+        def next_tuple(self):
+            if not rig.paused:
+                self.emit(["a"], tup_id=1)
+                rig.paused.add("stuck")
+
+    batches = {}
+
+    class Job(Topology):
+        stuck = Stuck.spec()
+        out = ListSink.spec(inputs=[stuck], batches=batches)
+
+    rig.deal(Job).run_for(2)
+    assert (rig.stats.components["stuck"].acked, rows_of(batches)) == (0, [("a",)])
+
+
+@pytest.mark.parametrize("finishes", [True, False], ids=["the end of input", "a drain"])
+def test_the_last_acks_of_an_async_spout_are_waited_for(rig, finishes):
+    class Queue(Spout):
+        outputs = ["word"]
+
+        async def next_tuple(self):
+            if unsent:
+                self.emit(["a"], tup_id=unsent.pop())
+            elif finishes:
+                self.finish()
+
+        async def ack(self, tup_id):
+            await deferLater(rig.clock, 1)
+            acked.append(tup_id)
+
+    class Job(Topology):
+        queue = Queue.spec()
+        count = Count.spec(inputs={queue: Grouping.fields("word")})
+
+    unsent, acked = [1, 2, 3], []
+    rig.deal(Job).run_for(0.5)
+    if not finishes:
+        rig.workers[0].stop()
+    rig.finish(within=2)
+    assert sorted(acked) == [1, 2, 3]
 
 
 def test_a_spout_at_its_pending_limit_brings_the_checkpoint_forward(rig):

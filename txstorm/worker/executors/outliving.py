@@ -63,6 +63,10 @@ class OutlivingWork:
         """Whether any of it is at work that a call has given it, which a checkpoint must cover."""
         return any(not (work.is_idle or work.identity in self._standing) for work in self._find())
 
+    def has_standing_work(self) -> bool:
+        """Whether `initialize` left any running that does not wait at a queue."""
+        return bool(self._standing)
+
     def _has_time(self, work: Work, now: float) -> bool:
         if work.identity is not self._awaited:
             self._awaited, self._awaited_since = work.identity, now

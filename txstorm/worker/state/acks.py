@@ -46,6 +46,9 @@ class HeldAcks(TaskState):
     def commit(self) -> None:
         self._covered = self._packed
 
+    def has_acks_to_release(self) -> bool:
+        return self._told < self._covered
+
     def release(self) -> Iterator[Acked]:
         while self._told < self._covered:
             self._told += 1

@@ -92,7 +92,11 @@ class Leader:
             await self._commit_next(manifest, checkpoint=number)
         manifest = self.manifest
         await self._ask(
-            Step.COMMIT, checkpoint=manifest.checkpoint, size=manifest.size, counts=manifest.counts
+            Step.COMMIT,
+            checkpoint=manifest.checkpoint,
+            is_last=is_last,
+            size=manifest.size,
+            counts=manifest.counts,
         )
 
     async def reach_last_watermarks(self) -> None:
@@ -119,6 +123,10 @@ class Leader:
     def _set_deadline(self) -> None:
         self._deadline = self._runtime.now() + self._runtime.layout.settings.checkpoint_timeout
 
+    def _check_deadline(self) -> None:
+        if self._runtime.now() >= self._deadline:
+            raise _NoQuiet("tuples keep coming, from a cycle, a tick or a component's thread")
+
     async def _pause(self) -> list[Answer]:
         self._set_deadline()
         return await self._advance_event_time(await self._wait_for_quiet())
@@ -129,6 +137,7 @@ class Leader:
             packed = await self._ask(Step.PACK, checkpoint=number, is_full=is_full, is_last=is_last)
             if _activity(packed) == _activity(quiet):
                 return packed
+            self._check_deadline()
             quiet, is_full = await self._wait_for_quiet(), False
 
     async def _wait_for_quiet(self, **order: Any) -> list[Answer]:
@@ -139,9 +148,9 @@ class Leader:
                 raise _NoQuiet(obstacle)
             if _activity(answers) == earlier:
                 return answers
-            if earlier is not None and self._runtime.now() >= self._deadline:
-                raise _NoQuiet("tuples keep coming, from a cycle, a tick or a component's thread")
-            if earlier is None and order:  # The bolts may have taken long to catch up.
+            if earlier is not None:
+                self._check_deadline()
+            elif order:  # The bolts may have taken long to catch up.
                 self._set_deadline()
             earlier = _activity(answers)
 

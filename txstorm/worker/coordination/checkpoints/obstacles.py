@@ -35,16 +35,23 @@ class Obstacles:
         for spout in group.spouts:
             if spout.is_source and not spout.paused:
                 return f"{spout.name} is still reading"
-            # An ack that it hears only later must wait for the next checkpoint, which is safe.
-            awaited = any(task.pending and not task.has_replays() for task in spout.tasks.values())
-            if awaited and spout.is_listening():
-                return f"{spout.name} waits for its tuples to be acked"
         for bolt in group.bolts:
             if not bolt.is_flushed():
                 return f"{bolt.name} is still at work"
             if bolt.outliving.is_busy():
-                return f"{bolt.name} has started a thread, task or timer that has not ended"
+                return (
+                    f"{bolt.name} has started a thread, task or timer that has not ended: "
+                    "start it in initialize if it runs for ever"
+                )
         return "a bolt is in a call" if group.is_calling() else None
+
+    def awaits_acks(self) -> bool:
+        """This is no obstacle: an ack that comes later is covered by the next checkpoint."""
+        return any(
+            task.pending and not task.has_replays() and spout.is_listening()
+            for spout in self._group.spouts
+            for task in spout.tasks.values()
+        )
 
     def _channels(self) -> list[Channel]:
         """Acks do not count: a spout that waits for its input cannot take them."""

@@ -13,6 +13,7 @@ from txstorm.state.format import Manifest, Section
 from txstorm.topology.layout import ComponentLayout
 from txstorm.wire.native.control import Answer, Order, Step, join_progress
 from txstorm.worker.coordination.checkpoints.obstacles import Obstacles
+from txstorm.worker.executors.bolt import BoltExecutor
 from txstorm.worker.executors.executor import Executor
 from txstorm.worker.executors.group import ExecutorGroup
 from txstorm.worker.monitoring.stats import CheckpointStats
@@ -23,6 +24,9 @@ from txstorm.worker.state.source import SourceReader
 from txstorm.worker.state.task_state import StateContext, TaskState, restore
 
 POLL_INTERVAL = 0.002
+# How long a quiet worker waits for its spouts to take their acks. A spout may be slow in `ack`, or
+# need a lock there which its own thread holds while the pause keeps that thread in `emit`.
+ACK_PATIENCE = 0.25
 
 _STATES: dict[str | None, type[TaskState]] = {
     "source": SourceReader,
@@ -62,9 +66,9 @@ class Participant:
         self._sections: list[Section] = []  # Packed, and not yet written.
         self._polling = LoopingCall(self._poll)
         self._polling.clock = runtime.reactor
-        self._quiet: Deferred[str | None] | None = None
+        self._wait: tuple[Callable[[], bool], Deferred[None]] | None = None
         self._paused_at, self._pause = inf, 0.0
-        self._waiting_since = inf
+        self._waiting_since = self._busy_at = inf
         self._progress: int | None = None  # The bolts', while they catch up with a watermark.
         self.step: Step | None = None
         """How far the checkpoint that is under way has come."""
@@ -110,29 +114,40 @@ class Participant:
             self._group.pausing, self._paused_at = True, self._runtime.now()
             self._waiting_since = self._paused_at
             self._redirect()
-            self._polling.start(POLL_INTERVAL, now=False)
         self._progress = -1 if order.stages else None
         for executor in self._executors:
             if executor.component.stage < order.stages:
                 for task in executor.tasks.values():
                     task.state.advance(order.watermarks)
                 executor.queue.waker.wake()
-        quiet = self._quiet = Deferred()
-        self._poll()
-        obstacle = await quiet
+        self._busy_at = self._runtime.now()
+        await self._until(self._is_quiet_or_overdue)
         watermarks = join_progress(state.watermarks() for state in self._states)
-        return Answer(order.serial, self._obstacles.activity(), obstacle, watermarks)
+        return Answer(order.serial, self._obstacles.activity(), self.obstacle, watermarks)
+
+    def _is_quiet_or_overdue(self) -> bool:
+        now, self.obstacle = self._runtime.now(), self._obstacles.find()
+        self._note_progress()
+        if self.obstacle is None:
+            return now >= self._busy_at + ACK_PATIENCE or not self._obstacles.awaits_acks()
+        self._busy_at = now
+        return now >= self._waiting_since + self._runtime.layout.settings.checkpoint_timeout
+
+    def _until(self, condition: Callable[[], bool]) -> Deferred[None]:
+        """The polling goes on until `stop`, since other workers may still need our credits."""
+        waiter: Deferred[None] = Deferred()
+        self._wait = condition, waiter
+        if not self._polling.running:
+            self._polling.start(POLL_INTERVAL, now=False)
+        self._poll()
+        return waiter
 
     def _poll(self) -> None:
         if self._obstacles.has_no_input():
             self._confirm()
-        if self._quiet is not None:
-            timeout = self._runtime.layout.settings.checkpoint_timeout
-            obstacle = self.obstacle = self._obstacles.find()
-            self._note_progress()
-            if obstacle is None or self._runtime.now() >= self._waiting_since + timeout:
-                quiet, self._quiet = self._quiet, None
-                quiet.callback(obstacle)
+        if self._wait is not None and self._wait[0]():
+            (_, waiter), self._wait = self._wait, None
+            waiter.callback(None)
 
     def _note_progress(self) -> None:
         """No queue bounds the work that a watermark makes due, so that may take any time."""
@@ -161,7 +176,7 @@ class Participant:
         forgetful = {
             bolt.component.name
             for bolt in self._group.bolts
-            if bolt.component.may_forget and any(task.executed for task in bolt.tasks.values())
+            if _may_forget(bolt) and any(task.executed for task in bolt.tasks.values())
         }
         counts = {name: count for name, count in self._group.stats().mishaps.items() if count}
         activity = self._obstacles.activity()
@@ -177,6 +192,8 @@ class Participant:
     async def _commit(self, order: Order) -> None:
         connected = [each for each in self._executors if each.component.role != "stateful"]
         await _all([self._in_turn(each, "commit", _commit) for each in connected])
+        if order.is_last:
+            await self._until(self._have_acks_returned)
         self.last_checkpoint = replace(
             self.last_checkpoint,
             number=order.checkpoint,
@@ -189,6 +206,15 @@ class Participant:
             self._context.manifest.checkpoint,
             self._began_at,
             bool(self._runtime.layout.ordinary_spouts),
+        )
+
+    def _have_acks_returned(self) -> bool:
+        """The worker's end would cancel an async `ack`. A thread makes its calls as it ends."""
+        return not any(
+            spout.is_in_a_call()
+            or any(task.state.has_acks_to_release() for task in spout.tasks.values())
+            for spout in self._group.spouts
+            if spout.is_async and not spout.is_source
         )
 
     def _in_turn(
@@ -220,6 +246,12 @@ def _state_type(component: ComponentLayout) -> type[TaskState]:
     from txstorm.worker.state.timed_spouts import TimedSourceReader, TimedSpout
 
     return TimedState if component.is_bolt else TimedSourceReader if component.role else TimedSpout
+
+
+def _may_forget(bolt: BoltExecutor) -> bool:
+    """No checkpoint can wait for a thread that never ends, which may have acked tuples."""
+    acks_at_once = not bolt.component.role and any(task.auto_ack for task in bolt.tasks.values())
+    return bolt.component.may_forget or (acks_at_once and bolt.outliving.has_standing_work())
 
 
 def _all(waits: list[Deferred[None]]) -> Deferred[list[None]]:
