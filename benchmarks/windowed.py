@@ -12,7 +12,7 @@ import subprocess
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -57,12 +57,22 @@ def pathway(idiom: str) -> float:
 def quix() -> float:
     """Neither the broker nor the loading of its topic is counted."""
     sys.path.append(str(HERE.parent / "tests"))
+    from confluent_kafka import Producer
+
     from support.kafka import kafka
 
-    command = _python_of("quix"), _program("quix")
+    def load(folder: str) -> None:
+        topic = broker.create(Path(folder).name)
+        producer = Producer({**broker.settings, "max.in.flight": 1})  # This keeps them in order.
+        last = json.dumps({"user": "end", "ts": 2 * 10**12, "amount": 0})  # Closes every window.
+        for number, line in enumerate([*Path(folder, "input").read_text().splitlines(), last]):
+            producer.produce(topic, line, key=json.loads(line)["user"])
+            if number % 50_000 == 0:
+                producer.flush()
+        producer.flush()
+
     with kafka() as broker:
-        load = partial(_run, [*command, "load", broker.servers])
-        return _rate(FEWER_EVENTS, [*command, "run", broker.servers], load)
+        return _rate(FEWER_EVENTS, [_python_of("quix"), _program("quix"), broker.servers], load)
 
 
 def _program(name: str) -> Path:

@@ -6,7 +6,7 @@ watermark moves only while no tuple is on its way.
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 from txstorm.errors import TopologyError
 from txstorm.mistakes import suggest
@@ -19,9 +19,12 @@ from txstorm.topology.event_time import (
     to_micros,
 )
 from txstorm.topology.graph import reachable
-from txstorm.topology.layout import ComponentLayout, Layout
 from txstorm.topology.specs import DEAD_LETTERS, DEFAULT_STREAM, LATE
 from txstorm.topology.streams import OutputStream
+
+# A layout checks itself with this module, so this cannot import its classes.
+Layout: TypeAlias = Any
+ComponentLayout: TypeAlias = Any
 
 
 class SpoutTime:
