@@ -9,7 +9,7 @@ cdef class AckLog:
     cdef long long _root, _value
     cdef object _more_roots, _waiting
 
-    @cython.locals(parent=Tuple, edge=cython.longlong)
+    @cython.locals(parent=Tuple, edge=cython.longlong, root=object)
     cdef join(self, Tuple joint, list parents)
 
     cdef equalize(self, Tuple tup, dict more_edges)

@@ -41,8 +41,13 @@ class AckLog:
         covered = set()
         joint.edge = random_id()
         for parent in parents:
-            if parent.root and (parent.root, parent.more_roots) not in covered:
-                covered.add((parent.root, parent.more_roots))
+            root = parent.root
+            if root and parent.more_roots is None:
+                if root not in edges:
+                    edges[root] = joint.edge
+                    parent.children ^= joint.edge
+            elif root and (root, parent.more_roots) not in covered:
+                covered.add((root, parent.more_roots))
                 roots = roots_of(parent)
                 # An edge that went twice into one tree would cancel itself.
                 edge = joint.edge if edges.keys().isdisjoint(roots) else random_id()
