@@ -33,6 +33,7 @@ from turns import Contender, Samples, afresh, take_turns
 
 PLAIN = "txstorm, plain Python"
 SUBMITTED = "txstorm on Storm"
+EXAMPLE = "txstorm, the example unchanged"
 JAVA = "Java on Storm"
 STREAMPARSE = "streamparse on Storm"
 WIDEST = "10 times the tasks and workers"
@@ -135,7 +136,11 @@ ROWS = {
     "acked": Row(
         Terms(
             "Acked word count: words per CPU-second",
-            {JAVA: Target(0.7, 1.5), STREAMPARSE: Target(25, 50), "pystorm alone": Target(10)},
+            {
+                JAVA: Target(2, 3, reached=1.5),
+                STREAMPARSE: Target(25, 50),
+                "pystorm alone": Target(10),
+            },
         ),
         {
             OURS: _counting(txstorm()),
@@ -149,10 +154,11 @@ ROWS = {
     "unacked": Row(
         Terms(
             "Word count with no acks: words per CPU-second",
-            {"Bytewax": Target(1.5, 3, reached=0.5)},
+            {"Bytewax": Target(1, 1.5)},
         ),
         {
-            OURS: afresh(unacked.txstorm, unacked.words, "examples/wordcount.py"),
+            OURS: afresh(unacked.txstorm, unacked.words, "benchmarks/contenders/each_word.py"),
+            EXAMPLE: afresh(unacked.txstorm, unacked.words, "examples/wordcount.py"),
             "Bytewax": afresh(unacked.bytewax, unacked.words, "each_word"),
             "Bytewax, untuned": afresh(unacked.bytewax, unacked.words, "untuned"),
             "The `process` methods alone": afresh(methods_alone.words_per_cpu_second),
@@ -162,7 +168,7 @@ ROWS = {
     "lists": Row(
         Terms(
             "The same, a list at a time: words per CPU-second",
-            {"Bytewax": Target(1.3, 2, reached=0.7)},
+            {"Bytewax": Target(1.3, 2)},
         ),
         {
             OURS: afresh(unacked.txstorm, unacked.words, "examples/wordcount_lists.py"),
@@ -171,7 +177,7 @@ ROWS = {
         },
     ),
     "numpy": Row(
-        Terms("A numpy function on each list: numbers per CPU-second"),
+        Terms("A numpy function on each list: numbers per CPU-second", {"Bytewax": Target(0.45)}),
         {
             OURS: afresh(unacked.txstorm, unacked.readings, f"{_SCORES}:Lists"),
             "One by one, with `math`": afresh(

@@ -213,5 +213,6 @@ cdef inline Tuple blank_tuple(OutputStream stream, PyObject *spent):
         forget_hash(tup.values)
     tup.children = tup._id = tup.settled = 0
     tup.sampled_at = 0
-    tup.more_roots = tup.original = None
+    if tup.more_roots is not None or tup.original is not None:
+        tup.more_roots = tup.original = None
     return tup
