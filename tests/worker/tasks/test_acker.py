@@ -1,5 +1,5 @@
 from functools import partial
-from itertools import permutations
+from itertools import groupby, permutations
 
 import pytest
 
@@ -50,7 +50,10 @@ def test_a_root_goes_to_the_acker_that_storm_would_pick(rig):
     assert all(task == 1 + fields_index([root], 3) for task, root in roots)
 
 
-def test_a_light_load_stays_with_the_acker_beside_its_spout_and_a_heavy_one_is_spread(rig):
+def test_a_light_load_stays_with_the_acker_beside_its_spout_and_a_heavy_one_goes_round(
+    rig, monkeypatch
+):
+    monkeypatch.setattr("txstorm.worker.tasks.spout.ACKERS_TURN", 100)
     held = []
 
     def hold(self, tup):
@@ -69,7 +72,8 @@ def test_a_light_load_stays_with_the_acker_beside_its_spout_and_a_heavy_one_is_s
     rig.advance(1)
     ackers = [fields_index([tup.root], 2) for tup in held]
     assert ackers[:LIGHT_LOAD] == [0] * LIGHT_LOAD
-    assert 400 < sum(ackers[LIGHT_LOAD:]) < 600
+    turns = [len(list(run)) for _, run in groupby(ackers[LIGHT_LOAD:])]
+    assert turns[1:-1] == [100] * 9
 
 
 def acker_of(rig):

@@ -18,5 +18,6 @@ cdef class AckRoute:
     cpdef bint offer(self, long long root, long long number) except -1
 
     cpdef Channel channel_for(self, long long root)
+    cpdef Channel channel_at(self, long long index)
     cpdef to_spout(self, int task, long long root, long long number)
     cdef inline _send(self, Channel channel, long long root, long long number)

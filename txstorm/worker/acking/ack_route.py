@@ -33,9 +33,10 @@ class AckRoute:
 
     def channel_for(self, root: int) -> Channel:
         """Pick the acker as a fields grouping on the root does."""
-        return self._channels_in_order[
-            as_int32(fold(1, long_hash(root))) % len(self._channels_in_order)
-        ]
+        return self.channel_at(as_int32(fold(1, long_hash(root))))
+
+    def channel_at(self, index: int) -> Channel:
+        return self._channels_in_order[index % len(self._channels_in_order)]
 
     def to_spout(self, task: int, root: int, number: int) -> None:
         self._send(self._channels[task], root, number)

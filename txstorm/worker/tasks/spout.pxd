@@ -34,7 +34,7 @@ cdef class SpoutTask(Task):
 
     cdef inline list _overfill(self)
 
-    @cython.locals(root=cython.longlong)
+    @cython.locals(root=cython.longlong, route=AckRoute)
     cdef long long _choose_root(self) except -1
 
     cdef inline long long _next_root(self) noexcept

@@ -30,6 +30,7 @@ from txstorm.worker.runtime import Runtime
 from txstorm.worker.tasks.task import Task
 
 LIGHT_LOAD = 1024  # Pending tuples.
+ACKERS_TURN = 16_384  # Emits.
 # A loss is seldom the tuple's fault, so this many do not count against `max_fails`.
 EXCUSED_LOSSES = 10
 
@@ -171,11 +172,16 @@ class SpoutTask(Task):
 
     def _choose_root(self) -> int:
         """The root decides the acker. Prefer an acker in this worker, which saves two trips between
-        workers, but spread a heavy load over all the ackers.
+        workers. A heavy load goes to each acker in turn, for long enough that the bolts' acks need
+        few links at any time.
         """
-        root = self._next_root()
+        root, route = self._next_root(), self._init_route
         if self._local_ackers and self.tracked.count < LIGHT_LOAD:
-            while self._init_route.channel_for(root).task not in self._local_ackers:
+            while route.channel_for(root).task not in self._local_ackers:
+                root = self._next_root()
+        else:
+            channel = route.channel_at(self.task_id + self.emits // ACKERS_TURN)
+            while route.channel_for(root) is not channel:
                 root = self._next_root()
         return root
 
