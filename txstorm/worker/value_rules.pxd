@@ -11,6 +11,7 @@ cdef bint _is_mostly_text(value) except -1
 
 cdef class ValueRules:
     cdef readonly bint always_serialize
+    cdef bint is_native
     cdef readonly Packer packer
 
     cpdef pack(self, value, Py_ssize_t limit)

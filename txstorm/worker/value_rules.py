@@ -33,6 +33,7 @@ class ValueRules:
 
     def __init__(self, always_serialize: bool, value_types: Iterable[ValueType] = ()) -> None:
         self.always_serialize = always_serialize
+        self.is_native = True
         self.packer = Packer(value_types)
 
     def pack(self, value: Any, limit: int) -> Any:

@@ -1,6 +1,7 @@
 """Values on their way through workers."""
 
 import enum
+from copy import deepcopy
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pydantic
 import pytest
 
+from support.rig import bolt, sink, source, topology
 from txstorm import Bolt, Grouping, Spout, Topology, ValueType
 from txstorm.cli.wire.values import to_json
 from txstorm.errors import EmitError
@@ -172,3 +174,54 @@ def test_a_list_is_each_receivers_own_and_counts_for_its_size(length):
     assert here[0] is not row
     rules = ValueRules(always_serialize=False)
     assert rules.size_of(rules.pack(row, 10**6)) > len(rules.packer.pack(row))
+
+
+FLAT = [None, True, -33, 127, 128, 2**16, -(2**63), 0.5, "a" * 31, "a" * 32, "a" * 255, date.min]
+FLAT += [datetime(200, 1, 1, microsecond=300, fold=1), datetime.max.replace(tzinfo=UTC)]
+
+
+@pytest.mark.parametrize("par", [1, 2])
+@pytest.mark.parametrize(
+    "value",
+    [
+        *[[item] for item in [*FLAT, 2**63, "a" * 256, "é", [1]]],
+        [],
+        [0] * 16,
+        {},
+        dict(enumerate(FLAT * 2)),
+        {"a": {}},
+    ],
+    ids=lambda value: ascii(value)[:20],
+)
+def test_a_container_that_stays_in_its_worker_is_copied_and_counts_as_if_packed(rig, value, par):
+    seen, sizes, own = [], [], deepcopy(value)
+
+    def process(self, tup):
+        self.emit([own])
+        own.clear()
+        channels = rig.workers[0].group.queues.channels()
+        sizes.extend(channel.nbytes for channel in channels if channel.waiting())
+
+    s = source([0], tracked=False).spec()
+    emitter = bolt(process).spec(inputs=s)
+    z = sink(seen).spec(inputs={emitter: Grouping.ALL}, par=par)
+    rig.start(topology(s=s, emitter=emitter, z=z)).advance(0.25)
+    rules = ValueRules(always_serialize=False)
+    assert sizes == [32 + rules.size_of(rules.pack(value, 10**6))] * par
+    assert repr(seen) == repr([value] * par)
+    assert len(set(map(id, seen))) == par
+
+
+@pytest.mark.parametrize("grouping", [Grouping.ALL, Grouping.SHUFFLE])
+def test_a_bolts_dates_and_scalars_arrive_in_either_worker(grouping):
+    class Emits(Bolt):
+        outputs = ["value"]
+
+        def process(self, tup):
+            self.emit_many([value] for value in FLAT for _ in range(2))
+
+    spout = Source.spec()
+    emits = Emits.spec(inputs=[spout])
+    parts = topology(source=spout, emits=emits, keep=Keep.spec(inputs={emits: grouping}, par=2))
+    for got in deliver(parts, [0]):
+        assert repr(got[:: 2 if grouping is Grouping.ALL else 1]) == repr(FLAT)

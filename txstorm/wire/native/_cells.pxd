@@ -12,9 +12,10 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memmove
 from txstorm.wire.native._input cimport is_plain, read_plain
 from txstorm.wire.native._msgpack cimport (
-    Bits, PyUnicode_1BYTE_DATA, PyUnicode_GET_LENGTH, PyUnicode_IS_COMPACT_ASCII, is_ascii, new_ascii
+    Bits, PyUnicode_1BYTE_DATA, PyUnicode_GET_LENGTH, PyUnicode_IS_COMPACT_ASCII,
+    is_ascii, new_ascii,
 )
-from txstorm.wire.native._output cimport Packed
+from txstorm.wire.native._output cimport Packed, is_plain_moment, moment_size, write_moment
 
 cdef extern from "Python.h":
     """
@@ -47,9 +48,11 @@ cdef inline bint is_short_text(value) noexcept:
 cdef inline Py_ssize_t cell_size(value) noexcept:
     if is_short_text(value):
         return 1 + PyUnicode_GET_LENGTH(value)
+    if type(value) is int or type(value) is float:
+        return WIDE_CELL
     if type(value) is Packed:
         return PACKED_HEADER + PyBytes_GET_SIZE((<Packed>value).data)
-    return WIDE_CELL
+    return PACKED_HEADER + moment_size(value) if is_plain_moment(value) else WIDE_CELL
 
 
 cdef inline uint8_t *write_cell(uint8_t *cell, value) noexcept:
@@ -67,6 +70,8 @@ cdef inline uint8_t *write_cell(uint8_t *cell, value) noexcept:
         cell[0], bits.real = FLOAT, value
     elif type(value) is Packed:
         return write_packed(cell, (<Packed>value).data)
+    elif is_plain_moment(value):
+        return end_packed(cell, write_moment(cell + PACKED_HEADER, value))
     else:
         return write_reference(cell, value)
     if overflow:
@@ -77,10 +82,14 @@ cdef inline uint8_t *write_cell(uint8_t *cell, value) noexcept:
 
 cdef inline uint8_t *write_packed(uint8_t *cell, bytes data) noexcept:
     """Only for a value that `fits_a_cell`."""
-    cell[0] = PACKED
-    store(cell + 1, 2, PyBytes_GET_SIZE(data))
     memcpy(cell + PACKED_HEADER, PyBytes_AS_STRING(data), PyBytes_GET_SIZE(data))
-    return cell + PACKED_HEADER + PyBytes_GET_SIZE(data)
+    return end_packed(cell, cell + PACKED_HEADER + PyBytes_GET_SIZE(data))
+
+
+cdef inline uint8_t *end_packed(uint8_t *cell, uint8_t *end) noexcept:
+    cell[0] = PACKED
+    store(cell + 1, 2, end - cell - PACKED_HEADER)
+    return end
 
 
 cdef inline uint8_t *write_reference(uint8_t *cell, value) noexcept:

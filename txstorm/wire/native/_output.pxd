@@ -25,7 +25,6 @@ cdef class Output:
     cpdef void end_extension(self, Py_ssize_t start) noexcept
     cdef bint _rarer_scalar(self, value) except -1
     cdef bint _text(self, value) except -1
-    cdef int _moment(self, value, bint has_time) except -1
     cdef inline int _integer(self, int64_t number) except -1
     cdef int _sized(self, uint8_t tag, const char *data, Py_ssize_t size) except -1
     cdef int _header(self, Py_ssize_t count, uint8_t short_tag, uint8_t tag) except -1
@@ -36,3 +35,6 @@ cdef class Output:
 cpdef Output new_output(Py_ssize_t limit)
 cpdef Py_ssize_t utf8_size(str text) except -1
 cpdef bint is_plain_moment(value) noexcept
+cdef Py_ssize_t flat_size(value) noexcept
+cdef Py_ssize_t moment_size(value) noexcept
+cdef uint8_t *write_moment(uint8_t *start, value) noexcept

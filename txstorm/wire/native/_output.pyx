@@ -4,11 +4,14 @@ cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
 from cpython.datetime cimport (
     PyDate_CheckExact, PyDateTime_CheckExact, date_day, date_month, date_year, datetime_fold,
-    datetime_hour, datetime_microsecond, datetime_minute, datetime_second, datetime_tzinfo, get_utc,
-    import_datetime,
+    datetime_hour, datetime_microsecond, datetime_minute, datetime_second, get_utc,
+    import_datetime, PyDateTime_DATE_GET_TZINFO,
 )
+from cpython.dict cimport PyDict_Next
+from cpython.list cimport PyList_GET_ITEM
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
+from cpython.object cimport PyObject
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.string cimport memcpy
 from txstorm.wire.native._msgpack cimport (
@@ -19,8 +22,12 @@ from txstorm.wire.native._msgpack cimport (
 from txstorm.wire.native.values import ValueTooLarge
 
 import_datetime()
+cdef object UTC = get_utc()
 
 cdef enum:
+    EXTENSION_HEADER = 6
+    LONGEST_FLAT = 1000
+    NOT_FLAT = 0x1000000  # More than the size of any flat value.
     LARGEST_IN_A_CELL = 0xFFFF
     LARGEST_SPARE = 0x20000
 
@@ -80,7 +87,7 @@ cdef class Output:
         elif type(value) is bytes:
             self._sized(0xC4, PyBytes_AS_STRING(value), PyBytes_GET_SIZE(value))
         elif is_plain_moment(value):
-            self._moment(value, PyDateTime_CheckExact(value))
+            write_moment(self._take(moment_size(value)), value)
         else:
             return False
         return True
@@ -99,27 +106,6 @@ cdef class Output:
             self._sized(0xD9, text, size)
         return True
 
-    cdef int _moment(self, value, bint has_time) except -1:
-        """The bytes that `Packer` would write for it."""
-        self._put(0xC9, DATETIME if has_time else DATE, 5)
-        cdef Py_ssize_t start = self._size
-        self._put(0x99 if has_time else 0x93, 0, 0)
-        self._integer(date_year(value))
-        self._integer(date_month(value))
-        self._integer(date_day(value))
-        if has_time:
-            self._integer(datetime_hour(value))
-            self._integer(datetime_minute(value))
-            self._integer(datetime_second(value))
-            self._integer(datetime_microsecond(value))
-            self._integer(datetime_fold(value))
-            if datetime_tzinfo(value) is None:
-                self._put(0xC0, 0, 0)
-            else:
-                memcpy(self._take(UTC_STATE_SIZE), UTC_STATE, UTC_STATE_SIZE)
-        self.end_extension(start)
-        return 0
-
     cpdef int array(self, Py_ssize_t count) except -1:
         return self._header(count, 0x90, 0xDC)
 
@@ -135,10 +121,8 @@ cdef class Output:
         big_endian(self._bytes + start - 5, self._size - start, 4)
 
     cdef inline int _integer(self, int64_t number) except -1:
-        if -32 <= number < 128:
-            return self._put(<uint8_t>number, 0, 0)
-        cdef int step = width_step(number if number >= 0 else <uint64_t>~number << 1)
-        return self._put((0xCC if number >= 0 else 0xD0) + step, number, 1 << step)
+        write_integer(self._take(integer_size(number)), number)
+        return 0
 
     cdef int _sized(self, uint8_t tag, const char *data, Py_ssize_t size) except -1:
         cdef int step = width_step(size)
@@ -197,8 +181,89 @@ cpdef Py_ssize_t utf8_size(str text) except -1:
 cpdef bint is_plain_moment(value) noexcept:
     if not PyDateTime_CheckExact(value):
         return PyDate_CheckExact(value)
-    zone = datetime_tzinfo(value)
-    return zone is None or zone is get_utc()
+    return not is_aware(value) or PyDateTime_DATE_GET_TZINFO(value) == <PyObject *>UTC
+
+
+cdef Py_ssize_t flat_size(value) noexcept:
+    """The `nbytes` that a short dict or list of short scalars would have if packed, or else 0."""
+    cdef Py_ssize_t index = 0, size
+    cdef PyObject *key
+    cdef PyObject *item
+    if not (type(value) is dict or type(value) is list) or len(value) > LONGEST_FLAT:
+        return 0
+    cdef Py_ssize_t count = len(value)
+    size = 1 if count < 16 else 3
+    if type(value) is dict:
+        while size < NOT_FLAT and PyDict_Next(value, &index, &key, &item):
+            size += short_size(<object>key) + short_size(<object>item)
+    else:
+        while size < NOT_FLAT and index < count:
+            size += short_size(<object>PyList_GET_ITEM(value, index))
+            index += 1
+    return max(size, 8 * count) if size < NOT_FLAT else 0
+
+
+cdef inline Py_ssize_t short_size(value) noexcept:
+    cdef int overflow = 0
+    cdef Py_ssize_t size
+    if type(value) is str:
+        size = PyUnicode_GET_LENGTH(value)
+        if size < 256 and PyUnicode_IS_COMPACT_ASCII(value):
+            return 1 + (size >= 32) + size
+    if type(value) is int:
+        size = integer_size(PyLong_AsLongLongAndOverflow(value, &overflow))
+        return NOT_FLAT if overflow else size
+    if type(value) is float:
+        return 9
+    if value is None or value is False or value is True:
+        return 1
+    return moment_size(value) if is_plain_moment(value) else NOT_FLAT
+
+
+cdef Py_ssize_t moment_size(value) noexcept:
+    """For a value that `is_plain_moment`. Most of its numbers take one byte."""
+    cdef Py_ssize_t size = EXTENSION_HEADER + 3 + integer_size(date_year(value))
+    if not PyDateTime_CheckExact(value):
+        return size
+    size += 4 + integer_size(datetime_microsecond(value))
+    return size + (UTC_STATE_SIZE if is_aware(value) else 1)
+
+
+cdef uint8_t *write_moment(uint8_t *start, value) noexcept:
+    """Write the bytes that `Packer` would, and return their end."""
+    cdef bint has_time = PyDateTime_CheckExact(value)
+    cdef uint8_t *at = start + EXTENSION_HEADER
+    at[0] = 0x99 if has_time else 0x93
+    at = write_integer(at + 1, date_year(value))
+    at[0], at[1] = date_month(value), date_day(value)
+    at += 2
+    if has_time:
+        at[0], at[1], at[2] = datetime_hour(value), datetime_minute(value), datetime_second(value)
+        at = write_integer(at + 3, datetime_microsecond(value))
+        at[0], at[1] = datetime_fold(value), 0xC0
+        if is_aware(value):
+            memcpy(at + 1, UTC_STATE, UTC_STATE_SIZE)
+        at += 1 + (UTC_STATE_SIZE if is_aware(value) else 1)
+    start[0], start[5] = 0xC9, DATETIME if has_time else DATE
+    big_endian(start + 1, at - start - EXTENSION_HEADER, 4)
+    return at
+
+
+cdef inline bint is_aware(value) noexcept:
+    return PyDateTime_DATE_GET_TZINFO(value) != <PyObject *>None
+
+
+cdef inline int integer_size(int64_t number) noexcept:
+    if -32 <= number < 128:
+        return 1
+    return 1 + (1 << width_step(number if number >= 0 else <uint64_t>~number << 1))
+
+
+cdef inline uint8_t *write_integer(uint8_t *target, int64_t number) noexcept:
+    cdef int size = integer_size(number) - 1
+    target[0] = (0xCC if number >= 0 else 0xD0) + size // 2 - size // 8 if size else <uint8_t>number
+    big_endian(target + 1, number, size)
+    return target + 1 + size
 
 
 cdef inline int width_step(uint64_t number) noexcept:

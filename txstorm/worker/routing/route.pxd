@@ -17,7 +17,7 @@ cdef class Route:
     cdef int _task
     cdef Py_ssize_t tuple_bytes, tree_bytes, _max_bytes
     cdef ValueRules _rules
-    cdef bint _is_direct, _shares_roots
+    cdef bint stays_local, _is_direct, _shares_roots
     cdef public object intercept
     cdef object _last_roots, _local_tasks
     cdef set _direct_tasks

@@ -64,6 +64,7 @@ class Route:
         """What `choose` returns with no `direct_task`, if that is always the same."""
         if not self._is_direct and set(map(type, self._groupers)) <= {Grouper}:
             self.fixed_tasks = self.choose((), None)
+        self.stays_local = all(target in local_tasks for target in channels)
         self._channel_at = [channels.get(task) for task in range(max(channels, default=0) + 1)]
 
     def emit(

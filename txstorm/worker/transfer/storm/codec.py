@@ -54,6 +54,7 @@ class JavaValueRules(ValueRules):
 
     def __init__(self, layout: Layout) -> None:
         super().__init__(layout.settings.always_serialize)
+        self.is_native = False
         self._registered = {codec.python_type for codec in layout.kryo_codecs}
         self._kryo = make_kryo(layout)
 
