@@ -18,7 +18,7 @@ from support.checkpoints import (
     rows_of,
     words,
 )
-from support.rig import DEADLINE, bolt
+from support.rig import DEADLINE, UNPACED, bolt
 from txstorm import BatchingBolt, Bolt, GlobalStreamId, Grouping, Spout, Topology
 from txstorm.cluster.outcome import judge
 from txstorm.worker import WorkerStopped
@@ -232,6 +232,18 @@ def test_three_pauses_that_time_out_fail_the_run_and_name_the_cause(rig):
     assert rig.log.count("Giving up a checkpoint") == 2
     assert "'middle' (task 4) holds 20 tuples unacked" in rig.failures[0]
     assert not rig.manifest.checkpoint
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_pause_goes_on_while_a_bolt_that_has_slowed_down_works_off_its_queue(rig, workers):
+    async def process(self, tup):
+        await deferLater(rig.clock, 0.5)
+        self.emit(tup.values)
+
+    batches, step = {}, bolt(process, ["word"], concurrency=1)
+    rig.deal(through(step, batches, is_finite=False), workers, TIMEOUT | UNPACED).run_for(11)
+    assert rows_of(batches) == [row for row in counted(DATA) if row[1] > 0]
+    assert "Giving up" not in rig.log
 
 
 def test_an_emit_between_the_quiet_and_the_packing_is_packed_too(rig):

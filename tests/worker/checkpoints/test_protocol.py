@@ -71,7 +71,25 @@ def stall(port):
     return fault
 
 
+def stop(*ports):
+    """As by SIGTERM, under a supervisor."""
+
+    def fault(rig):
+        for worker in rig.workers:
+            if (port := worker.address.port) in ports:
+                rig.clock.callLater(0, worker.stop)
+                rig.runs[worker].addCallback(
+                    lambda _, worker=worker, port=port: rig.clock.callLater(
+                        0, lambda: worker in rig.workers and rig.restart(port)
+                    )
+                )
+
+    return fault
+
+
 FAULTS = {
+    "stop the leader": stop(1),
+    "stop the other": stop(2),
     "kill the leader": kill(1),
     "kill the other": kill(2),
     "kill both": kill(1, 2),

@@ -59,7 +59,6 @@ class Leader:
         self._shapes = shapes_of(runtime.layout)
         self._watermarks = manifest.watermarks
         self._failed_pauses = 0
-        self._deadline = 0.0
         self._move_watermarks = None
         if timed := [part for part in runtime.layout.user_components if part.is_timed]:
             from txstorm.worker.state.watermarks import Watermarks
@@ -120,39 +119,38 @@ class Leader:
         await self._commit(manifest)
         self.manifest = manifest
 
-    def _set_deadline(self) -> None:
-        self._deadline = self._runtime.now() + self._runtime.layout.settings.checkpoint_timeout
-
-    def _check_deadline(self) -> None:
-        if self._runtime.now() >= self._deadline:
-            raise _NoQuiet("tuples keep coming, from a cycle, a tick or a component's thread")
-
     async def _pause(self) -> list[Answer]:
-        self._set_deadline()
         return await self._advance_event_time(await self._wait_for_quiet())
 
     async def _pause_and_pack(self, number: int, is_full: bool, is_last: bool) -> list[Answer]:
         quiet = await self._pause()
+        began = self._runtime.now()
         while True:
             packed = await self._ask(Step.PACK, checkpoint=number, is_full=is_full, is_last=is_last)
             if _activity(packed) == _activity(quiet):
                 return packed
-            self._check_deadline()
+            self._check_time(began)
             quiet, is_full = await self._wait_for_quiet(), False
 
     async def _wait_for_quiet(self, **order: Any) -> list[Answer]:
-        earlier = None
+        earlier = await self._ask_for_quiet(**order)
+        began = self._runtime.now()  # Each worker has timed the first round for itself.
         while True:
-            answers = await self._ask(Step.PAUSE, **order)
-            if obstacle := next((one.obstacle for one in answers if one.obstacle), None):
-                raise _NoQuiet(obstacle)
-            if _activity(answers) == earlier:
+            answers = await self._ask_for_quiet(**order)
+            if _activity(answers) == _activity(earlier):
                 return answers
-            if earlier is not None:
-                self._check_deadline()
-            elif order:  # The bolts may have taken long to catch up.
-                self._set_deadline()
-            earlier = _activity(answers)
+            self._check_time(began)
+            earlier = answers
+
+    async def _ask_for_quiet(self, **order: Any) -> list[Answer]:
+        answers = await self._ask(Step.PAUSE, **order)
+        if obstacle := next((one.obstacle for one in answers if one.obstacle), None):
+            raise _NoQuiet(obstacle)
+        return answers
+
+    def _check_time(self, began: float) -> None:
+        if self._runtime.now() >= began + self._runtime.layout.settings.checkpoint_timeout:
+            raise _NoQuiet("tuples keep coming, from a cycle, a tick or a component's thread")
 
     async def _advance_event_time(self, quiet: list[Answer]) -> list[Answer]:
         """A stage's results must have arrived before the next stage takes them to be complete."""

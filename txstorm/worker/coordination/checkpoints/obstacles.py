@@ -14,6 +14,9 @@ class Obstacles:
     def activity(self) -> int:
         return sum(channel.added for channel in self._channels())
 
+    def backlog(self) -> int:
+        return sum(channel.unfinished() for channel in self._channels())
+
     def has_no_input(self) -> bool:
         return not any(bolt.queue.backlog() for bolt in self._group.bolts)
 

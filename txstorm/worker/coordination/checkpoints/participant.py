@@ -69,7 +69,8 @@ class Participant:
         self._wait: tuple[Callable[[], bool], Deferred[None]] | None = None
         self._paused_at, self._pause = inf, 0.0
         self._waiting_since = self._busy_at = inf
-        self._progress: int | None = None  # The bolts', while they catch up with a watermark.
+        self._is_catching_up = False  # With a watermark.
+        self._progress, self._least_backlog = 0, inf
         self.step: Step | None = None
         """How far the checkpoint that is under way has come."""
         self.obstacle: str | None = None
@@ -112,9 +113,9 @@ class Participant:
     async def _go_quiet(self, order: Order) -> Answer:
         if not self._group.pausing:
             self._group.pausing, self._paused_at = True, self._runtime.now()
-            self._waiting_since = self._paused_at
+            self._least_backlog = inf
             self._redirect()
-        self._progress = -1 if order.stages else None
+        self._is_catching_up = bool(order.stages)
         for executor in self._executors:
             if executor.component.stage < order.stages:
                 for task in executor.tasks.values():
@@ -150,11 +151,18 @@ class Participant:
             waiter.callback(None)
 
     def _note_progress(self) -> None:
-        """No queue bounds the work that a watermark makes due, so that may take any time."""
-        if self._progress is not None:
-            before, self._progress = self._progress, sum(b.progress() for b in self._group.bolts)
-            if before != self._progress:
-                self._waiting_since = self._runtime.now()
+        """Work that is sure to end may take any time, so long as it moves.
+
+        That is a source's last batch, the queue of a bolt that has slowed down, and whatever a
+        watermark has made due. A cycle or a thread may keep bolts busy for ever, so other work
+        counts only if it leaves fewer tuples than before.
+        """
+        sources = [spout for spout in self._group.spouts if spout.is_source]
+        executors = [*sources, *self._group.bolts] if self._is_catching_up else sources
+        progress, backlog = sum(each.progress() for each in executors), self._obstacles.backlog()
+        if progress != self._progress or backlog < self._least_backlog:
+            self._waiting_since = self._runtime.now()
+        self._progress, self._least_backlog = progress, min(backlog, self._least_backlog)
 
     def _resume(self) -> None:
         self._group.pausing, self._pause = False, self._runtime.now() - self._paused_at
