@@ -30,6 +30,7 @@ from txstorm.worker.coordination.reassignment import Reassignment
 from txstorm.worker.coordination.stalls import StallDetector
 from txstorm.worker.executors.group import ExecutorGroup
 from txstorm.worker.runtime import Runtime
+from txstorm.worker.transfer.native.linger import Linger
 from txstorm.worker.transfer.native.native_transfer import NativeTransfer
 
 POLL_INTERVAL = 0.01
@@ -43,6 +44,7 @@ class NativeCoordinator(Coordinator):
         self.transfer = NativeTransfer(runtime, group.queues, context, us)
         self.transfer.on_control = self._note_news
         self._peers = peers = self.transfer.peers.values()
+        self._linger = Linger(runtime, group.queues.transfer_queue, group.is_busy)
         self._reassignment = Reassignment(runtime, peers)
         self._end_of_input = EndOfInput(runtime, group, peers)
         self._losses = LossDetector(runtime, group, peers)
@@ -67,7 +69,10 @@ class NativeCoordinator(Coordinator):
         phase = self.lifecycle.phase
         if phase is not self._steady_in or (phase is Phase.RUNNING and self._group.is_exhausted()):
             self._update()
-        self.transfer.flush()
+        if self._steady_in is not None and self._linger.goes_on(len(self._peers)):
+            self.transfer.flush_what_presses()
+        else:
+            self.transfer.flush()
 
     def beat(self) -> None:
         if self._reassignment.postponed is not None:

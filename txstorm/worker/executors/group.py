@@ -14,6 +14,7 @@ from txstorm.worker.executors.driver import Driver
 from txstorm.worker.executors.executor import Executor
 from txstorm.worker.executors.hangs import HangWatch
 from txstorm.worker.executors.spout import SpoutExecutor
+from txstorm.worker.executors.threads import ExecutorThread
 from txstorm.worker.monitoring.stats import ComponentStats, Stats
 from txstorm.worker.monitoring.stream_stats import StreamStats
 from txstorm.worker.runtime import Runtime
@@ -185,6 +186,10 @@ class ExecutorGroup:
         """Whether a bolt is in any call, a tick included, that no full channel holds up."""
         bolts = [driver for driver in self._drivers if driver.executor.component.is_bolt]
         return any(driver.progress() is not None for driver in bolts)
+
+    def is_busy(self) -> bool:
+        """Whether any executor's thread is at work."""
+        return any(isinstance(one, ExecutorThread) and one.is_busy() for one in self._drivers)
 
     def activity(self) -> int:
         return sum(2 * channel.added - channel.unfinished() for channel in self.queues.channels())

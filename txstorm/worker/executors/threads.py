@@ -87,10 +87,11 @@ class ExecutorThread:
         """The task whose full channel holds the thread up."""
         return threads_awaiting_room.get(self._thread.ident or 0)
 
+    def is_busy(self) -> bool:
+        return not (self.is_resting or self._thread.ident in threads_awaiting_room)
+
     def progress(self) -> object:
-        if self.is_resting or self._thread.ident in threads_awaiting_room:
-            return None
-        return self._steps + self.executor.progress()
+        return self._steps + self.executor.progress() if self.is_busy() else None
 
     def stack(self) -> str:
         innermost = sys._current_frames().get(self._thread.ident or 0)

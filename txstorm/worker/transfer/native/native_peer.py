@@ -35,6 +35,7 @@ from txstorm.worker.transfer.native.flow import (
     has_segments,
     owe_credit,
 )
+from txstorm.worker.transfer.native.linger import is_half_full
 from txstorm.worker.transfer.native.standby import StandbyConnections
 
 WARN_AT_SILENCE = 100  # In beats.
@@ -140,6 +141,11 @@ class NativePeer(Destination):
         elif detector.silence == WARN_AT_SILENCE and self.is_connected:
             text = "No answer from {peer} for {seconds:g} s: it is stopped, hung or cut off"
             log.warn(text, peer=self.address, seconds=WARN_AT_SILENCE * BEAT_INTERVAL)
+
+    @property
+    def may_linger(self) -> bool:
+        is_pressing = self.session.is_due or owe_credit(self._receivers)
+        return not (is_pressing or any(map(is_half_full, self.channels)))
 
     def flush(self) -> None:
         # Most turns have nothing for most peers. A flush also finds that the link is down.

@@ -43,6 +43,11 @@ class NativeTransfer(Transfer[NativePeer]):
         for peer in self.peers.values():
             peer.beat(spacing)
 
+    def flush_what_presses(self) -> None:
+        for peer in self.peers.values():
+            if not peer.may_linger:
+                peer.flush()
+
     def _peer_at(self, address: str) -> NativePeer | None:
         if peer := self.peers.get(address):
             return peer
