@@ -200,3 +200,22 @@ def test_local_tuples_are_serialised_only_on_request(rig, serialize):
     rig.start(topology(s=s, z=sink(seen).spec(inputs=s)), conf=conf).finish()
     assert seen == [text]
     assert (seen[0] is text) != serialize
+
+
+def test_a_row_arrives_the_same_whichever_way_it_is_emitted(rig):
+    """Compiled, only a plain list or tuple of text and numbers takes the shortcut."""
+
+    class Row(list):
+        pass
+
+    def relay(self, tup):
+        for kind in list, tuple, Row:
+            self.emit(kind([tup.values.n]))
+
+    values, seen = ["", "a", "é", "a" * 300, 0, 2**70, -0.5], []
+    s = source(values).spec()
+    a = bolt(relay).spec(inputs=s)
+    z = bolt(lambda self, tup: seen.append((repr(tup.values), tup.nbytes, tup.root, tup.task)))
+    rig.start(topology(s=s, a=a, z=z.spec(inputs=a))).finish()
+    assert len(seen) == 3 * len(values)
+    assert seen[0::3] == seen[1::3] == seen[2::3]

@@ -64,8 +64,10 @@ class Turn:
         return has_input and not self._executor.stopping
 
     def _call(self, call: Any, tup: Any) -> "Begun | None":
-        attempt: Any = Attempt(self._task, [tup])
-        attempt.open()
+        attempt: Any = None
+        if tup.root or self._task.may_retry:  # Otherwise no emit is anchored or held.
+            attempt = Attempt(self._task, [tup])
+            attempt.open()
         try:
             result: Any = self._task.process(tup)
             call.awaited = result if type(result) is CoroutineType else _wait_for(result)
@@ -73,8 +75,9 @@ class Turn:
             awaited = next(steps, _RETURNED)
             if awaited is not _RETURNED:
                 return Begun(tup, attempt, steps, awaited, None)
-            ended, attempt = attempt, None
-            ended.close(None)
+            if attempt is not None:
+                ended, attempt = attempt, None
+                ended.close(None)
             self._task.end(tup, 1)
         except BaseException as error:
             return Begun(tup, attempt, None, None, error)
