@@ -113,7 +113,6 @@ _SCORES = "benchmarks/contenders/scores.py"
 _DURABLE = "examples/durable_wordcount.py", "-otopology.max.task.parallelism=1"
 _NOT_WAITING = "benchmarks/contenders/not_waiting.py"
 _PACE = {"rate": RATE}
-_VALUE_TARGETS = {"dict of 10": Target(2.5), "datetime": Target(1.5)}
 _WINDOW_PEERS = {
     "Pathway": afresh(windowed.pathway, "windowby"),
     "Pathway with `groupby`": afresh(windowed.pathway, "groupby"),
@@ -241,11 +240,19 @@ ROWS = {
         {OURS: afresh(checkpoints.figure, "Killed", 2, {"keys": 10**6})},
         rounds=3,
     ),
-    "values": values.row("within a worker", 1, _VALUE_TARGETS),
-    "values-across": values.row("across two workers", 2, _VALUE_TARGETS),
+    "values": values.row(
+        "within a worker", 1, {"dict of 10": Target(2.5), "datetime": Target(1.5)}
+    ),
+    "values-across": values.row(
+        "across two workers", 2, {"dict of 10": Target(2.5, reached=4), "datetime": Target(1.5)}
+    ),
     "groupings": values.groupings_row(),
     "latency": Row(
-        Terms("Complete latency, 99th percentile: ms", {JAVA: Target(1, 0.5)}, less_is_better=True),
+        Terms(
+            "Complete latency, 99th percentile: ms",
+            {JAVA: Target(0.6, 0.3, reached=1)},
+            less_is_better=True,
+        ),
         {
             OURS: warmed(txstorm(_PACE, "on_txstorm.py:Paced"), worst_percentile_ms, warm_ups=3),
             JAVA: warmed(
@@ -281,7 +288,7 @@ ROWS = {
     "scale": Row(
         Terms(
             "Acked word count at scale: CPU nanoseconds a word",
-            {WIDEST: Target(2.5, 1.5)},
+            {WIDEST: Target(2.5, 1.5, reached=4.5)},
             less_is_better=True,
             against=OURS,
         ),
