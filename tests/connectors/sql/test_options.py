@@ -27,6 +27,8 @@ def lay_out(grouping=None, **options):
     [
         ({"url": None}, "url must be such as"),
         ({"url": "postgresql://ada:hunter2@2@localhost/db"}, "goes in the option `password`"),
+        ({"url": "postgresql://ada:a@b/hunter2@localhost/db"}, "goes in the option `password`"),
+        ({"url": "postgresql://ada:a@hunter2?b@localhost/db"}, "goes in the option `password`"),
         ({"url": "postgresql://ada:hunter2/db"}, "url must be such as"),
         ({"url": "postgres://ada:hunter2@localhost/db"}, "SQLAlchemy knows no 'postgres'"),
         ({"url": "oracle://ada:hunter2@localhost/db"}, "oracle needs its driver"),

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import ROUND_HALF_UP, Context, Decimal
+from math import isnan
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
@@ -80,6 +81,12 @@ class ColumnRule:
             values = _plain(values)
             if b"\\u0000" in as_json(values).replace(b"\\\\", b""):
                 self._check_text("\0")
+        elif self._hint is time:
+            keeps_zone = getattr(kind, "timezone", False) and not self._is_sqlite
+            if not keeps_zone and any(value.utcoffset() for value in values):
+                raise ValueError("its zone would be dropped")
+        elif self._is_sqlite and self._hint in (float, Decimal):
+            self._check_floats(values)
         elif self._hint is Decimal:
             self._check_digits(values)
         elif self._hint is Any:
@@ -91,13 +98,22 @@ class ColumnRule:
         if "\0" in text and not self._is_sqlite:
             raise ValueError("the database's text cannot have a NUL character")
 
+    def _check_floats(self, values: list[Any]) -> None:
+        """SQLite keeps a decimal as a float, and a NaN as NULL."""
+        if any(map(isnan, values)):
+            raise ValueError("SQLite has no NaN")
+        if self._hint is Decimal:
+            scale = getattr(self._type, "scale", None)
+            slack = 0 if scale is None else Decimal(f"5e{-scale - 1}")  # It would be rounded off.
+            for value in values:
+                if (kept := Decimal(repr(float(value)))) != value and abs(kept - value) > slack:
+                    raise ValueError("SQLite keeps about 15 digits: round it, or use a text column")
+
     def _check_digits(self, values: list[Decimal]) -> None:
         kind: Any = self._type
-        if kind.precision and not self._is_sqlite:
-            context, unit = (
-                Context(kind.precision, ROUND_HALF_UP),
-                Decimal(f"1e{-(kind.scale or 0)}"),
-            )
+        if kind.precision:
+            context = Context(kind.precision, ROUND_HALF_UP)
+            unit = Decimal(f"1e{-(kind.scale or 0)}")
             try:
                 for value in values:
                     context.quantize(value, unit)
@@ -118,6 +134,8 @@ class ColumnRule:
                 raise TypeError(f"give {' or '.join(each.__name__ for each in allowed)}")
             if isinstance(value, int) and not -(1 << 63) <= value < 1 << 63:
                 raise ValueError("it has more than 64 bits")
+            if isinstance(value, float):
+                self._check_floats([value])
             if isinstance(value, str):
                 self._check_text(value)
 

@@ -1,6 +1,7 @@
 """A sink's connection to its database. No error that leaves here holds the password."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from math import ceil
@@ -12,6 +13,9 @@ from sqlalchemy import exc
 from txstorm.connectors.encoding import as_json
 from txstorm.errors import ConnectorError, TopologyError
 
+# A password ends at its first @. The rest would be shown, as the host or as the database's name.
+_CUT_PASSWORD = re.compile(r"://[^:/]*:[^@]*@([^?]*|[^=]*)@")
+
 
 class Unavailable(ConnectorError):
     """The database is down, busy or locked, and may soon be back."""
@@ -22,7 +26,7 @@ def parse_url(text: Any, password: object) -> sa.URL:
         url = sa.make_url(text)
     except (exc.ArgumentError, ValueError):
         url = None
-    if url is None or "@" in f"{url.host}":  # Part of the password would be taken for the host.
+    if url is None or "@" in f"{url.host}" or _CUT_PASSWORD.search(str(text)):
         raise TopologyError(
             'url must be such as "postgresql://USER:PASSWORD@HOST/DATABASE" or "sqlite:///FILE". '
             "A password that has an @ in it goes in the option `password`"
