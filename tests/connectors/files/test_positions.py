@@ -164,6 +164,24 @@ def test_rotation_within_the_sources_path_is_refused(log, go_on):
         go_on(file)
 
 
+def test_a_move_to_another_folder_in_the_sources_path_is_refused(log, go_on):
+    file = Reading(log, follow=True)
+    file.options["path"] = file.source._path = f"{log.parent}/**/*.log"
+    file.lines()
+    os.renames(log, log.parent / "old" / log.name)
+    with pytest.raises(CheckpointError, match=r"renamed to .*old/app\.log, .* read twice"):
+        go_on(file)
+
+
+def test_a_renamed_file_has_no_position_though_its_reader_has_not_looked(log):
+    file = Reading(log, follow=True)
+    file.source._path = str(log.parent)
+    file.batch(1)
+    rotate(log)
+    with pytest.raises(CheckpointError, match="read twice"):
+        file.reader.position  # noqa: B018
+
+
 def test_a_truncated_file_is_read_afresh_if_loss_is_allowed(log, go_on, caplog):
     file = Reading(log, follow=True, fail_on_data_loss=False)
     file.lines()

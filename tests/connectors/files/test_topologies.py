@@ -110,6 +110,18 @@ def test_followed_files_come_and_go(rig, tmp_path):
         assert lines_in(tmp_path / "out") == lines
 
 
+def test_a_renamed_file_is_refused_before_its_rows_are_committed_again(rig, tmp_path, monkeypatch):
+    (log := tmp_path / "in" / "a").write_bytes(b"1\n")
+    rig.deal(copying({"follow": True}, par=2))
+    rig.polling = True
+    rig.run_for(2)
+    monkeypatch.setattr(FileSource, "turn_to_look", lambda self: 0)  # As if its task were busy.
+    log.rename(tmp_path / "in" / "b")
+    rig.run_for(4)
+    assert lines_in(tmp_path / "out") == ["1"]
+    assert "would be read twice" in str(rig.failures)
+
+
 @pytest.mark.parametrize("sink", [{}, {"roll_bytes": 20}])
 def test_kills_and_rescaling_change_no_output(rig, tmp_path, sink):
     random, lines = Random(1), []

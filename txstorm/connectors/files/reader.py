@@ -4,10 +4,11 @@ A position has a CRC of all that came before it. To go on from there, the reader
 from its start and compares, unless the file's stamp shows that nothing has touched it.
 
 A followed file may be rotated: renamed, with a new file put in its place. The reader then finds the
-old file by its inode, and stays with that until the writer has begun the new one.
+old file by its inode, and stays with that until the writer has begun the new one. If the source's
+path also matches the new name, some task takes the file for a new one, and reads it again. So each
+reader looks for such a rename as its position is read, which keeps those rows from any checkpoint.
 """
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from logging import Logger
@@ -38,7 +39,7 @@ class Owner(Protocol):
     @property
     def block_bytes(self) -> int: ...
     def make_parser(self) -> Parser: ...
-    def list_files(self) -> list[str]: ...
+    def find_new_name(self, name: str, inode: int) -> str | None: ...
     def turn_to_look(self) -> int: ...
     def note_gone(self, name: str) -> None: ...
     def reject(self, where: str, record: Any, cause: str) -> None: ...
@@ -81,6 +82,9 @@ class FileReader:
     @property
     def position(self) -> tuple[Any, ...]:
         mark, stamp, *others = self._note_position()
+        if self._source.follow and mark.offset:
+            with self._explaining():
+                self._refuse_if_listed_anew(_stamp_of(self._path))
         return tuple(mark), tuple(stamp), *others
 
     @property
@@ -215,9 +219,8 @@ class FileReader:
         position, stamp = self._position, _stamp_of(self._path)
         if stamp == position.stamp and position.is_at_end:
             return
-        has_moved = stamp is None or stamp.inode != position.stamp.inode
-        if has_moved and (rotated := self._find_rotated()) and self._go_on(rotated, position):
-            self._refuse_if_listed(rotated)
+        self._refuse_if_listed_anew(stamp)
+        if (rotated := self._find_rotated(stamp)) and self._go_on(rotated, position):
             self._note_successor(stamp)
             return
         if stamp and not position.is_rotated and self._go_on(self._path, position):
@@ -249,22 +252,31 @@ class FileReader:
         self._file, self._lines = file, lines
         return True
 
-    def _find_rotated(self) -> str | None:
-        mark, stamp, *_ = self._position
-        if not self._source.follow or not stamp.inode:
+    def _has_moved(self, stamp: Stamp | None) -> bool:
+        """Whether a followed file has left its name, which now has that stamp."""
+        inode = self._position.stamp.inode
+        return bool(self._source.follow and inode) and (stamp is None or stamp.inode != inode)
+
+    def _find_rotated(self, stamp: Stamp | None) -> str | None:
+        if not self._has_moved(stamp):
             return None
+        position = self._position
         # With no bytes yet to compare, only its name can vouch for a file.
-        return find_renamed(self._path, stamp.inode, needs_like_name=not mark.offset)
+        needs_like_name = not position.mark.offset
+        return find_renamed(self._path, position.stamp.inode, needs_like_name)
 
     def _note_successor(self, stamp: Stamp | None) -> None:
         """The writer of a rotated file has done with it once the new file has anything."""
         self._file.is_growing = not (stamp and stamp.size)
 
-    def _refuse_if_listed(self, rotated: str) -> None:
-        name = os.path.join(os.path.dirname(self._name), os.path.basename(rotated))
-        if name in self._source.list_files():
+    def _refuse_if_listed_anew(self, stamp: Stamp | None) -> None:
+        position = self._position
+        if not self._has_moved(stamp) or not (position.mark.offset or self._find_rotated(stamp)):
+            return
+        path = self._source.find_new_name(self._name, position.stamp.inode)
+        if path and self._go_on(path, position):  # Inodes are reused, so the bytes must match too.
             raise CheckpointError(
-                f"{self._shown} was renamed to {encodable(name)}, which the source's path also "
+                f"{self._shown} was renamed to {encodable(path)}, which the source's path also "
                 "matches, so its records would be read twice: start again with --fresh, and a "
                 'path that matches only one of the names, such as "logs/*.log"'
             )

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -65,6 +66,7 @@ class FileSource(Source):
         super().__init__()
         self._root = os.getcwd()  # A component may change the working folder.
         self._gone: set[str] = set()
+        self._names_by_inode: dict[int, str] | None = None
         self._listings = self._listed = self._turn = 0
 
     @property
@@ -109,7 +111,7 @@ class FileSource(Source):
             )
 
     def partitions(self) -> list[str]:
-        names = self.list_files()
+        names, self._names_by_inode = self._list_files(), None
         if not names and not self._listings:
             self._explain_absence()
         self._listings, self._listed = self._listings + 1, len(names)
@@ -120,11 +122,22 @@ class FileSource(Source):
     def open(self, partition: str, position: Any) -> FileReader:
         return FileReader(self, partition, os.path.join(self._root, partition), position)
 
-    def list_files(self) -> list[str]:
+    def _list_files(self) -> list[str]:
         try:
             return list_files(self._path, self._root)
         except OSError as error:
             raise ConnectorError(f"cannot list {encodable(self._path)}: {error.strerror}") from None
+
+    def find_new_name(self, name: str, inode: int) -> str | None:
+        """The path of the listed file that has the inode which `name` had."""
+        known = self._names_by_inode
+        if known is None or known.get(inode) == name:  # Many files that go at once share one look.
+            known = self._names_by_inode = {}
+            for each in self._list_files():
+                with suppress(FileNotFoundError):
+                    known[os.stat(os.path.join(self._root, each)).st_ino] = each
+        found = known.get(inode, name)
+        return None if found == name else os.path.join(self._root, found)
 
     def make_parser(self) -> Parser:
         if self.format == "csv":

@@ -179,6 +179,8 @@ class SourceReader(TaskState):
         return int(partition.reader.lag)
 
     def prepare(self, checkpoint: int, is_last: bool) -> None:
+        if self._positions and not self._discover_at:
+            self._discover()  # A reader may refuse its position, and with it what others have read.
         for partition in self._partitions:
             self._note_position(partition)
         for name, reader in *self._just_finished, *self._partitions:
