@@ -20,7 +20,7 @@ def test_the_example_connectors_pass_the_kit_and_run(shell):
     *module, test = blocks("docs/guide/writing-a-connector.md", "python")
     shell.write("tables.py", "\n\n".join(module))
     done = shell.run("pytest", "-q", shell.write("test_tables.py", test))
-    assert (done.status, "31 passed" in done.out) == (0, True), done.out
+    assert (done.status, "32 passed" in done.out) == (0, True), done.out
 
     job = shell.topology("""
         from tables import TableSink, TableSource

@@ -167,5 +167,8 @@ class Sink(Connector, Bolt):
     def abort(self) -> None:
         pass
 
+    def finish(self) -> None:
+        pass
+
     def process_many(self, tups: list[Tuple]) -> None:
         self.write([tup.values for tup in tups])

@@ -22,7 +22,7 @@ class IPartitionReader(Interface):
 
     position = Attribute(
         "Where reading would go on: just after the last record that `next_batch` has dealt with. "
-        "It is read at each checkpoint."
+        "It is read at each checkpoint, and may raise `CheckpointError` to prevent that."
     )
     is_finished = Attribute("Whether no more records can come. The reader is then closed.")
     lag = Attribute("About how much is left to read, in the source's `lag_unit`, or 0 if unknown.")
@@ -144,3 +144,9 @@ class ISink(Interface):
 
     def abort() -> None:
         """Discard whatever earlier attempts have written and not committed."""
+
+    def finish() -> None:
+        """The run has finished, so no batch will be committed again: discard any record of them.
+
+        This comes just before `cleanup`. After a crash at that moment, it never comes.
+        """

@@ -24,6 +24,19 @@ from txstorm.errors import CheckpointError, ConnectorError
 LATER_RUN = {"run_id": "1" * 16, "attempt": 5}
 
 
+def prepare_one(folder, **options):
+    sink = Writing(folder, **options).sink
+    sink.write([["a"]])
+    return sink.prepare(False)
+
+
+def recover(folder, batch, attempt, **options):
+    sink = Writing(folder, context={"attempt": attempt, "is_new_run": False}, **options).sink
+    sink.commit(BatchId(0, 1, 1), batch)
+    sink.abort()
+    return sink
+
+
 @dataclasses.dataclass
 class Point:
     x: int
@@ -93,6 +106,7 @@ def test_each_checkpoint_with_rows_makes_a_part_and_nothing_else_is_left(tmp_pat
     out = Writing(tmp_path, compression="gzip")
     for rows in [["a"]], [], [["b"]]:
         parts = out.save(rows)
+    out.sink.finish()
     out.sink.cleanup()
     assert list(map(gzip.decompress, parts)) == [b"a\n", b"b\n"]
     assert sorted(os.listdir(tmp_path)) == [
@@ -143,18 +157,46 @@ def test_two_sinks_can_share_a_folder(tmp_path):
 
 
 @pytest.mark.parametrize("options", [{}, {"roll_secs": 60}])
-def test_a_part_that_its_reader_has_taken_does_not_come_back(tmp_path, options, caplog):
-    first = Writing(tmp_path, **options).sink
-    first.write([["a"]])
-    batch = first.prepare(False)
-    for attempt, parts in (2, [b"a\n"]), (3, []):
-        sink = Writing(tmp_path, context={"attempt": attempt, "is_new_run": False}).sink
-        sink.commit(BatchId(0, 1, 1), batch)
-        sink.abort()
+def test_a_part_that_its_reader_has_taken_does_not_come_back(tmp_path, options):
+    batch = prepare_one(tmp_path, **options)
+    for attempt, parts in (2, [b"a\n"]), (3, []), (4, []):
+        sink = recover(tmp_path, batch, attempt)
         assert parts_in(tmp_path) == parts
+        sink.cleanup()
         for part in tmp_path.glob("part-*"):
             part.unlink()
-    assert "taken to have been read and removed" in caplog.text
+
+
+@pytest.mark.parametrize("options", [{}, {"roll_secs": 60}])
+def test_a_lost_part_does_not_pass_for_one_that_was_taken(tmp_path, options, caplog):
+    batch = prepare_one(ours := tmp_path / "ours", **options)
+    (another_hosts := tmp_path / "theirs").mkdir()
+    next(ours.rglob("*.unfinished")).unlink()
+    for attempt, folder in enumerate([another_hosts, ours, ours], 2):
+        with pytest.raises(CheckpointError, match=r"part-out.* is missing .* must share"):
+            recover(folder, batch, attempt)
+    recover(ours, batch, 5, fail_on_data_loss=False)
+    assert "rows may have been lost" in caplog.text
+
+
+def test_a_receipt_is_kept_only_while_a_checkpoint_may_have_its_part(tmp_path):
+    out = Writing(tmp_path)
+    for _ in range(3):
+        out.save([["a"]])
+    batches = [out.sink.write([["b"]]) or out.sink.prepare(False) for _ in range(2)]
+    assert len(list(tmp_path.rglob("*.receipt"))) == 1
+    for sequence, batch in enumerate(batches, 4):  # One checkpoint has both.
+        out.sink.commit(BatchId(0, 1, sequence), batch)
+    assert len(list(tmp_path.rglob("*.receipt"))) == 2
+    recover(tmp_path, batches[1], 2)
+    assert len(list(tmp_path.rglob("*.receipt"))) == 1
+
+
+@pytest.mark.parametrize("compression", [None, "gzip"])
+def test_no_pattern_for_parts_matches_an_unfinished_one(tmp_path, compression):
+    prepare_one(tmp_path, format="jsonl", compression=compression)
+    assert [path.suffix for path in tmp_path.glob("*/*")] == [".unfinished"]
+    assert not [path for each in ("part-*", "*.jsonl*", "*.gz") for path in tmp_path.rglob(each)]
 
 
 def test_output_that_was_deleted_is_not_passed_over(tmp_path):
@@ -162,7 +204,7 @@ def test_output_that_was_deleted_is_not_passed_over(tmp_path):
     sink.write([["a"]])
     batch = sink.prepare(False)
     shutil.rmtree(folder)
-    with pytest.raises(CheckpointError, match="its rows are lost"):
+    with pytest.raises(CheckpointError, match=r"unfinished part .* is missing"):
         sink.commit(BatchId(0, 1, 1), batch)
     with pytest.raises(CheckpointError, match="out has gone, with the output so far"):
         Writing(folder, context={"attempt": 2, "is_new_run": False})
@@ -194,4 +236,4 @@ def test_a_part_is_durable_before_its_checkpoint_and_its_new_name_after(tmp_path
     assert {path.stat().st_ino for path in [tmp_path, *tmp_path.rglob("*")]} == set(synced)
     synced.clear()
     sink.commit(BatchId(0, 1, 1), batch)
-    assert synced == [tmp_path.stat().st_ino]
+    assert synced == [path.stat().st_ino for path in (*tmp_path.glob(".*"), tmp_path)]

@@ -86,12 +86,10 @@ class Column:
         if self._is_text and (not (self._is_optional or self.default) or all(cells)):
             return cells
         if not self._is_text and all(cells):
-            with suppress(
-                *UNCONVERTIBLE
-            ):  # The builtin alone is quicker, and nearly always enough.
-                return tuple(
-                    map(int if self._hint is int else self._convert, map(str.strip, cells))
-                )
+            # The builtin alone is quicker, and nearly always enough.
+            convert = int if self._hint is int else self._convert
+            with suppress(*UNCONVERTIBLE):
+                return tuple(map(convert, map(str.strip, cells)))
         return tuple(map(self.convert, cells))
 
     def convert(self, cell: str) -> Any:

@@ -8,8 +8,9 @@ checkpoints. After a crash it is cut back to the size that the last checkpoint h
 import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,8 @@ class FileSink(Sink):
     """For CSV: whether each file begins with the fields' names."""
     escape_formulas: bool = True
     """For CSV: whether an apostrophe goes before text that a spreadsheet would run."""
+    fail_on_data_loss: bool = True
+    """If False, a file that was lost before it was finished is passed over, with a warning."""
 
     _now = staticmethod(time.monotonic)
 
@@ -58,10 +61,13 @@ class FileSink(Sink):
         self._closed: list[tuple[str, int, bool]] = []
         self._inherited: dict[str, int] = {}  # The sizes of the parts that a crash left open.
         self._numbers = count(1)
+        # A published part needs its receipt until a later checkpoint has been stored.
+        self._published: list[str] = []  # Since the last batch was prepared.
+        self._published_earlier: list[str] = []
 
     def identify(self) -> dict[str, str]:
         path = options.check_path(self.path)
-        check_flags(self, "header", "escape_formulas")
+        check_flags(self, "header", "escape_formulas", "fail_on_data_loss")
         options.check_delimiter(self.delimiter)
         options.check_compression(self.compression)
         if self.roll_secs is not None:
@@ -125,15 +131,15 @@ class FileSink(Sink):
         if self._has_room(len(data)):
             parts[-1].buffer += data
             return
-        for piece in [self._writer.encode([row]) for row in rows] if self.roll_bytes else [data]:
-            if piece and not self._has_room(len(piece)):
+        pieces = [self._writer.encode([row]) for row in rows] if self.roll_bytes else [data]
+        for piece in filter(None, pieces):
+            if not self._has_room(len(piece)):
                 name = self._folder.name_part(next(self._numbers), self._suffix)
                 parts.append(Part(self._folder, name, self._writer.header, self._now()))
-            if piece:
-                parts[-1].buffer += piece
+            parts[-1].buffer += piece
 
     def _has_room(self, size: int) -> bool:
-        most = self.roll_bytes or float("inf")
+        most = self.roll_bytes or inf
         return bool(self._parts) and self._parts[-1].text_size + size <= most
 
     def _close_parts(self, keep: int) -> None:
@@ -158,7 +164,8 @@ class FileSink(Sink):
             for part in self._parts:
                 part.sync()
             self._folder.sync_unfinished()
-        closed, self._closed = self._closed, []
+        self._published_earlier += self._published
+        closed, self._closed, self._published = self._closed, [], []
         return [*closed, *((part.name, part.size, False) for part in self._parts)]
 
     def commit(self, batch_id: BatchId, batch: Any) -> None:
@@ -167,34 +174,35 @@ class FileSink(Sink):
                 self._inherited.pop(name, None)
             elif batch_id.attempt < self._attempt:
                 self._inherited[name] = size  # A later batch may have more of it, so `abort` waits.
-        closed = [name for name, _, is_closed in batch if is_closed]
-        self._publish(closed, are_own=batch_id.attempt == self._attempt)
+        with self._explaining():
+            self._publish([name for name, _, is_closed in batch if is_closed])
+            self._folder.discard_receipts(self._published_earlier)
+        self._published_earlier.clear()
 
     def abort(self) -> None:
         inherited, self._inherited = self._inherited, {}
         with self._explaining():
             for name, size in inherited.items():
                 self._folder.cut(name, size)
-            self._publish(list(inherited), are_own=False)
-            self._folder.discard_abandoned()
+            self._publish(list(inherited))
+            self._folder.discard_hidden(self._attempt, keep_receipts=self._published)
 
-    def _publish(self, names: list[str], are_own: bool) -> None:
-        with self._explaining():
-            for name in names:
-                if self._folder.publish(name):
-                    continue
-                if are_own:
-                    raise CheckpointError(
-                        f"{name} was deleted from {self._shown} before it was finished, and its "
-                        "rows are lost: start again with --fresh, and leave its hidden files alone"
-                    )
-                self.logger.warning(
-                    "%s is not in %s, so it is taken to have been read and removed.",
-                    name,
-                    self._shown,
+    def _publish(self, names: list[str]) -> None:
+        for name in filter(self._folder.is_lost, names):
+            fault = f"the unfinished part {name} is missing from {self._shown}"
+            if self.fail_on_data_loss:
+                raise CheckpointError(
+                    f"{fault}: all hosts must share that folder, and its hidden files must be left "
+                    "alone. Put the part back, or start again with --fresh, or give the sink "
+                    "fail_on_data_loss=False to go on without its rows"
                 )
-            if names:
-                sync_folder(self._folder.path)
+            self.logger.warning("Some rows may have been lost, since %s.", fault)
+        self._folder.publish(names)
+        self._published += names
+
+    def finish(self) -> None:
+        with suppress(OSError):  # The output is whole, whatever is left beside it.
+            self._folder.discard_hidden(before_attempt=inf)
 
     def cleanup(self) -> None:
         for part in self._parts:

@@ -179,6 +179,13 @@ class SinkConformance(ConnectorConformance):
         attempt.save([], is_last=True)
         self._expect(rows(0, 5003), "after the last checkpoint")
 
+    def case_a_finish_keeps_the_rows(self) -> None:
+        attempt = self._begin(tasks=2)
+        attempt.save(rows(0, 10), is_last=True)
+        for task in attempt.tasks:
+            task.finish()
+        self._expect(rows(0, 10), "after finish")
+
     def case_no_rows_make_no_batch(self) -> None:
         if (batch := self._begin().tasks[0].prepare(False)) is not None:
             self.fail(f"with no rows, prepare must give None, not {batch!r}")

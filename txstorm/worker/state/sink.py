@@ -59,6 +59,10 @@ class SinkWriter(TaskState):
             self.task.instance.commit(BatchId(*key), self._prepared.peek(key))
             del self._prepared[key]
 
+    def close(self) -> None:
+        if self.is_run_finished:
+            self.task.instance.finish()
+
     def add(self, data: bytes) -> str:
         label = f"{self.task.task_id}-{next(self._spooled)}.spool"
         name = self.context.file_name(self._next_checkpoint, label)

@@ -41,6 +41,8 @@ class TaskState:
         self.task = task
         self.component = task.component
         self.tables: dict[str, Table] = {}
+        self.is_run_finished = False
+        """Whether a manifest says so. It is set on the reactor, before `close`."""
 
     def owners(self, table: str, keys: Sequence[Any]) -> Iterable[int] | None:
         """The task to which each stored key is restored, or None if every task gets them all."""

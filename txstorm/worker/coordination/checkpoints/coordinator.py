@@ -265,6 +265,8 @@ class CheckpointCoordinator(NativeCoordinator):
                 self._participant.stop()
             if event is Event.TOPOLOGY_FINISHED:  # No attempt will make up for a drop now.
                 self._runtime.drops.on_drop = None
+                if self._participant is not None:
+                    self._participant.note_finish()
             super().end(event)
             if self._running is not None:
                 self._running.cancel()

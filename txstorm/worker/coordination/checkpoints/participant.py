@@ -173,6 +173,10 @@ class Participant:
         if self._polling.running:
             self._polling.stop()
 
+    def note_finish(self) -> None:
+        for state in self._states:
+            state.is_run_finished = True
+
     async def _pack(self, order: Order) -> Answer:
         sections = self._sections
 
