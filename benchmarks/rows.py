@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import awaiting
 import checkpoints
+import copied
 import link
 import methods_alone
 import pystorm_alone
@@ -205,6 +206,16 @@ ROWS = {
         {OURS: afresh(windowed.txstorm), "Bytewax": afresh(windowed.bytewax)},
         rounds=2,
         on_request=_WINDOW_PEERS,
+    ),
+    "connectors": Row(
+        Terms("From a file to a sink, with 1 s checkpoints: rows per CPU-second"),
+        {
+            "Lines": afresh(copied.to_files, "Lines", copied.JSON, 2000),
+            "JSON lines": afresh(copied.to_files, "Json", copied.JSON, 2000),
+            "CSV": afresh(copied.to_files, "Csv", copied.CSV, 500),
+            "JSON lines into SQLite": afresh(copied.to_sqlite, 300),
+        },
+        rounds=1,
     ),
     "checkpoints-2": _throughput("Two", workers=2),
     "checkpoints-8": _throughput("Eight", workers=8),

@@ -99,12 +99,12 @@ def _cpu_seconds(count: int, command: Command, load: Callable[[str], object]) ->
     with TemporaryDirectory() as folder:
         Path(folder, "input").write_text(content)
         load(folder)
-        spent = _run(command, folder)
+        spent = run_for_cpu_seconds(command, folder)
         check_sums(Path(folder, "out"), expected)
     return spent
 
 
-def _run(command: Command, folder: str) -> float:
+def run_for_cpu_seconds(command: Command, folder: str) -> float:
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     if done.returncode:
