@@ -183,6 +183,12 @@ def test_a_class_converts_a_csvs_cells(reading):
     ]
 
 
+@pytest.mark.parametrize("kind", [int, float, Decimal])
+def test_a_code_with_an_underscore_is_not_a_number(reading, kind):
+    file = reading("n\n2030_01\n7", format="csv", fields=NamedTuple("Row", [("n", kind)]))
+    assert (file.rest(), len(file.bad)) == ([(7,)], 1)
+
+
 def test_a_decimal_comma_is_never_guessed(reading):
     options = {"format": "csv", "fields": NamedTuple("Sale", [("id", str), ("price", float)])}
     file = reading("id;price\na;1,5\nb;1.234", **options)

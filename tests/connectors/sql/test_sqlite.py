@@ -35,6 +35,9 @@ class TestSqlite(sql_cases.Cases):
         assert self.run([("a", good), ("b", bad)], dead_letters=True) is None
         assert (self.rows, len(self.rig.dead_letters)) == ([("a", stored)], 1)
 
+    def test_a_missing_folder_is_named(self, tmp_path):
+        assert "no, does not exist: create it" in self.run(url=f"sqlite:///{tmp_path}/no/db")
+
     def test_a_column_with_no_type_takes_only_what_sqlite_stores(self):
         self.sql("create table t (name, n)")
         assert self.run([("a", 1), ("b", [2]), ("c", 2**64)], dead_letters=True) is None

@@ -71,6 +71,7 @@ class Column:
         self._is_optional = NoneType in kinds
         self._hint = others[0] if len(others) == 1 else hint
         self._is_text = self._hint in (str, Any)
+        self._is_number = self._hint in (int, float, Decimal)
         self._convert = _CONVERTERS.get(self._hint) or partial(_to_other, self._hint)
         self._form = _FORMS.get(self._hint, "").format(decimal=decimal)
         if self._hint is int:
@@ -85,12 +86,16 @@ class Column:
     def convert_all(self, cells: tuple[str, ...]) -> tuple[Any, ...]:
         if self._is_text and (not (self._is_optional or self.default) or all(cells)):
             return cells
-        if not self._is_text and all(cells):
+        if not self._is_text and all(cells) and not self._has_underscore("".join(cells)):
             # The builtin alone is quicker, and nearly always enough.
             convert = int if self._hint is int else self._convert
             with suppress(*UNCONVERTIBLE):
                 return tuple(map(convert, map(str.strip, cells)))
         return tuple(map(self.convert, cells))
+
+    def _has_underscore(self, text: str) -> bool:
+        """Python would read a code such as 2030_01 as a number."""
+        return self._is_number and "_" in text
 
     def convert(self, cell: str) -> Any:
         """Raises ValueError, with a message for the user."""
@@ -102,6 +107,8 @@ class Column:
         if self._is_text:
             return text
         try:
+            if self._has_underscore(text):
+                raise ValueError(text)
             return self._convert(text)
         except UNCONVERTIBLE as error:
             if not text:

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy import exc
 
 from txstorm.connectors.encoding import as_json
-from txstorm.errors import ConnectorError, TopologyError
+from txstorm.errors import CheckpointError, ConnectorError, TopologyError
 
 # A password ends at its first @. The rest would be shown, as the host or as the database's name.
 _CUT_PASSWORD = re.compile(r"://[^:/]*:[^@]*@([^?]*|[^=]*)@")
@@ -53,6 +53,10 @@ class Database:
     def __init__(self, url: sa.URL, timeout: float) -> None:
         self.dialect = url.get_backend_name()
         self.name = sa.URL.create(self.dialect, None, None, url.host, url.port, url.database)
+        if self.dialect == "sqlite" and not os.path.isdir(
+            folder := os.path.dirname(url.database or "")
+        ):
+            raise CheckpointError(f"the database's folder, {folder}, does not exist: create it")
         self._passwords = [str(each) for each in (url.password, url.query.get("password")) if each]
         wait = {"sqlite": "timeout", "postgresql": "connect_timeout"}.get(self.dialect)
         options: dict[str, Any] = {}
