@@ -81,8 +81,8 @@ def test_a_spout_with_nothing_to_emit_is_asked_less_and_less_often(rig):
     rig.start(topology(s=s, z=sink([]).spec(inputs=s)))
     assert [pause_after(seconds) for seconds in (0.1, 0.9, 5)] == pytest.approx([0.01, 0.05, 0.25])
     rows.append(1)
-    assert [pause_after(0) for _ in range(6)] == pytest.approx(
-        [0.0005, 0.001, 0.002, 0.004, 0.008, 0.01]
+    assert [pause_after(0) for _ in range(7)] == pytest.approx(
+        [0.00025, 0.0005, 0.001, 0.002, 0.004, 0.008, 0.01]
     )
 
 

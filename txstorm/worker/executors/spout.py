@@ -24,7 +24,7 @@ from txstorm.worker.tasks.spout import SpoutTask
 
 # How long a spout with nothing to emit is left alone. That doubles up to the usual pause, or up to
 # a share of the time since it last emitted, so that an idle worker is seldom woken.
-MIN_PAUSE, USUAL_PAUSE, MAX_PAUSE = 0.0005, 0.01, 0.25
+MIN_PAUSE, USUAL_PAUSE, MAX_PAUSE = 0.00025, 0.01, 0.25
 SHARE_OF_SILENCE = 0.05
 # Tuples that belong together may be emitted together, so one call may pass the limit with so many.
 EMITS_PAST_LIMIT = 100

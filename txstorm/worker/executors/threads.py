@@ -24,7 +24,7 @@ _PAUSES: dict[str, Callable[[], object]] = {
 }
 # Waits this short cannot be interrupted. Otherwise every ack would wake a spout to send a tuple
 # or two, whose acks would wake it again, and that extra work would lengthen the worst latencies.
-_NAP = 0.0005
+_NAP = 0.00025
 
 
 class Waiter:
