@@ -75,7 +75,8 @@ def test_every_kind_of_frame(shell):
         'tuple task=3 source=1 stream=4 anchors=[[-5, 6]] values=["a", {"int": 1}]',
         f"worker_control task=0 sender={named} number=5 receipt=4 "
         'messages=[{"state": {"phase": "running", "congested_cycles": [], '
-        '"acks_backed_up": false, "losses": 0, "restarts": 0, "stalled_on": null, "stalls": 0}}]',
+        '"acks_backed_up": false, "losses": 0, "restarts": 0, "stalled_on": null, '
+        '"stalls": 0, "attempt": 0}}]',
         f"run task=2 sender={named} in_cycle=false first_tuple=40",
         '  source=1 stream=4 anchors=[[5, 6]] values=["a", {"bytes": "ff"}]',
     ]
