@@ -63,6 +63,7 @@ def test_each_kind_of_time_is_read_and_written_back(unit, value, form):
         ("s", "2026-03-01T12:00:00", "no time zone"),
         ("s", "2026-03-01", "no time zone"),
         ("s", datetime.max.replace(tzinfo=UTC), "year 5000"),
+        ("s", "0001-01-01T00:00:00Z", "year 1000"),  # Go writes this for no time.
         ("s", "yesterday", "write it like"),
         ("s", "", "write it like"),
         ("s", None, "is missing"),
@@ -121,6 +122,10 @@ async def awaiting(self, *arguments):
     pass
 
 
+def yielding(self, *arguments):
+    yield arguments
+
+
 @pytest.mark.parametrize(
     ("source", "bolt", "message"),
     [
@@ -138,6 +143,7 @@ async def awaiting(self, *arguments):
         ({}, {"window": Session(gap=1)}, "needs a method named merge"),
         ({}, {"early_secs": 1}, "needs a method named process_early"),
         ({}, {"add": awaiting}, "cannot be async"),
+        ({}, {"process_window": yielding}, "process_window uses `yield`"),
     ],
 )
 def test_a_window_that_cannot_tell_the_time_is_refused(source, bolt, message):
@@ -185,6 +191,7 @@ class Near(IntervalJoin):
         ({"how": "right"}, ["user"], "how must be one of"),
         ({"between": (5, 1)}, ["user"], "between must be"),
         ({"between": 5}, ["user"], "between must be"),
+        ({"process_match": yielding}, ["user"], "process_match uses `yield`"),
         ({"state_ttl": 5}, ["user"], "frees its own state"),
     ],
 )

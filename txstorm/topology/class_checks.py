@@ -60,6 +60,13 @@ def main_method(cls: type[Any]) -> str:
     return "next_tuple" if issubclass(cls, Spout) else "process"
 
 
+def refuse_yield(cls: type[Any], *names: str) -> None:
+    for name in names:
+        method = getattr(cls, name, None)
+        if inspect.isgeneratorfunction(method) or inspect.isasyncgenfunction(method):
+            raise TopologyError(f"{cls.__name__}.{name} uses `yield`: call self.emit instead")
+
+
 def _check_methods(cls: type[Any]) -> None:
     """Merely calling a coroutine or a generator would run none of it, and lose its work unseen."""
     never_async = ("process", "group_key") if issubclass(cls, BatchingBolt) else ()
@@ -68,8 +75,7 @@ def _check_methods(cls: type[Any]) -> None:
         method = getattr(cls, name, None)
         if name in never_async and inspect.iscoroutinefunction(method):
             raise TopologyError(f"{cls.__name__}.{name} cannot be async: await in process_batch")
-        if inspect.isgeneratorfunction(method) or inspect.isasyncgenfunction(method):
-            raise TopologyError(f"{cls.__name__}.{name} uses `yield`: call self.emit instead")
+        refuse_yield(cls, name)
         if inspect.iscoroutinefunction(method) and not is_async(cls):
             raise TopologyError(
                 f"{cls.__name__}.{name} is `async def`, but {main_method(cls)} is not: "

@@ -70,10 +70,9 @@ class TimeField:
     def _read_datetime(self, moment: datetime, value: object) -> int:
         if moment != moment or moment.utcoffset() is None:  # pandas has a missing datetime.
             raise self._refuse(value, "it names no time zone, so add one, such as Z or tzinfo=UTC")
-        micros = (moment - _EPOCH) // _MICROSECOND
-        if abs(micros) >= -EARLIEST:
-            raise self._refuse(value, "it is after the year 5000")
-        return micros
+        if not 1000 <= moment.year <= 5000:  # Or a window's bounds might fit in no `datetime`.
+            raise self._refuse(value, "it is before the year 1000, or after the year 5000")
+        return (moment - _EPOCH) // _MICROSECOND
 
     def _read_number(self, value: Any) -> int:
         try:

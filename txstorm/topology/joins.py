@@ -7,15 +7,18 @@ Whatever could match a tuple from before its time has therefore come already.
 import inspect
 from collections.abc import Mapping
 from datetime import timedelta
+from functools import cached_property
 from typing import Any, ClassVar
 
 from txstorm.errors import TopologyError
+from txstorm.topology.class_checks import refuse_yield
 from txstorm.topology.event_time import SECOND, micros_of, to_micros
 from txstorm.topology.records import stream_fields
 from txstorm.topology.stateful import StatefulBolt
 from txstorm.topology.tuples import Tuple
 
 LEFT, RIGHT = range(2)
+_KEEPS_UNMATCHED = ("left", "full"), ("full",)  # For each side, the values of `how` that do.
 
 
 class Join(StatefulBolt):
@@ -45,6 +48,7 @@ class Join(StatefulBolt):
             raise TopologyError(f"{name}.how must be one of {list(cls._hows)}, not {cls.how!r}")
         if cls.process_match is Join.process_match:
             raise TopologyError(f"{name} needs a method named process_match")
+        refuse_yield(cls, "process_match")
         if any(map(inspect.iscoroutinefunction, (cls.process, cls.process_match))):
             raise TopologyError(f"{name} cannot be async: await in a later bolt")
         if len(layout.inputs) != 2:
@@ -75,48 +79,61 @@ class IntervalJoin(Join):
 
     _hows = "inner", "left", "full"
     _has_finite_timers = True
-    _between_micros: tuple[int, int] | None = None
 
     def process(self, tup: Tuple) -> None:
         key, now = self._timers.key_of(tup), to_micros(self.current_time())
         side = self._timers.inputs.index(tup.origin)
-        sides = self.state.setdefault(key, [[], []])  # Each has [time, values, is_matched]s.
-        row, (least, most) = [now, tuple(tup.values), False], self._reach_of_side(1 - side)
+        sides = self.state.get(key) or [[], []]  # Each has [time, values, is_matched]s.
+        is_matched, (least, most) = False, self._reaches[1 - side]
         for other in sides[1 - side]:  # Oldest first. Those that have expired are gone already.
             if not least <= now - other[0] <= most:
                 break
-            row[2] = other[2] = True
-            stored = self._row_of_side(1 - side, other[1])
-            pair = (tup.values, stored) if side == LEFT else (stored, tup.values)
-            self.process_match(key, *pair)
-        sides[side].append(row)
-        if len(sides[side]) == 1:
-            self.set_timer(key, self._expiry_of_row(side, now) / SECOND)
+            is_matched = other[2] = True
+            self._join(key, side, tup.values, self._row_of_side(1 - side, other[1]))
+        if self._lifetimes[side]:
+            self.state[key] = sides
+            sides[side].append([now, tuple(tup.values), is_matched])
+            if len(sides[side]) == 1:
+                self.set_timer(key, (now + self._lifetimes[side]) / SECOND)
+        elif not is_matched and self.how in _KEEPS_UNMATCHED[side]:
+            self._join(key, side, tup.values, None)
 
     def process_timer(self, key: Any, at: float) -> None:
         """Drop the rows that nothing can match any more."""
         sides, now = self.state.get(key, ()), to_micros(at)
         for side, rows in enumerate(sides):
-            count = 0
-            while count < len(rows) and self._expiry_of_row(side, rows[count][0]) <= now:
+            count, lifetime = 0, self._lifetimes[side]
+            for time, stored, is_matched in rows:
+                if time + lifetime > now:
+                    self.set_timer(key, (time + lifetime) / SECOND)
+                    break
                 count += 1
-            for _, stored, is_matched in rows[:count]:
-                if not is_matched and self.how in (("left", "full"), ("full",))[side]:
-                    values = self._row_of_side(side, stored)
-                    self.process_match(key, *((values, None) if side == LEFT else (None, values)))
+                if not is_matched and self.how in _KEEPS_UNMATCHED[side]:
+                    self._join(key, side, self._row_of_side(side, stored), None)
             del rows[:count]
-            if rows:
-                self.set_timer(key, self._expiry_of_row(side, rows[0][0]) / SECOND)
         if sides and not any(sides):
             del self.state[key]
 
-    def _reach_of_side(self, side: int) -> tuple[int, int]:
-        """By how much a tuple of the other side may follow one of this side."""
-        least, most = self._between_micros = self._between_micros or self._read_between()
-        return (least, most) if side == LEFT else (-most, -least)
+    def _join(self, key: Any, side: int, values: Any, other: Any) -> None:
+        if side == LEFT:
+            self.process_match(key, values, other)
+        else:
+            self.process_match(key, other, values)
 
-    def _expiry_of_row(self, side: int, micros: int) -> int:
-        return micros + max(0, self._reach_of_side(side)[1]) + 1
+    @cached_property
+    def _reaches(self) -> tuple[tuple[int, int], tuple[int, int]]:
+        """For each side, the least and the most by which a match may follow one of its tuples."""
+        least, most = self._read_between()
+        return (least, most), (-most, -least)
+
+    @cached_property
+    def _lifetimes(self) -> tuple[int, int]:
+        """For how long each side's tuples are kept, or 0 if all their matches come before them.
+
+        Of two tuples with the same time, the left comes first.
+        """
+        least, most = self._reaches[LEFT]
+        return most + 1 if most >= 0 else 0, 1 - least if least < 0 else 0
 
     @classmethod
     def _read_between(cls) -> tuple[int, int]:

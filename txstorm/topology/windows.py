@@ -7,6 +7,7 @@ from math import gcd
 from typing import Any, ClassVar, NamedTuple
 
 from txstorm.errors import TopologyError
+from txstorm.topology.class_checks import refuse_yield
 from txstorm.topology.event_time import SECOND, micros_of
 from txstorm.topology.stateful import StatefulBolt
 from txstorm.topology.tuples import Tuple
@@ -209,6 +210,7 @@ class WindowedBolt(StatefulBolt):
                 raise TopologyError(f"{name} needs a method named {method}, for {window}")
         if cls._overrides("process_many"):
             raise TopologyError(f"{name} cannot have process_many: write add")
+        refuse_yield(cls, "merge", *needed)
         for method in "process", "merge", *needed:
             if inspect.iscoroutinefunction(getattr(cls, method)):
                 raise TopologyError(f"{name}.{method} cannot be async: await in a later bolt")

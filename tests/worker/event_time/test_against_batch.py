@@ -201,13 +201,19 @@ class Pairs:
         self.emit([left and tuple(left), right and tuple(right)])
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_s12_interval_joins(rig, seed):
-    sides, how = (
-        [make_events(seed, 2), make_events(-seed - 1, 2)],
-        ["full", "left", "inner"][seed % 3],
-    )
-    least, most = [(-3, 6), (0, 0), (2, 9), (-9, -2)][seed % 4]
+@pytest.mark.parametrize(
+    ("seed", "how", "least", "most"),
+    [
+        (0, "full", -3, 6),
+        pytest.param(1, "full", 0, 0, marks=pytest.mark.large),
+        pytest.param(2, "inner", 2, 9, marks=pytest.mark.large),
+        pytest.param(3, "full", -9, -2, marks=pytest.mark.large),
+        pytest.param(4, "left", 0, 6, marks=pytest.mark.large),
+        pytest.param(5, "left", -6, 0, marks=pytest.mark.large),
+    ],
+)
+def test_s12_interval_joins(rig, seed, how, least, most):
+    sides = [make_events(seed, 2), make_events(-seed - 1, 2)]
     bolt = type("Join", (Pairs, IntervalJoin), {"between": (least, most), "how": how})
     lefts, rights = map(on_time, sides)
     pairs = [(a, b) for a in lefts for b in rights if a[0] == b[0] and least <= b[1] - a[1] <= most]

@@ -18,7 +18,7 @@ from txstorm.errors import StateError
 from txstorm.topology.tuples import Tuple
 from txstorm.worker.channels.channel import Channel
 from txstorm.worker.executors.executor import TURN_TUPLES
-from txstorm.worker.executors.invoker import Call
+from txstorm.worker.executors.invoker import Body, Call
 from txstorm.worker.executors.operators import ListAttempts, ListOperator, TupleOperator
 from txstorm.worker.executors.retries import Attempts
 from txstorm.worker.state.keyed import Due
@@ -34,8 +34,13 @@ class KeyedOperator(TupleOperator):
         self._tasks = list(executor.tasks.values())
         self._queues: dict[tuple[Any, Any], deque[_Job]] = {}  # By task and key.
         self._jobs = dict.fromkeys(self._tasks, 0)  # Those that are queued or running.
-        self._is_serial = executor.component.has_one_call_at_a_time
+        self._handlers: dict[Due, Body] = {
+            Due.TIMER: self._fire,
+            Due.EXPIRY: self._expire,
+            Due.TUPLES: self._give_out,
+        }
         component = executor.component
+        self._is_serial = component.has_one_call_at_a_time
         self._sorts_tuples = component.is_timed and component.component_class._sorts_tuples()
 
     def take(self, channel: Channel, limit: int) -> bool:
@@ -140,11 +145,12 @@ class KeyedOperator(TupleOperator):
             self._executor.attend_to(task, "process_window", close)
             return max(1, int(size - queue.size))
         key, at = queue.pop()
-        if due is Due.EXPIRY and not self._executor.is_async:
+        if self._executor.is_async:
+            self._start(task, key, partial(self._handlers[due], key=key, at=at))
+        elif due is Due.EXPIRY:
             task.state.expire(key)
-        else:
-            jobs = {Due.TIMER: self._fire, Due.EXPIRY: self._expire, Due.TUPLES: self._give_out}
-            self._start(task, key, partial(jobs[due], key=key, at=at))
+        else:  # On a thread, no call has to queue for its key.
+            self._invoker.start(task, task.component.main_method, self._handlers[due], key, at)
         return 1
 
     async def _fire(self, call: Call, key: Any, at: float) -> None:

@@ -94,6 +94,7 @@ class KeyedState(TaskState):
         self._rebuild_at = 0
         self._rules = rules = context.runtime.value_rules
         self._width = len(self.component.key_fields)
+        self._has_every_key = self._width < 2 and len(self.component.tasks) == 1
         self._grouper = FieldsGrouper(self.component.tasks, list(range(self._width)), rules)
         self._ttl = inf
         if (ttl := self.component.component_class.state_ttl) is not None:
@@ -135,6 +136,8 @@ class KeyedState(TaskState):
         return self._grouper.choose(key)[0]
 
     def check_key(self, key: Any) -> None:
+        if self._has_every_key and type(key) in (str, int):
+            return
         if _holds_nan(key):
             raise StateError(f"the key {describe(key)} equals no other: use None in place of NaN")
         if not is_scalar(key):
@@ -272,9 +275,7 @@ class KeyedState(TaskState):
         """Until `next_due` should be called. Any thread may ask."""
         if self.has_ended:
             return 0 if self._next_at_the_end() else inf
-        if (
-            is_paused
-        ):  # The wall clock's timers stand still with the spouts, so the bolt goes quiet.
+        if is_paused:  # The wall clock's timers stand still, so that the bolt goes quiet.
             return inf
         return self.earliest(self.queues)[1] - self.current_time()
 
