@@ -1,6 +1,7 @@
 """When windows close, what is late, and what that costs."""
 
 from datetime import UTC, datetime
+from time import process_time
 
 import pytest
 from twisted.internet.task import deferLater
@@ -69,23 +70,42 @@ def test_s3_a_record_that_the_watermark_passed_while_idle_is_late_after_a_restar
     assert (rows_of(out), rows_of(late)) == ([("a", 0, 60, 1)], [("a", 2, 4)])
 
 
-def test_a_table_that_is_idle_does_not_hold_up_its_join(rig):
-    class Latest(AsOfJoin):
-        outputs = ["amounts"]
-        time = "ts"
+class Latest(AsOfJoin):
+    outputs = ["amounts"]
+    time = "ts"
 
-        def process_match(self, key, left, right):
-            self.emit([(left.amount, right.amount)])
+    def process_match(self, key, left, right):
+        self.emit([(left.amount, right.amount)])
 
-    out = {}
+
+def join_to_table(events, table, out):
+    """Only the table goes idle."""
 
     class Job(Topology):
-        left = Events.spec(data={"p": [("a", 9000, 1), ("a", 9001, 2)]}, is_finite=False)
-        right = Events.spec(data={"p": [("a", 1, 7)]}, **ENDLESS)
+        left = Events.spec(data={"p": events}, is_finite=False)
+        right = Events.spec(data=table, discovery_secs=0.5, **ENDLESS)
         join = Latest.spec(inputs={left: BY_USER, right: BY_USER})
         sink = ListSink.spec(inputs=[join], batches=out)
 
-    rig.deal(Job).run_for(4.5)
+    return Job
+
+
+def test_an_idle_table_follows_the_other_side_of_its_join_and_does_not_pass_it(rig):
+    events, table, out = [("a", 9000, 1), ("a", 9001, 2)], {"p": [("a", 1, 7)]}, {}
+    rig.deal(join_to_table(events, table, out)).run_for(4.5)
+    assert rows_of(out) == [((1, 7),)]
+    rig.run_for(2)
+    table["p"] += [("a", 9001, 8), ("a", 9002, 9)]
+    events.append(("a", 9002, 3))
+    rig.run_for(1)
+    assert rows_of(out) == [((1, 7),), ((2, 8),)]
+
+
+def test_a_table_with_no_partition_yet_is_waited_for(rig):
+    table, out = {}, {}
+    rig.deal(join_to_table([("a", 10, 1), ("a", 11, 2)], table, out)).run_for(1.5)
+    table["p"] = [("a", 1, 7), ("a", 11, 8)]
+    rig.run_for(2)
     assert rows_of(out) == [((1, 7),)]
 
 
@@ -206,6 +226,15 @@ def test_overlapping_windows_share_no_accumulator(rig, methods):
     bolt = variant(Sums, window=Sliding(20, every=10), add=add, **methods)
     rig.deal(timed_job(bolt, data, out)).finish()
     assert [row[3] for row in rows_of(out)] == [[1, 2], [1, 2, 3], [3]]
+
+
+def test_a_sliding_window_does_not_look_for_panes_that_have_no_tuples(rig):
+    """Looking would take 25 million steps."""
+    out, began = {}, process_time()
+    bolt = variant(Sums, window=Sliding(5000, every=1), **MERGING)
+    rig.deal(timed_job(bolt, {"p": [("a", 0, 1)]}, out)).finish()
+    assert rows_of(out) == [("a", end - 5000, end, 1) for end in range(1, 5001)]
+    assert process_time() - began < 1
 
 
 def test_a_failed_add_is_undone_in_every_window(rig):

@@ -159,24 +159,27 @@ class Watermarks:
         self, given: Mapping[str, float], progress: Mapping[str, Progress], now: float
     ) -> dict[str, float]:
         elapsed, self._moved_at = max(0, now - self._moved_at), now
+        # A spout with no partitions counts, until it has been without for its `idle_secs`.
+        active = {name for name, its in progress.items() if not its.idle_for}
         own = {}
         for name, (held_at, reached, idle_for) in progress.items():
             before = given.get(name, NO_WATERMARK)
             if held_at < inf or idle_for == inf:
                 own[name] = max(before, held_at if held_at < inf else reached)
             elif max(before, reached) > NO_WATERMARK:  # All are idle: keep up with the wall clock.
-                own[name] = max(before + min(elapsed, idle_for), reached + idle_for)
+                # While it follows another, that clock would take it ahead, and make records late.
+                step = 0 if active & self._partners(name) else min(elapsed, idle_for)
+                own[name] = max(before + step, reached + idle_for)
             else:
                 own[name] = NO_WATERMARK
         moved = dict(own)
-        for name, its in progress.items():
-            if its.held_at < inf:
-                continue
+        for name in own.keys() - active:
             # A spout that holds nothing back follows the others. When all have finished, each is
             # thus at the highest time of all the input, whatever the pace was.
             partners = {name, *self._partners(name)}
-            active = [own[other] for other in partners if progress[other].held_at < inf]
             have_finished = all(progress[other].idle_for == inf for other in partners)
             leading = max(own[other] for other in (own if have_finished else partners))
-            moved[name] = max(own[name], min(active, default=leading))
+            moved[name] = max(
+                own[name], min(map(own.__getitem__, partners & active), default=leading)
+            )
         return {name: to_micros(at) / SECOND for name, at in moved.items() if at > NO_WATERMARK}

@@ -184,8 +184,9 @@ class _FixedWindows(Windows):
 class _PanedWindows(_FixedWindows):
     """Sliding windows that are merged from panes, which do not overlap.
 
-    Each pane has the slot of its end, and opens only the first window that it is in. As a window
-    closes, it opens the next if they share a pane.
+    Each pane has the slot of its end, and is listed in `_open` under the first window that it is
+    in. As a window closes, it hands on to the next the panes that they share. So a pane with no
+    tuples costs nothing.
     """
 
     def __init__(self, state: Any) -> None:
@@ -198,21 +199,23 @@ class _PanedWindows(_FixedWindows):
         accumulator = self._accumulators.read(slot, False)
         if accumulator is MISSING:
             self._check_key(key)
-            self._open_window((key, self._kind.first_end_after(micros)))
-        self._accumulators[slot] = self._bolt.add(
-            None if accumulator is MISSING else accumulator, tup
-        )
+            self._accumulators[slot] = self._bolt.add(None, tup)
+            self._list_panes((key, self._kind.first_end_after(micros)), (slot[1],))
+        else:
+            self._accumulators[slot] = self._bolt.add(accumulator, tup)
         if form and form > self._forms.get(slot, NUMBER):
             self._forms[slot] = form
         if self._early_secs:
             self._note_change(slot)
 
-    def _open_window(self, slot: tuple[Any, int]) -> None:
-        if slot not in self._open:
-            self._open[slot] = True
+    def _list_panes(self, slot: tuple[Any, int], ends: tuple[int, ...]) -> None:
+        if (listed := self._open.peek(slot)) is MISSING:
+            listed = ()
             self.queue.add(slot, slot[1] / SECOND)
+        self._open[slot] = listed + ends
 
-    def _panes_of(self, key: Any, end: int) -> list[tuple[Any, int]]:
+    def _find_panes(self, key: Any, end: int) -> list[tuple[Any, int]]:
+        """Those of a window to which earlier ones have yet to hand on theirs."""
         ends = range(end - self._length + self._pane, end + 1, self._pane)
         return [(key, it) for it in ends if self._accumulators.peek((key, it)) is not MISSING]
 
@@ -225,16 +228,17 @@ class _PanedWindows(_FixedWindows):
 
     def _close(self, due: list[Any], at: float) -> None:
         for key, end in due:
-            if self._open.take((key, end)) is MISSING:
+            if (listed := self._open.take((key, end))) is MISSING:
                 continue
-            panes, next_start = self._panes_of(key, end), end + self._every - self._length
+            ends = sorted(listed)
+            panes = [(key, it) for it in ends]
             window, accumulator = self._merge(panes, end)
-            for pane in panes:
-                if pane[1] > next_start:
-                    self._open_window((key, end + self._every))
-                    break
+            done = bisect_right(ends, end + self._every - self._length)
+            for pane in panes[:done]:
                 self._accumulators.take(pane)
                 self._forms.take(pane)
+            if done < len(ends):
+                self._list_panes((key, end + self._every), tuple(ends[done:]))
             self._bolt.process_window(key, window, accumulator)
 
     def _peek(self, changed: Iterable[Any]) -> Iterator[tuple[Any, Window, Any]]:
@@ -249,7 +253,7 @@ class _PanedWindows(_FixedWindows):
             )
         }
         for key, end in windows:
-            if panes := self._panes_of(key, end):
+            if panes := self._find_panes(key, end):
                 yield key, *self._merge(panes, end)
 
 
