@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 from contextvars import ContextVar
+from weakref import WeakKeyDictionary
 
 import pytest
 from twisted.internet.defer import Deferred, inlineCallbacks
@@ -155,10 +156,10 @@ def test_calls_that_never_wait_share_tasks_and_all_start_in_order():
     async def process(self, tup):
         n = tup.values.n
         started.append(n)
-        tasks[n] = asyncio.current_task()
+        tasks[n] = asyncio.current_task().get_name()
         if n % 50 == 49:
             await asyncio.sleep(1)
-        assert asyncio.current_task() is tasks[n]
+        assert asyncio.current_task().get_name() == tasks[n]
         self.emit([n])
 
     with BoltHarness(bolt(process), ["n"], conf=TOGETHER) as harness:
@@ -170,7 +171,7 @@ def test_calls_that_never_wait_share_tasks_and_all_start_in_order():
     assert len(set(tasks.values())) < 20
 
 
-@pytest.mark.parametrize("leftover", ["a variable", "a cancellation", "a timeout"])
+@pytest.mark.parametrize("leftover", ["a variable", "a cancellation", "a watchdog", "a timeout"])
 def test_a_call_that_never_waits_leaves_nothing_for_the_next(leftover):
     variable, found = ContextVar("variable", default=None), []
 
@@ -182,6 +183,8 @@ def test_a_call_that_never_waits_leaves_nothing_for_the_next(leftover):
             variable.set(tup.values.n)
         elif leftover == "a cancellation":
             asyncio.current_task().cancel()
+        elif leftover == "a watchdog":
+            asyncio.get_running_loop().call_later(0.5, asyncio.current_task().cancel)
         else:
             async with asyncio.timeout(0):
                 pass
@@ -190,6 +193,32 @@ def test_a_call_that_never_waits_leaves_nothing_for_the_next(leftover):
         harness.feed(*([n] for n in range(6)))
         harness.advance(2)
         assert (len(harness.acked()), found) == (6, [None] * 3)
+
+
+@pytest.mark.parametrize("mapping", [dict, WeakKeyDictionary])
+def test_what_a_call_keeps_under_its_task_is_its_own(mapping):
+    sessions = mapping()
+
+    async def process(self, tup):
+        self.emit([sessions.setdefault(asyncio.current_task(), tup.values.n)])
+
+    with BoltHarness(bolt(process), ["n"], conf=TOGETHER) as harness:
+        harness.feed([0], [1], [2])
+        assert harness.emitted() == [(0,), (1,), (2,)]
+
+
+def test_the_end_of_a_calls_task_does_not_wait_for_the_next_call():
+    ended = []
+
+    async def process(self, tup):
+        if tup.values.n:
+            await asyncio.sleep(tup.values.n)
+        else:
+            asyncio.current_task().add_done_callback(ended.append)
+
+    with BoltHarness(bolt(process), ["n"], conf=TOGETHER) as harness:
+        harness.feed([0], [60])
+        assert len(ended) == 1
 
 
 def test_a_timeout_that_is_set_before_the_first_wait_ends_only_its_own_call():

@@ -7,6 +7,9 @@ from txstorm.worker.tasks.bolt cimport BoltTask
 
 cdef object _RETURNED
 
+@cython.locals(references=Py_ssize_t, weak_references=Py_ssize_t, cancellations=Py_ssize_t)
+cdef Py_ssize_t _count_claims(handle) except -1
+
 @cython.final
 cdef class Begun:
     cdef readonly object tup
@@ -25,7 +28,7 @@ cdef class Turn:
     cdef Py_ssize_t _limit
     cdef double _began
 
-    @cython.locals(task=BoltTask, channel=Channel, tup=Tuple)
+    @cython.locals(task=BoltTask, channel=Channel, tup=Tuple, claims=Py_ssize_t)
     cpdef run(self, call)
 
     @cython.locals(channel=Channel, has_input=cython.bint)

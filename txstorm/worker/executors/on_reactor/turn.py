@@ -5,13 +5,16 @@ for `asyncio.timeout` and `current_task`. So a task takes tuples one after anoth
 call by hand. The first call that waits keeps the task, and the next tuple goes to another.
 
 Calls that share a task must leave nothing in it for each other. So the task takes no more tuples
-after a call that has set a context variable, or has cancelled the task.
+after a call that has set a context variable, has cancelled the task, or has kept hold of it: as a
+key for its own data, say, or to cancel it later.
 """
 
 from contextvars import copy_context
 from inspect import isawaitable
+from sys import getrefcount
 from types import CoroutineType
 from typing import Any
+from weakref import getweakrefcount
 
 from txstorm.worker.channels.channel import Channel
 from txstorm.worker.executors.executor import Executor
@@ -38,8 +41,8 @@ class Turn:
     def run(self, call: Any) -> "Begun | None":
         """Make calls in the current task. Return the one that waits or raises, if any does."""
         self.unstarted -= 1
-        cancelling = getattr(getattr(call, "handle", None), "cancelling", None)
-        task, channel = self._task, self._channel
+        task, channel, handle = self._task, self._channel, getattr(call, "handle", None)
+        claims = _count_claims(handle)
         tup: Any = None
         while self._may_take():
             tup = channel.take(tup)
@@ -49,7 +52,7 @@ class Turn:
             if (begun := self._call(call, tup)) is not None:
                 return begun
             channel.processed += 1
-            if len(copy_context()) or (cancelling is not None and cancelling()):
+            if len(copy_context()) or _count_claims(handle) != claims:
                 break
             self.needs_tasks = False
             if self._executor._turn_is_over(self.taken, self._began):
@@ -82,6 +85,16 @@ class Turn:
         except BaseException as error:
             return Begun(tup, attempt, None, None, error)
         return None
+
+
+def _count_claims(handle: Any) -> int:
+    """The references to an asyncio task, its callbacks, and the requests to cancel it."""
+    if handle is None:  # Twisted runs the calls, and they cannot find their Deferred.
+        return 0
+    references: int = getrefcount(handle)
+    weak_references: int = getweakrefcount(handle)
+    cancellations: int = handle.cancelling()
+    return references + weak_references + cancellations + len(handle._callbacks or ())
 
 
 class Begun:
