@@ -74,7 +74,7 @@ def test_a_half_open_link_flows_within_a_second_of_the_paths_return(rig, ports, 
 
 
 @pytest.mark.parametrize(("bystanders", "envelopes"), [(0, range(18, 23)), (10, range(4, 15))])
-def test_a_busy_link_is_tested_less_often_among_many_but_still_replaced(rig, bystanders, envelopes):
+def test_a_busy_link_is_tested_less_often_among_many(rig, bystanders, envelopes):
     relay = Relay(rig, UNPACED, bystanders=bystanders)
     detector = rig.workers[0]._transfer.peers["127.0.0.1:2"]._detector
     before = detector.sent
@@ -82,10 +82,21 @@ def test_a_busy_link_is_tested_less_often_among_many_but_still_replaced(rig, bys
         relay.feed(1)
         rig.advance(0.1, STEP)
     assert detector.sent - before in envelopes
-    for client in relay.paths.to(2):
-        client.half_open = True
+
+
+@pytest.mark.parametrize(
+    ("workers", "seconds"), [(9, 1), pytest.param(24, 2, marks=pytest.mark.large)]
+)
+@pytest.mark.parametrize("since_last", [0.1, 0.25])
+def test_among_many_a_link_may_go_half_open_just_after_its_test(rig, workers, seconds, since_last):
+    relay = Relay(rig, UNPACED, bystanders=workers - 2)
+    rig.advance(0.3, STEP)
+    relay.feed(1)
+    rig.advance(since_last, STEP)
+    relay.paths.cut_off(1, 2)
     relay.feed(3)
-    rig.advance(1 + 0.1 * (bystanders // 2), STEP)
+    relay.paths.restore()
+    rig.advance(seconds, STEP)
     relay.assert_whole()
 
 
