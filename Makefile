@@ -50,8 +50,8 @@ chaos-short: $(VENV)/.extra-test $(VENV)/.txstorm
 test-cluster: $(VENV)/.extra-test $(VENV)/.txstorm
 	$(BIN)/txstorm sandbox --fetch
 	$(MAKE) --no-print-directory --output-sync -j2 test-cluster-default test-cluster-resource-aware
-test-cluster-default: TESTS = test_mixed.py or test_upsets.py
-test-cluster-resource-aware: TESTS = not (test_mixed.py or test_upsets.py)
+test-cluster-default: TESTS = test_checkpoints.py or test_mixed.py or test_upsets.py
+test-cluster-resource-aware: TESTS = not (test_checkpoints.py or test_mixed.py or test_upsets.py)
 test-cluster-resource-aware: build/interop/1.2.4/classpath
 test-cluster-resource-aware: SCHEDULER = --resource-aware
 # In the C locale, as under an init system, Java damages any text that is not ASCII.

@@ -1,6 +1,8 @@
 """`breakpoint()` in a worker: pdb, with the topology standing still while it waits."""
 
+import dis
 import faulthandler
+import inspect
 import os
 import pdb
 import select
@@ -100,6 +102,15 @@ class _Session(pdb.Pdb):
 
     def is_skipped_module(self, module_name: str | None) -> bool:
         return str(module_name).partition(".")[0] in _PLUMBING
+
+    def dispatch_return(self, frame: FrameType, arg: Any) -> Any:
+        """pdb finds a coroutine's end by its StopIteration, which compiled code never raises."""
+        code = frame.f_code
+        has_returned = "RETURN" in dis.opname[code.co_code[frame.f_lasti]]
+        if frame is self.stopframe and code.co_flags & inspect.CO_COROUTINE and has_returned:
+            self.set_step()
+            return self.trace_dispatch
+        return super().dispatch_return(frame, arg)
 
     def user_exception(self, frame: FrameType, exc_info: Any) -> None:
         """pdb would stop in whatever drives a coroutine, as that ends."""
