@@ -52,8 +52,9 @@ values += [row["values"] for row in harness.vectors("tuples")]
 messages: list[control.Message] = [
     control.Positions([((1, False), 2)]),
     control.Credits([control.Credit((1, False), 2, 3, 4, 5)]),
-    control.State(control.Phase.RUNNING, (1,)),
-    control.Backlog({1: (3, 2)}),
+    control.WorkerStatus(control.Phase.RUNNING, (1,)),
+    control.Order(1, control.Step.PAUSE),
+    control.Answer(1, 2),
     control.Probe(1, 2),
     control.Report(1, True, 2),
 ]

@@ -40,6 +40,7 @@ def test_a_thread_at_a_queue(keep_the_gil):
     thread.join()
 
 
+@pytest.mark.xfail(sys.version_info >= (3, 13), reason="the item is handed over, past the queue")
 def test_a_thread_of_a_pool(keep_the_gil):
     owner = Owner()
     with ThreadPoolExecutor(1, initializer=owner.consume) as pool:

@@ -84,11 +84,9 @@ def test_a_busy_link_is_tested_less_often_among_many(rig, bystanders, envelopes)
     assert detector.sent - before in envelopes
 
 
-@pytest.mark.parametrize(
-    ("workers", "seconds"), [(9, 1), pytest.param(24, 2, marks=pytest.mark.large)]
-)
+@pytest.mark.parametrize("workers", [9, pytest.param(24, marks=pytest.mark.large)])
 @pytest.mark.parametrize("since_last", [0.1, 0.25])
-def test_among_many_a_link_may_go_half_open_just_after_its_test(rig, workers, seconds, since_last):
+def test_among_many_a_link_may_go_half_open_just_after_its_test(rig, workers, since_last):
     relay = Relay(rig, UNPACED, bystanders=workers - 2)
     rig.advance(0.3, STEP)
     relay.feed(1)
@@ -96,7 +94,7 @@ def test_among_many_a_link_may_go_half_open_just_after_its_test(rig, workers, se
     relay.paths.cut_off(1, 2)
     relay.feed(3)
     relay.paths.restore()
-    rig.advance(seconds, STEP)
+    rig.advance(1, STEP)
     relay.assert_whole()
 
 

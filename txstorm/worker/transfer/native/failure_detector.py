@@ -6,8 +6,8 @@ connection is tested with a heartbeat. Silence is counted in beats and not in se
 pause of our own is not held against the peer.
 
 With N workers there are N * (N - 1) connections, and to test each busy one at every beat would cost
-more than its tuples. So, as in SWIM, a worker asks only about two of its peers in a beat: mere
-traffic makes it ask again only once `spacing` beats have passed.
+more than its tuples. So among many peers, mere traffic makes a worker ask again only once
+`spacing` beats have passed.
 
 A slow connection must not be taken for a dead one. Any sign that segments are arriving therefore
 ends the silence. One huge segment on a slow path gives no such sign, and a standby would overtake
@@ -23,7 +23,7 @@ PATIENCE = 5  # Beats without an answer, after which the connection may be half-
 HURRIED_PATIENCE = 2  # If the other direction is known to be in trouble.
 MAX_DOUBLINGS = 7
 IDLE_BEATS = 20  # Between heartbeats, when there is nothing else to say.
-MAX_SPACING = 10
+MAX_SPACING = 3  # With any more, a half-open link could take over a second to replace.
 
 
 def spacing_for(peers: int) -> int:
