@@ -5,7 +5,7 @@ from txstorm.wire.native._output cimport Output, Packed, is_plain_moment, new_ou
 cdef int _BIG_INT, _TUPLE, _SET, _DATETIME, _DECIMAL, _UUID, _FROZENSET, _DATE, _TIME, _TIMEDELTA
 cdef int _SURROGATE_TEXT, _INSTANCE, _DEEPEST
 cdef Py_ssize_t _LARGEST, _LEAF_BYTES
-cdef object UTC, date, datetime, time, timedelta, timezone, Decimal, UUID, ZoneInfo
+cdef object UTC, date, datetime, time, timedelta, timezone, Decimal, UUID
 cdef object _MICROSECOND, _UTC_STATE
 cdef dict _RESTORERS
 

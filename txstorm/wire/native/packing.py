@@ -8,13 +8,13 @@ The bytes stand alone. They name a class, and the name is only ever looked up am
 that the `Packer` was given.
 """
 
+import sys
 from collections.abc import Callable, Iterable
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
-from functools import partial
+from functools import cache, partial
 from typing import Any
 from uuid import UUID
-from zoneinfo import ZoneInfo
 
 from txstorm.wire.native import libraries
 from txstorm.wire.native._input import Reader
@@ -193,7 +193,7 @@ def leaf_size(value: Any) -> int:
             return _LEAF_BYTES
         if not keeps_zone(zone):
             return 0
-        return 2 * _LEAF_BYTES + 4 * len(zone.key if type(zone) is ZoneInfo else value.tzname())
+        return 2 * _LEAF_BYTES + 4 * len(value.tzname() if type(zone) is timezone else zone.key)
     if kind is Decimal:
         return _LEAF_BYTES + len(str(value))
     return _LEAF_BYTES if kind is timedelta or kind is UUID else 0
@@ -201,7 +201,10 @@ def leaf_size(value: Any) -> int:
 
 def keeps_zone(zone: Any) -> bool:
     """Whether the zone arrives as it is. A library's own arrives as its offset."""
-    return zone is None or type(zone) is timezone or (type(zone) is ZoneInfo and bool(zone.key))
+    if zone is None or type(zone) is timezone:
+        return True
+    zoneinfo = sys.modules.get("zoneinfo")  # A worker that has no such zone is smaller without it.
+    return type(zone) is getattr(zoneinfo, "ZoneInfo", None) and bool(zone.key)
 
 
 def _time_state(output: Output, value: Any) -> list[Any]:
@@ -229,7 +232,7 @@ def _zone_state(output: Output, value: Any) -> Any:
 
 def _find_zone(state: Any) -> tzinfo | None:
     if type(state) is not list:
-        return None if state is None else ZoneInfo(state)
+        return None if state is None else _zone_class()(state)
     if state == _UTC_STATE:
         return UTC
     offset, name = state
@@ -237,6 +240,13 @@ def _find_zone(state: Any) -> tzinfo | None:
     return (
         unnamed if name in (None, unnamed.tzname(None)) else timezone(offset * _MICROSECOND, name)
     )
+
+
+@cache
+def _zone_class() -> Callable[[str], tzinfo]:
+    from zoneinfo import ZoneInfo
+
+    return ZoneInfo
 
 
 def _restore_clock(kind: Any, state: Any) -> Any:
