@@ -126,7 +126,7 @@ ROWS = {
         link.measure_small,
     ),
     "large": LinkRow(
-        Terms("Link: 10 kB messages a second", {"bare socket": Target(0.75, 0.9)}),
+        Terms("Link: 10 kB messages a second", {"bare socket": Target(0.75, 0.9, reached=0.5)}),
         link.measure_large,
     ),
     "kryo": LinkRow(
@@ -154,7 +154,7 @@ ROWS = {
     "unacked": Row(
         Terms(
             "Word count with no acks: words per CPU-second",
-            {"Bytewax": Target(1, 1.5)},
+            {"Bytewax": Target(1, 1.5, reached=0.7)},
         ),
         {
             OURS: afresh(unacked.txstorm, unacked.words, "benchmarks/contenders/each_word.py"),
@@ -299,7 +299,7 @@ ROWS = {
     "scale": Row(
         Terms(
             "Acked word count at scale: CPU nanoseconds a word",
-            {WIDEST: Target(2.5, 1.5, reached=4.5)},
+            {WIDEST: Target(2.5, 1.5, reached=6)},
             less_is_better=True,
             against=OURS,
         ),

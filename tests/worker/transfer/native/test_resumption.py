@@ -73,17 +73,6 @@ def test_a_half_open_link_flows_within_a_second_of_the_paths_return(rig, ports, 
     assert ("No answer from 127.0.0.1:2 for 10 s" in rig.log) == (outage > 10)
 
 
-@pytest.mark.parametrize(("bystanders", "envelopes"), [(0, range(18, 23)), (10, range(4, 15))])
-def test_a_busy_link_is_tested_less_often_among_many(rig, bystanders, envelopes):
-    relay = Relay(rig, UNPACED, bystanders=bystanders)
-    detector = rig.workers[0]._transfer.peers["127.0.0.1:2"]._detector
-    before = detector.sent
-    for _ in range(20):
-        relay.feed(1)
-        rig.advance(0.1, STEP)
-    assert detector.sent - before in envelopes
-
-
 @pytest.mark.parametrize("workers", [9, pytest.param(24, marks=pytest.mark.large)])
 @pytest.mark.parametrize("since_last", [0.1, 0.25])
 def test_among_many_a_link_may_go_half_open_just_after_its_test(rig, workers, since_last):

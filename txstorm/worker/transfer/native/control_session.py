@@ -43,11 +43,6 @@ class ControlSession:
         """Have the next flush send an envelope, if anything at all has changed since the last."""
         self.is_due |= self._messages() != self._last_said
 
-    def announce(self) -> None:
-        """There is news, which must go with the next flush, and at every beat until it is heard."""
-        self._detector.await_receipt()
-        self.is_due = True
-
     def doubt(self) -> None:
         """The process that we know may be gone, so ask it for a receipt."""
         self._detector.doubt()
@@ -62,8 +57,7 @@ class ControlSession:
         self._beats_since_envelope += 1
         self.is_due |= self._owes_receipt or self._detector.awaits_receipt
         self._owes_receipt = False
-        if self._detector.may_ask and not self.is_due:
-            self.notice_changes()
+        self.notice_changes()
 
     def is_for_us(self, envelope: Envelope) -> bool:
         """Whether the sender has heard this process, and so is not answering an earlier one."""
@@ -78,7 +72,8 @@ class ControlSession:
                 self.doubt()
                 return False
             self.receipt = Receipt(incarnation, envelope.number, envelope.link, False)
-            self.announce()
+            self._detector.await_receipt()
+            self.is_due = True
         elif envelope.number <= self._heard_number:
             return False
         self._heard_number, self._heard_link = envelope.number, envelope.link
@@ -95,7 +90,7 @@ class ControlSession:
         detector, messages = self._detector, self._messages()
         if messages != self._last_said:
             self._last_said = messages
-            detector.want_receipt()
+            detector.await_receipt()
         detector.sent += 1
         flags = detector.awaits_receipt, detector.is_in_doubt
         return encode(Envelope(self.us, detector.sent, link, self.receipt, *flags, messages))

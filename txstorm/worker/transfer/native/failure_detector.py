@@ -5,10 +5,6 @@ for our numbered envelopes, and a connection that owes one for `PATIENCE` beats 
 connection is tested with a heartbeat. Silence is counted in beats and not in seconds, so that a
 pause of our own is not held against the peer.
 
-With N workers there are N * (N - 1) connections, and to test each busy one at every beat would cost
-more than its tuples. So among many peers, mere traffic makes a worker ask again only once
-`spacing` beats have passed.
-
 A slow connection must not be taken for a dead one. Any sign that segments are arriving therefore
 ends the silence. One huge segment on a slow path gives no such sign, and a standby would overtake
 it every time. So from the second switch of connection in a row that brings nothing, the patience
@@ -23,11 +19,6 @@ PATIENCE = 5  # Beats without an answer, after which the connection may be half-
 HURRIED_PATIENCE = 2  # If the other direction is known to be in trouble.
 MAX_DOUBLINGS = 7
 IDLE_BEATS = 20  # Between heartbeats, when there is nothing else to say.
-MAX_SPACING = 3  # With any more, a half-open link could take over a second to replace.
-
-
-def spacing_for(peers: int) -> int:
-    return min((peers - 1) // 2, MAX_SPACING)
 
 
 class FailureDetector:
@@ -40,8 +31,6 @@ class FailureDetector:
         """The highest envelope number that the peer has acknowledged on the connection in use."""
         self.silence = 0
         """For how many beats the connection in use has owed an answer."""
-        self.spacing = 0
-        self._is_wanted = False  # Whether a receipt is to be asked for once the spacing allows.
         self._asked_from = 1  # Receipts for earlier envelopes are no answer, however late.
         self._awaited = 1  # The envelope whose receipt is awaited.
         self._doubted = 0  # The first envelope since the peer was last doubted.
@@ -64,10 +53,6 @@ class FailureDetector:
         """Whether the connection in use has owed an answer for so long that it may be dead."""
         return self.silence >= self._patience
 
-    @property
-    def may_ask(self) -> bool:
-        return self._idle >= self.spacing
-
     def is_answered_by(self, number: int) -> bool:
         """Note a receipt on any connection, and return whether it is new and was asked for."""
         if number <= self.heard:
@@ -80,13 +65,7 @@ class FailureDetector:
         if not self.awaits_receipt:
             self._asked_from = self.sent + 1
         self._awaited = self.sent + 1
-        self._idle, self._is_wanted = 0, False
-
-    def want_receipt(self) -> None:
-        """As `await_receipt`, but not before the spacing allows."""
-        self._is_wanted = True
-        if self.may_ask:
-            self.await_receipt()
+        self._idle = 0
 
     def doubt(self) -> None:
         self.await_receipt()
@@ -101,8 +80,6 @@ class FailureDetector:
 
     def beat(self) -> None:
         self._idle += 1
-        if self._is_wanted:
-            self.want_receipt()
         if self.awaits_receipt:
             self.silence += 1
         elif self._idle >= IDLE_BEATS:

@@ -76,9 +76,8 @@ class NativePeer(Destination):
 
     def tell(self, message: Message) -> None:
         """Send `message` with the next flush, and in every envelope until another replaces it."""
-        if self._told.get(type(message)) != message:
-            self._told[type(message)] = message
-            self.session.announce()
+        self.session.is_due |= self._told.get(type(message)) != message
+        self._told[type(message)] = message
 
     def latest(self, kind: type[M]) -> M | None:
         """The last message of this kind from the peer's present process."""
@@ -114,7 +113,7 @@ class NativePeer(Destination):
         for channel_id, channel in wanted.items():
             if channel_id not in self._senders:
                 self._senders[channel_id] = ChannelSender(channel, settings, us, self._detector)
-                self.session.announce()
+                self.session.is_due = True
 
     def close(self) -> None:
         super().close()
@@ -123,9 +122,9 @@ class NativePeer(Destination):
         for receiver in self._receivers.values():
             self._queues.retire(receiver.channel)
 
-    def beat(self, spacing: int) -> None:
+    def beat(self) -> None:
         detector, check = self._detector, self.check
-        detector.spacing, self._has_beaten = spacing, True
+        self._has_beaten = True
         if check.is_refused:
             detector.doubt()
         detector.beat()
@@ -170,7 +169,7 @@ class NativePeer(Destination):
             for sender in self._senders.values():
                 sender.add_segments(batch)
         if batch:
-            self._detector.want_receipt()
+            self._detector.await_receipt()
         if session.is_due or owe_credit(self._receivers):
             for receiver in self._receivers.values():
                 receiver.note_granted()
@@ -247,8 +246,7 @@ class NativePeer(Destination):
             return  # The peer has a newer assignment, and means this worker's successor.
         if channel_id not in self._receivers:
             self._receivers[channel_id] = ChannelReceiver(self._runtime, self._queues, channel_id)
-        if not self._receivers[channel_id].is_open:
-            self.session.announce()
+        self.session.is_due |= not self._receivers[channel_id].is_open
         self._receivers[channel_id].open(position)
 
     def _start_afresh(self) -> None:

@@ -17,7 +17,7 @@ from txstorm.wire.native import control, greeting, segments
 from txstorm.wire.native.packing import UnpackError
 from txstorm.worker.assignment import Address
 from txstorm.worker.transfer.connections import Dial
-from txstorm.worker.transfer.native.failure_detector import BEAT_INTERVAL, spacing_for
+from txstorm.worker.transfer.native.failure_detector import BEAT_INTERVAL
 from txstorm.worker.transfer.native.native_peer import NativePeer
 from txstorm.worker.transfer.transfer import Transfer
 
@@ -39,9 +39,8 @@ class NativeTransfer(Transfer[NativePeer]):
         return NativePeer(self._agreement, self._queues, address, dial)
 
     def beat(self) -> None:
-        spacing = spacing_for(len(self.peers))
         for peer in self.peers.values():
-            peer.beat(spacing)
+            peer.beat()
 
     def flush_what_presses(self) -> None:
         for peer in self.peers.values():
