@@ -10,7 +10,7 @@ from txstorm.connectors.kafka import KafkaSink
 from txstorm.connectors.sql import SqlSink
 
 PAR = int(os.environ["CHAOS_PAR"])
-RATE = 2000  # Rows a second, for as long as the file `slow` exists.
+RATE = 800  # Rows a second, for as long as the file `slow` exists.
 
 
 class Pace(Bolt):
