@@ -299,7 +299,7 @@ ROWS = {
     "scale": Row(
         Terms(
             "Acked word count at scale: CPU nanoseconds a word",
-            {WIDEST: Target(2.5, 1.5, reached=6)},
+            {WIDEST: Target(2.5, 1.5, reached=5.5)},
             less_is_better=True,
             against=OURS,
         ),
