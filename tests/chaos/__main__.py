@@ -14,19 +14,22 @@ from chaos.run import Plan, Run
 from twisted.internet.defer import CancelledError, Deferred
 from twisted.internet.task import react
 
+# With much less input the queues never fill, and a larger run would seem to have grown.
+STALLED = [
+    Plan("stalled", 300_000, stalled=True),
+    Plan("stalled-x10", 3_000_000, stalled=True),
+]
 FULL = [
     Plan("untracked", 10_000_000, faults=200, longest_fault=3),
     Plan("tracked", 1_000_000, faults=100, longest_fault=3, acking=True),
     Plan("signals", 200_000, 50, signals=20, longest_fault=3, acking=True),
-    Plan("stalled", 300_000, stalled=True),
-    Plan("stalled-x10", 3_000_000, stalled=True),
+    *STALLED,
 ]
 SHORT = [
     Plan("untracked", 300_000, faults=18, longest_fault=1),
     Plan("tracked", 50_000, faults=10, longest_fault=1, acking=True),
     Plan("signals", 50_000, 6, signals=2, longest_fault=1, acking=True),
-    Plan("stalled", 50_000, stalled=True),
-    Plan("stalled-x10", 500_000, stalled=True),
+    *STALLED,
 ]
 DURABLE_FAULTS, SHORT_DURABLE_FAULTS = 50, 6
 
