@@ -50,7 +50,6 @@ class NativeCoordinator(Coordinator):
         self._losses = LossDetector(runtime, group, peers)
         self._stalls = StallDetector(runtime, group, peers)
         self._drain_is_over: Callable[[], bool] | None = None
-        self._attempt = 0
         self._is_leader = self._started = self._acks_backed_up = False
         self._leave_at = inf
         self._shared_status: WorkerStatus | None = None
@@ -148,7 +147,7 @@ class NativeCoordinator(Coordinator):
             drops.known_restarts,
             self._stalls.stalled_on,
             self._stalls.count,
-            self._attempt,
+            self.transfer.attempt,
         )
 
     def _share_status(self) -> None:

@@ -25,9 +25,6 @@ class SinkWriter(TaskState):
         """There may be fewer tasks than there were, so the first task commits them all."""
         return [self.component.tasks[0]] * len(keys)
 
-    def attach(self, instance: Any) -> None:
-        vars(instance).update(instance.settings(self.component.conf))
-
     def start(self) -> None:
         manifest, sink = self.context.manifest, self.task.instance
         sink.open(

@@ -48,7 +48,6 @@ class SourceReader(TaskState):
         self._throttle = LogThrottle(self._now)
 
     def attach(self, instance: Any) -> None:
-        vars(instance).update(instance.settings(self.component.conf))
         self._source, instance._reading = instance, self
         instance.is_resumed = bool(self._positions)
 
@@ -75,8 +74,9 @@ class SourceReader(TaskState):
         if self._now() >= self._discover_at:
             self._discover()
         # A checkpoint waits for the batch, so that is no more than the bolts will soon have done.
-        limit = min([MAX_BATCH, *(channel.capacity for channel in self._channels())])
-        self._read_batch(limit)
+        # Only the rows' channels count, since a channel that is seldom used stays small.
+        channels = self.task.channels_of(DEFAULT_STREAM)
+        self._read_batch(min([MAX_BATCH, *(channel.capacity for channel in channels)]))
         has_ended = self._source.is_finite and not self._partitions
         if has_ended or self._now() >= self._measure_at:
             self._measure()
@@ -95,10 +95,6 @@ class SourceReader(TaskState):
                 self._partitions.rotate(-1)
             if has_read:
                 break
-
-    def _channels(self) -> list[Any]:
-        """Those of the rows. A channel that is seldom used stays small."""
-        return list(self.task.channels_of(DEFAULT_STREAM))
 
     def _discover(self) -> None:
         source = self._source

@@ -216,12 +216,7 @@ class TimedSpout(HeldAcks):
         stream: str | None,
         direct_task: int | None,
     ) -> None:
-        ids = None if tup_ids is None else iter(tup_ids)
-        for row in rows:
-            tup_id = None if ids is None else next(ids, self)
-            if tup_id is self:
-                self.task.emit_many([row], (), stream, direct_task)  # This says what is wrong.
-            self.emit(row, tup_id, stream, direct_task, False)
+        self.task.emit_many(rows, tup_ids, stream, direct_task, through=self.emit)
 
     def watermarks(self) -> Mapping[str, Progress]:
         name, task = self.component.name, self.task

@@ -94,7 +94,9 @@ class SpoutTask(Task):
         tup_ids: Iterable[object] | None,
         stream: str | None,
         direct_task: int | None,
+        through: Callable[..., object] | None = None,
     ) -> None:
+        """`through` stands in for `emit`."""
         ids = None if tup_ids is None else iter(tup_ids)
         for row in rows:
             tup_id = None if ids is None else next(ids, _NO_MORE)
@@ -103,7 +105,10 @@ class SpoutTask(Task):
                     f"{self.component.name!r} gave emit_many no id for {describe(row)}: "
                     "tup_ids needs one for each row"
                 )
-            self._emit_in_turn(row, tup_id, stream, direct_task)
+            if through is None:
+                self._emit_in_turn(row, tup_id, stream, direct_task)
+            else:
+                through(row, tup_id, stream, direct_task)
 
     def _emit_in_turn(
         self, tup: Any, tup_id: object, stream: str | None, direct_task: int | None

@@ -66,9 +66,10 @@ class Task:
 
     def make_instance(self) -> Any:
         """Make the component, on the thread that will call it."""
-        assert self.component.component_class is not None
         self._thread = thread_id()
-        instance = self.component.component_class()
+        cls: Any = self.component.component_class
+        is_connector = self.component.role in ("source", "sink")
+        instance = cls.configured(self.component.conf) if is_connector else cls()
         instance.task_id = self.task_id
         instance.component_name = self.component.name
         instance.logger = logging.getLogger(f"topology.{self.component.name}.{self.task_id}")

@@ -44,6 +44,11 @@ class Transfer(ABC, Generic[D]):
     def beat(self) -> None:
         """`beat_interval` has passed. A flush follows."""
 
+    @property
+    def attempt(self) -> int:
+        """0 until this worker has joined one, and if there are no checkpoints."""
+        return self._agreement.attempt or 0
+
     def join(self, attempt: int) -> None:
         self._agreement.attempt = attempt
 

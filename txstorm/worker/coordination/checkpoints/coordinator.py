@@ -190,7 +190,7 @@ class CheckpointCoordinator(NativeCoordinator):
                 log.warn("{name!r} is not in the checkpoint, so it starts afresh", name=part.name)
 
     def _enter(self, attempt: int) -> None:
-        self._attempt, self._dropped = attempt, None
+        self._dropped = None
         self.transfer.join(attempt)
         self._nudge()
 
@@ -238,7 +238,7 @@ class CheckpointCoordinator(NativeCoordinator):
         while self._wait is not None and self._wait[0]():
             (_, waiter), self._wait = self._wait, None
             waiter.callback(None)
-        if not (self._is_leader and self._attempt):
+        if not (self._is_leader and self.transfer.attempt):
             for peer in self._peers:
                 peer.tell(self._answer)
 
