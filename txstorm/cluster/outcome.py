@@ -4,6 +4,7 @@ from collections import Counter
 from shlex import quote
 from typing import TYPE_CHECKING, NamedTuple
 
+from txstorm.mishaps import IN_DOUBT, list_doubts
 from txstorm.wording import count
 from txstorm.worker import Phase, Stats
 
@@ -58,23 +59,10 @@ def judge_finished(stats: Stats, restarts: int = 0) -> Outcome:
         return Outcome(FAILURE, f"failed: {count(lost, 'tuple')} failed for good")
     set_aside = {"dead letter": counts["dead_lettered"], "dismissed tuple": counts["dismissed"]}
     set_aside["late record"] = counts["late"] - counts["late_unread"]
-    handled = f", with {', '.join(listed)}" if (listed := _list(set_aside)) else ""
-    doubts = _list(
-        {
-            "timeout": counts["timed_out"],
-            "replay": counts["replayed"],
-            "dropped tuple": stats.dropped,
-            "exception": counts["errors"],
-            "skipped bad record": counts["skipped"],
-            "dropped late record": counts["late_unread"],
-            "restart": 0 if checkpoint else max(restarts, stats.restarts),
-        }
-    )
-    if doubts := doubts + (checkpoint.doubts if checkpoint else []):
-        text = f"finished after {', '.join(doubts)}{handled}: results may hold repeats or gaps"
-        return Outcome(DOUBTFUL, text)
+    listed = [count(number, noun) for noun, number in set_aside.items() if number]
+    handled = f", with {', '.join(listed)}" if listed else ""
+    counts["dropped"] = stats.dropped
+    counts["restarts"] = 0 if checkpoint else max(restarts, stats.restarts)
+    if doubts := list_doubts(counts) + (checkpoint.doubts if checkpoint else []):
+        return Outcome(DOUBTFUL, f"finished after {', '.join(doubts)}{handled}: {IN_DOUBT}")
     return Outcome(SUCCESS, f"finished{handled}")
-
-
-def _list(counts: dict[str, int]) -> list[str]:
-    return [count(number, noun) for noun, number in counts.items() if number]

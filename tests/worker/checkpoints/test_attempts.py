@@ -19,7 +19,7 @@ from support.checkpoints import (
     words,
 )
 from support.rig import DEADLINE, UNPACED, bolt
-from txstorm import BatchingBolt, Bolt, GlobalStreamId, Grouping, Spout, Topology
+from txstorm import BatchingBolt, Bolt, GlobalStreamId, Grouping, Spout, StatefulBolt, Topology
 from txstorm.cluster.outcome import judge
 from txstorm.worker import WorkerStopped
 
@@ -28,9 +28,11 @@ TIMEOUT = {"txstorm.checkpoint.timeout.secs": 2}
 LAUNCH = "txstorm.launch.id"
 
 
-def through(step, batches, config=None, **source_options):
+def through(step, batches, config=None, source=ListSource, **source_options):
+    spec = source.spec(data=DATA, **source_options)
+
     class Through(Topology):
-        source = ListSource.spec(data=DATA, **source_options)
+        source = spec
         middle = step.spec(inputs=[source], config=config)
         count = Count.spec(inputs={middle: Grouping.fields("word")}, par=2)
         out = ListSink.spec(inputs=[count], batches=batches)
@@ -313,6 +315,48 @@ def test_an_ordinary_bolt_that_may_have_forgotten_puts_the_result_in_doubt_for_g
     status, text = rig.deal(through(step, {})).finish().outcome
     assert status == 3
     assert "a recovery, in which 'middle' forgot its input" in text
+
+
+def greet(self, conf, context):
+    self.emit(["hello"])
+
+
+@pytest.mark.parametrize("who", ["middle", "source"])
+@pytest.mark.parametrize(("crash_at", "hellos", "status"), [(0.5, 1, 0), (1.5, 2, 3)])
+def test_what_initialize_emits_again_puts_the_result_in_doubt(rig, who, crash_at, hellos, status):
+    step = type("Greeter", (Relay,), {"initialize": greet}) if who == "middle" else Relay
+    batches, options = {}, {"initialize": greet} if who == "source" else {}
+    source = type("Words", (ListSource,), options)
+    rig.deal(through(step, batches, source=source, allowed=lambda _: 3), 2).run_for(crash_at)
+    outcome = rig.deal(through(step, batches, source=source), 2).finish().outcome
+    assert (("hello", -hellos) in rows_of(batches), outcome.status) == (True, status)
+    assert ("after 1 repeated emit from initialize" in outcome.text) == bool(status)
+    assert rig.log.count(f"{who!r} emitted in initialize") == hellos - 1
+
+
+def test_a_bolt_whose_state_says_that_initialize_has_emitted_is_exact(rig):
+    class Once(StatefulBolt):
+        outputs = ["word"]
+
+        def initialize(self, conf, context):
+            if not self.state:
+                self.state["greeted"] = True
+                self.emit(["hello"])
+
+        def process(self, tup):
+            pass
+
+    def job(allowed):
+        class Job(Topology):
+            source = ListSource.spec(data=DATA, allowed=lambda _: allowed)
+            once = Once.spec(inputs={source: Grouping.GLOBAL})
+            out = ListSink.spec(inputs=[once], batches=batches)
+
+        return Job
+
+    batches = {}
+    rig.deal(job(3)).run_for(1.5).deal(job(10)).finish()
+    assert (rows_of(batches), rig.outcome) == ([("hello",)], (0, "finished"))
 
 
 def test_a_row_that_no_tuple_can_hold_is_a_bad_record_and_the_count_outlasts_a_crash(rig):

@@ -7,7 +7,7 @@ from txstorm.worker.routing.route cimport Route
 cdef class Task:
     cdef readonly object component, task_id, instance, outbound_channels
     cdef public object state
-    cdef readonly long long acked, failed
+    cdef readonly long long acked, failed, initial_emits
     cdef dict _routes, _stream_stats
     cdef Route _default_route
     cdef Waker _reactor_waker

@@ -41,6 +41,8 @@ class Task:
         """Its `TaskState`, if it has a part in checkpoints."""
         self.acked = 0
         self.failed = 0
+        self.initial_emits = 0
+        """How many tuples the component had emitted when `initialize` returned."""
         self._queues = queues
         self._routes = {
             name: Route(runtime, stream, task_id, queues.executor_of, queues.channel_to)
@@ -91,7 +93,7 @@ class Task:
 
     def use_instance(self, instance: Any) -> None:
         """Adopt the component, once `initialize` has returned."""
-        self.instance = instance
+        self.instance, self.initial_emits = instance, self.emitted()
         if self.state is not None:
             self.state.start()
 

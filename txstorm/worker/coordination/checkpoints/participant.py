@@ -1,7 +1,8 @@
 """Carries out the leader's orders in one worker, the leader's own included."""
 
+from collections import Counter
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from math import inf
 
 from msgspec.structs import replace
@@ -16,7 +17,7 @@ from txstorm.worker.coordination.checkpoints.obstacles import Obstacles
 from txstorm.worker.executors.bolt import BoltExecutor
 from txstorm.worker.executors.executor import Executor
 from txstorm.worker.executors.group import ExecutorGroup
-from txstorm.worker.monitoring.stats import CheckpointStats
+from txstorm.worker.monitoring.stats import CheckpointStats, log
 from txstorm.worker.state.acks import HeldAcks
 from txstorm.worker.state.keyed import KeyedState
 from txstorm.worker.state.sink import SinkWriter
@@ -190,9 +191,29 @@ class Participant:
             for bolt in self._group.bolts
             if _may_forget(bolt) and any(task.executed for task in bolt.tasks.values())
         }
-        counts = {name: count for name, count in self._group.stats().mishaps.items() if count}
+        mishaps = self._group.stats().mishaps | {"emitted_again": self._emitted_again}
+        counts = {name: count for name, count in mishaps.items() if count}
         activity = self._obstacles.activity()
         return Answer(order.serial, activity, counts=counts, forgetful=sorted(forgetful))
+
+    @cached_property
+    def _emitted_again(self) -> int:
+        """What `initialize` emitted in an earlier attempt is in the checkpoint already.
+
+        These emits are not held back, since new code or restored state may have changed them.
+        """
+        emits: Counter[str] = Counter()
+        for executor in self._group.executors if self._context.manifest.checkpoint else ():
+            part = executor.component
+            if part.role or part.is_bolt:  # Any recovery puts an ordinary spout in doubt.
+                emits[part.name] += sum(task.initial_emits for task in executor.tasks.values())
+        for name in +emits:
+            log.warn(
+                "{component!r} emitted in initialize, which each recovery calls again, so results "
+                "may hold repeats: emit from a source, or note in self.state that it has been done",
+                component=name,
+            )
+        return emits.total()
 
     async def _write(self, checkpoint: int) -> tuple[str, int] | None:
         sections, self._sections = self._sections, []
