@@ -112,6 +112,11 @@ def test_the_listing(rig, command, monkeypatch):
     ]
 
 
+def test_the_listing_has_the_counts_that_put_the_result_in_doubt(rig, command):
+    run(rig, [["a", object()]])
+    assert command().endswith("in doubt after 1 skipped bad record\n")
+
+
 def test_a_topology_file_says_where_to_look(rig, command, tmp_path, monkeypatch):
     run(rig, [["a", 1]])
     monkeypatch.chdir(tmp_path)

@@ -107,7 +107,7 @@ def _tabulate(manifests: list[Manifest], now: float) -> str:
         if name in last.watermarks:
             facts["watermark"] = str(last.watermarks[name])
         lines.append(", ".join([f"{name}: {shape.role}", *map(" ".join, facts.items())]))
-    lines += [f"in doubt after {doubt}" for doubt in last.doubts]
+    lines += [f"in doubt after {doubt}" for doubt in last.all_doubts]
     return "\n".join(map(printable, lines))
 
 

@@ -12,6 +12,7 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from txstorm.errors import CheckpointError
+from txstorm.mishaps import list_doubts
 from txstorm.wire.native.packing import Packer
 
 VERSION = 1
@@ -78,6 +79,12 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """The ordinary bolts that would lose something if the run went on from here."""
     doubts: list[str] = []
     """Why earlier recoveries may have left the result with repeats or gaps."""
+    earlier_outcome: str = ""
+    """How the run before this one ended, if it finished and this one is not fresh."""
+
+    @property
+    def all_doubts(self) -> list[str]:
+        return list_doubts(self.counts) + self.doubts
 
     @property
     def size(self) -> int:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from txstorm.config import KEYS, Settings
 from txstorm.errors import CheckpointError
+from txstorm.mishaps import IN_DOUBT
 from txstorm.state.format import Manifest, Shape
 from txstorm.topology.layout import ComponentLayout, Layout
 from txstorm.topology.stateful import StatefulBolt
@@ -40,6 +41,7 @@ def plan_attempt(layout: Layout, now: float, previous: Manifest | None, number: 
             attempt=number,
             is_fresh=settings.fresh or (previous is not None and previous.stage == "discarded"),
             shapes=shapes,
+            earlier_outcome=_outcome_of(previous) if previous and not settings.fresh else "",
         )
     for name, stored in previous.shapes.items() if previous.checkpoint else ():
         if misfit := _find_misfit(stored, shapes.get(name), layout.components.get(name)):
@@ -97,6 +99,14 @@ def _starts_afresh(previous: Manifest, settings: Settings) -> bool:
     is_new_launch = previous.launch_id != settings.launch_id
     is_over = previous.stage == "finished" or not previous.checkpoint
     return previous.stage == "discarded" or (is_new_launch and (settings.fresh or is_over))
+
+
+def _outcome_of(previous: Manifest) -> str:
+    if previous.stage != "finished":
+        return previous.earlier_outcome  # That run was refused, or took no checkpoint.
+    if doubts := previous.all_doubts:
+        return f"finished after {', '.join(doubts)}: {IN_DOUBT}"
+    return "finished, and its output is whole"
 
 
 def _find_misfit(stored: Shape, shape: Shape | None, part: ComponentLayout | None) -> str | None:

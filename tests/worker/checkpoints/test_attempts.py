@@ -21,6 +21,7 @@ from support.checkpoints import (
 from support.rig import DEADLINE, UNPACED, bolt
 from txstorm import BatchingBolt, Bolt, GlobalStreamId, Grouping, Spout, StatefulBolt, Topology
 from txstorm.cluster.outcome import judge
+from txstorm.errors import CheckpointError
 from txstorm.worker import WorkerStopped
 
 DATA = words(2, 10)
@@ -150,6 +151,27 @@ def test_a_restarted_worker_finds_the_run_finished_and_a_new_launch_starts_afres
         rig.deal(counting(DATA, batches), conf={LAUNCH: launch}).finish()
         assert rig.outcome == (0, "finished")
         assert rows_of(batches) == sorted(counted(DATA) * runs)
+
+
+@pytest.mark.parametrize(
+    ("row", "outcome"),
+    [
+        (["a"], "finished, and its output is whole"),
+        ([object()], "finished after 1 skipped bad record: results may hold repeats or gaps"),
+    ],
+)
+def test_a_sink_that_refuses_to_repeat_a_run_says_how_that_run_ended(rig, row, outcome):
+    class Refusing(ListSink):
+        def open(self, context):
+            raise CheckpointError("there is output")
+
+    rig.deal(counting({"p": [row]}, {}), conf={LAUNCH: "a"}).finish()
+    for launch in "bc":
+        rig.deal(counting(DATA, {}, sink=Refusing), conf={LAUNCH: launch}).finish()
+        assert rig.failures == [f"'out': there is output. The last run in memory {outcome}"]
+    fresh = {LAUNCH: "d", "txstorm.launch.fresh": True}
+    rig.deal(counting(DATA, {}, sink=Refusing), conf=fresh).finish()
+    assert rig.failures == ["'out': there is output"]
 
 
 @pytest.mark.parametrize("port", [1, 2])

@@ -7,6 +7,7 @@ from typing import Any
 from zope.interface import implementer
 
 from txstorm.connectors.interfaces import BatchId, ISpool, SinkContext
+from txstorm.errors import CheckpointError
 from txstorm.worker.state.table import Table
 from txstorm.worker.state.task_state import StateContext, TaskState
 
@@ -26,8 +27,23 @@ class SinkWriter(TaskState):
         return [self.component.tasks[0]] * len(keys)
 
     def start(self) -> None:
-        manifest, sink = self.context.manifest, self.task.instance
-        sink.open(
+        manifest = self.context.manifest
+        try:
+            self._open()
+        except CheckpointError as error:
+            if manifest.checkpoint or not manifest.earlier_outcome:
+                raise
+            # That run may have been killed before it could say that it had finished.
+            where = self.context.checkpoints.store.location
+            text = f"{error}. The last run in {where} {manifest.earlier_outcome}"
+            raise CheckpointError(text) from None
+        if self._index == 0:
+            self.commit()
+            self.task.instance.abort()
+
+    def _open(self) -> None:
+        manifest = self.context.manifest
+        self.task.instance.open(
             SinkContext(
                 topology=manifest.topology or self.component.settings.topology_name,
                 name=self.component.name,
@@ -41,9 +57,6 @@ class SinkWriter(TaskState):
                 spool=self,
             )
         )
-        if self._index == 0:
-            self.commit()
-            sink.abort()
 
     def prepare(self, checkpoint: int, is_last: bool) -> None:
         batch = self.task.instance.prepare(is_last)
