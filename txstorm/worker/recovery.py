@@ -1,5 +1,6 @@
 """What outlasts an attempt in a worker that has checkpoints, and whether another follows."""
 
+from collections import deque
 from collections.abc import Callable
 
 from txstorm.interfaces import IContext
@@ -26,6 +27,9 @@ class Recovery:
         self._in_thread = environment.make_in_thread()
         self._errors = errors
         self._failures = 0
+        # An ordinary spout may come to the same bad record in each attempt, however long it takes.
+        self._may_repeat = bool(layout.ordinary_spouts)
+        self._culprits: deque[object] = deque(maxlen=MAX_ATTEMPTS)
         self.wall_clock = environment.wall_clock
         self.count = 0
         self.cause: str | None = None
@@ -59,8 +63,11 @@ class Recovery:
         if errors.fatal is None or errors.is_final:
             return 0
         self._failures += 1
-        if self._failures == MAX_ATTEMPTS:
-            errors.fatal += f" ({MAX_ATTEMPTS} attempts have failed in a row)"
+        self._culprits.append(errors.culprit)
+        is_same = errors.culprit and self._culprits.count(errors.culprit) == MAX_ATTEMPTS
+        if self._failures == MAX_ATTEMPTS or (is_same and self._may_repeat):
+            how = "in a row" if self._failures == MAX_ATTEMPTS else "on the same record"
+            errors.fatal += f" ({MAX_ATTEMPTS} attempts have failed {how})"
             errors.is_final = True
             self.count -= 1  # It does not go back again.
         else:

@@ -9,6 +9,7 @@ import pytest
 from twisted.internet.task import LoopingCall, deferLater
 
 from support.checkpoints import (
+    INTERVAL,
     Count,
     ListSink,
     ListSource,
@@ -103,6 +104,42 @@ def test_so_do_five_in_which_an_ordinary_spout_came_to_the_same_bad_record(rig):
 
     rig.deal(Job).finish()
     assert "5 attempts have failed in a row" in rig.failures[0]
+
+
+@pytest.mark.parametrize("how", ["raise", "fail", "next_tuple"])
+@pytest.mark.parametrize("is_same", [True, False])
+def test_five_failures_on_one_record_end_the_run_however_far_apart(rig, monkeypatch, how, is_same):
+    class Again(Spout):
+        outputs = ["word"]
+
+        def initialize(self, conf, context):
+            starts.append(rig.clock.seconds())
+            self.good = 1 if is_same else len(starts)
+            self.words = [["a"]] * self.good
+
+        def next_tuple(self):
+            if self.words:
+                self.emit(self.words.pop())
+            elif len(starts) > 6:
+                self.finish()
+            elif self.good and rig.clock.seconds() >= starts[-1] + 0.5:
+                bad, self.good = self.good, 0
+                self.emit([1 / 0 if how == "next_tuple" else bad])
+
+    def process(self, tup):
+        if tup.values.word != "a":
+            self.fail(tup) if how == "fail" else 1 / 0
+
+    class Job(Topology):
+        again = Again.spec()
+        check = bolt(process).spec(inputs=[again], par=2)
+        count = Count.spec(inputs={again: Grouping.fields("word")})
+
+    starts = []
+    monkeypatch.setattr("txstorm.worker.monitoring.stats.HEALTHY_SECONDS", 0.2)
+    rig.deal(Job, conf={INTERVAL: 0.1}).finish()
+    assert len(starts) == (5 if is_same else 7)
+    assert ("5 attempts have failed on the same record" in "".join(rig.failures)) == is_same
 
 
 def test_the_last_attempts_state_is_freed_before_the_next_is_restored(rig, request):

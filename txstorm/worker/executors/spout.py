@@ -249,6 +249,8 @@ class SpoutExecutor(Executor):
     def on_next_tuple_error(self, task: SpoutTask, error: Exception) -> None:
         if task.grace.deadline == inf:
             self.report(task, "next_tuple", error)
+            if self.stopping and task.emits:  # The record is known only by its place in the input.
+                self.runtime.errors.blame(self.component.name, (task.task_id, task.emits))
         else:  # The spout did not expect a call after `finish`, so the error is never fatal.
             task.finished_dry, name = False, self.component.name
             self.runtime.errors.report(name, task.task_id, "next_tuple", error, None, False)

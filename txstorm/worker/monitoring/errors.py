@@ -56,6 +56,8 @@ class ErrorReporter:
         self.fatal: str | None = None
         self.is_final = False
         """Whether the worker must end even if it could go back to a checkpoint."""
+        self.culprit: object = None
+        """Stands for the record on which this attempt has failed, if that is known."""
         self._has_recovered = False
         self._fatal_entries: deque[tuple[str, str]] = deque(maxlen=_MAX_TYPES)
         self.survived = 0  # Those for which no tuple can be failed, to make up for them.
@@ -78,8 +80,11 @@ class ErrorReporter:
         else:
             self.end_attempt(cause)
 
+    def blame(self, component: str, record: object) -> None:
+        self.culprit = self.culprit or (component, describe(record))
+
     def note_recovery(self) -> None:
-        self.fatal, self.survived, self._has_recovered = None, 0, True
+        self.fatal, self.culprit, self.survived, self._has_recovered = None, None, 0, True
 
     def report(
         self,
@@ -113,6 +118,8 @@ class ErrorReporter:
         if self._observer is not None:
             self._observer.note_error(error, summary + of_tup, fatal)
         if fatal:
+            if tup is not None and not isinstance(error, ConnectorError | StoreError):
+                self.blame(component, tup.values)
             self.end_for(error, summary, at_start=method == "initialize")
         elif tup is None or tup.settled:
             self.survived += 1

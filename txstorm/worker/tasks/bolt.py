@@ -346,6 +346,7 @@ class BoltTask(Task):
             self._reactor_waker.wake()
         else:
             self.held_untracked -= 1
+            self._runtime.errors.blame(self.component.name, tup.values)
             self._runtime.drops.record(
                 1, "it failed untracked, so no spout can replay it", describe(tup)
             )
