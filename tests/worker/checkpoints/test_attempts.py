@@ -6,6 +6,7 @@ from contextlib import suppress
 from threading import Thread
 
 import pytest
+from twisted.internet.defer import Deferred
 from twisted.internet.task import LoopingCall, deferLater
 
 from support.checkpoints import (
@@ -24,6 +25,7 @@ from txstorm import BatchingBolt, Bolt, GlobalStreamId, Grouping, Spout, Statefu
 from txstorm.cluster.outcome import judge
 from txstorm.errors import CheckpointError
 from txstorm.worker import WorkerStopped
+from txstorm.worker.executors.spout import MAX_ACK_CALLS
 
 DATA = words(2, 10)
 TIMEOUT = {"txstorm.checkpoint.timeout.secs": 2}
@@ -485,6 +487,33 @@ def test_a_spout_that_is_stuck_in_ack_does_not_hold_up_a_checkpoint(rig):
 
     rig.deal(Job).run_for(2)
     assert (rig.stats.components["stuck"].acked, rows_of(batches)) == (0, [("a",)])
+
+
+def test_a_checkpoint_starts_only_so_many_calls_of_an_async_ack(rig):
+    class Queue(Spout):
+        outputs = ["word"]
+
+        async def next_tuple(self):
+            self.emit_many([["a"]] * total, tup_ids=range(total))
+            self.finish()
+
+        async def ack(self, tup_id):
+            calls.append(Deferred())
+            await calls[-1]
+
+    class Job(Topology):
+        queue = Queue.spec()
+        count = Count.spec(inputs={queue: Grouping.fields("word")})
+
+    calls, total = [], MAX_ACK_CALLS + 10
+    rig.deal(Job).run_for(0.5)
+    assert len(calls) == MAX_ACK_CALLS
+    for call in calls[:]:
+        call.callback(None)
+    assert not rig.run_for(0.5).has_ended()
+    for call in calls[MAX_ACK_CALLS:]:
+        call.callback(None)
+    assert (rig.finish().outcome.status, len(calls)) == (0, total)
 
 
 @pytest.mark.parametrize("finishes", [True, False], ids=["the end of input", "a drain"])

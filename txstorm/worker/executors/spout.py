@@ -9,6 +9,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import islice
 from math import inf
 
 from txstorm.topology.components import ReliableSpout, Spout
@@ -28,6 +29,7 @@ MIN_PAUSE, USUAL_PAUSE, MAX_PAUSE = 0.00025, 0.01, 0.25
 SHARE_OF_SILENCE = 0.05
 # Tuples that belong together may be emitted together, so one call may pass the limit with so many.
 EMITS_PAST_LIMIT = 100
+MAX_ACK_CALLS = 5000  # That an async spout has running, for the acks that checkpoints release.
 SETTLE_INTERVAL = 0.01  # Inside a long call.
 PAUSE_SHARE = 0.3  # Of the drain timeout: how long a call may go on once its spout should pause.
 
@@ -143,7 +145,8 @@ class SpoutExecutor(Executor):
 
     def _release_acks(self) -> None:
         for task in self.tasks.values():
-            for acked in task.state.release():
+            room = MAX_ACK_CALLS - self.invoker.count(task, "ack") if self.is_async else None
+            for acked in islice(task.state.release(), room):
                 self._tell(task, "ack", acked)
 
     def _update_limits(self) -> None:
@@ -263,7 +266,7 @@ class SpoutExecutor(Executor):
             elif method == "fail":
                 task.failures.add(entry)
         self._long_call.deferred.clear()
-        if self._holds_acks:
+        if self._holds_acks and not self.is_async:  # An async call would be cancelled at once.
             self._release_acks()
         return super().clean_up()
 
