@@ -36,8 +36,8 @@ class Recovery:
         """Why the worker last went back to a checkpoint. `time` is when."""
         self.time = 0.0
         self.was_own_fault = False
-        self.on_attempt: Callable[[Stats], object] = lambda ended: None
-        """Given the last attempt's counts, once the worker has the executors of the next."""
+        self.observers: list[Callable[[Stats], object]] = []
+        """Each is given the last attempt's counts, once the worker has the executors of the next."""
 
     @property
     def fault(self) -> str | None:
@@ -73,6 +73,10 @@ class Recovery:
         else:
             log.warn("Going back to the last checkpoint: {cause}", cause=errors.fatal)
         return float(FIRST_BACKOFF * 2 ** (self._failures - 1))
+
+    def on_attempt(self, ended: Stats) -> None:
+        for observer in self.observers:
+            observer(ended)
 
     def close(self) -> None:
         self._checkpoints.store.unlock()

@@ -60,7 +60,7 @@ class Inspector:
         self._attempt = worker.group, _Earlier()  # One value, since another thread reads it.
         self._last_checkpoint: CheckpointStats | None = None
         if worker.recovery is not None:
-            worker.recovery.on_attempt = self._follow_attempt
+            worker.recovery.observers.append(self._follow_attempt)
         self._sampler = Sampler([watch.driver for watch in worker.group.watches])
         self._sample_for = SAMPLE_AFTER_SNAPSHOT
         self._started, self._started_steady = time.time(), time.monotonic()

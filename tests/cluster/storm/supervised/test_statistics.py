@@ -1,3 +1,5 @@
+import gc
+import weakref
 from contextlib import closing
 
 from support.checkpoints import INTERVAL, CheckpointRig, counting, words
@@ -121,3 +123,19 @@ def test_counts_go_on_from_where_an_attempt_left_them():
     assert worker.group is not group
     assert after[":all-time"] == before["source"].emitted[":all-time"]
     assert (after[":all-time"]["default"], after["600"]["default"]) == (10, 0)
+
+
+def test_each_attempt_is_counted_and_let_go_without_a_reading():
+    with closing(CheckpointRig()) as rig:
+        rig.polling = True
+        rig.deal(counting(words(2, 10), {}, is_finite=False), 2, {INTERVAL: 100}).run_for(0.5)
+        worker = rig.worker_at(1)
+        totals, first = Totals(worker), weakref.ref(worker.group)
+        for _ in range(2):
+            rig.restart(2)
+            rig.run_for(2)
+        rig._events.clear()
+        gc.collect()
+        assert first() is None
+        counts = render(rig.layout, Windows(rig.layout, totals.read, 0))
+    assert counts["source"].emitted[":all-time"]["default"] == 30

@@ -26,13 +26,14 @@ class Totals:
     def __init__(self, worker: Worker) -> None:
         self._worker, self._group = worker, worker.group
         self._earlier: ByExecutor = {}
+        if worker.recovery is not None:
+            worker.recovery.observers.append(self._follow_attempt)
+
+    def _follow_attempt(self, ended: object) -> None:
+        """Let go of the old executors now, or their state would stay beside the restored state."""
+        self._earlier, self._group = self.read(), self._worker.group
 
     def read(self) -> ByExecutor:
-        if self._group is not self._worker.group:
-            self._earlier, self._group = self._add_group(), self._worker.group
-        return self._add_group()
-
-    def _add_group(self) -> ByExecutor:
         counts = self._group.stream_stats()
         for tasks, by_stream in self._earlier.items():
             for stream, earlier in by_stream.items():
