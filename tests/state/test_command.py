@@ -149,6 +149,8 @@ def test_a_removed_component_is_dropped_and_never_comes_back(rig, command):
     assert "--discard --component" in run(rig, rows).failures[0]
     with pytest.raises(CheckpointError, match="no component 'odl': did you mean 'old'"):
         command("--discard", "--component=odl")
+    with pytest.raises(CheckpointError, match=r"use one of \['keep', 'old', 'source'\]"):
+        command("--dump", "--component=zzz")
     command("--discard", "--component=old")
     rows.append(["b", 2])
     assert not run(rig, rows).failures

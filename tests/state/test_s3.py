@@ -2,6 +2,7 @@
 
 import re
 import socket
+import ssl
 import sys
 import time
 from contextlib import ExitStack
@@ -10,6 +11,7 @@ from threading import Barrier, Thread
 
 import pytest
 
+from support.certificates import AUTHORITY
 from support.processes import PATIENCE, reserve_port
 from support.s3 import KEY_ID, SECRET, s3_conf
 from txstorm.errors import CheckpointError, ConfigError, StoreError
@@ -25,7 +27,7 @@ def serve():
     """Starts a server that gives each request the status and body that `reply` returns."""
     with ExitStack() as stack:
 
-        def start(reply):
+        def start(reply, tls=None):
             class Handler(BaseHTTPRequestHandler):
                 def answer(self):
                     self.rfile.read(int(self.headers.get("Content-Length", 0)))
@@ -43,6 +45,8 @@ def serve():
                 request_queue_size = 2 * READ_AHEAD
 
             server = stack.enter_context(Server(("127.0.0.1", 0), Handler))
+            if tls is not None:
+                server.socket = tls.wrap_socket(server.socket, server_side=True)
             Thread(target=server.serve_forever, args=[0.01]).start()
             stack.callback(server.shutdown)
             return server.server_port
@@ -91,6 +95,9 @@ def test_the_usual_variables_are_enough(serve, monkeypatch):
         ({f"{S3}secret.access.key.env": "UNSET"}, "'UNSET', which is unset"),
         ({f"{S3}endpoint": "127.0.0.1:9000"}, "must be such as https://HOST:PORT"),
         ({f"{S3}endpoint": f"http://id:{SECRET}@127.0.0.1"}, "must be such as https://HOST:PORT"),
+        ({f"{S3}endpoint": "http://127.0.0.1:99999"}, "must be such as https://HOST:PORT"),
+        ({f"{S3}endpoint": "http://127.0.0.256"}, "must be such as https://HOST:PORT"),
+        ({f"{S3}endpoint": "http://[:::1]"}, "must be such as https://HOST:PORT"),
         ({"txstorm.state.dir": f"s3://id:{SECRET}@bucket"}, "a folder, or s3://BUCKET/PREFIX"),
         ({"txstorm.state.dir": "gs://bucket"}, "a folder, or s3://BUCKET/PREFIX"),
         ({"txstorm.state.dir": "s3://bucket/a/../b"}, "cannot use s3://bucket/a/../b: "),
@@ -151,6 +158,25 @@ def test_a_server_out_of_reach_is_given_up(cause):
         with pytest.raises(StoreError, match=f"cannot list .* at http://127.0.0.1:{port}: {cause}"):
             store.names()
     assert time.monotonic() - began < 15
+
+
+def test_an_unknown_authority_is_named_and_can_be_trusted(serve, monkeypatch, tmp_path):
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    AUTHORITY.issue_cert("127.0.0.1").configure_cert(tls)
+    port = serve(lambda _: (200, b"data"), tls)
+    conf = s3_conf(port) | {f"{S3}endpoint": f"https://127.0.0.1:{port}"}
+    with pytest.raises(StoreError, match=r"certificate is refused \(UnknownIssuer\)"):
+        open_store(conf | {f"{S3}timeout.secs": 0.5}).read("a")
+    AUTHORITY.cert_pem.write_to_path(tmp_path / "ca.pem")
+    monkeypatch.setenv("AWS_CA_BUNDLE", str(tmp_path / "ca.pem"))
+    assert open_store(conf).read("a") == b"data"
+
+
+def test_a_server_that_has_no_tls_is_named(serve):
+    port = serve(lambda _: (200, b""))
+    conf = {f"{S3}endpoint": f"https://127.0.0.1:{port}", f"{S3}timeout.secs": 0.5}
+    with pytest.raises(StoreError, match="does not speak TLS"):
+        open_store(s3_conf(port) | conf).names()
 
 
 @pytest.mark.large

@@ -53,7 +53,8 @@ def read_entries(checkpoints: Checkpoints, component: str | None = None) -> Iter
 
 def check_component(manifest: Manifest, name: str) -> None:
     if name not in manifest.shapes:
-        advice = suggest(name, manifest.shapes) if manifest.shapes else "it is empty"
+        known = list(manifest.shapes)
+        advice = suggest(name, known, f"use one of {known}" if known else "it is empty")
         raise CheckpointError(f"the last checkpoint has no component {name!r}: {advice}")
 
 

@@ -7,8 +7,10 @@ from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import timedelta
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import obstore.store
 from obstore.exceptions import AlreadyExistsError, BaseError
@@ -24,6 +26,10 @@ MAX_BACKOFF = timedelta(seconds=2)
 _PROBE = "probe"
 _ENDPOINT_VARIABLES = "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"
 _HEADER_VARIABLES = "AWS_ACCESS_KEY_ID", "AWS_SESSION_TOKEN", "AWS_REGION", "AWS_DEFAULT_REGION"
+_TLS_FAULTS = {
+    "Certificate": "its certificate is refused ({}). AWS_CA_BUNDLE names others to trust",
+    "Message": "it does not speak TLS, so its URL may need http://",
+}
 # obstore takes its credentials from the first of these sets of variables that is whole.
 _CREDENTIAL_VARIABLES = [
     ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"),
@@ -137,11 +143,24 @@ def _check_headers(settings: Settings) -> None:
 def _find_endpoint(settings: Settings) -> str:
     """Empty for Amazon's own."""
     variable = next(filter(os.environ.get, _ENDPOINT_VARIABLES), None)
-    if settings.s3_endpoint or variable is None:
-        return settings.s3_endpoint or ""
-    if not re.fullmatch(S3_ENDPOINT, os.environ[variable]):
-        raise ConfigError(f"{variable} must be such as https://HOST:PORT")
-    return os.environ[variable]
+    name, url = KEYS["s3_endpoint"], settings.s3_endpoint or ""
+    if variable and not url:
+        name, url = variable, os.environ[variable]
+    if url and not (re.fullmatch(S3_ENDPOINT, url) and _has_valid_address(url)):
+        raise ConfigError(f"{name} must be such as https://HOST:PORT")
+    return url
+
+
+def _has_valid_address(url: str) -> bool:
+    """obstore panics at a port or an IP address that is out of range."""
+    try:
+        parts = urlsplit(url)
+        host = parts.hostname or ""
+        if ":" in host or host.rpartition(".")[2].isdigit():
+            ip_address(host)
+        return parts.port != 0
+    except ValueError:
+        return False
 
 
 def _choose_credentials(settings: Settings) -> Any:
@@ -169,6 +188,8 @@ def _cause(error: Exception) -> str:
     text = str(error)
     if words := re.findall(r"<(?:Code|Message)>([^<]*)<", text.partition("Debug source")[0]):
         cause = ": ".join(words[:2])
+    elif tls := re.search(r"error: Invalid(Certificate|Message)\(\s*(\w+)", text):
+        cause = _TLS_FAULTS[tls[1]].format(tls[2])
     elif "TimedOut" in text or "Timeout" in text:
         cause = "it did not answer in time"
     else:  # The innermost error, such as "Connection refused", is only in the part for debugging.
