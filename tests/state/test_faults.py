@@ -199,6 +199,16 @@ def test_a_launch_that_was_replaced_cannot_discard_its_successor(rig):
     assert (failure.startswith("a later launch has taken over"), rig.manifest) == (True, kept)
 
 
+def test_a_fresh_launch_does_not_discard_its_own_run_for_a_damaged_manifest(rig):
+    topology = counting(DATA, {}, is_finite=False)
+    conf = {INTERVAL: 0.1, "txstorm.launch.id": "a", "txstorm.launch.fresh": True}
+    last = rig.deal(topology, 1, conf).run_for(0.3).manifest.number
+    rig.store.files[f"{last:012}.manifest"] = b""
+    files = dict(rig.store.files)
+    (failure,) = rig.deal(topology, 1, conf).run_for(0.3).failures
+    assert ("put back a copy" in failure, rig.store.files) == (True, files)
+
+
 def test_a_lock_that_comes_after_the_end_is_let_go(tmp_path):
     first, late, third = (FolderStore(str(tmp_path)) for _ in range(3))
     first.lock()

@@ -12,6 +12,7 @@ number below the last checkpoint's is garbage, unless a manifest that is kept na
 import re
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from importlib.util import find_spec
 from itertools import chain
 from typing import Any, TypeVar
@@ -78,6 +79,14 @@ class Checkpoints:
     def latest(self) -> Manifest | None:
         last = self.last_number()
         return self.manifest(last) if last else None
+
+    def knows_launch(self, launch_id: str) -> bool:
+        """Whether any manifest that can be read is that launch's."""
+        for number in self.numbers():
+            with suppress(CheckpointError):
+                if self.manifest(number).launch_id == launch_id:
+                    return True
+        return False
 
     def sections(self, manifest: Manifest) -> Iterator[Section]:
         return chain.from_iterable(self.read_parts(manifest))

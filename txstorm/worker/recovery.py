@@ -37,7 +37,7 @@ class Recovery:
         self.time = 0.0
         self.was_own_fault = False
         self.observers: list[Callable[[Stats], object]] = []
-        """Each is given the last attempt's counts, once the worker has the executors of the next."""
+        """Each gets the last attempt's counts, once the worker has the executors of the next."""
 
     @property
     def fault(self) -> str | None:

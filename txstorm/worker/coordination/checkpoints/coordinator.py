@@ -144,8 +144,7 @@ class CheckpointCoordinator(NativeCoordinator):
 
     async def _lead(self) -> Event:
         members = self._members = Members(self._peers, known=self._peers)
-        plan = partial(plan_attempt, self._runtime.layout, self._runtime.wall_clock())
-        manifest = await self._in_thread(self._checkpoints.begin, plan, self._settings.fresh)
+        manifest = await self._in_thread(self._begin, self._runtime.wall_clock())
         self._enter(manifest.attempt)
         members.invite(manifest, self._assignment)
         self._announce(manifest)
@@ -165,6 +164,12 @@ class CheckpointCoordinator(NativeCoordinator):
                 return Event.FAILED
         await leader.finish()
         return Event.TOPOLOGY_FINISHED
+
+    def _begin(self, now: float) -> Manifest:
+        """--fresh lasts as long as the launch, but must not discard the launch's own run."""
+        settings, checkpoints = self._settings, self._checkpoints
+        fresh = settings.fresh and not checkpoints.knows_launch(settings.launch_id)
+        return checkpoints.begin(partial(plan_attempt, self._runtime.layout, now), fresh)
 
     async def _until_due(self, leader: Leader) -> None:
         """Wait for the interval, a drain, or the last stage of the end of input."""
