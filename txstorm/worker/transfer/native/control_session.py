@@ -3,7 +3,8 @@
 Control messages travel in numbered envelopes. Each envelope says how everything stands, not what
 has changed, so a lost envelope is never sent again and a late one is ignored. Each also carries a
 receipt for the last envelope from the other side. Envelopes go at every beat while any news lacks
-a receipt, and the `FailureDetector` judges the connection by those receipts.
+a receipt, and the `FailureDetector` judges the connection by those receipts. On a busy link, a
+beat's envelope waits to share a batch with the next segment, but no longer than the next beat.
 
 A peer may also be restarted at the same address. Each process therefore draws an incarnation
 number for each of its peers. A new incarnation is believed only once it has heard more of our
@@ -32,12 +33,14 @@ class ControlSession:
         """Our receipt for the peer's envelopes. It names the incarnation that we believe."""
         self.is_due = True
         """Whether the next flush must send an envelope."""
+        self.rides_along = False
+        """Whether an envelope must go with the next segment."""
         self._detector = detector
         self._messages = messages
         self._last_said: list[Message] = []
         self._heard_number = self._heard_link = 0  # Those of the peer's latest envelope.
         self._beats_since_segment = self._beats_since_envelope = RECENT
-        self._owes_receipt = False
+        self._owes_receipt = self._doubts_us = False
 
     def notice_changes(self) -> None:
         """Have the next flush send an envelope, if anything at all has changed since the last."""
@@ -48,16 +51,21 @@ class ControlSession:
         self._detector.doubt()
         self.is_due = True
 
-    def beat(self) -> None:
+    def beat(self, *, is_busy: bool) -> None:
+        """`is_busy` says that segments were sent since the last beat."""
         # A receipt stands for the segments before its envelope too. So it is renewed only at a
         # beat, by when every receiver has passed those segments on.
         incarnation, getting_segments = self.receipt.incarnation, self._beats_since_segment < RECENT
         self.receipt = Receipt(incarnation, self._heard_number, self._heard_link, getting_segments)
         self._beats_since_segment += 1
         self._beats_since_envelope += 1
-        self.is_due |= self._owes_receipt or self._detector.awaits_receipt
+        if self._owes_receipt or self._detector.awaits_receipt or self.rides_along:
+            is_doubted = self._doubts_us or self._detector.is_in_doubt
+            self.rides_along = is_busy and not is_doubted
+            self.is_due |= not self.rides_along
+        else:
+            self.notice_changes()
         self._owes_receipt = False
-        self.notice_changes()
 
     def is_for_us(self, envelope: Envelope) -> bool:
         """Whether the sender has heard this process, and so is not answering an earlier one."""
@@ -77,7 +85,7 @@ class ControlSession:
         elif envelope.number <= self._heard_number:
             return False
         self._heard_number, self._heard_link = envelope.number, envelope.link
-        self._beats_since_envelope = 0
+        self._beats_since_envelope, self._doubts_us = 0, envelope.in_doubt
         return True
 
     def note_segment(self) -> None:

@@ -59,6 +59,7 @@ class NativePeer(Destination):
         self._standbys = StandbyConnections(self._runtime.layout.settings, dial)
         self._link = 0  # The number of the connection in use.
         self._has_beaten = False  # Since the last flush.
+        self._has_sent = False  # Any segment, since the last beat.
         self._queues = queues
         self._senders: dict[ChannelId, ChannelSender] = {}
         self._receivers: dict[ChannelId, ChannelReceiver] = {}
@@ -133,7 +134,8 @@ class NativePeer(Destination):
             self._standbys.close()
         else:
             self._standbys.beat(self.connection, wanted=detector.is_overdue)
-        self.session.beat()
+        self.session.beat(is_busy=self._has_sent)
+        self._has_sent = False
         self._standbys.send(self.session.make_envelope)
         if check.is_refused:  # No receipt will come to replace a dead connection, so try them all.
             self._standbys.send(lambda _: check.make_greeting())
@@ -170,10 +172,12 @@ class NativePeer(Destination):
                 sender.add_segments(batch)
         if batch:
             self._detector.await_receipt()
+            self._has_sent = True
+            session.is_due |= session.rides_along
         if session.is_due or owe_credit(self._receivers):
             for receiver in self._receivers.values():
                 receiver.note_granted()
-            session.is_due = False
+            session.is_due = session.rides_along = False
             batch.append(TaskMessage(control.CONTROL_TASK, session.make_envelope(self._link)))
         return batch
 
