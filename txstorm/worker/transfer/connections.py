@@ -1,6 +1,5 @@
 """The connection to another worker, and the sending of batches on it, in either protocol."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 from twisted.internet.defer import Deferred
@@ -18,7 +17,7 @@ Dial = Callable[[], IConnection]
 """Makes a new connection to one worker."""
 
 
-class Destination(ABC):
+class Destination:
     """Another worker, the connection to it, and its part of the transfer queue."""
 
     connection: IConnection
@@ -79,18 +78,18 @@ class Destination(ABC):
             self.connection.send_batch(batch)
             self._block_until(self.connection.when_writable())
 
-    @abstractmethod
-    def _take_batch(self) -> list[TaskMessage]: ...
+    def _take_batch(self) -> list[TaskMessage]:
+        raise NotImplementedError
 
     def _note_no_link(self) -> None:
         self.check.note_no_link()
 
     def _block_until(self, event: Deferred[None]) -> None:
-        def resume(_: None) -> None:
-            self._blocked = False
-            self._runtime.reactor_waker.wake()
-
         if not event.called:
             self._blocked = True
-            event.addCallback(resume)
+            event.addCallback(self._resume)
         event.addErrback(Failure.trap, ConnectionClosed)
+
+    def _resume(self, _: None) -> None:
+        self._blocked = False
+        self._runtime.reactor_waker.wake()

@@ -1,5 +1,6 @@
 cimport cython
 from txstorm.worker.channels.channel cimport Channel
+from txstorm.worker.transfer.native.failure_detector cimport FailureDetector
 
 @cython.final
 cdef class _SentSegment:
@@ -9,11 +10,12 @@ cdef class _SentSegment:
 @cython.final
 cdef class ChannelSender:
     cdef readonly Channel channel
-    cdef object _sender, _detector
+    cdef object _sender
+    cdef FailureDetector _detector
     cdef list _in_flight
     cdef long long _max_segment_bytes, _in_flight_bytes, _limit, _room_bytes
 
-    @cython.locals(channel=Channel, sent=_SentSegment, payload=bytes)
+    @cython.locals(channel=Channel, detector=FailureDetector, sent=_SentSegment, payload=bytes)
     cpdef add_segments(self, list batch)
 
     cdef _SentSegment _oldest(self)
@@ -33,6 +35,7 @@ cdef class ChannelReceiver:
     @cython.locals(channel=Channel, count=cython.longlong, loaded=cython.longlong)
     cpdef accept(self, segment, long long size)
 
+    cpdef note_granted(self)
     cpdef bint owes_credit(self) noexcept
     cdef long long _room(self) noexcept
     cdef long long _room_bytes(self) noexcept

@@ -34,7 +34,9 @@ class Linger:
         """Whether this turn is to leave small segments waiting. If so, another turn will come."""
         if peers < 2:
             return False
-        runtime, added = self._runtime, sum([channel.added for channel in self._channels])
+        runtime, added = self._runtime, 0
+        for channel in self._channels:
+            added += channel.added
         if self._until is None and added - self._added >= THICK:
             self._until = runtime.now() + min(SECONDS_A_PEER * (peers - 1), MOST_SECONDS)
         self._added = added
@@ -46,5 +48,8 @@ class Linger:
         return True
 
 
-def is_half_full(channel: Channel) -> bool:
-    return 2 * channel.waiting() >= channel.capacity or 2 * channel.nbytes >= channel.max_bytes
+def any_is_half_full(channels: list[Channel]) -> bool:
+    for channel in channels:
+        if 2 * channel.waiting() >= channel.capacity or 2 * channel.nbytes >= channel.max_bytes:
+            return True
+    return False

@@ -35,7 +35,7 @@ from txstorm.worker.transfer.native.flow import (
     has_segments,
     owe_credit,
 )
-from txstorm.worker.transfer.native.linger import is_half_full
+from txstorm.worker.transfer.native.linger import any_is_half_full
 from txstorm.worker.transfer.native.standby import StandbyConnections
 
 WARN_AT_SILENCE = 100  # In beats.
@@ -146,7 +146,7 @@ class NativePeer(Destination):
     @property
     def may_linger(self) -> bool:
         is_pressing = self.session.is_due or owe_credit(self._receivers)
-        return not (is_pressing or any(map(is_half_full, self.channels)))
+        return not (is_pressing or any_is_half_full(self.channels))
 
     def flush(self) -> None:
         # Most turns have nothing for most peers. A flush also finds that the link is down.
@@ -229,21 +229,20 @@ class NativePeer(Destination):
         self._standbys.close()
 
     def _hear_message(self, message: Message) -> None:
-        match message:
-            case Positions():
-                for channel_id, position in message.channels:
-                    self._open_receiver(channel_id, position)
-            case Credits():
-                senders = {} if self.status.phase is Phase.STOPPED else self._senders
-                for credit in message.channels:
-                    if credit.channel in senders and senders[credit.channel].grant(credit):
-                        self._detector.note_progress()
-            case WorkerStatus():
-                self.last_status = message
-                if message.phase is Phase.STOPPED:  # New tuples wait for the peer's successor.
-                    self._restart_senders("their worker stopped before it confirmed them")
-            case _ if message != self._heard.get(type(message)):
-                self._heard[type(message)] = self._untaken[type(message)] = message
+        if isinstance(message, Positions):
+            for channel_id, position in message.channels:
+                self._open_receiver(channel_id, position)
+        elif isinstance(message, Credits):
+            senders = {} if self.status.phase is Phase.STOPPED else self._senders
+            for credit in message.channels:
+                if credit.channel in senders and senders[credit.channel].grant(credit):
+                    self._detector.note_progress()
+        elif isinstance(message, WorkerStatus):
+            self.last_status = message
+            if message.phase is Phase.STOPPED:  # New tuples wait for the peer's successor.
+                self._restart_senders("their worker stopped before it confirmed them")
+        elif message != self._heard.get(type(message)):
+            self._heard[type(message)] = self._untaken[type(message)] = message
 
     def _open_receiver(self, channel_id: ChannelId, position: int) -> None:
         if channel_id[0] not in self._queues.executor_of:
