@@ -3,6 +3,8 @@ from txstorm.topology.tuples cimport Tuple
 from txstorm.worker.acking.ack_route cimport AckRoute
 from txstorm.worker.tasks.task cimport Task
 
+cdef object ACK, ACK_INIT, FAIL, RESET_TIMEOUT
+
 # It refers to no object, so the garbage collector does not track it.
 @cython.final
 cdef class _Tree:
