@@ -20,6 +20,7 @@ from hypothesis import strategies as st
 from support.files import Reading
 from txstorm.errors import CheckpointError
 
+GZIPPED = gzip.compress(b"user,order_id\n", mtime=0)  # It is in test ids, which must not vary.
 CSV = {"format": "csv", "fields": ["user", "order_id"]}
 JSONL = {"format": "jsonl", "fields": ["user", "order_id"]}
 ROWS = [("Zoë", "1"), ("bob", "2")]
@@ -92,8 +93,8 @@ def test_any_layout_of_a_csv_gives_the_same_rows(reading, text, options):
         (b"us\xe9r,order_id\n", 'such as encoding="cp1252"'),
         ("user,order_id\n".encode("utf-16-le"), 'give encoding="utf-16-le"'),
         (b"PK\x03\x04....", "is a zip archive or a workbook"),
-        (gzip.compress(b"user,order_id\n")[:-3], "ends in the middle of its gzip data"),
-        (gzip.compress(b"user,order_id\n")[:-8] + bytes(8), "is damaged"),
+        (GZIPPED[:-3], "ends in the middle of its gzip data"),
+        (GZIPPED[:-8] + bytes(8), "is damaged"),
     ],
 )
 def test_a_file_that_cannot_be_read_is_refused(reading, data, message):
