@@ -277,3 +277,21 @@ def test_segments_of_wide_tuples_fit_in_the_least_frame(rig):
     rig.start(topology(s=s, z=sink(seen).spec(inputs=s)), ["__acker", "s"], ["z"], conf=conf)
     assert [worker.failure for worker in rig.workers] == [None, None]
     assert seen == [0.5] * 200
+
+
+def test_a_busy_links_envelopes_go_with_its_segments_or_else_a_beat_later(rig):
+    line, batches = Line(rig), []
+    rig.advance(1.05, 0.05)
+    send_batch = rig.clients[0].send_batch
+
+    def note(batch):
+        batches.append([message.task for message in batch])
+        send_batch(batch)
+
+    rig.clients[0].send_batch = note
+    for number in range(20):
+        line.feed([number])
+        rig.advance(0.1, 0.05)
+    assert batches == [[3, 4]] + [[3, 4, control.CONTROL_TASK]] * 19
+    rig.advance(0.1, 0.05)
+    assert batches[20:] == [[control.CONTROL_TASK]]

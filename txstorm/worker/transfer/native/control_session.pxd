@@ -8,8 +8,8 @@ cdef class ControlSession:
     cdef FailureDetector _detector
     cdef object _messages, _heard_number, _heard_link
     cdef list _last_said
-    cdef long long _beats_since_segment, _beats_since_envelope
-    cdef bint _doubts_us, _owes_receipt
+    cdef long long _beats_since_doubt, _beats_since_segment, _beats_since_envelope
+    cdef bint _owes_receipt
 
     cpdef bint is_for_us(self, envelope) except -1
     cpdef bint accept(self, envelope) except -1

@@ -40,7 +40,8 @@ class ControlSession:
         self._last_said: list[Message] = []
         self._heard_number = self._heard_link = 0  # Those of the peer's latest envelope.
         self._beats_since_segment = self._beats_since_envelope = RECENT
-        self._owes_receipt = self._doubts_us = False
+        self._beats_since_doubt = 0  # At either end.
+        self._owes_receipt = False
 
     def notice_changes(self) -> None:
         """Have the next flush send an envelope, if anything at all has changed since the last."""
@@ -59,9 +60,10 @@ class ControlSession:
         self.receipt = Receipt(incarnation, self._heard_number, self._heard_link, getting_segments)
         self._beats_since_segment += 1
         self._beats_since_envelope += 1
+        self._beats_since_doubt = 0 if self._detector.is_in_doubt else self._beats_since_doubt + 1
         if self._owes_receipt or self._detector.awaits_receipt or self.rides_along:
-            is_doubted = self._doubts_us or self._detector.is_in_doubt
-            self.rides_along = is_busy and not is_doubted
+            # During a recovery, and just after, either end may expect its answer within a beat.
+            self.rides_along = is_busy and self._beats_since_doubt > RECENT
             self.is_due |= not self.rides_along
         else:
             self.notice_changes()
@@ -85,7 +87,9 @@ class ControlSession:
         elif envelope.number <= self._heard_number:
             return False
         self._heard_number, self._heard_link = envelope.number, envelope.link
-        self._beats_since_envelope, self._doubts_us = 0, envelope.in_doubt
+        self._beats_since_envelope = 0
+        if envelope.in_doubt:
+            self._beats_since_doubt = 0
         return True
 
     def note_segment(self) -> None:
