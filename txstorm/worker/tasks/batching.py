@@ -17,9 +17,14 @@ from txstorm.worker.tasks.bolt import BoltTask
 class Batch(NamedTuple):
     key: Hashable
     tups: list[Tuple]
+    nbytes: int
 
-    def nbytes(self) -> int:
-        return sum([tup.nbytes for tup in self.tups])
+
+def _size_of(tups: list[Tuple]) -> int:
+    total = 0
+    for tup in tups:
+        total += tup.nbytes
+    return total
 
 
 class BatchingTask(BoltTask):
@@ -35,6 +40,7 @@ class BatchingTask(BoltTask):
         self._clock = runtime.now
         self._open: dict[Hashable, list[Tuple]] = {}
         self._open_count = self._open_bytes = self._closed_count = self._closed_bytes = 0
+        self._max_bytes = self.component.settings.queue_bytes
         self._last_held: Tuple | None = None
         self._outlasts_timeout = False
 
@@ -52,7 +58,11 @@ class BatchingTask(BoltTask):
         super().use_instance(instance)
 
     def hold(self, key: Hashable, tup: Tuple) -> None:
-        tups = self._open.setdefault(key, [])
+        if tup is None:  # Compiled code would take it for a Tuple.
+            raise TypeError("expected a tuple that `process` was given, not None")
+        tups = self._open.get(key)
+        if tups is None:
+            tups = self._open[key] = []
         tups.append(tup)
         self._last_held = tup
         if not self._open_count:
@@ -74,16 +84,16 @@ class BatchingTask(BoltTask):
     def end(self, tup: Tuple, among: int) -> None:
         """A tuple that an overriding `process` did not pass on is acked as usual."""
         self.auto_ack = self.instance.auto_ack and tup is not self._last_held
-        super().end(tup, among)
+        BoltTask.end(self, tup, among)  # Unlike `super()`, this compiles to a C call.
 
     def close_batches(self) -> None:
         self._close(list(self._open))
 
     def _close(self, keys: list[Hashable]) -> None:
         for key in keys:
-            batch = Batch(key, self._open.pop(key))
-            self.waiting.append(batch)
-            count, nbytes = len(batch.tups), batch.nbytes()
+            tups = self._open.pop(key)
+            count, nbytes = len(tups), _size_of(tups)
+            self.waiting.append(Batch(key, tups, nbytes))
             self._open_count -= count
             self._open_bytes -= nbytes
             self._closed_count += count
@@ -97,8 +107,7 @@ class BatchingTask(BoltTask):
         return bool(self.waiting) or self._is_too_much(self._closed_count, self._closed_bytes)
 
     def _is_too_much(self, count: int, nbytes: int) -> bool:
-        limit = self.component.settings.queue_bytes
-        return count > 0 and (count >= self.instance.max_held or nbytes >= limit)
+        return count > 0 and (count >= self.instance.max_held or nbytes >= self._max_bytes)
 
     def ack_batch(self, tups: list[Tuple]) -> None:
         if self.instance.auto_ack:
@@ -107,4 +116,4 @@ class BatchingTask(BoltTask):
 
     def note_processed(self, batch: Batch) -> None:
         self._closed_count -= len(batch.tups)
-        self._closed_bytes -= batch.nbytes()
+        self._closed_bytes -= batch.nbytes
