@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
+from itertools import repeat
 from operator import add
 from typing import Any
 
@@ -12,7 +13,7 @@ from txstorm.connectors.encoding import JsonEncoder, Rows, as_text
 from txstorm.errors import TopologyError
 
 RAW_FIELDS = "key", "value", "timestamp"
-Record = list[Any]
+Record = tuple[Any, Any, int, Any]
 """A message's value, key, timestamp in milliseconds or 0, and headers. It is stored in batches."""
 
 
@@ -95,8 +96,7 @@ class MessageEncoder:
         else:
             index = next((n for n in range(len(self._fields)) if n not in self._key), 0)
             values = [as_text(row[index]).encode() for row in rows]
-        pairs = zip(values, self._keys(rows), strict=True)
-        return [[value, key, 0, None] for value, key in pairs]
+        return list(zip(values, self._keys(rows), repeat(0), repeat(None)))
 
     def _keys(self, rows: Rows) -> Sequence[bytes | None]:
         if len(self._key) > 1:
@@ -111,7 +111,7 @@ def _raw(value: Any, key: Any = None, timestamp: Any = None, headers: Any = None
         raise ValueError(f"the timestamp is {timestamp!r}: give seconds since 1970, or a datetime")
     pairs = headers.items() if isinstance(headers, dict) else headers or ()
     headers = [(str.encode(name).decode(), _as_bytes(each)) for name, each in pairs] or None
-    return [_as_bytes(value), _as_bytes(key), round((timestamp or 0) * 1000), headers]
+    return _as_bytes(value), _as_bytes(key), round((timestamp or 0) * 1000), headers
 
 
 def _as_bytes(value: Any) -> bytes | None:

@@ -215,7 +215,10 @@ class _Writer:
         for value, key, timestamp, headers in records:
             while True:
                 try:
-                    produce(topic, value, key, timestamp=timestamp, headers=headers)
+                    if timestamp or headers:
+                        produce(topic, value, key, timestamp=timestamp, headers=headers)
+                    else:
+                        produce(topic, value, key)  # Keywords nearly double this call's time.
                     break
                 except BufferError:  # It ends: a message is sent, or fails, by its own timeout.
                     self._producer.poll(0.01)
