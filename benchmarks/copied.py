@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from corpus import WrongResult
-from windowed import START_MS, run_for_cpu_seconds
+from windowed import START_MS, Command, run_for_cpu_seconds
 
 HERE = Path(__file__).absolute().parent
 JSON = '{{"user":"{}","ts":{},"amount":{}}}\n'
@@ -17,14 +17,14 @@ EVENTS = [(f"u{n * 7919 % 100_000}", START_MS + n, n % 999) for n in range(1000)
 
 
 def to_files(topology: str, line: str, thousands: int) -> float:
-    return _rate(f"copying.py:{topology}", line, thousands, _read_files)
+    return rate(run(f"copying.py:{topology}"), line, thousands, read_files)
 
 
 def to_sqlite(thousands: int) -> float:
-    return _rate("loading.py", JSON, thousands, _read_table)
+    return rate(run("loading.py"), JSON, thousands, _read_table)
 
 
-def _read_files(folder: Path) -> bytes:
+def read_files(folder: Path) -> bytes:
     return b"".join(part.read_bytes() for part in sorted(folder.glob("out/part-*")))
 
 
@@ -34,18 +34,28 @@ def _read_table(folder: Path) -> bytes:
         return "".join(JSON.format(*row) for row in rows).encode()
 
 
-def _rate(topology: str, line: str, thousands: int, read: Callable[[Path], bytes]) -> float:
-    """A run of 1,000 rows is subtracted, which takes out start-up."""
+def run(topology: str) -> Command:
+    return [sys.executable, "-P", "-m", "txstorm", "run", HERE / "contenders" / topology]
+
+
+def rate(
+    command: Command,
+    line: str,
+    thousands: int,
+    read: Callable[[Path], bytes],
+    load: Callable[[Path], object] = str,
+) -> float:
+    """A run of 1,000 rows is subtracted, which takes out start-up. `load` comes before each run."""
+
+    def cpu_seconds(content: bytes) -> float:
+        with TemporaryDirectory() as folder:
+            Path(folder, "input").write_bytes(content)
+            load(Path(folder))
+            spent = run_for_cpu_seconds(command, folder)
+            if read(Path(folder)) != content:
+                raise WrongResult(f"the output of {command} differs from its input")
+        return spent
+
     block = "".join(line.format(*event) for event in EVENTS).encode()
-    short, long = (_cpu_seconds(topology, block * times, read) for times in (1, 1 + thousands))
+    short, long = (cpu_seconds(block * times) for times in (1, 1 + thousands))
     return thousands * len(EVENTS) / (long - short)
-
-
-def _cpu_seconds(topology: str, content: bytes, read: Callable[[Path], bytes]) -> float:
-    command = sys.executable, "-P", "-m", "txstorm", "run", HERE / "contenders" / topology
-    with TemporaryDirectory() as folder:
-        Path(folder, "input").write_bytes(content)
-        spent = run_for_cpu_seconds(command, folder)
-        if read(Path(folder)) != content:
-            raise WrongResult(f"the output of {topology} differs from its input")
-    return spent

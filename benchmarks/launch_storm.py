@@ -43,17 +43,25 @@ def streamparse(conf: Mapping[str, object]) -> Launcher:
 
 
 def submitted_txstorm() -> Launcher:
-    def submit(name: str, folder: Path) -> None:
-        command = [sys.executable, "-P", "-m", "txstorm", "submit", "on_txstorm.py:Usual"]
-        command += [f"--name={name}", f"--workers={WORKERS}", "-o", f"folder={folder}"]
-        command += ["--include=wordcount.py", "--timeout=0"]
-        # `python3` may be a version manager's script. Outside its environment, it has no packages.
-        command += [f"--python={os.path.realpath(sys.executable)}"]
-        done = subprocess.run(command, cwd=CONTENDERS, capture_output=True, text=True)
-        if done.returncode:
-            raise WrongResult(done.stderr)
+    return partial(_launch, partial(_submit, ["on_txstorm.py:Usual", f"--workers={WORKERS}"]))
 
-    return partial(_launch, submit)
+
+def mixed(conf: Mapping[str, object]) -> Launcher:
+    def submit(name: str, folder: Path) -> None:
+        settings = [f"-o{key}={value}" for key, value in conf.items()]
+        _submit(["mixed.py", f"--jar={_jar()}", "--insecure", *settings], name, folder)
+
+    return partial(_launch, submit, tallies=1)
+
+
+def _submit(arguments: list[str], name: str, folder: Path) -> None:
+    command = [sys.executable, "-P", "-m", "txstorm", "submit", *arguments, f"--name={name}"]
+    command += ["-o", f"folder={folder}", "--include=wordcount.py", "--timeout=0"]
+    # `python3` may be a version manager's script. Outside its environment, it has no packages.
+    command += [f"--python={os.path.realpath(sys.executable)}"]
+    done = subprocess.run(command, cwd=CONTENDERS, capture_output=True, text=True)
+    if done.returncode:
+        raise WrongResult(done.stderr)
 
 
 def _topology(code: Callable[[str], Any], spout: str) -> Any:
@@ -92,14 +100,16 @@ def _submitter(topology: Any, conf: Mapping[str, object]) -> Launcher:
 
 
 @contextmanager
-def _launch(submit: Callable[[str, Path], None], folder: Path) -> Iterator[Launched]:
+def _launch(
+    submit: Callable[[str, Path], None], folder: Path, tallies: int = PARALLELISM
+) -> Iterator[Launched]:
     name = f"words-{uuid4().hex}"
     submit(name, folder)
     try:
         yield Launched(
             processes=lambda: _processes(name),
             is_worker=lambda process: process.parent() != _supervisor(),
-            tallies=PARALLELISM,
+            tallies=tallies,
         )
     finally:
         processes = _processes(name)

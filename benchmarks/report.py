@@ -21,7 +21,8 @@ class Terms:
 
     title: str
     #: For txstorm's ratio to each peer. One that is named for txstorm is for its own figure.
-    targets: Mapping[str, Target] = field(default_factory=dict)
+    #: None exempts one of `also_ours` from its peer's.
+    targets: Mapping[str, Target | None] = field(default_factory=dict)
     less_is_better: bool = False
     #: Contenders that are txstorm too, each with the peer whose target it must also reach.
     also_ours: Mapping[str, str] = field(default_factory=dict)

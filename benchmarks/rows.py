@@ -9,9 +9,9 @@ import awaiting
 import checkpoints
 import copied
 import link
-import methods_alone
 import pystorm_alone
 import storm_settings as best
+import through_kafka
 import unacked
 import values
 import windowed
@@ -27,7 +27,7 @@ from gauges import (
     words_per_cpu_second,
     worst_percentile_ms,
 )
-from launch_storm import java, streamparse, submitted_txstorm
+from launch_storm import java, mixed, streamparse, submitted_txstorm
 from launch_txstorm import PLAIN_PYTHON, txstorm
 from report import OURS, Target, Terms
 from turns import Contender, Samples, afresh, take_turns
@@ -36,6 +36,7 @@ PLAIN = "txstorm, plain Python"
 SUBMITTED = "txstorm on Storm"
 EXAMPLE = "txstorm, the example unchanged"
 JAVA = "Java on Storm"
+MIXED = "Python and Java on Storm"
 STREAMPARSE = "streamparse on Storm"
 WIDEST = "10 times the tasks and workers"
 
@@ -85,6 +86,11 @@ def _wide(workers: int):
 
 def _cost(launcher) -> Contender:
     return warmed(launcher, nanoseconds_a_word)
+
+
+def _batching(topology: str) -> Contender:
+    launcher = txstorm({"topology.workers": 1}, f"in_batches.py:{topology}", tallies=1)
+    return _counting(launcher, 300_000)
 
 
 def _events(workers: int) -> Contender:
@@ -140,7 +146,9 @@ ROWS = {
                 JAVA: Target(2, 3, reached=1.5),
                 STREAMPARSE: Target(25, 50),
                 "pystorm alone": Target(10),
+                MIXED: None,
             },
+            also_ours={MIXED: JAVA},
         ),
         {
             OURS: _counting(txstorm()),
@@ -149,6 +157,7 @@ ROWS = {
             "pystorm alone": afresh(pystorm_alone.words_per_cpu_second),
             "streamparse on txstorm": _counting(txstorm({}, "on_streamparse.py"), 50_000),
             PLAIN: _counting(txstorm(python=PLAIN_PYTHON), 50_000),
+            MIXED: _counting(mixed(best.MIXED), 200_000, warm_ups=3),
         },
     ),
     "unacked": Row(
@@ -161,7 +170,6 @@ ROWS = {
             EXAMPLE: afresh(unacked.txstorm, unacked.words, "examples/wordcount.py"),
             "Bytewax": afresh(unacked.bytewax, unacked.words, "each_word"),
             "Bytewax, untuned": afresh(unacked.bytewax, unacked.words, "untuned"),
-            "The `process` methods alone": afresh(methods_alone.words_per_cpu_second),
         },
         rounds=3,
     ),
@@ -214,6 +222,19 @@ ROWS = {
             "JSON lines": afresh(copied.to_files, "Json", copied.JSON, 2000),
             "CSV": afresh(copied.to_files, "Csv", copied.CSV, 500),
             "JSON lines into SQLite": afresh(copied.to_sqlite, 300),
+        },
+        rounds=1,
+    ),
+    "kafka": Row(
+        Terms(
+            "Between Kafka and a file: rows per CPU-second",
+            also_ours={"KafkaSource": "a bare consumer", "KafkaSink": "a bare producer"},
+        ),
+        {
+            "KafkaSource": through_kafka.txstorm("Read"),
+            "a bare consumer": through_kafka.alone("Read"),
+            "KafkaSink": through_kafka.txstorm("Write"),
+            "a bare producer": through_kafka.alone("Write"),
         },
         rounds=1,
     ),
@@ -332,6 +353,15 @@ ROWS = {
             against="one worker",
         ),
         {"one worker": _events(workers=1), "two workers": _events(workers=2)},
+    ),
+    "batching": Row(
+        Terms("Acked word count in batches: words per CPU-second", against="A plain bolt"),
+        {
+            "A plain bolt": _batching("Plain"),
+            "BatchingBolt": _batching("Ticks"),
+            "TicklessBatchingBolt": _batching("Tickless"),
+        },
+        rounds=3,
     ),
     "not-waiting": Row(
         Terms(

@@ -32,6 +32,8 @@ THROUGHPUT = {
     "topology.batch.flush.interval.millis": 5,
     "topology.disable.loadaware.messaging": True,
 }
+# The Python spout sends no fillers, so a batch of tuples from another worker might wait for ever.
+MIXED = {**THROUGHPUT, "topology.producer.batch.size": 1, "topology.acker.executors": 1}
 STREAMPARSE = {
     **_ALWAYS,
     **_parking(5000),

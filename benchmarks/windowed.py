@@ -16,7 +16,9 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from confluent_kafka import Producer
 from corpus import WrongResult
+from servers import shared_broker
 
 HERE = Path(__file__).absolute().parent
 EVENTS, WARM_UP = 500_000, 1000
@@ -56,10 +58,6 @@ def pathway(idiom: str) -> float:
 
 def quix() -> float:
     """Neither the broker nor the loading of its topic is counted."""
-    sys.path.append(str(HERE.parent / "tests"))
-    from confluent_kafka import Producer
-
-    from support.kafka import kafka
 
     def load(folder: str) -> None:
         topic = broker.create(Path(folder).name)
@@ -71,7 +69,7 @@ def quix() -> float:
                 producer.flush()
         producer.flush()
 
-    with kafka() as broker:
+    with shared_broker() as broker:
         return _rate(FEWER_EVENTS, [_python_of("quix"), _program("quix"), broker.servers], load)
 
 

@@ -18,13 +18,13 @@ class Count(Tally, Bolt):
     config = {"topology.tick.tuple.freq.secs": 1}
 
 
-def word_count(spout, par):
+def word_count(spout, par, counter=Count):
     class WordCount(Topology):
         config = wordcount.WordCount.config
 
         lines = spout.spec()
         split = wordcount.Split.spec(inputs=[lines], par=par)
-        count = Count.spec(inputs={split: Grouping.fields("word")}, par=par)
+        count = counter.spec(inputs={split: Grouping.fields("word")}, par=par)
 
     return WordCount
 

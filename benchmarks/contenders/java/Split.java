@@ -16,7 +16,7 @@ public class Split extends BaseRichBolt {
 
     @Override
     public void execute(Tuple tuple) {
-        for (String word : tuple.getString(0).split(" ")) {
+        for (String word : tuple.getString(0).trim().split(" ")) {
             collector.emit(tuple, new Values(word));
         }
         collector.ack(tuple);
