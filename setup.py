@@ -26,7 +26,7 @@ class BuildAllOrNothing(build_ext):
 
 def extension(source: Path) -> Extension:
     name = ".".join(source.with_suffix("").parts)
-    return Extension(name, [str(source)], extra_compile_args=["-O2", "-g0", "-fno-plt"])
+    return Extension(name, [str(source)], extra_compile_args=["-O3", "-g0", "-fno-plt"])
 
 
 package = Path("txstorm")
