@@ -1,6 +1,6 @@
 cimport cython
 from txstorm.topology.hashing cimport key_hash
-from txstorm.wire.native._output cimport Packed, utf8_size
+from txstorm.wire.native._output cimport Packed, is_plain_moment, measure_flat, utf8_size
 from txstorm.wire.native.packing cimport Packer, leaf_size
 from txstorm.wire.native.values cimport are_scalars, is_scalar
 
@@ -11,10 +11,10 @@ cdef bint _is_mostly_text(value) except -1
 
 cdef class ValueRules:
     cdef readonly bint always_serialize
-    cdef bint is_native
     cdef readonly Packer packer
 
-    cpdef pack(self, value, Py_ssize_t limit)
+    cdef bint needs_packing(self, value) noexcept
+    cpdef pack(self, value, Py_ssize_t limit, bint stays_local)
 
     @cython.locals(bits=Py_ssize_t, packed=Packed, text=str)
     cpdef Py_ssize_t size_of(self, value) except -1

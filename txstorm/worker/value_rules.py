@@ -1,9 +1,9 @@
 """Which values a tuple may hold, and how they are packed, sized, copied and hashed.
 
-A scalar waits in a queue as it is. Any other value is packed once, as it is emitted, which also
-checks and measures it. A task in another worker is then sent those bytes, and one in this worker
-gets what they would unpack to. A date or a few long texts need no check, so they are packed
-only to be sent.
+A scalar or a plain date waits in a queue as it is. Any other value is packed once, as it is
+emitted, which also checks and measures it. A task in another worker is then sent those bytes, and
+one in this worker gets what they would unpack to. A `Decimal`, a few long texts or a flat dict can
+be checked and measured at less cost, so they are packed only to be sent.
 """
 
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ from msgspec import Raw
 
 from txstorm.errors import EmitError
 from txstorm.topology.hashing import key_hash
-from txstorm.wire.native._output import Packed, utf8_size
+from txstorm.wire.native._output import Packed, is_plain_moment, measure_flat, utf8_size
 from txstorm.wire.native.classes import ValueType
 from txstorm.wire.native.packing import MAX_BYTES, Packer, UnpackError, leaf_size
 from txstorm.wire.native.values import are_scalars, is_scalar
@@ -33,16 +33,19 @@ class ValueRules:
 
     def __init__(self, always_serialize: bool, value_types: Iterable[ValueType] = ()) -> None:
         self.always_serialize = always_serialize
-        self.is_native = True
         self.packer = Packer(value_types)
 
-    def pack(self, value: Any, limit: int) -> Any:
-        """Make a value that is no scalar ready for `size_of`, `hand_over` and `copy`.
+    def needs_packing(self, value: Any) -> bool:
+        """Unless a channel to any worker can take the value as it is."""
+        return self.always_serialize or not (is_scalar(value) or is_plain_moment(value))
 
-        Raises `UnsendableValue`.
-        """
-        if not self.always_serialize and (leaf_size(value) or _is_mostly_text(value)):
-            return value
+    def pack(self, value: Any, limit: int, stays_local: bool) -> Any:
+        """Make a value ready for `size_of`, `hand_over` and `copy`. Raises `UnsendableValue`."""
+        if not self.always_serialize:
+            if stays_local and (measured := measure_flat(value)) is not None:
+                return measured
+            if leaf_size(value) or _is_mostly_text(value):
+                return value
         return self.packer.prepare(value, limit)
 
     def size_of(self, value: Any) -> int:
@@ -53,7 +56,7 @@ class ValueRules:
                 return 4 * len(text) + 9  # With a surrogate, it is an extension.
             return utf8_size(value) + _HEADER + 1
         if type(value) is int:
-            bits: int = value.bit_length()
+            bits: int = 30 if -0x3FFFFFFF <= value <= 0x3FFFFFFF else value.bit_length()
             return _HEADER + bits // 8 + 2
         if type(value) is Packed:
             packed = value
@@ -119,7 +122,7 @@ class ValueRules:
         """`values`, or a copy that shares nothing mutable with them."""
         if are_scalars(values):
             return values
-        packed = [value if is_scalar(value) else self.pack(value, _LARGEST) for value in values]
+        packed = [value if is_scalar(value) else self.pack(value, _LARGEST, True) for value in values]
         return self.copy(packed)
 
     def hash(self, value: Any) -> int:

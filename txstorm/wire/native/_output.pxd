@@ -35,6 +35,6 @@ cdef class Output:
 cpdef Output new_output(Py_ssize_t limit)
 cpdef Py_ssize_t utf8_size(str text) except -1
 cpdef bint is_plain_moment(value) noexcept
-cdef Py_ssize_t flat_size(value) noexcept
+cpdef Packed measure_flat(value)
 cdef Py_ssize_t moment_size(value) noexcept
 cdef uint8_t *write_moment(uint8_t *start, value) noexcept

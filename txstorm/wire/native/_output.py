@@ -94,3 +94,11 @@ def is_plain_moment(value: Any) -> bool:
     if type(value) is not datetime:
         return type(value) is date
     return value.tzinfo is None or value.tzinfo is UTC
+
+
+def measure_flat(value: Any) -> Packed | None:
+    """What packing a short dict or list of short scalars would give, but with no `data`.
+
+    None for any other value. Here that is every value, since only a compiled loop saves time.
+    """
+    return None

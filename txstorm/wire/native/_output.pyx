@@ -184,13 +184,12 @@ cpdef bint is_plain_moment(value) noexcept:
     return not is_aware(value) or PyDateTime_DATE_GET_TZINFO(value) == <PyObject *>UTC
 
 
-cdef Py_ssize_t flat_size(value) noexcept:
-    """The `nbytes` that a short dict or list of short scalars would have if packed, or else 0."""
+cpdef Packed measure_flat(value):
     cdef Py_ssize_t index = 0, size
     cdef PyObject *key
     cdef PyObject *item
     if not (type(value) is dict or type(value) is list) or len(value) > LONGEST_FLAT:
-        return 0
+        return None
     cdef Py_ssize_t count = len(value)
     size = 1 if count < 16 else 3
     if type(value) is dict:
@@ -200,7 +199,11 @@ cdef Py_ssize_t flat_size(value) noexcept:
         while size < NOT_FLAT and index < count:
             size += short_size(<object>PyList_GET_ITEM(value, index))
             index += 1
-    return max(size, 8 * count) if size < NOT_FLAT else 0
+    if size >= NOT_FLAT:
+        return None
+    cdef Packed packed = Packed.__new__(Packed)
+    packed.value, packed.nbytes, packed.unshared = value, max(size, 8 * count), 1
+    return packed
 
 
 cdef inline Py_ssize_t short_size(value) noexcept:

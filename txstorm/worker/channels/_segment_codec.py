@@ -6,10 +6,15 @@ this module.
 
 from typing import Any
 
+from msgspec import Raw
+
 from txstorm.topology.streams import OutputStream
+from txstorm.wire.native._output import is_plain_moment
 from txstorm.wire.native.packing import Packer
 from txstorm.wire.native.segments import BROKEN, RECORD, Segment, cells_for, pack_items, read_roots
 from txstorm.worker.channels._tuple_queue import TupleQueue
+
+_pack = Packer().pack
 
 
 def export(queue: TupleQueue, max_tuples: int, max_bytes: int) -> tuple[bytes, bytes, bytes, int]:
@@ -31,7 +36,7 @@ def export(queue: TupleQueue, max_tuples: int, max_bytes: int) -> tuple[bytes, b
         tup = queue.pop()
         own = tup.values if roots is None else (*tup.values, roots)
         records += RECORD.pack(tup.task, tup.origin.number, len(own), tup.root, tup.edge)
-        items += own
+        items += [Raw(_pack(item)) if is_plain_moment(item) else item for item in own]
         nbytes += tup.nbytes
     return bytes(records), cells_for(items), pack_items(items), nbytes
 

@@ -41,7 +41,7 @@ cdef class TupleQueue:
         self, list tups, list spent, Py_ssize_t limit, bint one_root
     ) except -1
 
-# Other modules call these for each tuple too. A method cannot be inlined in another module.
+# `_segment_codec.pyx` calls these for each tuple too. A method cannot be inlined in another module.
 
 cdef enum:
     PAGE_BYTES = 8192

@@ -1,11 +1,12 @@
 cimport cython
 from txstorm.topology.streams cimport OutputStream
 from txstorm.topology.tuples cimport Tuple, new_tuple
-from txstorm.wire.native.values cimport is_scalar
 from txstorm.worker._ids cimport random_id
 from txstorm.worker.routing.groupers cimport Grouper
 from txstorm.worker.channels.channel cimport Channel
 from txstorm.worker.value_rules cimport ValueRules
+
+cdef Py_ssize_t _TUPLE_BYTES, _TREE_BYTES
 
 @cython.locals(edge=cython.longlong)
 cdef long long _add_edge(Tuple parent) noexcept
@@ -15,14 +16,14 @@ cdef class Route:
     cdef readonly OutputStream stream
     cdef readonly long long emitted, transferred
     cdef int _task
-    cdef Py_ssize_t tuple_bytes, tree_bytes, _max_bytes
+    cdef Py_ssize_t _max_bytes
     cdef ValueRules _rules
-    cdef bint stays_local, _is_direct, _shares_roots
+    cdef bint _is_direct, _shares_roots, _stays_local
     cdef public object intercept
     cdef object _last_roots, _local_tasks
     cdef set _direct_tasks
     cdef Grouper _sole_grouper
-    cdef list fixed_tasks, _groupers, _channel_at
+    cdef list _groupers, _channel_at
 
     @cython.locals(nbytes=Py_ssize_t, tasks=list)
     cdef list emit(self, row, Tuple parent, Py_ssize_t trees, direct_task, list overfilled)
@@ -38,7 +39,7 @@ cdef class Route:
     @cython.locals(index=Py_ssize_t, nbytes=Py_ssize_t)
     cdef inline Py_ssize_t size_of(self, packed, Py_ssize_t trees) except -1
 
-    cdef Py_ssize_t size_of_shared_roots(self, Tuple parent, Py_ssize_t trees) except -1
+    cdef Py_ssize_t _size_of_shared_roots(self, Tuple parent, Py_ssize_t trees) except -1
 
     @cython.locals(grouper=Grouper)
     cdef inline list choose(self, values, direct_task)

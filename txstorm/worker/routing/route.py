@@ -8,11 +8,14 @@ from txstorm.topology.layout import ComponentLayout
 from txstorm.topology.streams import OutputStream
 from txstorm.topology.tuples import Tuple, new_tuple
 from txstorm.wire.native.segments import SEGMENT_OVERHEAD
-from txstorm.wire.native.values import UnsendableValue, ValueTooLarge, is_scalar
+from txstorm.wire.native.values import UnsendableValue, ValueTooLarge
 from txstorm.worker._ids import random_id
 from txstorm.worker.channels.channel import Channel
 from txstorm.worker.routing.groupers import Grouper, make_grouper
 from txstorm.worker.runtime import Runtime
+
+# Bounds on a tuple's bytes in a segment beside its values: for itself, and for each tree.
+_TUPLE_BYTES, _TREE_BYTES = 32, 18
 
 FindChannel = Callable[[ComponentLayout, int], Channel]
 
@@ -38,8 +41,6 @@ class Route:
         self._shares_roots = not layout.has_jvms  # Storm's protocol repeats them in each tuple.
         self._last_roots: bytes | None = None
         self._local_tasks = local_tasks
-        # Bounds on a tuple's bytes in a segment beside its values: for itself, and for each tree.
-        self.tuple_bytes, self.tree_bytes = 32, 18
         self._max_bytes = layout.settings.max_frame_bytes - SEGMENT_OVERHEAD
         self._rules = runtime.value_rules
         self._is_direct = stream.direct
@@ -60,11 +61,7 @@ class Route:
                     )
                 )
         self._sole_grouper = self._groupers[0] if len(self._groupers) == 1 else None
-        self.fixed_tasks: list[int] | None = None
-        """What `choose` returns with no `direct_task`, if that is always the same."""
-        if not self._is_direct and set(map(type, self._groupers)) <= {Grouper}:
-            self.fixed_tasks = self.choose((), None)
-        self.stays_local = all(target in local_tasks for target in channels)
+        self._stays_local = all(target in local_tasks for target in channels)
         self._channel_at = [channels.get(task) for task in range(max(channels, default=0) + 1)]
 
     def emit(
@@ -80,7 +77,7 @@ class Route:
         packed = self.pack(values)
         nbytes = self.size_of(packed, trees)
         if trees > 1 and parent is not None:
-            nbytes -= self.size_of_shared_roots(parent, trees)
+            nbytes -= self._size_of_shared_roots(parent, trees)
         tasks = self.choose(values, direct_task)
         intercept = self.intercept
         if intercept is None or not intercept(self, values, packed, nbytes, tasks, parent):
@@ -103,13 +100,13 @@ class Route:
     def pack(self, values: Sequence[Any]) -> Any:
         """Raise `EmitError` unless `values` can go to any worker.
 
-        Return `values` itself if they are all scalars. Otherwise return a list for `_copy_for`.
+        Return `values` itself if none needs packing. Otherwise return a list for `_copy_for`.
         """
         if len(values) != self.stream.width:
             raise self._refuse_width(values)
         packed: Any = values
         for index, value in enumerate(values):
-            if not is_scalar(value) or self._rules.always_serialize:
+            if self._rules.needs_packing(value):
                 if packed is values:
                     packed = list(values)
                 packed[index] = self._pack_field(value, index)
@@ -117,7 +114,7 @@ class Route:
 
     def _pack_field(self, value: Any, index: int) -> Any:
         try:
-            return self._rules.pack(value, self._max_bytes)
+            return self._rules.pack(value, self._max_bytes, self._stays_local)
         except ValueTooLarge:
             raise self._refuse_size(index) from None
         except UnsendableValue as error:
@@ -126,18 +123,18 @@ class Route:
 
     def size_of(self, packed: Sequence[Any], trees: int) -> int:
         """A bound on a tuple's bytes in a segment. Raise `EmitError` if no frame could hold it."""
-        nbytes = self.tuple_bytes + self.tree_bytes * trees
+        nbytes = _TUPLE_BYTES + _TREE_BYTES * trees
         for index, value in enumerate(packed):
             nbytes += self._rules.size_of(value)
             if nbytes > self._max_bytes:
                 raise self._refuse_size(index)
         return nbytes
 
-    def size_of_shared_roots(self, parent: Tuple, trees: int) -> int:
+    def _size_of_shared_roots(self, parent: Tuple, trees: int) -> int:
         """How much of a child's size the tuple before it has counted already."""
         is_shared = self._shares_roots and parent.more_roots is self._last_roots
         self._last_roots = parent.more_roots
-        return self.tree_bytes * (trees - 1) if is_shared else 0
+        return _TREE_BYTES * (trees - 1) if is_shared else 0
 
     def choose(self, values: Sequence[Any], direct_task: int | None) -> list[int]:
         """The tasks that get `values`, in a list that the caller must not change."""

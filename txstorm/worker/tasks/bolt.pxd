@@ -4,7 +4,6 @@ from txstorm.worker.acking.ack_log cimport AckLog, count_trees, roots_of
 from txstorm.topology.tuples cimport Tuple, new_tuple
 from txstorm.worker.acking.ack_route cimport AckRoute
 from txstorm.worker.tasks.attempt cimport Attempt, find_attempt, open_attempt
-from txstorm.worker.routing._scalar_rows cimport emit_row
 from txstorm.worker.routing.route cimport Route
 from txstorm.worker.monitoring.stream_stats cimport StreamStats
 from txstorm.worker.tasks.task cimport Task

@@ -14,7 +14,6 @@ from txstorm.worker.channels.registry import ChannelRegistry
 from txstorm.worker.monitoring.errors import refuse_awaitable
 from txstorm.worker.monitoring.stats import ComponentStats, LogThrottle, describe, log
 from txstorm.worker.monitoring.stream_stats import StreamStats
-from txstorm.worker.routing._scalar_rows import emit_row
 from txstorm.worker.routing.route import Route
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.tasks.attempt import Attempt, HeldEmit, find_attempt, open_attempt
@@ -177,7 +176,7 @@ class BoltTask(Task):
         try:
             if anchors is None:
                 route, parent = self._find_route(stream), self._default_parent()
-                tasks = emit_row(route, tup, parent, self._count_trees(parent), direct_task, None)
+                tasks = route.emit(tup, parent, self._count_trees(parent), direct_task, None)
             else:
                 tasks = self._emit_anchored([tup], stream, list(anchors), direct_task)
         except EmitError as error:
@@ -229,7 +228,7 @@ class BoltTask(Task):
         for row in rows:
             if self.closed:
                 self._find_route(stream)  # This says that it is too late.
-            tasks = emit_row(route, row, parent, self._count_trees(parent), direct_task, None)
+            tasks = route.emit(row, parent, self._count_trees(parent), direct_task, None)
         return tasks
 
     def _count_trees(self, parent: Tuple | None) -> int:

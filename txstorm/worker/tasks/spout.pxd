@@ -4,7 +4,6 @@ from txstorm.topology.tuples cimport Tuple, new_tuple
 from txstorm.worker.waker cimport Waker
 from txstorm.worker.acking.ack_route cimport AckRoute
 from txstorm.worker.acking.pending cimport Pending, PendingTuples
-from txstorm.worker.routing._scalar_rows cimport emit_row
 from txstorm.worker.routing.route cimport Route
 from txstorm.worker.monitoring.stream_stats cimport StreamStats
 from txstorm.worker.tasks.task cimport Task

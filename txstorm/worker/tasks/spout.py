@@ -25,7 +25,6 @@ from txstorm.worker.acking.pending_limit import MAX_PENDING
 from txstorm.worker.channels.channel import Channel, WorkerStopped
 from txstorm.worker.channels.registry import ChannelRegistry
 from txstorm.worker.monitoring.stats import ComponentStats, describe
-from txstorm.worker.routing._scalar_rows import emit_row
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.tasks.task import Task
 
@@ -138,7 +137,7 @@ class SpoutTask(Task):
     ) -> list[int]:
         route = self._find_route(stream)
         if tup_id is None and not (self._reliable or self._debug):
-            tasks = emit_row(route, tup, None, 1, direct_task, self._overfill())
+            tasks = route.emit(tup, None, 1, direct_task, self._overfill())
             self.emits += 1
             return tasks
         values = route.values_of(tup)

@@ -21,8 +21,10 @@ cdef class JavaValueRules(ValueRules):
     cdef set _registered
     cdef Kryo _kryo
 
+    cdef bint needs_packing(self, value) noexcept
+
     @cython.locals(packed=Packed)
-    cpdef pack(self, value, Py_ssize_t limit)
+    cpdef pack(self, value, Py_ssize_t limit, bint stays_local)
 
     @cython.locals(packed=Packed)
     cpdef Py_ssize_t size_of(self, value) except -1
