@@ -14,7 +14,7 @@ cdef class ValueRules:
     cdef readonly Packer packer
 
     cdef bint needs_packing(self, value) noexcept
-    cpdef pack(self, value, Py_ssize_t limit, bint stays_local)
+    cpdef pack(self, value, Py_ssize_t limit, bint stays_local=*)
 
     @cython.locals(bits=Py_ssize_t, packed=Packed, text=str)
     cpdef Py_ssize_t size_of(self, value) except -1

@@ -39,7 +39,7 @@ class ValueRules:
         """Unless a channel to any worker can take the value as it is."""
         return self.always_serialize or not (is_scalar(value) or is_plain_moment(value))
 
-    def pack(self, value: Any, limit: int, stays_local: bool) -> Any:
+    def pack(self, value: Any, limit: int, stays_local: bool = False) -> Any:
         """Make a value ready for `size_of`, `hand_over` and `copy`. Raises `UnsendableValue`."""
         if not self.always_serialize:
             if stays_local and (measured := measure_flat(value)) is not None:
@@ -122,7 +122,7 @@ class ValueRules:
         """`values`, or a copy that shares nothing mutable with them."""
         if are_scalars(values):
             return values
-        packed = [value if is_scalar(value) else self.pack(value, _LARGEST, True) for value in values]
+        packed = [each if is_scalar(each) else self.pack(each, _LARGEST, True) for each in values]
         return self.copy(packed)
 
     def hash(self, value: Any) -> int:

@@ -24,7 +24,7 @@ cdef class JavaValueRules(ValueRules):
     cdef bint needs_packing(self, value) noexcept
 
     @cython.locals(packed=Packed)
-    cpdef pack(self, value, Py_ssize_t limit, bint stays_local)
+    cpdef pack(self, value, Py_ssize_t limit, bint stays_local=*)
 
     @cython.locals(packed=Packed)
     cpdef Py_ssize_t size_of(self, value) except -1

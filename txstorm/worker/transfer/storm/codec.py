@@ -60,7 +60,7 @@ class JavaValueRules(ValueRules):
     def needs_packing(self, value: Any) -> bool:
         return self.always_serialize or not is_scalar(value)
 
-    def pack(self, value: Any, limit: int, stays_local: bool) -> Any:
+    def pack(self, value: Any, limit: int, stays_local: bool = False) -> Any:
         packed = Packed.__new__(Packed)
         packed.value, packed.unshared = value, not isinstance(value, _IMMUTABLE)
         try:
@@ -85,7 +85,7 @@ class JavaValueRules(ValueRules):
             return _HEADER + len(value)
         if kind is float or kind is bool or value is None or (kind is int and _is_long(value)):
             return _HEADER + 9
-        packed: Packed = value if kind is Packed else self.pack(value, 0, False)
+        packed: Packed = value if kind is Packed else self.pack(value, 0)
         return packed.nbytes
 
     def _hand_over(self, value: Any, is_local: bool) -> Any:
