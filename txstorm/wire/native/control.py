@@ -19,7 +19,7 @@ CONTROL_TASK = 0  # Storm numbers tasks from 1.
 
 ChannelId = tuple[int, bool]
 """The task that a channel leads to, and whether it runs inside a cycle."""
-# Bounded so that the compiled ends of a channel can add two of them in 64 bits.
+# Bounded so that compiled code can add two of them in 64 bits.
 _Number = Annotated[int, msgspec.Meta(gt=-(2**62), lt=2**62)]
 
 
@@ -169,7 +169,7 @@ class Receipt(_Record, frozen=True):
     """Acknowledges the other side's last envelope, and so names the process being answered."""
 
     incarnation: int
-    number: int
+    number: _Number
     link: int
     # Segments have been arriving, so their connection works. `wire decode` shows this name.
     getting_runs: bool
@@ -177,7 +177,7 @@ class Receipt(_Record, frozen=True):
 
 class Envelope(_Record, frozen=True):
     sender: Sender
-    number: int
+    number: _Number
     link: int  # Which of the sender's connections it went on.
     receipt: Receipt
     wants_receipt: bool

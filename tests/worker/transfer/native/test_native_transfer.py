@@ -237,7 +237,9 @@ def test_a_transport_that_keeps_raising_ends_the_worker(rig):
 
 
 @pytest.mark.parametrize("number", [2**62, 2**64 - 1, -(2**63)])
-@pytest.mark.parametrize("field", ["position", "received", "processed", "room", "room_bytes"])
+@pytest.mark.parametrize(
+    "field", ["number", "receipt", "position", "received", "processed", "room", "room_bytes"]
+)
 def test_an_envelope_with_an_impossible_number_is_dropped_and_stops_nothing(rig, field, number):
     line, envelopes = Line(rig), {}
 
@@ -250,12 +252,17 @@ def test_an_envelope_with_an_impossible_number_is_dropped_and_stops_nothing(rig,
     line.feed(["before"])
     rig.advance(0.5)
     rig.passes = lambda *_: True
-    if field == "position":
-        client, port, message = 0, 2, control.Positions([((4, False), number)])
+    if field == "number":
+        client, port, changes = 1, 1, {"number": number}
+    elif field == "receipt":
+        receipt = structs.replace(envelopes[1].receipt, number=number)
+        client, port, changes = 1, 1, {"receipt": receipt}
+    elif field == "position":
+        client, port, changes = 0, 2, {"messages": [control.Positions([((4, False), number)])]}
     else:
         credit = structs.replace(control.Credit((4, False), 1, 1, 9, 9999, 9), **{field: number})
-        client, port, message = 1, 1, control.Credits([credit])
-    forged = structs.replace(envelopes[port], number=envelopes[port].number + 1, messages=[message])
+        client, port, changes = 1, 1, {"messages": [control.Credits([credit])]}
+    forged = structs.replace(envelopes[port], **{"number": envelopes[port].number + 1} | changes)
     rig.clients[client].send(control.CONTROL_TASK, control.encode(forged))
     rig.settle()
     line.feed(["after"])
