@@ -4,6 +4,7 @@ import runpy
 import struct
 import sys
 import time
+import weakref
 from itertools import islice, pairwise
 from pathlib import Path
 from types import SimpleNamespace
@@ -172,6 +173,12 @@ def test_columns_hold_what_the_messages_do(sent):
     assert MessageBatch.pack(sent).columns() == expected
     for batch in MessageDecoder(MAX_PAYLOAD).feed(EOB.join(map(encode, sent))):
         assert batch.columns() == expected
+
+
+def test_a_decoder_can_be_patched_and_weakly_held_in_either_build(monkeypatch):
+    decoder = MessageDecoder(100)
+    monkeypatch.setattr(decoder, "feed", list)
+    assert weakref.ref(decoder)().feed(b"a") == [97]
 
 
 def test_a_large_payload_is_never_copied():

@@ -15,5 +15,8 @@ cdef class MessageDecoder:
     cdef Py_ssize_t _to_skip, _missing
     cdef object _max_payload
     cdef bytearray _buffer
+    # It is public, so it keeps these abilities of a plain instance.
+    cdef dict __dict__
+    cdef object __weakref__
 
     cdef _batch_of(self, bytes data, Py_ssize_t start, Py_ssize_t end, Py_ssize_t count)
