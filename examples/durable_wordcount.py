@@ -3,6 +3,8 @@
 txstorm run examples/durable_wordcount.py --workers 2 -o input=README.md
 """
 
+from itertools import chain
+
 from wordcount import Report
 
 from txstorm import Bolt, Grouping, StatefulBolt, Topology
@@ -14,7 +16,8 @@ class Split(Bolt):
     outputs = ["word"]
 
     def process_many(self, tups):
-        self.emit_many((word,) for tup in tups for word in tup.values.line.split())
+        words = chain.from_iterable(tup.values.line.split() for tup in tups)
+        self.emit_many(zip(words))  # `zip` makes a row of each.
 
 
 class Count(StatefulBolt):
