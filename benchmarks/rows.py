@@ -132,18 +132,18 @@ ROWS = {
         link.measure_small,
     ),
     "large": LinkRow(
-        Terms("Link: 10 kB messages a second", {"bare socket": Target(0.75, 0.9, reached=0.5)}),
+        Terms("Link: 10 kB messages a second", {"bare socket": Target(0.75, 0.9)}),
         link.measure_large,
     ),
     "kryo": LinkRow(
-        Terms("Link: mixed Kryo tuples a second", {"Storm": Target(1, 2, reached=0.55)}),
+        Terms("Link: mixed Kryo tuples a second", {"Storm": Target(1, 2, reached=0.7)}),
         link.measure_kryo,
     ),
     "acked": Row(
         Terms(
             "Acked word count: words per CPU-second",
             {
-                JAVA: Target(2, 3, reached=1.5),
+                JAVA: Target(2, 3),
                 STREAMPARSE: Target(25, 50),
                 "pystorm alone": Target(10),
                 MIXED: None,
@@ -163,7 +163,7 @@ ROWS = {
     "unacked": Row(
         Terms(
             "Word count with no acks: words per CPU-second",
-            {"Bytewax": Target(1, 1.5, reached=0.7)},
+            {"Bytewax": Target(1, 1.5)},
         ),
         {
             OURS: afresh(unacked.txstorm, unacked.words, "benchmarks/contenders/each_word.py"),
@@ -171,7 +171,6 @@ ROWS = {
             "Bytewax": afresh(unacked.bytewax, unacked.words, "each_word"),
             "Bytewax, untuned": afresh(unacked.bytewax, unacked.words, "untuned"),
         },
-        rounds=3,
     ),
     "lists": Row(
         Terms(
@@ -204,7 +203,6 @@ ROWS = {
             OURS: afresh(unacked.txstorm, unacked.words, *_DURABLE),
             "Bytewax": afresh(unacked.bytewax, unacked.words, "each_word", "--recovery"),
         },
-        rounds=3,
     ),
     "windows": Row(
         Terms(
@@ -276,13 +274,13 @@ ROWS = {
         "within a worker", 1, {"dict of 10": Target(2.5), "datetime": Target(1.5)}
     ),
     "values-across": values.row(
-        "across two workers", 2, {"dict of 10": Target(2.5, reached=4), "datetime": Target(1.5)}
+        "across two workers", 2, {"dict of 10": Target(2.5, reached=3.6), "datetime": Target(1.5)}
     ),
     "groupings": values.groupings_row(),
     "latency": Row(
         Terms(
             "Complete latency, 99th percentile: ms",
-            {JAVA: Target(0.6, 0.3, reached=1)},
+            {JAVA: Target(0.6, 0.3)},
             less_is_better=True,
         ),
         {
@@ -320,7 +318,7 @@ ROWS = {
     "scale": Row(
         Terms(
             "Acked word count at scale: CPU nanoseconds a word",
-            {WIDEST: Target(2.5, 1.5, reached=5.5)},
+            {WIDEST: Target(2.5, 1.5, reached=4)},
             less_is_better=True,
             against=OURS,
         ),

@@ -47,6 +47,7 @@ class ProcessOwner:
             self._notifier = Notifier(reactor)
         standard_logging.install()
         use_monotonic_clock()
+        gc.collect()  # The imports leave half a megabyte of garbage, which must not be frozen.
         gc.freeze()  # Full scans then pass over our own imports, but not over the topology's.
         gc.enable()  # Whoever started twistd may have held it off for the imports.
         self._signals = StopSignals(reactor)

@@ -33,8 +33,7 @@ UNLIMITED = 2**60
 # How far past its bounds the reactor, which cannot wait, may fill a channel.
 SPILL_TUPLES, SPILL_BYTES = 250_000, 2**27
 # A paced channel holds QUEUED_SECONDS of its consumer's work. Tuples past FULL_BATCH add little
-# speed and cost memory, so a quicker consumer gets FULL_BATCH, or if more a twentieth of that work:
-# Python's interval between switches of thread.
+# speed and cost memory, so a quicker consumer gets FULL_BATCH or a 40th of that work, if more.
 QUEUED_SECONDS, FULL_BATCH = 0.1, 1024
 
 threads_awaiting_room: dict[int, int] = {}  # By thread id, the task whose channel is full.
@@ -84,7 +83,7 @@ class Channel:
         # Do not extrapolate from a shorter time: the first tuples may be quick only because the
         # next channel is still empty.
         work = int(self._work_done * QUEUED_SECONDS / max(self._work_seconds, QUEUED_SECONDS))
-        capacity = max(min(work, self._full_batch), work // 20)
+        capacity = max(min(work, self._full_batch), work // 40)
         if is_measured or capacity > self.capacity:
             self.resize(capacity)
         if is_measured:

@@ -19,7 +19,6 @@ from txstorm.worker.monitoring.stats import ComponentStats, Stats
 from txstorm.worker.monitoring.stream_stats import StreamStats
 from txstorm.worker.runtime import Runtime
 from txstorm.worker.tasks.acker import Acker
-from txstorm.worker.tasks.batching import BatchingTask
 from txstorm.worker.tasks.bolt import BoltTask
 from txstorm.worker.tasks.spout import SpoutTask
 from txstorm.worker.waker import Waker
@@ -79,8 +78,12 @@ class ExecutorGroup:
         cycle = self.queues.cycles.get(component.cycle)
         if cycle is not None:
             cycle.join(queue.waker)
-        task_type = BatchingTask if component.is_batching else BoltTask
-        if component.main_method == "process_many":
+        task_type = BoltTask  # The others are imported only if needed, to keep a worker small.
+        if component.is_batching:
+            from txstorm.worker.tasks.batching import BatchingTask
+
+            task_type = BatchingTask
+        elif component.main_method == "process_many":
             from txstorm.worker.tasks.lists import ListTask
 
             task_type = ListTask

@@ -6,15 +6,17 @@ that channel. So choosing an operator costs one call for each turn, and nothing 
 
 from collections.abc import Hashable
 from math import inf
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from txstorm.topology.tuples import Tuple
 from txstorm.worker.channels.channel import Channel
 from txstorm.worker.executors.executor import Executor
 from txstorm.worker.executors.invoker import Call
 from txstorm.worker.executors.retries import Attempts
-from txstorm.worker.tasks.batching import Batch, BatchingTask
 from txstorm.worker.tasks.bolt import BoltTask
+
+if TYPE_CHECKING:
+    from txstorm.worker.tasks.batching import Batch, BatchingTask
 
 # A call for a list may have a fixed cost, such as a round trip. If its channel held less work than
 # that, the lists would never grow. So the channel holds ten times the usual work: a second's.
@@ -172,21 +174,21 @@ class BatchingOperator(TupleOperator):
                 task.close_batches()
         return max(0, min([task.due_at for task in self._tasks]) - now())
 
-    def _start_batches(self, task: BatchingTask) -> None:
+    def _start_batches(self, task: "BatchingTask") -> None:
         while task.waiting and self._invoker.may_start(task, "process_batch"):
             batch = task.waiting.popleft()
             self._invoker.start(task, "process_batch", self._process_batch, task, batch)
 
-    async def _process_batch(self, call: Call, task: BatchingTask, batch: Batch) -> None:
+    async def _process_batch(self, call: Call, task: "BatchingTask", batch: "Batch") -> None:
         await _BatchAttempts(self._executor, task, batch.key).run(call, batch.tups)
         task.note_processed(batch)
 
 
 class _BatchAttempts(Attempts):
     method = "process_batch"
-    _task: BatchingTask
+    _task: "BatchingTask"
 
-    def __init__(self, executor: Executor, task: BatchingTask, key: Hashable) -> None:
+    def __init__(self, executor: Executor, task: "BatchingTask", key: Hashable) -> None:
         super().__init__(executor, task)
         self._key = key
 
