@@ -351,6 +351,7 @@ ROWS = {
             against="one worker",
         ),
         {"one worker": _events(workers=1), "two workers": _events(workers=2)},
+        rounds=9,
     ),
     "batching": Row(
         Terms("Acked word count in batches: words per CPU-second", against="A plain bolt"),
