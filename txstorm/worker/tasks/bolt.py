@@ -229,6 +229,7 @@ class BoltTask(Task):
             if self.closed:
                 self._find_route(stream)  # This says that it is too late.
             tasks = route.emit(row, parent, self._count_trees(parent), direct_task, None)
+            del row  # `zip` and `dict.items` fill the same tuple in again if nobody holds it.
         return tasks
 
     def _count_trees(self, parent: Tuple | None) -> int:

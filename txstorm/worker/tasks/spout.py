@@ -108,6 +108,7 @@ class SpoutTask(Task):
                 self._emit_in_turn(row, tup_id, stream, direct_task)
             else:
                 through(row, tup_id, stream, direct_task)
+            del row  # `zip` fills the same tuple in again if nobody holds it.
 
     def _emit_in_turn(
         self, tup: Any, tup_id: object, stream: str | None, direct_task: int | None
