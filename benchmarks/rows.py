@@ -169,7 +169,6 @@ ROWS = {
             OURS: afresh(unacked.txstorm, unacked.words, "benchmarks/contenders/each_word.py"),
             EXAMPLE: afresh(unacked.txstorm, unacked.words, "examples/wordcount.py"),
             "Bytewax": afresh(unacked.bytewax, unacked.words, "each_word"),
-            "Bytewax, untuned": afresh(unacked.bytewax, unacked.words, "untuned"),
         },
     ),
     "lists": Row(
@@ -370,7 +369,7 @@ ROWS = {
             OURS: afresh(unacked.txstorm, unacked.readings, f"{_NOT_WAITING}:Async"),
             "A plain bolt": afresh(unacked.txstorm, unacked.readings, f"{_NOT_WAITING}:Plain"),
         },
-        rounds=3,
+        rounds=2,
     ),
     "awaiting": Row(
         # asyncio alone can make at most 20,000, so this floor is about 5,000.

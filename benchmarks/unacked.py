@@ -14,7 +14,7 @@ from corpus import PERIOD, WrongResult, check_counts, make_text
 
 HERE = Path(__file__).absolute().parent
 WARM_UP = 1_000_000
-RECORDS = 4_000_000
+RECORDS = 3_000_000
 
 #: For a number of records, a file's content and a check of what the program printed.
 Work = Callable[[int], tuple[str, Callable[[str], None]]]

@@ -34,11 +34,6 @@ def each_batch(flow, path):
     return op.reduce_final("count", pairs, operator.add)
 
 
-def untuned(flow, path):
-    words = op.flat_map("split", op.input("lines", flow, FileSource(path)), str.split)
-    return op.count_final("count", words, lambda word: word)
-
-
 def scores(flow, path):
     import numpy as np
 
@@ -50,7 +45,7 @@ def scores(flow, path):
 
 if __name__ == "__main__":
     *options, idiom, path = sys.argv[1:]
-    build = {each.__name__: each for each in (each_word, each_batch, untuned, scores)}[idiom]
+    build = {each.__name__: each for each in (each_word, each_batch, scores)}[idiom]
     flow, totals = Dataflow("bench"), []
     op.output("report", build(flow, path), TestingSink(totals))
     if "--recovery" in options:
