@@ -136,7 +136,8 @@ class NativePeer(Destination):
             self._standbys.beat(self.connection, wanted=detector.is_overdue)
         self.session.beat(is_busy=self._has_sent)
         self._has_sent = False
-        self._standbys.send(self.session.make_envelope)
+        # Cython makes bad C of a compiled method that is passed as a value.
+        self._standbys.send(lambda link: self.session.make_envelope(link))
         if check.is_refused:  # No receipt will come to replace a dead connection, so try them all.
             self._standbys.send(lambda _: check.make_greeting())
         elif detector.silence == WARN_AT_SILENCE and self.is_connected:
