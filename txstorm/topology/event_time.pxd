@@ -2,7 +2,10 @@ cimport cython
 
 @cython.final
 cdef class TimeField:
-    cdef readonly object name, position, unit, form
-    cdef object _per_second, _limit, _unmistakable, _scale
+    cdef readonly object name, position, unit
+    cdef readonly Py_ssize_t form
+    cdef object _per_second, _limit, _unmistakable
+    cdef long long _scale
 
-    cpdef read(self, value)
+    @cython.locals(whole=cython.longlong)
+    cpdef long long read(self, value) except *

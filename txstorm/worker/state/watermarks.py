@@ -84,16 +84,15 @@ class SpoutClock:
     def judge(self, clock: PartitionClock, rows: Sequence[Any]) -> dict[int, int | StateError]:
         """Move `clock` on. Return, by index, each late row's time and each bad row's error."""
         field, delay = self.options.field, self.options.max_delay
-        read, position, latest = field.read, field.position, self._latest()
-        highest = clock.highest
+        highest, latest = clock.highest, self._latest()
         least = max(self.given, highest - delay)
         odd: dict[int, int | StateError] = {}
         for index, row in enumerate(rows):
             try:
                 try:
-                    micros = read(row[position])
+                    micros = field.read(row[field.position])
                 except (TypeError, LookupError):  # An instance of a typed stream's class.
-                    micros = read(getattr(row, field.name, None))
+                    micros = field.read(getattr(row, field.name, None))
             except StateError as error:
                 odd[index] = error
                 continue

@@ -23,6 +23,7 @@ from txstorm.worker.state.table import MISSING, Table
 from txstorm.worker.state.timers import TimerQueue
 
 _START, _END, _ACCUMULATOR, _FORM, _COUNT = range(5)  # The items of an entry in `_ListedWindows`.
+_SECOND = SECOND  # Compiled, this is a C variable.
 
 
 class Windows:
@@ -57,10 +58,11 @@ class Windows:
         state, field = self._state, self._fields[tup.origin]
         micros = field.read(tup.values[field.position])
         if self._may_be_late:
-            if micros < state.watermark and self._is_late(micros, state.watermark):
+            watermark = state.watermark
+            if micros < watermark and self._is_late(micros, watermark):
                 state.turn_away(tup)
                 return
-            state.now = micros / SECOND
+            state.now = micros / _SECOND
         self._add(self._key_getters[tup.origin](tup.values), micros, field.form, tup)
 
     def _take_now(self, tup: Tuple) -> None:
@@ -125,6 +127,11 @@ class _FixedWindows(Windows):
         self._open = self._accumulators
         self._length, self._every = self._kind.length, self._kind.every
         self._first_end = self._kind.first_end_after(0)
+        self._share_end(self._first_end)
+
+    def _share_end(self, end: int) -> None:
+        """Most tuples are in the same window as the last, so its end is made an object once."""
+        self._last_end, self._shared_end, self._shared_at = end, end, end / SECOND
 
     def attach(self, bolt: Any) -> None:
         super().attach(bolt)
@@ -135,10 +142,12 @@ class _FixedWindows(Windows):
         return bool(self._kind.first_end_after(micros) <= watermark)
 
     def _add(self, key: Any, micros: int, form: int, tup: Tuple) -> None:
-        accumulators, every, time = self._accumulators, self._every, micros
-        end = time + every - (time - self._first_end) % every
-        while end - self._length <= time:
-            slot = key, end
+        accumulators, every = self._accumulators, self._every
+        end = micros + every - (micros - self._first_end) % every
+        while end - self._length <= micros:
+            if end != self._last_end:
+                self._share_end(end)
+            slot = key, self._shared_end
             accumulator = accumulators.read(slot, False)
             if accumulator is not MISSING:
                 accumulators[slot] = self._bolt.add(accumulator, tup)
@@ -148,7 +157,7 @@ class _FixedWindows(Windows):
                 # It may be one of the tuple's own values, which overlapping windows must not share.
                 is_shared = every != self._length
                 accumulators[slot] = self._copy(accumulator) if is_shared else accumulator
-                self.queue.add(slot, slot[1] / SECOND)
+                self.queue.add(slot, self._shared_at)
             if form and form > self._forms.get(slot, NUMBER):
                 self._forms[slot] = form
             if self._early_secs:
@@ -158,11 +167,11 @@ class _FixedWindows(Windows):
     def _close(self, due: list[Any], at: float) -> None:
         accumulators, forms, process = self._accumulators, self._forms, self._bolt.process_window
         end = due[0][1]
-        window = self._window(end - self._length, end, NUMBER)
+        window, has_forms = self._window(end - self._length, end, NUMBER), bool(forms)
         for slot in due:
             if (accumulator := accumulators.take(slot)) is MISSING:
                 continue
-            if forms and (form := forms.take(slot)) is not MISSING:
+            if has_forms and (form := forms.take(slot)) is not MISSING:
                 process(slot[0], self._window(end - self._length, end, form), accumulator)
             else:
                 process(slot[0], window, accumulator)
