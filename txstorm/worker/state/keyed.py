@@ -112,7 +112,7 @@ class KeyedState(TaskState):
     def add_slots(self, name: str) -> Table:
         """Add a table whose keys are slots: each is one of the bolt's keys, and a time."""
         self._slot_tables.add(name)
-        return self.tables.setdefault(name, Table())
+        return self.tables.setdefault(name, Table(is_ordered=False))
 
     def key_of(self, tup: Tuple) -> Any:
         return self.key_getters[tup.origin](tup.values)

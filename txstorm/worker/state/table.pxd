@@ -8,6 +8,8 @@ cdef class Table:
     cdef object _check_key, _checked_key
     cdef dict _values, _touched
     cdef set _deleted
+    cdef bint _is_ordered
+    cdef Py_ssize_t _unlisted
 
     cpdef peek(self, key)
     cpdef read(self, key, bint is_use)

@@ -5,6 +5,9 @@ in `_values` is stale until the next checkpoint. So a key in frequent use costs 
 smaller of the two dicts, and a checkpoint's cost follows the keys that were touched.
 
 A mutable value may be changed in place, which nobody can see. So reading one touches its key too.
+
+Most windows open and close between two checkpoints. So a table whose keys need no order leaves a
+new key out of `_values` until the next checkpoint, or until the table is iterated over.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -20,7 +23,9 @@ _unsaved = object()  # In `_values`, for a key that no checkpoint has.
 
 
 class Table:
-    def __init__(self, check_key: Callable[[Any], object] | None = None) -> None:
+    def __init__(
+        self, check_key: Callable[[Any], object] | None = None, is_ordered: bool = True
+    ) -> None:
         self.before_change: Callable[[Table, Any], object] | None = None
         """Called with the table and a key, whenever the key's value is about to change, or may."""
         self.on_use: Callable[[Any], object] | None = None
@@ -30,11 +35,17 @@ class Table:
         self._values: dict[Any, Any] = {}
         self._touched: dict[Any, Any] = {}
         self._deleted: set[Any] = set()
+        self._is_ordered = is_ordered
+        self._unlisted = 0  # How many keys are only in `_touched`.
 
     def __len__(self) -> int:
-        return len(self._values)
+        return len(self._values) + self._unlisted
 
     def __iter__(self) -> Iterator[Any]:
+        if self._unlisted:
+            for key in self._touched:
+                self._values.setdefault(key, _unsaved)
+            self._unlisted = 0
         return iter(self._values)
 
     def __contains__(self, key: Any) -> bool:
@@ -101,10 +112,13 @@ class Table:
 
     def take(self, key: Any) -> Any:
         """Remove the key, and tell nobody. Return its value, or `MISSING`."""
-        value = self._values.pop(key, _missing)
-        if value is not _missing and value is not _unsaved:
+        listed = self._values.pop(key, _missing)
+        value = self._touched.pop(key, listed)
+        if listed is _missing:
+            self._unlisted -= value is not _missing
+        elif listed is not _unsaved:
             self._deleted.add(key)
-        return self._touched.pop(key, value)
+        return value
 
     def _announce(self, key: Any) -> None:
         if self.peek(key) is _missing:
@@ -129,8 +143,10 @@ class Table:
             if self._deleted and key in self._deleted:
                 self._deleted.remove(key)
                 self._values[key] = None
-            else:
+            elif self._is_ordered:
                 self._values[key] = _unsaved
+            else:
+                self._unlisted += 1
 
     def _check(self, key: Any) -> None:
         """A new key is usually read and then written, so the last one is remembered."""
@@ -143,7 +159,7 @@ class Table:
         self._values.update(self._touched)
         source = self._values if everything else self._touched
         changes = list(source), list(source.values()), list(self._deleted)
-        self._touched, self._deleted = {}, set()
+        self._touched, self._deleted, self._unlisted = {}, set(), 0
         return changes
 
     def restore(self, items: Iterable[tuple[Any, Any]], deleted: Iterable[Any]) -> None:
