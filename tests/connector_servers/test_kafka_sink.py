@@ -4,12 +4,12 @@ import json
 from contextlib import closing
 
 import pytest
-from confluent_kafka import TopicPartition
+from confluent_kafka import Consumer, KafkaError, TopicPartition
 
-from support.kafka import PASSWORD, USER
+from support.kafka import PASSWORD, USER, refusing
 from support.processes import until
 from support.sinks import SinkRig, crashing, run_with_kills, stored_bytes
-from txstorm.connectors.kafka import KafkaSink, sink
+from txstorm.connectors.kafka import KafkaSink, client, sink
 
 FIELDS = ["name", "n"]
 ROWS = [("a", 1), ("b", 2), ("c", 3)]
@@ -140,6 +140,19 @@ def test_a_second_run_needs_fresh_or_a_new_topic(run, broker, topic):
     broker.create(topic)
     until(lambda: run() is None)
     assert rows_in(broker, topic) == ROWS
+
+
+def test_a_group_that_is_moving_is_waited_for(run, broker, topic, monkeypatch):
+    moving = refusing(Consumer, "committed", KafkaError.NOT_COORDINATOR, 2)
+    monkeypatch.setattr(client, "Consumer", moving)
+    assert run() is None
+    assert rows_in(broker, topic) == ROWS
+
+
+def test_a_group_that_never_settles_is_given_up_on(run, monkeypatch):
+    moving = refusing(Consumer, "committed", KafkaError.NOT_COORDINATOR, 10**6)
+    monkeypatch.setattr(client, "Consumer", moving)
+    assert "Not coordinator" in run(timeout=1)
 
 
 def test_a_missing_topic_is_named(run):

@@ -10,13 +10,15 @@ from itertools import count
 from typing import NamedTuple
 
 import pytest
-from confluent_kafka import TopicPartition
+from confluent_kafka import Consumer, KafkaError, TopicPartition
+from confluent_kafka.admin import AdminClient
 
 from support.checkpoints import CheckpointRig, ListSink
+from support.kafka import refusing
 from support.processes import reserve_port, until
 from txstorm import Topology
 from txstorm.config import KEYS
-from txstorm.connectors.kafka import KafkaSource, reader
+from txstorm.connectors.kafka import KafkaSource, client, reader
 
 
 class Job:
@@ -170,6 +172,22 @@ def test_a_run_can_start_at_a_time_or_where_its_group_is(job, broker):
     assert job.start(topic, start=start, stop_at_end=True).finish().rows == texts([1, 2])
     send(broker, topic, [3, 4])
     job.start(topic, start="committed", stop_at_end=True).finish().wait_for(texts([1, 2, 3, 4]))
+
+
+@pytest.mark.parametrize(
+    ("cls", "method", "code"),
+    [
+        (Consumer, "committed", KafkaError.NOT_COORDINATOR),
+        (AdminClient, "list_offsets", KafkaError.NOT_LEADER_FOR_PARTITION),
+    ],
+)
+def test_a_group_or_partition_that_is_moving_is_waited_for(
+    job, broker, monkeypatch, cls, method, code
+):
+    topic = broker.create()
+    send(broker, topic, range(3))
+    monkeypatch.setattr(client, cls.__name__, refusing(cls, method, code, 7))
+    job.start(topic, start="committed", stop_at_end=True).finish().wait_for(texts(range(3)))
 
 
 def test_expired_messages_end_the_run_until_the_user_decides(job, broker):

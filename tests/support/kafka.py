@@ -145,6 +145,18 @@ class Broker:
             )
 
 
+def refusing(cls, method, code, times):
+    """A client whose `method` fails at first. A real broker does that only now and then."""
+    refusals = iter(range(times))
+
+    def ask(self, *arguments, **options):
+        if next(refusals, None) is not None:
+            raise KafkaException(KafkaError(code))
+        return getattr(cls, method)(self, *arguments, **options)
+
+    return type(cls.__name__, (cls,), {method: ask})
+
+
 def classpath():
     if not _CLASSPATH.exists() or _CLASSPATH.stat().st_mtime < _POM.stat().st_mtime:
         goal = ["dependency:build-classpath", f"-Dmdep.outputFile={_CLASSPATH}"]

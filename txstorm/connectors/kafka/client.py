@@ -2,13 +2,13 @@
 
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, TypeVar
 
-from confluent_kafka import Consumer, KafkaError, KafkaException
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from txstorm.connectors.components import Connector, Setting
@@ -33,6 +33,17 @@ _RESERVED = {
     "group.id": "use the source's option group",
     "transactional.id": "use the sink's option prefix",
 }
+# A group or a partition is moving between brokers, or is new. librdkafka asks again by itself when
+# it fetches or produces, but not when it looks up an offset.
+_MOVING = (
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.NOT_COORDINATOR,
+    KafkaError._WAIT_COORD,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.OFFSET_NOT_AVAILABLE,
+)
 
 T = TypeVar("T")
 
@@ -94,6 +105,28 @@ class KafkaConnector(Connector):
                 raise KafkaException(self._last_error)
         self._last_error = self._last_error if future.exception() else None
         return future.result()
+
+    def _look_up(self, ask: Callable[[], T]) -> T:
+        """Ask for an offset until a broker is in charge of it, for up to `timeout`."""
+        deadline = time.monotonic() + self.timeout
+        while True:
+            try:
+                return ask()
+            except KafkaException as error:
+                if code_of(error) not in _MOVING or time.monotonic() >= deadline:
+                    raise
+            time.sleep(0.1)
+
+    def _committed(self, consumer: Consumer, topic: str, number: int) -> TopicPartition:
+        """The offset of the consumer's group in one partition."""
+
+        def ask() -> TopicPartition:
+            [found] = consumer.committed([TopicPartition(topic, number)], self.timeout)
+            if found.error:
+                raise KafkaException(found.error)
+            return found
+
+        return self._look_up(ask)
 
     @contextmanager
     def _trying_to(self, doing: str) -> Iterator[None]:

@@ -112,10 +112,7 @@ class KafkaSink(KafkaConnector, TransactionalSink):
     def _read_offset(self, group: str, isolation: str) -> tuple[TopicPartition, Any]:
         """The group's offset, and what a producer needs in order to change it."""
         with closing(self._make_consumer(group, {"isolation.level": isolation})) as consumer:
-            [found] = consumer.committed([TopicPartition(self.topic, 0)], self.timeout)
-            if found.error:
-                raise KafkaException(found.error)
-            return found, consumer.consumer_group_metadata()
+            return self._committed(consumer, self.topic, 0), consumer.consumer_group_metadata()
 
     def _encode(self, rows: Sequence[Sequence[Any]]) -> list[Any]:
         records = self._encoder.encode(rows)

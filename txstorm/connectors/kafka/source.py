@@ -212,9 +212,7 @@ class KafkaSource(KafkaConnector, Source):
             found = self._find(partition, OffsetSpec.for_timestamp(milliseconds))
             return found if found >= 0 else end
         if self.start == "committed":
-            [committed] = self._fetcher.consumer.committed(
-                [TopicPartition(*partition)], self.timeout
-            )
+            committed = self._committed(self._fetcher.consumer, *partition)
             if committed.offset >= 0:
                 return committed.offset
         # All that is in a partition that was added came after the run began.
@@ -247,11 +245,14 @@ class KafkaSource(KafkaConnector, Source):
         which: Any,
         isolation: IsolationLevel = IsolationLevel.READ_COMMITTED,
     ) -> int:
-        wanted = {TopicPartition(*partition): which}
-        asked = self._admin.list_offsets(
-            wanted, isolation_level=isolation, request_timeout=self.timeout
-        )
-        return int(self._result(*asked.values()).offset)
+        def ask() -> int:
+            wanted = {TopicPartition(*partition): which}
+            asked = self._admin.list_offsets(
+                wanted, isolation_level=isolation, request_timeout=self.timeout
+            )
+            return int(self._result(*asked.values()).offset)
+
+        return self._look_up(ask)
 
     def _note_commit(self, error: KafkaError | None, partitions: list[TopicPartition]) -> None:
         for each in partitions:
