@@ -43,8 +43,10 @@ class TimeField:
         """The time in microseconds. Raises `StateError`."""
         self.form = NUMBER
         if type(value) is int and self._unmistakable <= value < self._limit:
-            whole: int = value if self._scale else value // 1000
-            return whole * self._scale if self._scale else whole
+            if not self._scale:
+                return value // 1000
+            whole: int = value  # Compiled, this is a C integer, which nanoseconds might not fit.
+            return whole * self._scale
         if type(value) is float and self._unmistakable <= value < self._limit:
             return round(value * (SECOND / self._per_second))
         if isinstance(value, str):
